@@ -1,0 +1,88 @@
+"""armpy runs trained networks through interchangeable backends."""
+
+import logging
+
+from armpy import layers
+from armpy.backend import (
+    BackendStatus,
+    IBackend,
+    ILayerSupport,
+    IMemoryManager,
+    ITensorHandle,
+    ITensorHandleFactory,
+    IWorkload,
+    IWorkloadFactory,
+    QueueDescriptor,
+    TableBackend,
+    WorkloadInfo,
+    available_backends,
+    backend_statuses,
+    get_backend,
+    register_backend,
+    run_layer,
+    unregister_backend,
+)
+from armpy.errors import (
+    ArmpyError,
+    BackendError,
+    DeviceError,
+    InputError,
+    InvalidLayerError,
+    LifecycleError,
+    ModelError,
+    UnsupportedError,
+)
+from armpy.expressions import result_type
+from armpy.formats import TensorSpec
+from armpy.layers import Descriptor
+from armpy.network import Network, Placement, Tensor
+from armpy.optimizer import Plan, optimize
+from armpy.runtime import LoadedNetwork, Session, load
+from armpy.tensor import DataType, Quantization, TensorInfo
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArmpyError",
+    "BackendError",
+    "BackendStatus",
+    "DataType",
+    "Descriptor",
+    "DeviceError",
+    "IBackend",
+    "ILayerSupport",
+    "IMemoryManager",
+    "ITensorHandle",
+    "ITensorHandleFactory",
+    "IWorkload",
+    "IWorkloadFactory",
+    "InputError",
+    "InvalidLayerError",
+    "LifecycleError",
+    "LoadedNetwork",
+    "ModelError",
+    "Network",
+    "Placement",
+    "Plan",
+    "Quantization",
+    "QueueDescriptor",
+    "Session",
+    "TableBackend",
+    "Tensor",
+    "TensorInfo",
+    "TensorSpec",
+    "UnsupportedError",
+    "WorkloadInfo",
+    "available_backends",
+    "backend_statuses",
+    "get_backend",
+    "layers",
+    "load",
+    "optimize",
+    "register_backend",
+    "result_type",
+    "run_layer",
+    "unregister_backend",
+]
+
+logging.getLogger("armpy").addHandler(logging.NullHandler())

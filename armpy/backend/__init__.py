@@ -1,0 +1,43 @@
+"""The contract that backends implement, and the registry that finds them."""
+
+from armpy.backend.composite import CompositeWorkload
+from armpy.backend.contract import IBackend, ILayerSupport, IWorkloadFactory
+from armpy.backend.handles import (
+    HostTensorHandle,
+    IMemoryManager,
+    ITensorHandle,
+    ITensorHandleFactory,
+)
+from armpy.backend.registry import (
+    BackendStatus,
+    available_backends,
+    backend_statuses,
+    get_backend,
+    register_backend,
+    unregister_backend,
+)
+from armpy.backend.single_layer import run_layer
+from armpy.backend.table import TableBackend
+from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo
+
+__all__ = [
+    "BackendStatus",
+    "CompositeWorkload",
+    "HostTensorHandle",
+    "IBackend",
+    "ILayerSupport",
+    "IMemoryManager",
+    "ITensorHandle",
+    "ITensorHandleFactory",
+    "IWorkload",
+    "IWorkloadFactory",
+    "QueueDescriptor",
+    "TableBackend",
+    "WorkloadInfo",
+    "available_backends",
+    "backend_statuses",
+    "get_backend",
+    "register_backend",
+    "run_layer",
+    "unregister_backend",
+]

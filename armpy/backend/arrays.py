@@ -1,0 +1,46 @@
+"""Turns what callers pass as data into arrays of a given type, without losing anything."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from armpy.errors import InputError
+from armpy.tensor import Array, DataType, Shape
+
+
+def conform(values: Any, dtype: DataType, what: str, shape: Shape | None = None) -> Array:
+    """`values` as a contiguous array of `dtype`, or an InputError that names `what`.
+
+    Floats of any width serve a floating type, and integers serve an integer type that holds them.
+    Python numbers and lists have no type of their own, so whole numbers there serve as floats too.
+    """
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} is not an array: {error}") from None
+    if shape is not None and array.shape != shape:
+        raise InputError(f"{what} has shape {array.shape}, but {shape} is expected")
+    if dtype is DataType.BOOLEAN and array.dtype in (np.bool_, np.uint8):
+        return np.asarray(array.view(np.uint8) != 0, order="C")
+    if array.dtype != dtype.numpy:
+        _check_conversion(array, dtype, what, typeless=isinstance(values, list | tuple | int))
+    with np.errstate(over="ignore"):
+        return np.asarray(array, dtype.numpy, order="C")
+
+
+def _check_conversion(array: Array, dtype: DataType, what: str, typeless: bool) -> None:
+    is_integer = array.dtype.kind in "iu"
+    if typeless and not array.size:
+        return
+    if dtype.is_float and ("float" in array.dtype.name or (is_integer and typeless)):
+        return
+    if not (dtype.is_integer and is_integer):
+        raise InputError(f"{what} has type {array.dtype.name}, but {dtype} is expected")
+    low, high = dtype.limits
+    if array.size and not low <= int(array.min()) <= int(array.max()) <= high:
+        raise InputError(
+            f"{what} has type {array.dtype.name} with values from {array.min()} to {array.max()}, "
+            f"which the expected {dtype} cannot hold"
+        )

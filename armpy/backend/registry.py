@@ -1,0 +1,119 @@
+"""Finds backends by id: those that installed packages declare, and those registered by a call."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from armpy.backend.contract import IBackend
+from armpy.errors import BackendError
+
+ENTRY_POINT_GROUP = "armpy.backends"
+
+_log = logging.getLogger("armpy")
+
+#: One backend or several, in order of preference; None is every available one.
+BackendChoice = str | IBackend | Sequence[str | IBackend] | None
+#: Each backend's options, by its id.
+BackendOptions = Mapping[str, Mapping[str, Any]] | None
+
+
+@attrs.frozen
+class _Entry:
+    id: str
+    load: Callable[[], type[IBackend]]
+
+
+@attrs.frozen
+class BackendStatus:
+    """A registered backend: an instance of it, or the reason why there is none."""
+
+    id: str
+    backend: IBackend | None
+    reason: str = ""
+
+
+@functools.cache
+def _entries() -> dict[str, _Entry]:
+    from importlib.metadata import entry_points
+
+    found = entry_points(group=ENTRY_POINT_GROUP)
+    return {point.name.casefold(): _Entry(point.name, point.load) for point in found}
+
+
+def register_backend(backend: type[IBackend], *, replace: bool = False) -> type[IBackend]:
+    """Make a backend class selectable by its id. It also serves as a class decorator."""
+    if not (isinstance(backend, type) and issubclass(backend, IBackend)):
+        raise BackendError(f"register_backend takes a subclass of IBackend, not {backend!r}")
+    if not isinstance(getattr(backend, "id", None), str):
+        raise BackendError(f"{backend.__name__} needs a class attribute `id` that names it")
+    if backend.id.casefold() in _entries() and not replace:
+        raise BackendError(f"a backend {backend.id!r} is already registered; pass replace=True")
+    _entries()[backend.id.casefold()] = _Entry(backend.id, lambda: backend)
+    return backend
+
+
+def unregister_backend(backend_id: str) -> None:
+    """Forget a backend. Sessions that use it keep working."""
+    del _entries()[_entry(backend_id).id.casefold()]
+
+
+def _entry(backend_id: str) -> _Entry:
+    entry = _entries().get(str(backend_id).casefold())
+    if entry is None:
+        known = ", ".join(each.id for each in _entries().values())
+        raise BackendError(f"there is no backend {backend_id!r}; the backends are {known}")
+    return entry
+
+
+def get_backend(backend: str | IBackend, options: Mapping[str, Any] | None = None) -> IBackend:
+    """The backend with this id, in any letter case. If it is unavailable, the error says why."""
+    if isinstance(backend, IBackend):
+        return backend
+    entry = _entry(backend)
+    try:
+        return entry.load()(options) if options else entry.load()()
+    except BackendError:
+        raise
+    except Exception as error:  # an outside package may fail in any way, and must not stop others
+        raise BackendError(f"{entry.id} failed to load: {type(error).__name__}: {error}") from error
+
+
+def backend_statuses() -> list[BackendStatus]:
+    """Every registered backend: the available ones, fastest first, and then the others."""
+    statuses = []
+    for entry in list(_entries().values()):
+        try:
+            statuses.append(BackendStatus(entry.id, get_backend(entry.id)))
+        except BackendError as error:
+            statuses.append(BackendStatus(entry.id, None, str(error)))
+    return sorted(statuses, key=lambda s: (s.backend is None, -getattr(s.backend, "priority", 0)))
+
+
+def available_backends() -> list[str]:
+    """The ids of the backends that work here, fastest first."""
+    return [status.id for status in backend_statuses() if status.backend]
+
+
+def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> list[IBackend]:
+    """Instances of the chosen backends, in order. One that is named or given options must work."""
+    by_id = {_entry(name).id: values for name, values in (options or {}).items()}
+    if choice is None:
+        configured = {name: get_backend(name, values) for name, values in by_id.items()}
+        for status in backend_statuses():
+            if status.backend:
+                configured.setdefault(status.id, status.backend)
+            elif status.id not in configured:
+                _log.warning("running without %s: %s", status.id, status.reason)
+        return sorted(configured.values(), key=lambda backend: -backend.priority)
+    backends = [
+        each if isinstance(each, IBackend) else get_backend(each, by_id.get(_entry(each).id))
+        for each in ([choice] if isinstance(choice, str | IBackend) else choice)
+    ]
+    if not backends:
+        raise BackendError("the list of backends is empty; leave it out to use all of them")
+    return list({backend.id: backend for backend in backends}.values())

@@ -1,0 +1,79 @@
+"""Runs one layer outside any network."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy.backend.contract import IBackend
+from armpy.backend.handles import HostTensorHandle
+from armpy.backend.registry import BackendChoice, choose_backends, get_backend
+from armpy.backend.workload import QueueDescriptor, WorkloadInfo
+from armpy.errors import InvalidLayerError
+from armpy.layers import Descriptor, ReshapeDescriptor
+from armpy.tensor import Array, TensorInfo
+
+
+def run_layer(
+    descriptor: Descriptor,
+    *inputs: Any,
+    backend: BackendChoice = None,
+    input_infos: Sequence[TensorInfo] | None = None,
+    output_infos: Sequence[TensorInfo] | None = None,
+) -> Any:
+    """Take one layer through the whole lifecycle. Returns its array, or a tuple if it has several.
+
+    The infos are needed only to give quantisation, or to pass raw bytes as Booleans.
+    """
+    if not isinstance(descriptor, Descriptor):
+        raise InvalidLayerError(f"{descriptor!r} is not a layer descriptor")
+    if input_infos is None:
+        input_infos = [TensorInfo(array.shape, array.dtype) for array in map(np.asarray, inputs)]
+    if len(input_infos) != len(inputs):
+        raise descriptor.error(f"{len(input_infos)} input infos describe {len(inputs)} arrays")
+    info = WorkloadInfo(input_infos, descriptor.resolve_outputs(input_infos, output_infos))
+    *preferred, chosen = choose_backends(backend)
+    for candidate in reversed(preferred):
+        if not candidate.get_layer_support().why_unsupported(descriptor, info):
+            chosen = candidate
+
+    create_handle = chosen.create_tensor_handle_factory().create_tensor_handle
+    queue = QueueDescriptor(
+        descriptor, map(create_handle, info.inputs), map(create_handle, info.outputs)
+    )
+    workload = chosen.create_workload_factory().create_workload(queue)
+    for handle in (*queue.inputs, *queue.outputs):
+        handle.allocate()
+    for handle, values in zip(queue.inputs, inputs, strict=True):
+        handle.copy_from(values)
+    workload.post_allocation_configure()
+    workload.execute()
+    results = tuple(handle.to_numpy() for handle in queue.outputs)
+    return results[0] if len(results) == 1 else results
+
+
+@functools.cache
+def _reference() -> IBackend:
+    return get_backend("CpuRef")
+
+
+def fold_layer(
+    descriptor: Descriptor,
+    inputs: Sequence[TensorInfo],
+    outputs: Sequence[TensorInfo],
+    values: Sequence[Array],
+) -> list[Array]:
+    """Compute a layer of constants with CpuRef's workloads, copying nothing: a network's folder."""
+    if isinstance(descriptor, ReshapeDescriptor):
+        return [values[0].reshape(outputs[0].shape)]
+    results = [HostTensorHandle(info) for info in outputs]
+    queue = QueueDescriptor(descriptor, map(HostTensorHandle.over, values, inputs), results)
+    workload = _reference().create_workload_factory().create_workload(queue)
+    for handle in results:
+        handle.allocate()
+    workload.post_allocation_configure()
+    workload.execute()
+    return [handle.array for handle in results]

@@ -1,0 +1,96 @@
+"""A backend that is a table from descriptor type to workload class."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from armpy.backend.composite import CompositeWorkload, expansion_network
+from armpy.backend.contract import IBackend, ILayerSupport, IWorkloadFactory
+from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo
+from armpy.errors import BackendError, UnsupportedError
+from armpy.layers import Descriptor, ElementwiseDescriptor, ReshapeDescriptor
+
+
+class _NothingToDo(IWorkload):
+    def run(self) -> None:
+        """Every output is empty."""
+
+
+class TableBackend(IBackend, ILayerSupport, IWorkloadFactory):
+    """Answers layer support and creates workloads from one table, `workloads`.
+
+    A layer that the table lacks or refuses is still supported if all of its expansion is.
+    """
+
+    workloads: ClassVar[dict[type[Descriptor], type[IWorkload]]]
+
+    @classmethod
+    def register_workload(cls, descriptor: type[Descriptor], workload: type[IWorkload]) -> None:
+        """Teach this backend a layer, or replace its workload for one."""
+        cls.workloads = {**cls.workloads, descriptor: workload}
+
+    def get_layer_support(self) -> ILayerSupport:
+        return self
+
+    def create_workload_factory(self) -> IWorkloadFactory:
+        return self
+
+    def _workload_class(self, descriptor: Descriptor) -> type[IWorkload] | None:
+        return next(filter(None, map(self.workloads.get, type(descriptor).__mro__)), None)
+
+    def why_not_direct(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
+        workload = self._workload_class(descriptor)
+        if workload is None:
+            return f"it has no workload for {descriptor.kind}"
+        return workload.why_unsupported(descriptor, info, self)
+
+    def why_unsupported(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
+        reason = self.why_not_direct(descriptor, info)
+        if reason is None or _is_empty(info):
+            return None
+        network = expansion_network(descriptor, info)
+        if network is None:
+            return reason
+        for part in network.layers:
+            if part_reason := self.why_unsupported(part.descriptor, WorkloadInfo.of(part)):
+                return part_reason if self._workload_class(part.descriptor) else reason
+        return None
+
+    def create_workload(self, queue: QueueDescriptor) -> IWorkload:
+        queue.validate()
+        self._check_handles(queue)
+        descriptor, info = queue.descriptor, queue.info
+        if _is_empty(info):
+            return _NothingToDo(queue, self)
+        if self.why_not_direct(descriptor, info):
+            if reason := self.why_unsupported(descriptor, info):
+                raise UnsupportedError(f"{self.id} cannot run {descriptor.kind}: {reason}")
+            return CompositeWorkload(queue, self)
+        if self._needs_scratch_output(queue):
+            return CompositeWorkload(
+                queue, self, lambda xs, ys: xs[0].network.add_layer(descriptor, *xs, outputs=ys)
+            )
+        workload = self._workload_class(descriptor)
+        assert workload is not None
+        return workload(queue, self)
+
+    def _needs_scratch_output(self, queue: QueueDescriptor) -> bool:
+        """Whether writing an output in place could spoil input that is still to be read."""
+        return (
+            not set(queue.inputs).isdisjoint(queue.outputs)
+            and not isinstance(queue.descriptor, ElementwiseDescriptor | ReshapeDescriptor)
+            and ReshapeDescriptor in self.workloads
+        )
+
+    def _check_handles(self, queue: QueueDescriptor) -> None:
+        own = type(self.create_tensor_handle_factory().create_tensor_handle(queue.outputs[0].info))
+        for handle in (*queue.inputs, *queue.outputs):
+            if not isinstance(handle, own):
+                raise BackendError(
+                    f"{self.id} cannot use {handle}: create handles with its own "
+                    "create_tensor_handle_factory()"
+                )
+
+
+def _is_empty(info: WorkloadInfo) -> bool:
+    return not any(output.size for output in info.outputs)

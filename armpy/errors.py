@@ -1,0 +1,33 @@
+"""The exceptions that armpy raises."""
+
+
+class ArmpyError(Exception):
+    """Base of every error that a caller's input can cause."""
+
+
+class InvalidLayerError(ArmpyError):
+    """A descriptor, a tensor description or the way they are combined makes no sense."""
+
+
+class LifecycleError(ArmpyError):
+    """A step was taken before one that it depends on."""
+
+
+class UnsupportedError(ArmpyError):
+    """The request is valid, but armpy or the chosen backends cannot run it."""
+
+
+class ModelError(ArmpyError):
+    """A model file is missing, unreadable or inconsistent."""
+
+
+class InputError(ArmpyError):
+    """Data given at run time has the wrong name, shape, type or values."""
+
+
+class BackendError(ArmpyError):
+    """A backend is unknown, unavailable or wrongly configured."""
+
+
+class DeviceError(ArmpyError):
+    """A device failed to build, allocate or run."""

@@ -1,0 +1,89 @@
+"""The expression type, and the operations that it is made of."""
+
+from __future__ import annotations
+
+import enum
+
+import attrs
+
+from armpy.errors import InvalidLayerError
+from armpy.tensor import DataType
+
+
+class Family(enum.Enum):
+    """Operations that share a type rule."""
+
+    SOURCE = "has no operands"
+    CONVERSION = "names its own result type"
+    ARITHMETIC = "keeps the promoted type"
+    REAL = "computes integers in float32"
+    ROUNDING = "leaves integers as they are"
+    PREDICATE = "gives a Boolean from promoted operands"
+    LOGICAL = "reads its operands as Booleans"
+    BITWISE = "takes integers alone"
+    SELECTION = "takes a Boolean and two promoted operands"
+
+
+_MEMBERS = {
+    (Family.SOURCE, 0): "input index constant",
+    (Family.CONVERSION, 1): "cast bitcast",
+    (Family.ARITHMETIC, 1): "neg abs sign",
+    (Family.ARITHMETIC, 2): "add sub mul div floor_div mod fmod max min power",
+    (Family.REAL, 1): "exp expm1 log log1p sqrt erf sin cos tan asin acos atan "
+    "sinh cosh tanh asinh acosh atanh",
+    (Family.REAL, 2): "atan2",
+    (Family.ROUNDING, 1): "floor ceil trunc round round_away",
+    (Family.PREDICATE, 1): "is_nan is_inf",
+    (Family.PREDICATE, 2): "equal not_equal less less_or_equal greater greater_or_equal",
+    (Family.LOGICAL, 1): "logical_not",
+    (Family.LOGICAL, 2): "logical_and logical_or logical_xor",
+    (Family.BITWISE, 1): "bitwise_not",
+    # multiply_high is the fixed-point product of two int32 values: (a * b + 2**30) >> 31.
+    (Family.BITWISE, 2): "bitwise_and bitwise_or bitwise_xor shift_left shift_right multiply_high",
+    (Family.SELECTION, 3): "where",
+}
+FAMILIES = {name: family for (family, _), names in _MEMBERS.items() for name in names.split()}
+ARITIES = {name: arity for (_, arity), names in _MEMBERS.items() for name in names.split()}
+
+
+@attrs.frozen
+class Step:
+    """One operation on the results of earlier steps.
+
+    `value` is a constant's number or an input's position. `dtype` is set on constants and
+    conversions, and on every step of a typed expression.
+    """
+
+    operation: str
+    operands: tuple[int, ...] = ()
+    value: float = attrs.field(default=0, eq=repr)  # tells -0.0 from 0.0, and equates NaNs
+    dtype: DataType | None = None
+
+
+@attrs.frozen(cache_hash=True)
+class Expression:
+    """A formula applied at every position of a tensor. Its result is that of the last step."""
+
+    steps: tuple[Step, ...]
+    input_count: int
+
+    def __attrs_post_init__(self) -> None:
+        if not self.steps:
+            raise InvalidLayerError("an expression needs at least one step")
+        for position, step in enumerate(self.steps):
+            if (
+                ARITIES.get(step.operation) != len(step.operands)
+                or not all(0 <= operand < position for operand in step.operands)
+                or (step.operation == "input" and step.value not in range(self.input_count))
+            ):
+                raise InvalidLayerError(f"step {position} of an expression is malformed: {step}")
+
+    @property
+    def uses_index(self) -> bool:
+        return any(step.operation == "index" for step in self.steps)
+
+    def type_of(self, position: int = -1) -> DataType:
+        """The type of one step of a typed expression, by default the result's."""
+        dtype = self.steps[position].dtype
+        assert dtype is not None, "the expression has not been typed"
+        return dtype

@@ -1,0 +1,145 @@
+"""The one place where operands of unlike types are brought to a common one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy.errors import InvalidLayerError
+from armpy.expressions.evaluation import convert
+from armpy.expressions.expression import FAMILIES, Expression, Family, Step
+from armpy.tensor import DataType
+
+_DIVISIONS = ("div", "floor_div", "mod", "fmod")
+
+
+def result_type(left: Any, right: Any) -> DataType:
+    """The type that two operands are computed in.
+
+    If exactly one is floating, its type wins, however narrow. Otherwise the left one wins, and a
+    tensor counts as left of a plain number. Operands are types, arrays, tensors or numbers.
+    """
+    if _is_number(left) and not _is_number(right):
+        left, right = right, left
+    first, second = _type_of(left), _type_of(right)
+    return second if second.is_float and not first.is_float else first
+
+
+def _is_number(operand: Any) -> bool:
+    return isinstance(operand, int | float | np.generic)
+
+
+def _type_of(operand: Any) -> DataType:
+    if isinstance(operand, str | type | np.dtype):
+        return DataType(operand)  # type: ignore[arg-type]
+    return DataType((operand if hasattr(operand, "dtype") else np.asarray(operand)).dtype)
+
+
+@functools.lru_cache(maxsize=4096)
+def typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expression:
+    """Give every step a type and make every conversion a step.
+
+    Afterwards an operation's operands share one type, and nothing but a conversion or a selection
+    touches a 16-bit float or does arithmetic on a Boolean.
+    """
+    builder = _TypedSteps()
+    results: list[int] = []
+    for step in expression.steps:
+        if step.operation == "input":
+            results.append(builder.add("input", (), input_types[int(step.value)], step.value))
+            continue
+        operands = [results[operand] for operand in step.operands]
+        numbers = [expression.steps[operand].operation == "constant" for operand in step.operands]
+        results.append(builder.operate(step, operands, numbers))
+    return Expression(builder.steps_for(results[-1]), expression.input_count)
+
+
+class _TypedSteps:
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._types: list[DataType] = []
+
+    def add(self, name: str, operands: Sequence[int], dtype: DataType, value: float = 0) -> int:
+        self._steps.append(Step(name, tuple(operands), value, dtype))
+        self._types.append(dtype)
+        return len(self._steps) - 1
+
+    def operate(self, step: Step, operands: list[int], numbers: list[bool]) -> int:
+        name, family = step.operation, FAMILIES[step.operation]
+        if family is Family.SOURCE:
+            return self.add(name, (), step.dtype or DataType.INT64, step.value)
+        if family is Family.CONVERSION:
+            assert step.dtype is not None
+            return (self._cast if name == "cast" else self._bitcast)(operands[0], step.dtype)
+        if family is Family.SELECTION:
+            dtype = self._promote(operands[1:], numbers[1:])
+            choices = [self._cast(operand, dtype) for operand in operands[1:]]
+            return self.add(name, [self._cast(operands[0], DataType.BOOLEAN), *choices], dtype)
+        if name in _DIVISIONS and self._types[operands[1]] is DataType.BOOLEAN:
+            raise InvalidLayerError(f"a bool divisor is refused by {name}; cast it to a number")
+
+        dtype = DataType.BOOLEAN if family is Family.LOGICAL else self._promote(operands, numbers)
+        if family is Family.REAL and not dtype.is_float:
+            dtype = DataType.FLOAT32
+        if family is Family.ROUNDING and not dtype.is_float:
+            return operands[0]
+        if family is Family.BITWISE:
+            name = _bitwise_name(name, dtype)
+        return self._compute(name, [self._cast(operand, dtype) for operand in operands], dtype)
+
+    def _compute(self, name: str, operands: list[int], dtype: DataType) -> int:
+        family, working = FAMILIES[name], dtype
+        if dtype.is_half:
+            working = DataType.FLOAT32
+        elif dtype is DataType.BOOLEAN and family is not Family.LOGICAL:
+            working = DataType.INT32
+        operands = [self._cast(operand, working) for operand in operands]
+        if family is Family.PREDICATE:
+            return self.add(name, operands, DataType.BOOLEAN)
+        return self._cast(self.add(name, operands, working), dtype)
+
+    def _promote(self, operands: list[int], numbers: list[bool]) -> DataType:
+        types = [self._types[operand] for operand in operands]
+        return (
+            result_type(types[-1], types[0])
+            if numbers == [True, False]
+            else result_type(types[0], types[-1])
+        )
+
+    def _cast(self, operand: int, dtype: DataType) -> int:
+        step, source = self._steps[operand], self._types[operand]
+        if source is dtype:
+            return operand
+        if step.operation == "constant":
+            value = convert(np.asarray(step.value, source.numpy), dtype).item()
+            return self.add("constant", (), dtype, value)
+        return self.add("cast", [operand], dtype)
+
+    def _bitcast(self, operand: int, dtype: DataType) -> int:
+        source = self._types[operand]
+        if source.itemsize != dtype.itemsize or DataType.BOOLEAN in (source, dtype):
+            raise InvalidLayerError(f"the bits of {source} cannot be read as {dtype}")
+        return self.add("bitcast", [operand], dtype)
+
+    def steps_for(self, result: int) -> tuple[Step, ...]:
+        """The steps that `result` depends on, renumbered."""
+        needed = {result}
+        for position in range(result, -1, -1):
+            if position in needed:
+                needed.update(self._steps[position].operands)
+        moved = {old: new for new, old in enumerate(sorted(needed))}
+        return tuple(
+            Step(step.operation, tuple(moved[i] for i in step.operands), step.value, step.dtype)
+            for step in map(self._steps.__getitem__, moved)
+        )
+
+
+def _bitwise_name(name: str, dtype: DataType) -> str:
+    if dtype is DataType.BOOLEAN and name.startswith("bitwise"):
+        return name.replace("bitwise", "logical")
+    if not dtype.is_integer or (name == "multiply_high" and dtype is not DataType.INT32):
+        raise InvalidLayerError(f"{name} is not defined for {dtype}")
+    return name

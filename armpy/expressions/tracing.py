@@ -1,0 +1,132 @@
+"""Turns a Python function into an expression by calling it once on symbols."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy.errors import InvalidLayerError
+from armpy.expressions.expression import ARITIES, Expression, Step
+from armpy.expressions.operators import Operators
+from armpy.tensor import DataType
+
+
+class Symbol(Operators):
+    """Stands for one element while a function is traced."""
+
+    __slots__ = ("dtype", "operands", "operation", "value")
+
+    def __init__(
+        self,
+        operation: str,
+        operands: Sequence[Symbol] = (),
+        value: float = 0,
+        dtype: DataType | None = None,
+    ) -> None:
+        self.operation, self.operands, self.value, self.dtype = operation, operands, value, dtype
+
+    def cast(self, dtype: DataType | str) -> Symbol:
+        return Symbol("cast", [self], dtype=DataType(dtype))
+
+    def bitcast(self, dtype: DataType | str) -> Symbol:
+        """Read the same bits as another type of the same size."""
+        return Symbol("bitcast", [self], dtype=DataType(dtype))
+
+    def _operate(self, name: str, *operands: Any) -> Symbol:
+        return call(name, *operands)
+
+
+def _clip(x: Symbol, low: Symbol | float | None, high: Symbol | float | None) -> Symbol:
+    x = x if low is None else call("max", x, low)
+    return x if high is None else call("min", x, high)
+
+
+_DERIVED: dict[str, Callable[..., Symbol]] = {
+    "clip": _clip,
+    "square": lambda x: x * x,
+    "squared_difference": lambda a, b: call("square", a - b),
+    "rsqrt": lambda x: 1 / call("sqrt", x),
+    "reciprocal": lambda x: 1 / x,
+    "is_finite": lambda x: ~(call("is_nan", x) | call("is_inf", x)),
+}
+
+
+def call(name: str, *operands: Any) -> Symbol:
+    """Apply an operation by name to symbols and plain numbers."""
+    if name in _DERIVED:
+        return _DERIVED[name](*operands)
+    if ARITIES.get(name) != len(operands):
+        raise InvalidLayerError(f"there is no operation {name!r} of {len(operands)} operands")
+    if name == "power" and type(operands[1]) is int and operands[1] in (2, 3):
+        base = operands[0]
+        return base * base if operands[1] == 2 else base * base * base
+    return Symbol(name, [_to_symbol(operand) for operand in operands])
+
+
+def _to_symbol(operand: Any) -> Symbol:
+    if isinstance(operand, Symbol):
+        return operand
+    number = np.asarray(operand)
+    if number.ndim or number.dtype.kind in "OUS":
+        raise InvalidLayerError(
+            f"a traced function works on its arguments and plain numbers, not on "
+            f"{type(operand).__name__}; pass a tensor or an array as an argument"
+        )
+    return Symbol("constant", value=number.item(), dtype=DataType(number.dtype))
+
+
+def trace(function: Callable[..., Any], input_count: int | None = None) -> Expression:
+    """Record what `function` does to its arguments.
+
+    Each parameter without a default is one input tensor, except one named `index`, which gets the
+    element's flat position in the output, as int64.
+    """
+    names = _parameter_names(function)
+    if input_count is None:
+        input_count = len(names) - ("index" in names)
+    arguments = [Symbol("input", value=position) for position in range(input_count)]
+    keywords = {"index": Symbol("index")} if "index" in names else {}
+    if "index" in names[:input_count]:
+        arguments.insert(names.index("index"), keywords.pop("index"))
+    return _linearize(_to_symbol(function(*arguments, **keywords)), input_count)
+
+
+def _parameter_names(function: Callable[..., Any]) -> list[str]:
+    if isinstance(function, np.ufunc):
+        return ["x"] * function.nin
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.default is each.empty]
+
+
+def _linearize(result: Symbol, input_count: int) -> Expression:
+    positions: dict[Symbol, int] = {}
+    steps: list[Step] = []
+    pending = [result]
+    while pending:
+        symbol = pending[-1]
+        if missing := [operand for operand in symbol.operands if operand not in positions]:
+            pending.extend(reversed(missing))
+        elif pending.pop() not in positions:
+            positions[symbol] = len(steps)
+            operands = tuple(positions[operand] for operand in symbol.operands)
+            steps.append(Step(symbol.operation, operands, symbol.value, symbol.dtype))
+    return Expression(tuple(steps), input_count)
+
+
+def inline(expression: Expression, inputs: Sequence[Symbol], index: Symbol | None = None) -> Symbol:
+    """Use a finished expression inside one that is being traced."""
+    results: list[Symbol] = []
+    for step in expression.steps:
+        if step.operation == "input":
+            results.append(inputs[int(step.value)])
+        elif step.operation == "index" and index is not None:
+            results.append(index)
+        else:
+            operands = [results[operand] for operand in step.operands]
+            results.append(Symbol(step.operation, operands, step.value, step.dtype))
+    last = results[-1]
+    # A result is a tensor, so it must not be promoted as a plain number would be.
+    return last.cast(expression.type_of()) if expression.steps[-1].operation == "constant" else last

@@ -1,0 +1,84 @@
+"""What a session needs from a model, whatever file it came from."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Mapping
+
+import attrs
+
+from armpy.network import Network, Tensor
+from armpy.tensor import DataType, Quantization, Shape, TensorInfo
+
+
+@attrs.frozen
+class TensorSpec:
+    """An input or output as a model declares it.
+
+    A free size is a string: its name, or "?" if it has none. `shape` is None if even the rank is
+    not declared.
+    """
+
+    shape: tuple[int | str, ...] | None
+    dtype: DataType
+    quantization: Quantization | None = None
+
+    @classmethod
+    def of(cls, info: TensorInfo) -> TensorSpec:
+        return cls(info.shape, info.dtype, info.quantization)
+
+    @property
+    def static_shape(self) -> Shape | None:
+        """The shape, if no size is free."""
+        sizes = tuple(size for size in self.shape or () if isinstance(size, int))
+        return sizes if sizes == self.shape else None
+
+    def admits(self, shape: Shape) -> bool:
+        if self.shape is None:
+            return True
+        return len(shape) == len(self.shape) and all(
+            isinstance(declared, str) or declared == size
+            for declared, size in zip(self.shape, shape, strict=True)
+        )
+
+    def __str__(self) -> str:
+        sizes = "..." if self.shape is None else ", ".join(map(str, self.shape))
+        return f"{'quantised ' if self.quantization else ''}{self.dtype}[{sizes}]"
+
+
+class Model(abc.ABC):
+    """A parsed model, from which a network can be built for any input shapes that it admits."""
+
+    inputs: Mapping[str, TensorSpec]
+    outputs: Mapping[str, TensorSpec]
+    #: Inputs that have a default value, which a run may override.
+    optional_inputs: Mapping[str, TensorSpec] = {}
+    #: Other names that inputs answer to.
+    input_aliases: Mapping[str, str] = {}
+
+    @abc.abstractmethod
+    def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
+        """Add the model's layers, states and outputs to a network that holds only `inputs`.
+
+        Where a shape or a branch depends on a tensor, read its `value`. If that raises
+        NotConstantError, let it pass: the session builds again with the deciding inputs constant.
+        """
+
+
+class NetworkModel(Model):
+    """A network that was built by hand, and so admits one shape for each input."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network.copy()
+        hidden = {state.name for state in network.states}
+        self.inputs, self.outputs = (
+            {name: TensorSpec.of(each.info) for name, each in ends.items() if name not in hidden}
+            for ends in (network.inputs, network.outputs)
+        )
+
+    def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
+        sources = dict(inputs)
+        for state in self._network.states:
+            quantization = self._network.inputs[state.name].info.quantization
+            sources[state.name] = network.add_state(state.name, state.initial, quantization)
+        network.outputs = network.add_network(self._network, sources)

@@ -1,0 +1,38 @@
+"""Layer descriptors, one module per family."""
+
+from armpy.layers.activation import ActivationDescriptor, ActivationFunction, PreluDescriptor
+from armpy.layers.arithmetic import (
+    BinaryOperation,
+    CastDescriptor,
+    ComparisonDescriptor,
+    ComparisonOperation,
+    ElementwiseBinaryDescriptor,
+    ElementwiseUnaryDescriptor,
+    LogicalBinaryDescriptor,
+    LogicalOperation,
+    UnaryOperation,
+    WhereDescriptor,
+)
+from armpy.layers.convolution import Convolution2dDescriptor, DepthwiseConvolution2dDescriptor
+from armpy.layers.descriptor import Descriptor
+from armpy.layers.elementwise import ElementwiseDescriptor, FusedDescriptor
+from armpy.layers.indexing import GatherDescriptor
+from armpy.layers.joining import ConcatDescriptor
+from armpy.layers.matrices import BatchMatMulDescriptor, FullyConnectedDescriptor
+from armpy.layers.normalization import BatchNormalizationDescriptor, SoftmaxDescriptor
+from armpy.layers.padding import PadDescriptor, PaddingMode
+from armpy.layers.pooling import (
+    OutputShapeRounding,
+    PaddingMethod,
+    Pooling2dDescriptor,
+    PoolingAlgorithm,
+)
+from armpy.layers.reduction import ReduceDescriptor, ReduceOperation
+from armpy.layers.views import (
+    ReshapeDescriptor,
+    SliceDescriptor,
+    StridedCopyDescriptor,
+    TransposeDescriptor,
+)
+from armpy.layers.windows import DataLayout
+

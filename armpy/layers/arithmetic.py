@@ -1,0 +1,192 @@
+"""Elementwise layers with names: unary, binary, comparison, logical, selection and cast."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from armpy.errors import InvalidLayerError
+from armpy.expressions import Symbol, call, trace, typed
+from armpy.layers.descriptor import Infos, RealValuedDescriptor
+from armpy.tensor import DataType, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network import Tensor
+
+
+@attrs.frozen
+class FormulaDescriptor(RealValuedDescriptor):
+    """An elementwise layer that is defined by `formula`; `output_type` converts its result."""
+
+    output_type: DataType | str | None = attrs.field(default=None, kw_only=True)
+
+    def formula(self, *operands: Symbol) -> Symbol:
+        raise NotImplementedError
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        types = tuple(DataType.FLOAT32 if info.quantization else info.dtype for info in inputs)
+        try:
+            dtype = typed(trace(self.formula, len(inputs)), types).type_of()
+        except InvalidLayerError as error:
+            raise self.error(str(error)) from None
+        shape = self.broadcast(*(info.shape for info in inputs))
+        quantised = [info for info in inputs if info.quantization]
+        if quantised and dtype.is_float and self.output_type is None:
+            return [quantised[0].with_shape(shape)]
+        return [TensorInfo(shape, self.output_type or dtype)]
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        # 16-bit floats are left to the expression, whose promotion rule depends on them.
+        first, *others = (each.decoded() if each.info.quantization else each for each in inputs)
+        [output] = outputs
+        if output.quantization:
+            return [first.map(self.formula, *others).encoded(output)]
+        return [first.map(lambda *operands: self.formula(*operands).cast(output.dtype), *others)]
+
+
+class UnaryOperation(enum.StrEnum):
+    ABS = "abs"
+    ACOS = "acos"
+    ACOSH = "acosh"
+    ASIN = "asin"
+    ASINH = "asinh"
+    ATAN = "atan"
+    ATANH = "atanh"
+    BITWISE_NOT = "bitwise_not"
+    CEIL = "ceil"
+    COS = "cos"
+    COSH = "cosh"
+    ERF = "erf"
+    EXP = "exp"
+    EXPM1 = "expm1"
+    FLOOR = "floor"
+    IS_FINITE = "is_finite"
+    IS_INF = "is_inf"
+    IS_NAN = "is_nan"
+    LOG = "log"
+    LOG1P = "log1p"
+    LOGICAL_NOT = "logical_not"
+    NEG = "neg"
+    RECIPROCAL = "reciprocal"
+    ROUND = "round"
+    RSQRT = "rsqrt"
+    SIGN = "sign"
+    SIN = "sin"
+    SINH = "sinh"
+    SQRT = "sqrt"
+    SQUARE = "square"
+    TAN = "tan"
+    TANH = "tanh"
+    TRUNC = "trunc"
+
+
+@attrs.frozen
+class ElementwiseUnaryDescriptor(FormulaDescriptor):
+    """A function of one tensor. `round` takes ties to even."""
+
+    operation: UnaryOperation | str
+
+    def formula(self, *operands: Symbol) -> Symbol:
+        return call(str(self.operation), *operands)
+
+
+class BinaryOperation(enum.StrEnum):
+    ADD = "add"
+    ATAN2 = "atan2"
+    BITWISE_AND = "bitwise_and"
+    BITWISE_OR = "bitwise_or"
+    BITWISE_XOR = "bitwise_xor"
+    DIV = "div"
+    FLOOR_DIV = "floor_div"
+    FMOD = "fmod"
+    MAX = "max"
+    MIN = "min"
+    MOD = "mod"
+    MUL = "mul"
+    POWER = "power"
+    SHIFT_LEFT = "shift_left"
+    SHIFT_RIGHT = "shift_right"
+    SQUARED_DIFFERENCE = "squared_difference"
+    SUB = "sub"
+
+
+@attrs.frozen
+class ElementwiseBinaryDescriptor(FormulaDescriptor):
+    """Arithmetic on two broadcast tensors, in the type that `result_type` gives.
+
+    Integer `div` truncates. `mod` takes the divisor's sign, and `fmod` the dividend's.
+    """
+
+    input_counts = (2, 2)
+
+    operation: BinaryOperation | str
+
+    def formula(self, *operands: Symbol) -> Symbol:
+        return call(str(self.operation), *operands)
+
+
+class ComparisonOperation(enum.StrEnum):
+    EQUAL = "equal"
+    NOT_EQUAL = "not_equal"
+    GREATER = "greater"
+    GREATER_OR_EQUAL = "greater_or_equal"
+    LESS = "less"
+    LESS_OR_EQUAL = "less_or_equal"
+
+
+@attrs.frozen
+class ComparisonDescriptor(FormulaDescriptor):
+    """Compares two broadcast tensors and gives Booleans."""
+
+    input_counts = (2, 2)
+
+    operation: ComparisonOperation | str
+
+    def formula(self, *operands: Symbol) -> Symbol:
+        return call(str(self.operation), *operands)
+
+
+class LogicalOperation(enum.StrEnum):
+    AND = "and"
+    OR = "or"
+    XOR = "xor"
+
+
+@attrs.frozen
+class LogicalBinaryDescriptor(FormulaDescriptor):
+    """Combines two broadcast Boolean tensors."""
+
+    input_counts = (2, 2)
+
+    operation: LogicalOperation | str
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        if any(info.dtype is not DataType.BOOLEAN for info in inputs):
+            raise self.error(f"it takes Boolean tensors, not {inputs[0]} and {inputs[1]}")
+        return super().infer(inputs)
+
+    def formula(self, *operands: Symbol) -> Symbol:
+        return call(f"logical_{self.operation}", *operands)
+
+
+@attrs.frozen
+class WhereDescriptor(FormulaDescriptor):
+    """Takes the second input where the first is true, and the third elsewhere."""
+
+    input_counts = (3, 3)
+
+    def formula(self, *operands: Symbol) -> Symbol:
+        return call("where", *operands)
+
+
+@attrs.frozen
+class CastDescriptor(FormulaDescriptor):
+    """Converts to `output_type`. A quantised input gives its real values."""
+
+    output_type: DataType | str
+
+    def formula(self, *operands: Symbol) -> Symbol:
+        return operands[0]

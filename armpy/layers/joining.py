@@ -1,0 +1,43 @@
+"""Layers that put tensors together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from armpy.layers.descriptor import Descriptor, Infos
+from armpy.tensor import TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network import Tensor
+
+
+@attrs.frozen
+class ConcatDescriptor(Descriptor):
+    """Joins its inputs along `axis`. Quantised inputs are brought to the output's quantisation."""
+
+    input_counts = (1, None)
+
+    axis: int = 0
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        first = inputs[0]
+        axis = self.axis_of(self.axis, first.rank)
+        before, after = first.shape[:axis], first.shape[axis + 1 :]
+        for info in inputs:
+            if info.dtype is not first.dtype or bool(info.quantization) != bool(first.quantization):
+                raise self.error(f"{first} and {info} differ in type")
+            if info.rank != first.rank or info.shape != (*before, info.shape[axis], *after):
+                raise self.error(f"{first} and {info} differ in more than axis {axis}")
+        return [first.with_shape((*before, sum(info.shape[axis] for info in inputs), *after))]
+
+    def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
+        return all(info.quantization in (None, outputs[0].quantization) for info in inputs)
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        if self.is_basic([each.info for each in inputs], outputs):
+            return None
+        first, *others = (each.encoded(outputs[0]) for each in inputs)
+        return [first.apply(self, *others)]

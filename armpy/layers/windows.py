@@ -1,0 +1,83 @@
+"""Geometry shared by the layers that slide a window over an image."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from armpy.layers.descriptor import Descriptor
+from armpy.tensor import Shape, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network import Tensor
+
+Pair = tuple[int, int]
+
+
+class DataLayout(enum.StrEnum):
+    """Where an image keeps its channels: last, or after the batch. Serves any number of axes."""
+
+    NHWC = "nhwc"
+    NCHW = "nchw"
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.transpose(0, *range(2, x.rank), 1)
+
+
+def channels_first(x: Tensor) -> Tensor:
+    return x.transpose(0, x.rank - 1, *range(1, x.rank - 1))
+
+
+def channels_last_shape(shape: Shape, layout: DataLayout | str) -> Shape:
+    return shape if layout == DataLayout.NHWC else (shape[0], *shape[2:], shape[1])
+
+
+def shape_in_layout(shape: Shape, layout: DataLayout | str) -> Shape:
+    """The inverse of `channels_last_shape`."""
+    return shape if layout == DataLayout.NHWC else (shape[0], shape[-1], *shape[1:-1])
+
+
+def channels_last_info(info: TensorInfo) -> TensorInfo:
+    return info.with_shape(channels_last_shape(info.shape, DataLayout.NCHW))
+
+
+def window_span(window: int, dilation: int) -> int:
+    return (window - 1) * dilation + 1
+
+
+def same_padding(size: int, window: int, stride: int = 1, dilation: int = 1) -> Pair:
+    """The padding that gives `ceil(size / stride)` outputs, with the odd element after."""
+    total = max((-(-size // stride) - 1) * stride + window_span(window, dilation) - size, 0)
+    return total // 2, total - total // 2
+
+
+def check_window(
+    layer: Descriptor, stride: Sequence[int], dilation: Sequence[int], padding: Sequence[Pair]
+) -> None:
+    if min(*stride, *dilation) < 1:
+        raise layer.error(f"stride {stride} and dilation {dilation} must be at least 1")
+    if any(min(pair) < 0 for pair in padding):
+        raise layer.error(f"padding {padding} is negative")
+
+
+def window_counts(
+    layer: Descriptor,
+    image: Sequence[int],
+    window: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    padding: Sequence[Pair],
+) -> Shape:
+    """How many places the window takes along each axis of the padded image."""
+    spare = [
+        size + sum(pair) - window_span(taps, gap)
+        for size, taps, gap, pair in zip(image, window, dilation, padding, strict=True)
+    ]
+    if min(window) < 1 or min(spare) < 0:
+        raise layer.error(
+            f"window {tuple(window)} with dilation {tuple(dilation)} does not fit "
+            f"image {tuple(image)} with padding {tuple(padding)}"
+        )
+    return tuple(room // step + 1 for room, step in zip(spare, stride, strict=True))

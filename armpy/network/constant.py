@@ -1,0 +1,87 @@
+"""Constant values that are named by their content and computed only when someone needs them."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from armpy.tensor import Array
+
+_RETAINED_BYTES = 1 << 16
+
+
+class Constant:
+    """The value of a constant tensor: given, or derived from other constants.
+
+    Equal keys mean equal values. A second plan of a model therefore finds its packed weights on
+    the device without computing them again, and large derived values need not stay in memory.
+    """
+
+    __slots__ = ("_compute", "_key", "_recipe", "_sources", "_value")
+
+    def __init__(
+        self,
+        compute: Callable[..., Array],
+        sources: Sequence[Constant] = (),
+        recipe: Callable[[], str] | None = None,
+    ) -> None:
+        """`compute` gets the sources' values; `recipe` gives a text that identifies it."""
+        self._compute, self._sources, self._recipe = compute, sources, recipe
+        self._key: bytes | None = None
+        self._value: Array | None = None
+
+    @classmethod
+    def of(cls, value: Array) -> Constant:
+        """Wrap an array, which nobody may change afterwards."""
+        return cls(lambda: value)
+
+    @property
+    def key(self) -> bytes:
+        if self._key is None:
+            for constant in self._ancestry(lambda each: each._key is None):
+                constant._key = constant._digest()
+        assert self._key is not None
+        return self._key
+
+    def _digest(self) -> bytes:
+        if self._recipe is None:
+            value = self.value
+            digest = hashlib.sha256(f"{value.dtype}{value.shape}".encode())
+            digest.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        else:
+            digest = hashlib.sha256(self._recipe().encode())
+            digest.update(b"".join(source.key for source in self._sources))
+        return digest.digest()
+
+    @property
+    def value(self) -> Array:
+        if self._value is not None:
+            return self._value
+        missing = self._ancestry(lambda each: each._value is None)
+        readers = Counter(source for constant in missing for source in constant._sources)
+        values: dict[Constant, Array] = {}
+        for constant in missing:
+            value = constant._compute(*(values.get(s, s._value) for s in constant._sources))
+            values[constant] = value
+            if value.nbytes <= _RETAINED_BYTES:
+                constant._value = value
+            for source in constant._sources:
+                readers[source] -= 1
+                if not readers[source]:
+                    values.pop(source, None)
+        return values[self]
+
+    def _ancestry(self, wanted: Callable[[Constant], bool]) -> list[Constant]:
+        """This constant after its wanted sources, found without recursion."""
+        ordered: dict[Constant, None] = {}
+        pending = [self]
+        while pending:
+            sources = pending[-1]._sources
+            if waiting := [each for each in sources if each not in ordered and wanted(each)]:
+                pending.extend(waiting)
+            else:
+                ordered[pending.pop()] = None
+        return list(ordered)

@@ -1,0 +1,228 @@
+"""The network: layers in the order in which they run, between named inputs and outputs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import numpy.typing as npt
+
+from armpy.errors import InvalidLayerError
+from armpy.layers import Descriptor, ElementwiseDescriptor
+from armpy.network.constant import Constant
+from armpy.network.tensor import Tensor
+from armpy.tensor import Array, DataType, Quantization, TensorInfo
+
+#: Computes one layer on the host: (descriptor, input infos, output infos, input values) -> values.
+Folder = Callable[
+    [Descriptor, Sequence[TensorInfo], Sequence[TensorInfo], Sequence[Array]], Sequence[Array]
+]
+
+#: Folding may make a tensor this much larger than its inputs; beyond that the layer runs instead.
+_FOLDING_GROWTH, _FOLDING_ALLOWANCE = 64, 1 << 24
+
+
+@attrs.frozen(eq=False)
+class Placement:
+    """Where a layer runs. `reason` says why the backends before this one did not take it."""
+
+    name: str
+    kind: str
+    backend: str
+    reason: str = ""
+
+
+@attrs.define(eq=False)
+class Layer:
+    """A descriptor with its tensors. The parts of an expanded layer share its placement."""
+
+    descriptor: Descriptor
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    name: str
+    placement: Placement | None = None
+
+    @property
+    def network(self) -> Network:
+        return self.outputs[0].network
+
+
+@attrs.frozen(eq=False)
+class State:
+    """A value that lasts between runs: read as an input and written as an output of one name."""
+
+    name: str
+    initial: Array
+
+
+class Network:
+    """A graph of layers with static shapes, built by calling its methods and its tensors'."""
+
+    def __init__(self, folder: Folder | None = None) -> None:
+        """With a `folder`, a layer whose inputs are all constant gives constants."""
+        self.inputs: dict[str, Tensor] = {}
+        self.outputs: dict[str, Tensor] = {}
+        self.states: list[State] = []
+        self.layers: list[Layer] = []
+        self.folder = folder
+        self._scope: tuple[str | None, Placement | None] = (None, None)
+
+    def __repr__(self) -> str:
+        return f"<Network {list(self.inputs)} -> {list(self.outputs)}, {len(self.layers)} layers>"
+
+    def add_input(self, name: str, info: TensorInfo) -> Tensor:
+        if name in self.inputs:
+            raise InvalidLayerError(f"the network already has an input named {name!r}")
+        self.inputs[name] = Tensor(self, info)
+        return self.inputs[name]
+
+    def add_output(self, name: str, tensor: Tensor) -> None:
+        if name in self.outputs:
+            raise InvalidLayerError(f"the network already has an output named {name!r}")
+        self.outputs[name] = self.to_tensor(tensor)
+
+    def add_state(
+        self, name: str, initial: npt.ArrayLike, quantization: Quantization | None = None
+    ) -> Tensor:
+        """Add a value that a session keeps between runs. `add_output(name, ...)` updates it."""
+        value = np.array(initial)
+        self.states.append(State(name, value))
+        return self.add_input(name, TensorInfo(value.shape, value.dtype, quantization))
+
+    def add_constant(
+        self, value: npt.ArrayLike, quantization: Quantization | None = None
+    ) -> Tensor:
+        """Add a copy of `value`, with its own dtype."""
+        array = np.array(value, order="C")
+        array = array.astype(DataType(array.dtype).numpy, copy=False)  # type: ignore[arg-type]
+        return self.share_constant(
+            Constant.of(array), TensorInfo(array.shape, array.dtype, quantization)
+        )
+
+    def share_constant(self, constant: Constant, info: TensorInfo) -> Tensor:
+        """Add a constant that other networks may hold too, without copying it."""
+        return Tensor(self, _marked(info, constant=True), constant=constant)
+
+    def fill(self, info: TensorInfo, value: float) -> Tensor:
+        """A tensor that holds one real value throughout."""
+        dtype = DataType.FLOAT32 if info.quantization else info.dtype
+        [filled] = self.add_layer(ElementwiseDescriptor(lambda: value, info.shape, dtype))
+        return filled.encoded(info)
+
+    def to_tensor(self, value: Any) -> Tensor:
+        """A tensor of this network as it is, and anything else as a constant."""
+        if not isinstance(value, Tensor):
+            return self.add_constant(value)
+        if value.network is not self:
+            raise InvalidLayerError(f"{value} belongs to another network")
+        return value
+
+    def add_layer(
+        self,
+        descriptor: Descriptor,
+        *inputs: Any,
+        outputs: Sequence[TensorInfo] | None = None,
+        name: str | None = None,
+    ) -> list[Tensor]:
+        """Add a layer and return its outputs. `outputs` chooses their quantisation."""
+        tensors = [self.to_tensor(each) for each in inputs]
+        infos = descriptor.resolve_outputs([tensor.info for tensor in tensors], outputs)
+        return self._append(descriptor, tensors, infos, name)
+
+    def repeat_layer(self, layer: Layer, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Add a layer, perhaps another network's, again on inputs of the same shapes and types."""
+        with self.named(layer.name, layer.placement):
+            infos = [output.info for output in layer.outputs]
+            return self._append(layer.descriptor, list(inputs), infos, None)
+
+    def _append(
+        self,
+        descriptor: Descriptor,
+        inputs: list[Tensor],
+        infos: list[TensorInfo],
+        name: str | None,
+    ) -> list[Tensor]:
+        if self.folder and _can_fold(inputs, infos):
+            return self._fold(self.folder, descriptor, inputs, infos)
+        scope_name, placement = self._scope
+        name = name or scope_name or f"{descriptor.kind}_{len(self.layers)}"
+        layer = Layer(descriptor, inputs, [], name, placement)
+        layer.outputs = [Tensor(self, _marked(info, constant=False), layer) for info in infos]
+        self.layers.append(layer)
+        return list(layer.outputs)
+
+    def _fold(
+        self, folder: Folder, descriptor: Descriptor, inputs: list[Tensor], infos: list[TensorInfo]
+    ) -> list[Tensor]:
+        # These closures outlive the network in cached constants, so they hold no tensors.
+        input_infos = [tensor.info for tensor in inputs]
+        sources = [tensor.constant for tensor in inputs if tensor.constant]
+
+        def compute(position: int, *values: Array) -> Array:
+            return folder(descriptor, input_infos, infos, values)[position]
+
+        def recipe(position: int) -> str:
+            return repr((type(descriptor).__module__, descriptor, input_infos, infos, position))
+
+        return [
+            self.share_constant(
+                Constant(functools.partial(compute, i), sources, functools.partial(recipe, i)), info
+            )
+            for i, info in enumerate(infos)
+        ]
+
+    @contextlib.contextmanager
+    def named(self, name: str, placement: Placement | None = None) -> Iterator[None]:
+        """Give this name to the layers that are added meanwhile."""
+        outer, self._scope = self._scope, (name, placement)
+        try:
+            yield
+        finally:
+            self._scope = outer
+
+    def prune(self) -> None:
+        """Drop the layers that no output depends on."""
+        live = {tensor.producer for tensor in self.outputs.values()}
+        for layer in reversed(self.layers):
+            if layer in live:
+                live.update(tensor.producer for tensor in layer.inputs)
+        self.layers = [layer for layer in self.layers if layer in live]
+
+    def add_network(self, other: Network, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Repeat another network's layers on these inputs, and return its outputs by name."""
+        twins = {other.inputs[name]: tensor for name, tensor in inputs.items()}
+
+        def twin(tensor: Tensor) -> Tensor:
+            if tensor.constant and tensor not in twins:
+                twins[tensor] = self.share_constant(tensor.constant, tensor.info)
+            return twins[tensor]
+
+        for layer in other.layers:
+            results = self.repeat_layer(layer, [twin(tensor) for tensor in layer.inputs])
+            twins.update(zip(layer.outputs, results, strict=True))
+        return {name: twin(tensor) for name, tensor in other.outputs.items()}
+
+    def copy(self, folder: Folder | None = None) -> Network:
+        """An independent network that shares this one's constants."""
+        result = Network(folder or self.folder)
+        result.states = list(self.states)
+        for name, tensor in self.inputs.items():
+            result.add_input(name, _marked(tensor.info, constant=False))
+        result.outputs = result.add_network(self, result.inputs)
+        result.prune()
+        return result
+
+
+def _marked(info: TensorInfo, constant: bool) -> TensorInfo:
+    return info if info.constant == constant else attrs.evolve(info, constant=constant)
+
+
+def _can_fold(inputs: Sequence[Tensor], outputs: Sequence[TensorInfo]) -> bool:
+    if not all(tensor.constant for tensor in inputs):
+        return False
+    allowed = _FOLDING_GROWTH * sum(tensor.info.nbytes for tensor in inputs) + _FOLDING_ALLOWANCE
+    return sum(info.nbytes for info in outputs) <= allowed

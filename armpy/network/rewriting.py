@@ -1,0 +1,93 @@
+"""Applies a local rule to every layer of a network, in one sweep."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from armpy.layers import Descriptor
+from armpy.network.graph import Layer, Network
+from armpy.network.tensor import Tensor
+
+
+class Uses:
+    """How often each tensor is read, by layers or as an output, kept exact during a rewrite."""
+
+    def __init__(self, outputs: Iterable[Tensor]) -> None:
+        self._counts: Counter[Tensor] = Counter()
+        self._positions: dict[Layer | None, int] = {}
+        for tensor in outputs:
+            self._change(tensor, 1)
+
+    def __getitem__(self, tensor: Tensor) -> int:
+        return self._counts[tensor]
+
+    def is_live(self, layer: Layer) -> bool:
+        return any(self._counts[tensor] for tensor in layer.outputs)
+
+    def sole_producer(
+        self, tensor: Tensor, kind: type[Descriptor] | tuple[type[Descriptor], ...] = Descriptor
+    ) -> Layer | None:
+        """The layer that makes `tensor`, if it is of this kind and has no other reader."""
+        layer = tensor.producer
+        if layer and self._counts[tensor] == 1 and isinstance(layer.descriptor, kind):
+            return layer
+        return None
+
+    def age(self, tensor: Tensor) -> int:
+        """A sort key that puts the most recently computed tensor first."""
+        return -self._positions.get(tensor.producer, -1)
+
+    def note_order(self, layers: Sequence[Layer]) -> None:
+        for position in range(len(self._positions), len(layers)):
+            self._positions[layers[position]] = position
+
+    def replace_input(self, layer: Layer, position: int, tensor: Tensor) -> None:
+        self._change(tensor, 1)
+        self._change(layer.inputs[position], -1)
+        layer.inputs[position] = tensor
+
+    def move(self, old: Tensor, new: Tensor) -> None:
+        """Hand the readers of `old` over to `new`."""
+        count = self._counts[old]
+        self._change(new, count)
+        self._change(old, -count)
+
+    def _change(self, tensor: Tensor, amount: int) -> None:
+        pending = [(tensor, amount)]
+        while pending:
+            tensor, amount = pending.pop()
+            layer = tensor.producer
+            was_live = layer is not None and self.is_live(layer)
+            self._counts[tensor] += amount
+            if layer and self.is_live(layer) != was_live:
+                pending.extend((each, -1 if was_live else 1) for each in layer.inputs)
+
+
+#: Builds tensors to replace a layer's outputs, or returns None to keep the layer. It sees the
+#: layer's producers as they are after their own rewriting. What it builds and drops costs nothing.
+Rule = Callable[[Layer, Uses], Sequence[Tensor] | None]
+
+
+def rewrite(network: Network, rule: Rule) -> None:
+    """Offer each layer to `rule`, in order, and change the network in place."""
+    uses = Uses(network.outputs.values())
+    replaced: dict[Tensor, Tensor] = {}
+    layers, network.layers = network.layers, []
+    for layer in layers:
+        if not uses.is_live(layer):
+            continue
+        layer.inputs = [replaced.get(tensor, tensor) for tensor in layer.inputs]
+        network.layers.append(layer)
+        uses.note_order(network.layers)
+        with network.named(layer.name, layer.placement):
+            results = rule(layer, uses)
+            if results is None:
+                continue
+            for old, result in zip(layer.outputs, results, strict=True):
+                assert (old.shape, old.dtype) == (result.shape, result.dtype), layer.name
+                replaced[old] = result.labelled(old.info.quantization)
+        for old in layer.outputs:
+            uses.move(old, replaced[old])
+    network.outputs = {name: replaced.get(each, each) for name, each in network.outputs.items()}
+    network.prune()

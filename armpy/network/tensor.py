@@ -1,0 +1,191 @@
+"""A tensor of a network, whose operators add layers to that network."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from armpy import layers
+from armpy.errors import InvalidLayerError, UnsupportedError
+from armpy.expressions import Operators, Symbol, call, trace
+from armpy.network.constant import Constant
+from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network.graph import Layer, Network
+
+
+class NotConstantError(UnsupportedError):
+    """A tensor's value was needed while planning, but only a run can give it."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__("a shape or an option depends on values that only a run can compute")
+        self.tensor = tensor
+
+
+class Tensor(Operators):
+    """An input, a constant, or a layer's output. Compare two with `is`: `==` adds a layer."""
+
+    __slots__ = ("constant", "info", "network", "producer")
+
+    def __init__(
+        self,
+        network: Network,
+        info: TensorInfo,
+        producer: Layer | None = None,
+        constant: Constant | None = None,
+    ) -> None:
+        self.network, self.info, self.producer, self.constant = network, info, producer, constant
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.info}>"
+
+    @property
+    def shape(self) -> Shape:
+        return self.info.shape
+
+    @property
+    def dtype(self) -> DataType:
+        return self.info.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.info.shape)
+
+    @property
+    def size(self) -> int:
+        return self.info.size
+
+    @property
+    def value(self) -> Array:
+        """A constant's stored values, not to be changed."""
+        if self.constant is None:
+            raise NotConstantError(self)
+        return self.constant.value
+
+    def apply(
+        self, descriptor: layers.Descriptor, *others: Any, output: TensorInfo | None = None
+    ) -> Tensor:
+        """Add a layer of one output, with this tensor as its first input."""
+        given = None if output is None else [output]
+        [result] = self.network.add_layer(descriptor, self, *others, outputs=given)
+        return result
+
+    def map(self, function: Callable[..., Any], *others: Any) -> Tensor:
+        """Apply a Python function to each stored element of this tensor and of `others`.
+
+        The function is traced once. A parameter named `index` gets the element's flat position.
+        """
+        return self.apply(layers.ElementwiseDescriptor(trace(function, 1 + len(others))), *others)
+
+    def _operate(self, name: str, *operands: Any) -> Tensor:
+        tensors = {
+            position: self.network.to_tensor(operand)
+            for position, operand in enumerate(operands)
+            if not isinstance(operand, int | float | np.generic | None)
+        }
+
+        def formula(*symbols: Symbol) -> Symbol:
+            traced = dict(zip(tensors, symbols, strict=True))
+            return call(name, *(traced.get(i, operand) for i, operand in enumerate(operands)))
+
+        first, *others = (x.decoded() if x.info.quantization else x for x in tensors.values())
+        return first.map(formula, *others)
+
+    def __matmul__(self, other: Any) -> Tensor:
+        return self.apply(layers.BatchMatMulDescriptor(), other)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """Index with integers, slices, None and one ellipsis, as in NumPy."""
+        items = list(key) if isinstance(key, tuple) else [key]
+        try:
+            if not all(item is None or item is ... or isinstance(item, _INDEX) for item in items):
+                raise IndexError("use the Gather layer to index with a tensor or a list")
+            shape = np.broadcast_to(False, self.shape)[key].shape
+        except (IndexError, TypeError, ValueError) as error:
+            raise InvalidLayerError(f"{self.info} cannot be indexed so: {error}") from None
+        items = [item for item in items if item is not None]
+        gap = items.index(...) if ... in items else len(items)
+        before, after = items[:gap], items[gap + 1 :]
+        items = [*before, *[slice(None)] * (self.rank - len(before) - len(after)), *after]
+        kept = [
+            range(size)[item if isinstance(item, slice) else slice(item, item + 1 or None)]
+            for item, size in zip(items, self.shape, strict=True)
+        ]
+        if kept == [range(size) for size in self.shape]:
+            return self.reshape(*shape)
+        piece = layers.SliceDescriptor(
+            tuple(each.start for each in kept),
+            tuple(len(each) for each in kept),
+            tuple(each.step if len(each) > 1 else 1 for each in kept),
+        )
+        return self.apply(piece).reshape(*shape)
+
+    def reshape(self, *shape: int) -> Tensor:
+        return self if shape == self.shape else self.apply(layers.ReshapeDescriptor(shape))
+
+    def transpose(self, *permutation: int) -> Tensor:
+        if permutation == tuple(range(self.rank)):
+            return self
+        return self.apply(layers.TransposeDescriptor(permutation))
+
+    def cast(self, dtype: DataType | str) -> Tensor:
+        """Convert the stored values; the result is never quantised."""
+        return self.stored() if self.dtype == dtype else self.map(lambda x: x.cast(dtype))
+
+    def reduce(
+        self, operation: str, axes: Iterable[int] | None = None, keep_dims: bool = False
+    ) -> Tensor:
+        chosen = None if axes is None else tuple(np.atleast_1d(np.asarray(axes, int)))
+        return self.apply(layers.ReduceDescriptor(operation, chosen, keep_dims))
+
+    sum = functools.partialmethod(reduce, "sum")
+    mean = functools.partialmethod(reduce, "mean")
+    max = functools.partialmethod(reduce, "max")
+    min = functools.partialmethod(reduce, "min")
+
+    def labelled(self, quantization: Quantization | None) -> Tensor:
+        """The same integers, said to have this quantisation."""
+        if quantization == self.info.quantization:
+            return self
+        output = TensorInfo(self.shape, self.dtype, quantization)
+        return self.apply(layers.ReshapeDescriptor(self.shape), output=output)
+
+    def stored(self) -> Tensor:
+        """The same integers, with their quantisation forgotten."""
+        return self.labelled(None)
+
+    def decoded(self) -> Tensor:
+        """The real values: quantised tensors and 16-bit floats become float32."""
+        quantization = self.info.quantization
+        if quantization is None:
+            return self.cast(DataType.FLOAT32) if self.dtype.is_half else self
+        whole = DataType.INT32 if self.dtype.itemsize < 4 else self.dtype
+        return self._map_quantized(
+            lambda x, scale, zero: (x.cast(whole) - zero).cast(DataType.FLOAT32) * scale,
+            quantization,
+        )
+
+    def encoded(self, like: TensorInfo) -> Tensor:
+        """The real values, stored with the type and quantisation of `like`. Ties round away."""
+        dtype, quantization = like.dtype, like.quantization
+        if (dtype, quantization) == (self.dtype, self.info.quantization):
+            return self
+        real = self.decoded()
+        if quantization is None:
+            return real.cast(dtype)
+        return real._map_quantized(
+            lambda x, scale, zero: (call("round_away", x / scale) + zero).cast(dtype), quantization
+        ).labelled(quantization)
+
+    def _map_quantized(self, function: Callable[..., Symbol], quantization: Quantization) -> Tensor:
+        scales, zeros = quantization.scales(self.rank), quantization.zero_points(self.rank)
+        if quantization.axis is None:
+            return self.map(lambda x: function(x, scales[()], zeros[()]))
+        return self.map(function, scales, zeros)
+
+
+_INDEX = int | np.integer | slice

@@ -1,0 +1,103 @@
+"""Gives each layer to the first backend that can run it, expanding it where that is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from armpy.backend import IBackend, WorkloadInfo
+from armpy.backend.composite import expand_layer
+from armpy.errors import UnsupportedError
+from armpy.layers import ReshapeDescriptor
+from armpy.network import Layer, Network, Placement, Tensor, Uses, rewrite
+
+
+class _RefusalError(Exception):
+    """A backend, or every backend, cannot run a layer; the argument says why."""
+
+
+def assign_backends(network: Network, backends: Sequence[IBackend]) -> None:
+    """Leave only layers that have a placement and that their backend runs directly."""
+    refused: dict[str, list[str]] = {}
+
+    def assign(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+        try:
+            return _place(layer, backends)
+        except _RefusalError as refusal:
+            refused.setdefault(f"{layer.descriptor.kind}: {refusal}", []).append(layer.name)
+            return None
+
+    rewrite(network, assign)
+    if refused:
+        lines = [
+            f"  {reason} (layer {names[0]!r}{f' and {len(names) - 1} more' if names[1:] else ''})"
+            for reason, names in refused.items()
+        ]
+        ids = ", ".join(backend.id for backend in backends)
+        raise UnsupportedError("\n".join([f"some layers cannot run on {ids}:", *lines]))
+
+
+def _place(layer: Layer, backends: Sequence[IBackend]) -> Sequence[Tensor]:
+    reasons: list[str] = []
+    for backend in backends:
+        placement = Placement(layer.name, layer.descriptor.kind, backend.id, "; ".join(reasons))
+        try:
+            return _lower(layer, backend, placement)
+        except _RefusalError as refusal:
+            reasons.append(f"{backend.id}: {refusal}")
+    # No backend takes the whole layer, but each of its parts may find one.
+    results = _expand(layer, None, lambda part: _place(part, backends)) if backends[1:] else None
+    if results is None:
+        raise _RefusalError("; ".join(reasons))
+    return results
+
+
+def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Tensor]:
+    """The layer's outputs, computed by layers that `backend` runs directly."""
+    network = layer.network
+    if not any(output.size for output in layer.outputs):
+        return [
+            network.add_constant(np.empty(each.shape, each.dtype.numpy), each.info.quantization)
+            for each in layer.outputs
+        ]
+    layer.placement = placement
+    reason = backend.get_layer_support().why_not_direct(layer.descriptor, WorkloadInfo.of(layer))
+    if reason is None:
+        return network.repeat_layer(layer, layer.inputs)
+
+    def lower_part(part: Layer) -> Sequence[Tensor]:
+        if isinstance(part.descriptor, ReshapeDescriptor) and backend.create_memory_manager():
+            return network.repeat_layer(part, part.inputs)  # a view, which needs no workload
+        return _lower(part, backend, placement)
+
+    try:
+        results = _expand(layer, placement, lower_part)
+    except _RefusalError:
+        support = backend.get_layer_support()
+        raise _RefusalError(
+            support.why_unsupported(layer.descriptor, WorkloadInfo.of(layer)) or reason
+        ) from None
+    if results is None:
+        raise _RefusalError(reason)
+    return results
+
+
+def _expand(
+    layer: Layer, placement: Placement | None, lower: Callable[[Layer], Sequence[Tensor]]
+) -> Sequence[Tensor] | None:
+    """Expand a layer, and replace each part with what `lower` makes of it."""
+    network, infos = layer.network, [output.info for output in layer.outputs]
+    start = len(network.layers)
+    with network.named(layer.name, placement):
+        results = expand_layer(layer.descriptor, network, layer.inputs, infos)
+        if results is None:
+            return None
+        results = [x.labelled(info.quantization) for x, info in zip(results, infos, strict=True)]
+    parts = network.layers[start:]
+    del network.layers[start:]
+    lowered: dict[Tensor, Tensor] = {}
+    for part in parts:
+        part.inputs = [lowered.get(tensor, tensor) for tensor in part.inputs]
+        lowered.update(zip(part.outputs, lower(part), strict=True))
+    return [lowered.get(result, result) for result in results]

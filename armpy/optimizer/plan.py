@@ -1,0 +1,91 @@
+"""The plan of a network, and the steps that lead to it."""
+
+from __future__ import annotations
+
+import logging
+
+import attrs
+
+from armpy.backend import IBackend
+from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
+from armpy.backend.single_layer import fold_layer
+from armpy.errors import InvalidLayerError
+from armpy.network import Constant, Network, Placement
+from armpy.optimizer.assignment import assign_backends
+from armpy.optimizer.fusion import fuse
+from armpy.optimizer.memory import MemoryLayout, plan_memory
+from armpy.optimizer.partitioning import partition
+from armpy.optimizer.simplification import simplify
+
+_log = logging.getLogger("armpy")
+
+
+@attrs.frozen
+class Stage:
+    """Layers that run on one backend. Its inputs are copied in, and its outputs copied out."""
+
+    backend: IBackend
+    network: Network
+    memory: MemoryLayout | None
+
+
+@attrs.frozen(repr=False)
+class Plan:
+    """A network made ready for its backends. Pass it to `armpy.load` to run it."""
+
+    #: The backend-neutral network that was planned.
+    network: Network
+    backends: list[IBackend]
+    stages: list[Stage]
+    #: For each output, its name among the tensors that pass between stages, or its fixed value.
+    results: dict[str, str | Constant]
+    #: Where each layer runs. A layer that was folded, or fused into another, has no entry.
+    placement: list[Placement]
+
+    def __repr__(self) -> str:
+        route = " -> ".join(stage.backend.id for stage in self.stages) or "no backend"
+        return f"<Plan of {len(self.placement)} layers on {route}>"
+
+    @property
+    def arena_bytes(self) -> int:
+        """The memory that is planned for inputs, outputs and what lies between them."""
+        return sum(sum(stage.memory.arenas) for stage in self.stages if stage.memory)
+
+
+def optimize(
+    network: Network, backends: BackendChoice = None, options: BackendOptions = None
+) -> Plan:
+    """Plan a network for backends given in order of preference. The network is left as it is."""
+    if not network.outputs:
+        raise InvalidLayerError("the network has no outputs; name them with add_output")
+    chosen = {backend.id: backend for backend in choose_backends(backends, options)}
+    neutral = network.copy()
+    working = neutral.copy(fold_layer)
+    simplify(working)
+    assign_backends(working, list(chosen.values()))
+    subgraphs, names = partition(working)
+
+    stages, placement = [], {}
+    for backend_id, subgraph in subgraphs:
+        backend = chosen[backend_id]
+        fuse(subgraph, backend.get_layer_support())
+        placement.update(dict.fromkeys(layer.placement for layer in subgraph.layers))
+        backend.optimize_subgraph(subgraph)
+        manager = backend.create_memory_manager()
+        stages.append(Stage(backend, subgraph, manager and plan_memory(subgraph, manager)))
+    results = {name: tensor.constant or names[tensor] for name, tensor in working.outputs.items()}
+    plan = Plan(neutral, list(chosen.values()), stages, results, list(filter(None, placement)))
+    _report_fallbacks(plan.placement)
+    return plan
+
+
+def _report_fallbacks(placement: list[Placement]) -> None:
+    if fallen := [each for each in placement if each.reason]:
+        kinds = dict.fromkeys(f"{each.kind} on {each.backend}" for each in fallen)
+        _log.warning(
+            "%d of %d layers fall back: %s (the first because %s)",
+            len(fallen),
+            len(placement),
+            ", ".join(kinds),
+            fallen[0].reason,
+        )

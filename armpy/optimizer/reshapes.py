@@ -1,0 +1,25 @@
+"""Removes reshapes that follow one another or change nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from armpy.layers import ReshapeDescriptor
+from armpy.network import Layer, Tensor, Uses
+
+
+def merge_reshapes(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    if not isinstance(layer.descriptor, ReshapeDescriptor):
+        return None
+    [source], [output] = layer.inputs, layer.outputs
+    while (
+        source.producer
+        and isinstance(source.producer.descriptor, ReshapeDescriptor)
+        and not source.producer.inputs[0].info.is_per_axis
+    ):
+        source = source.producer.inputs[0]
+    if source.info == output.info:
+        return [source]
+    if source is layer.inputs[0]:
+        return None
+    return [source.apply(ReshapeDescriptor(output.shape), output=output.info)]

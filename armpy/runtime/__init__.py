@@ -1,0 +1,6 @@
+"""Runs plans: workloads and handles for one set of shapes, and sessions that make them on demand."""
+
+from armpy.runtime.loaded_network import LoadedNetwork
+from armpy.runtime.session import Session, load
+
+__all__ = ["LoadedNetwork", "Session", "load"]

@@ -1,0 +1,62 @@
+"""Checks what a caller passes to a run against what the model declares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from armpy.backend.arrays import conform
+from armpy.errors import InputError
+from armpy.formats import Model, TensorSpec
+from armpy.tensor import Array
+
+
+def checked_inputs(model: Model, given: Any) -> dict[str, Array]:
+    """Contiguous arrays of the declared types, under the model's own names."""
+    if given is None:
+        given = {}
+    elif not isinstance(given, Mapping):
+        if len(model.inputs) != 1:
+            raise InputError(f"pass a dict of inputs by name; the model takes {_listing(model)}")
+        given = dict.fromkeys(model.inputs, given)
+    arrays = {}
+    for key, values in given.items():
+        known = key in model.inputs or key in model.optional_inputs
+        name = key if known else model.input_aliases.get(key)
+        if name is None:
+            raise InputError(f"the model has no input {key!r}; it takes {_listing(model)}")
+        if name in arrays:
+            raise InputError(f"input {name!r} is given twice, once as {key!r}")
+        arrays[name] = _checked(name, values, spec_of(model, name))
+    for name, spec in model.inputs.items():
+        if name not in arrays:
+            raise InputError(f"input {name!r} is missing; {spec} is expected")
+    return arrays
+
+
+def spec_of(model: Model, name: str) -> TensorSpec:
+    return model.inputs.get(name) or model.optional_inputs[name]
+
+
+def _checked(name: str, values: Any, spec: TensorSpec) -> Array:
+    array = conform(values, spec.dtype, f"input {name!r}")
+    if array.shape != spec.shape and not spec.admits(array.shape):
+        raise InputError(
+            f"input {name!r} has shape {array.shape}, but {spec.shape} is expected"
+            + _shape_hint(array.shape, spec)
+        )
+    return array
+
+
+def _shape_hint(shape: tuple[int, ...], spec: TensorSpec) -> str:
+    if spec.admits((1, *shape)):
+        return "; add a batch axis"
+    if len(shape) > 2 and spec.admits((shape[0], shape[-1], *shape[1:-1])):
+        return "; the model wants its channels first, so transpose the array"
+    if len(shape) > 2 and spec.admits((shape[0], *shape[2:], shape[1])):
+        return "; the model wants its channels last, so transpose the array"
+    return ""
+
+
+def _listing(model: Model) -> str:
+    return ", ".join(f"{name!r} ({spec})" for name, spec in model.inputs.items()) or "no inputs"

@@ -1,0 +1,98 @@
+"""A plan with memory and workloads."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+
+from armpy.backend import IBackend, ITensorHandle, QueueDescriptor
+from armpy.network import Tensor
+from armpy.optimizer import Plan, Stage
+from armpy.tensor import Array, TensorInfo
+
+
+class WeightCache:
+    """Constants on their backends, shared by content for as long as some plan uses them."""
+
+    def __init__(self) -> None:
+        self._handles: weakref.WeakValueDictionary[tuple[str, bytes, TensorInfo], ITensorHandle]
+        self._handles = weakref.WeakValueDictionary()
+
+    def handle_for(self, tensor: Tensor, backend: IBackend) -> ITensorHandle:
+        assert tensor.constant is not None
+        key = (backend.id, tensor.constant.key, tensor.info)
+        handle = self._handles.get(key)
+        if handle is None:
+            handle = backend.create_tensor_handle_factory().create_tensor_handle(tensor.info)
+            handle.allocate()
+            handle.copy_from(tensor.value)
+            self._handles[key] = handle
+        return handle
+
+
+class _LoadedStage:
+    def __init__(self, stage: Stage, weights: WeightCache) -> None:
+        backend, network, layout = stage.backend, stage.network, stage.memory
+        handles: dict[Tensor, ITensorHandle] = {}
+        if layout and (manager := backend.create_memory_manager()):
+            arenas = [manager.create_arena(size) for size in layout.arenas]
+            for tensor, (arena, offset) in layout.places.items():
+                handles[tensor] = manager.create_view(arenas[arena], offset, tensor.info)
+
+        def handle_for(tensor: Tensor) -> ITensorHandle:
+            if tensor in handles:
+                return handles[tensor]
+            if tensor.constant:
+                handle = weights.handle_for(tensor, backend)
+            else:
+                handle = backend.create_tensor_handle_factory().create_tensor_handle(tensor.info)
+                handle.allocate()
+            return handles.setdefault(tensor, handle)
+
+        factory = backend.create_workload_factory()
+        self._workloads = [
+            factory.create_workload(
+                QueueDescriptor(
+                    layer.descriptor, map(handle_for, layer.inputs), map(handle_for, layer.outputs)
+                )
+            )
+            for layer in network.layers
+            if not (layout and layout.is_view(layer))
+        ]
+        self.run = factory.create_sequence(self._workloads)
+        self.inputs = [(name, handle_for(tensor)) for name, tensor in network.inputs.items()]
+        self.outputs = [(name, handle_for(tensor)) for name, tensor in network.outputs.items()]
+
+
+class LoadedNetwork:
+    """Runs one plan. It checks nothing and serves one thread: a Session does both."""
+
+    def __init__(self, plan: Plan, weights: WeightCache | None = None) -> None:
+        self.plan = plan
+        weights = weights or WeightCache()
+        self._stages = [_LoadedStage(stage, weights) for stage in plan.stages]
+        self._input_names = [(name, f"in:{name}") for name in plan.network.inputs]
+        # An array that the caller gave, or gets under another name too, is returned as a copy.
+        taken = {passed for _, passed in self._input_names}
+        self._results = []
+        for name, source in plan.results.items():
+            self._results.append((name, source, source in taken))
+            if isinstance(source, str):
+                taken.add(source)
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Compute the outputs from contiguous arrays of exactly the planned shapes and types."""
+        arrays = {passed: inputs[name] for name, passed in self._input_names}
+        for stage in self._stages:
+            for name, handle in stage.inputs:
+                handle.write(arrays[name])
+            stage.run()
+            for name, handle in stage.outputs:
+                arrays[name] = handle.read()
+        outputs = {}
+        for name, source, shared in self._results:
+            if isinstance(source, str):
+                outputs[name] = arrays[source].copy() if shared else arrays[source]
+            else:
+                outputs[name] = source.value.copy()
+        return outputs

@@ -1,0 +1,97 @@
+"""Makes and keeps one loaded network for each combination of input shapes."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping
+
+from armpy.backend import IBackend
+from armpy.backend.single_layer import fold_layer
+from armpy.errors import UnsupportedError
+from armpy.formats import Model
+from armpy.network import Network, NotConstantError, Tensor
+from armpy.optimizer import Plan, optimize
+from armpy.runtime.inputs import spec_of
+from armpy.runtime.loaded_network import LoadedNetwork, WeightCache
+from armpy.tensor import Array, Shape, TensorInfo
+
+_KEPT_PLANS = 8
+#: An input with more elements is data, and its values may not decide a shape or a branch.
+_DECIDING_INPUT_SIZE = 64
+
+
+class PlanCache:
+    """The most recently used plans of one model. They share their weights."""
+
+    def __init__(self, model: Model, backends: list[IBackend]) -> None:
+        self._model, self._backends = model, backends
+        self._weights = WeightCache()
+        self._loaded: OrderedDict[Hashable, LoadedNetwork] = OrderedDict()
+        self._deciding: set[str] = set()
+
+    def for_arrays(self, arrays: Mapping[str, Array]) -> LoadedNetwork:
+        shapes = {name: array.shape for name, array in arrays.items()}
+        key = self._key(shapes, arrays)
+        if key in self._loaded:
+            self._loaded.move_to_end(key)
+            return self._loaded[key]
+        while True:
+            try:
+                return self._plan(shapes, arrays)
+            except NotConstantError as error:
+                self._deciding |= self._deciding_inputs(error, arrays)
+
+    def for_declared_shapes(self) -> LoadedNetwork | None:
+        """The plan for a model that has no free sizes and needs no values, made ahead of a run."""
+        declared = {name: spec.static_shape for name, spec in self._model.inputs.items()}
+        shapes = {name: shape for name, shape in declared.items() if shape is not None}
+        if len(shapes) < len(declared):
+            return None
+        try:
+            return self._plan(shapes, {})
+        except NotConstantError as error:
+            self._deciding |= self._deciding_inputs(error, shapes)
+            return None
+
+    def adopt(self, plan: Plan) -> LoadedNetwork:
+        shapes = {name: plan.network.inputs[name].shape for name in self._model.inputs}
+        return self._keep(self._key(shapes, {}), plan)
+
+    def _key(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> Hashable:
+        values = [(name, arrays[name].tobytes()) for name in self._deciding if name in arrays]
+        return frozenset(shapes.items()), frozenset(values)
+
+    def _plan(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> LoadedNetwork:
+        network = Network(fold_layer)
+        inputs = {}
+        for name, shape in shapes.items():
+            spec = spec_of(self._model, name)
+            if name in self._deciding:
+                inputs[name] = network.add_constant(arrays[name], spec.quantization)
+            else:
+                inputs[name] = network.add_input(
+                    name, TensorInfo(shape, spec.dtype, spec.quantization)
+                )
+        self._model.build(network, inputs)
+        return self._keep(self._key(shapes, arrays), optimize(network, self._backends))
+
+    def _keep(self, key: Hashable, plan: Plan) -> LoadedNetwork:
+        self._loaded[key] = LoadedNetwork(plan, self._weights)
+        if len(self._loaded) > _KEPT_PLANS:
+            self._loaded.popitem(last=False)
+        return self._loaded[key]
+
+    def _deciding_inputs(self, error: NotConstantError, given: Mapping[str, object]) -> set[str]:
+        """The inputs whose values would make the wanted tensor a constant."""
+        network = error.tensor.network
+        needed: set[Tensor] = {error.tensor}
+        for layer in reversed(network.layers):
+            if not needed.isdisjoint(layer.outputs):
+                needed.update(layer.inputs)
+        sources = {name: tensor for name, tensor in network.inputs.items() if tensor in needed}
+        data = [n for n, x in sources.items() if n not in given or x.size > _DECIDING_INPUT_SIZE]
+        if data or not sources:
+            where = "".join(f"{note}: " for note in getattr(error, "__notes__", ()))
+            origin = f" from {', '.join(map(repr, data))}" if data else ""
+            raise UnsupportedError(f"{where}{error}{origin}") from None
+        return set(sources)

@@ -1,0 +1,214 @@
+"""What is known about a tensor apart from its values: shape, type and quantisation."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+import numpy as np
+import numpy.typing as npt
+
+from armpy.errors import InvalidLayerError
+
+Shape = tuple[int, ...]
+Array = npt.NDArray[Any]
+
+MAX_RANK = 16
+MAX_ELEMENTS = 2**31 - 1  # kernels index with 32-bit integers
+
+
+class DataType(enum.StrEnum):
+    """An element type. Values are NumPy's names, and `DataType(x)` also takes a NumPy dtype."""
+
+    BOOLEAN = "bool"
+    INT8 = "int8"
+    INT16 = "int16"
+    INT32 = "int32"
+    INT64 = "int64"
+    UINT8 = "uint8"
+    UINT16 = "uint16"
+    UINT32 = "uint32"
+    UINT64 = "uint64"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+    FLOAT32 = "float32"
+    FLOAT64 = "float64"
+
+    @classmethod
+    def _missing_(cls, value: object) -> DataType:
+        name = np.dtype(value).name if isinstance(value, np.dtype | type) else str(value)
+        for member in cls:
+            if name in (member.value, member.name.lower()):
+                return member
+        raise _UnknownDataTypeError(f"{name!r} is no tensor type; the types are {', '.join(cls)}")
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self is DataType.BFLOAT16:
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.value)
+
+    @functools.cached_property
+    def itemsize(self) -> int:
+        return 2 if self is DataType.BFLOAT16 else self.numpy.itemsize
+
+    @functools.cached_property
+    def is_float(self) -> bool:
+        return "float" in self.value
+
+    @functools.cached_property
+    def is_integer(self) -> bool:
+        return "int" in self.value
+
+    @functools.cached_property
+    def is_unsigned(self) -> bool:
+        return self.value.startswith("uint")
+
+    @functools.cached_property
+    def is_half(self) -> bool:
+        """Whether this is a 16-bit float, which is stored as such but computed in float32."""
+        return self.is_float and self.itemsize == 2
+
+    @functools.cached_property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and the highest value; the infinities for a floating type."""
+        if self.is_float:
+            return -math.inf, math.inf
+        if self is DataType.BOOLEAN:
+            return False, True
+        bounds = np.iinfo(self.numpy)
+        return bounds.min, bounds.max
+
+
+class _UnknownDataTypeError(InvalidLayerError, ValueError):
+    """Also a ValueError, because `enum` lets no other kind leave a failed look-up."""
+
+
+def _to_scale(scale: npt.ArrayLike) -> float | tuple[float, ...]:
+    with np.errstate(over="ignore"):
+        values = np.asarray(scale, np.float32)
+    return tuple(values.ravel().tolist()) if values.ndim else values.item()
+
+
+def _to_zero_point(zero_point: npt.ArrayLike) -> int | tuple[int, ...]:
+    values = np.asarray(zero_point)
+    if values.dtype.kind not in "iu":
+        raise InvalidLayerError(f"a zero point is an integer, not {zero_point!r}")
+    return tuple(values.ravel().tolist()) if values.ndim else values.item()
+
+
+@attrs.frozen(cache_hash=True)
+class Quantization:
+    """How stored integers map to real numbers: `real = (stored - zero_point) * scale`.
+
+    With an `axis`, `scale` has one entry per index of that axis, and `zero_point` may have too.
+    Scales are rounded to float32, as model files store them.
+    """
+
+    scale: float | tuple[float, ...] = attrs.field(converter=_to_scale)
+    zero_point: int | tuple[int, ...] = attrs.field(default=0, converter=_to_zero_point)
+    axis: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        scales = np.asarray(self.scale)
+        if not np.all(np.isfinite(scales) & (scales > 0)):
+            raise InvalidLayerError("a quantisation scale must be finite and above zero")
+        if (self.axis is None) != (scales.ndim == 0):
+            raise InvalidLayerError("quantisation takes one scale, or a list of them and an axis")
+        if np.shape(self.zero_point) not in ((), scales.shape):
+            raise InvalidLayerError("quantisation takes one zero point, or one per scale")
+
+    def scales(self, rank: int) -> Array:
+        """The scales as float32, shaped to broadcast against a tensor of this rank."""
+        return self._along_axis(np.asarray(self.scale, np.float32), rank)
+
+    def zero_points(self, rank: int) -> Array:
+        """The zero points as int32, shaped to broadcast against a tensor of this rank."""
+        return self._along_axis(np.asarray(self.zero_point, np.int32), rank)
+
+    def _along_axis(self, values: Array, rank: int) -> Array:
+        if self.axis is None or not values.ndim:
+            return values
+        return values.reshape(-1, *[1] * (rank - 1 - self.axis % rank))
+
+
+def _to_shape(sizes: Iterable[int]) -> Shape:
+    try:
+        return tuple(map(operator.index, sizes))
+    except TypeError:
+        raise InvalidLayerError(f"a shape is a sequence of integers, not {sizes!r}") from None
+
+
+def _to_data_type(value: DataType | npt.DTypeLike) -> DataType:
+    return value if isinstance(value, DataType) else DataType(value)  # type: ignore[arg-type]
+
+
+@attrs.frozen(cache_hash=True)
+class TensorInfo:
+    """A tensor's static shape and type. `constant` marks weights, which a workload may pack."""
+
+    shape: Shape = attrs.field(converter=_to_shape)
+    dtype: DataType = attrs.field(default=DataType.FLOAT32, converter=_to_data_type)
+    quantization: Quantization | None = None
+    constant: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if len(self.shape) > MAX_RANK:
+            raise InvalidLayerError(f"rank {len(self.shape)} is above the limit of {MAX_RANK}")
+        if min(self.shape, default=0) < 0:
+            raise InvalidLayerError(f"shape {self.shape} has a negative size")
+        if math.prod(filter(None, self.shape)) > MAX_ELEMENTS:
+            raise InvalidLayerError(
+                f"shape {self.shape} is above the limit of {MAX_ELEMENTS} elements"
+            )
+        if self.quantization:
+            self._check_quantization(self.quantization)
+
+    def _check_quantization(self, quantization: Quantization) -> None:
+        if not self.dtype.is_integer:
+            raise InvalidLayerError(f"only integers can be quantised, not {self.dtype}")
+        low, high = self.dtype.limits
+        zero_points = np.asarray(quantization.zero_point)
+        if zero_points.size and not low <= zero_points.min() <= zero_points.max() <= high:
+            raise InvalidLayerError(f"a zero point lies outside the range of {self.dtype}")
+        axis, count = quantization.axis, np.size(quantization.scale)
+        if axis is not None and not (-self.rank <= axis < self.rank and self.shape[axis] == count):
+            raise InvalidLayerError(f"{count} scales do not fit axis {axis} of shape {self.shape}")
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_per_axis(self) -> bool:
+        return self.quantization is not None and self.quantization.axis is not None
+
+    def with_shape(self, shape: Iterable[int]) -> TensorInfo:
+        """Describe a result of this type. Per-axis quantisation stays where its axis does."""
+        shape, quantization = tuple(shape), self.quantization
+        if quantization and quantization.axis is not None:
+            axis = quantization.axis % self.rank
+            if len(shape) != self.rank or shape[axis] != self.shape[axis]:
+                raise InvalidLayerError(
+                    f"{self} is quantised along axis {axis}, which shape {shape} does not keep; "
+                    "dequantise it first"
+                )
+        return TensorInfo(shape, self.dtype, quantization)
+
+    def __str__(self) -> str:
+        return f"{'quantised ' if self.quantization else ''}{self.dtype}{list(self.shape)}"

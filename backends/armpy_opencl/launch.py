@@ -1,0 +1,48 @@
+"""One run of a kernel, described without touching the device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from armpy import DataType
+from armpy_opencl.handles import OpenClTensorHandle
+
+
+@attrs.frozen
+class Buffer:
+    """A kernel's pointer to a tensor. `dtype` reads the memory as another type than its own."""
+
+    handle: OpenClTensorHandle
+    written: bool = False
+    dtype: DataType | None = None
+
+
+@attrs.frozen
+class Launch:
+    """Runs a template's body once for each `task` in `range(tasks)`, in any order.
+
+    `kernels/<template>.cl.mako` defines `body()`, the statements of a function whose parameters
+    are `const int task`, the buffers and the scalars by name, and may define `helpers()`, the
+    functions that it calls. Helper names start with `${prefix}`, so that several bodies fit one
+    program. The template sees `target`, `prefix` and the `parameters`, which must be hashable.
+    Launches that differ only in handles, scalar values and `tasks` share one program.
+    """
+
+    template: str
+    parameters: Mapping[str, Any]
+    buffers: Mapping[str, Buffer]
+    #: Python integers are passed as `int`.
+    scalars: Mapping[str, int | np.generic]
+    tasks: int
+    #: Whether a task is long enough to be a work-group of its own on a CPU.
+    coarse: bool = False
+    #: With a message, the body gets `__global int *fault`, and sets `*fault = 1` on bad data.
+    #: The next read from the device then raises InputError with that message.
+    fault: str | None = None
+
+
+Launches = Sequence[Launch]

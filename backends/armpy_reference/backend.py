@@ -1,0 +1,81 @@
+"""The backend's table, and the workload that calls a layer's NumPy function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
+from armpy.expressions import evaluate, typed
+from armpy.tensor import Array, DataType
+from armpy_reference import movement, products, reductions
+
+
+def _elementwise(layer: layers.ElementwiseDescriptor, output: TensorInfo, *inputs: Array) -> Array:
+    expression = typed(layer.expression, tuple(DataType(x.dtype) for x in inputs))
+    return np.broadcast_to(evaluate(expression, inputs, output.shape), output.shape)
+
+
+def _fused(layer: layers.FusedDescriptor, output: TensorInfo, *inputs: Array) -> Array:
+    [info] = layer.anchor.infer([TensorInfo(x.shape, x.dtype) for x in inputs[:2]])
+    product = _ANCHORS[type(layer.anchor)](layer.anchor, info, *inputs[:2])
+    return _elementwise(layers.ElementwiseDescriptor(layer.epilogue), output, product, *inputs[2:])
+
+
+_ANCHORS: dict[type[Descriptor], Callable[..., Array]] = {
+    layers.BatchMatMulDescriptor: products.matrix_product,
+    layers.Convolution2dDescriptor: products.convolution,
+}
+
+#: Each function takes the descriptor, the first output's info and the input arrays. It returns
+#: the output, or a tuple of them, in the right order and type but in any shape.
+_FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
+    **_ANCHORS,
+    layers.ConcatDescriptor: movement.concat,
+    layers.ElementwiseDescriptor: _elementwise,
+    layers.FusedDescriptor: _fused,
+    layers.GatherDescriptor: movement.gather,
+    layers.Pooling2dDescriptor: reductions.pooling,
+    layers.ReduceDescriptor: reductions.reduce,
+    layers.ReshapeDescriptor: movement.reshape,
+    layers.StridedCopyDescriptor: movement.strided_copy,
+}
+
+
+class _NumpyWorkload(IWorkload):
+    function: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
+        if not descriptor.is_basic(info.inputs, info.outputs):
+            return "only the layer's basic form has a workload"
+        if (
+            isinstance(descriptor, layers.FusedDescriptor)
+            and type(descriptor.anchor) not in _ANCHORS
+        ):
+            return f"nothing is fused into {descriptor.anchor.kind}"
+        return None
+
+    def run(self) -> None:
+        inputs = (handle.array for handle in self.inputs)
+        with np.errstate(all="ignore"):
+            results = type(self).function(self.descriptor, self.outputs[0].info, *inputs)
+        if not isinstance(results, tuple):
+            results = (results,)
+        for handle, result in zip(self.outputs, results, strict=True):
+            np.copyto(handle.array.reshape(result.shape), result, casting="no")
+
+
+class ReferenceBackend(TableBackend):
+    id = "CpuRef"
+    priority = -100
+    workloads = {
+        descriptor: type(_NumpyWorkload.__name__, (_NumpyWorkload,), {"function": function})
+        for descriptor, function in _FUNCTIONS.items()
+    }
+
+    @property
+    def device_name(self) -> str:
+        return f"the host processor, through NumPy {np.__version__}"

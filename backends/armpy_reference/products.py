@@ -1,0 +1,45 @@
+"""Convolution and matrix product, through BLAS."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy import TensorInfo, layers
+from armpy.tensor import Array
+from armpy_reference.windows import windows
+
+
+def _operands(zero_points: tuple[int, int] | None, x: Array, y: Array) -> tuple[Array, Array]:
+    """Integers become float64, which BLAS sums exactly up to 2**53."""
+    if zero_points is None:
+        return x, y
+    return x - np.float64(zero_points[0]), y - np.float64(zero_points[1])
+
+
+def _result(sums: Array, output: TensorInfo) -> Array:
+    if sums.dtype == output.dtype.numpy:
+        return sums
+    return sums.astype(np.int64).astype(output.dtype.numpy)
+
+
+def matrix_product(
+    layer: layers.BatchMatMulDescriptor, output: TensorInfo, x: Array, y: Array
+) -> Array:
+    return _result(np.matmul(*_operands(layer.zero_points, x, y)), output)
+
+
+def convolution(
+    layer: layers.Convolution2dDescriptor, output: TensorInfo, image: Array, weights: Array
+) -> Array:
+    image, weights = _operands(layer.zero_points, image, weights)
+    filters, *window, depth = weights.shape
+    patches = windows(layer, image, window)
+    if depth == 1 and filters == layer.groups:
+        return _result(
+            np.einsum("nhwijc,ijc->nhwc", patches, weights[..., 0].transpose(1, 2, 0).copy()),
+            output,
+        )
+    by_group = np.moveaxis(patches.reshape(*patches.shape[:-1], layer.groups, depth), -2, 0)
+    rows = by_group.reshape(layer.groups, -1, weights[0].size)
+    columns = weights.reshape(layer.groups, -1, weights[0].size).transpose(0, 2, 1)
+    return _result((rows @ columns).transpose(1, 0, 2).reshape(output.shape), output)
