@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import armpy
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of real models with their expected outputs."""
+    if not os.environ.get("ARMPY_TEST_MODELS"):
+        pytest.skip("ARMPY_TEST_MODELS does not name a folder of test models")
+    return Path(os.environ["ARMPY_TEST_MODELS"])
+
+
+@pytest.fixture(scope="session")
+def opencl():
+    """GpuAcc's id. With ARMPY_REQUIRE_OPENCL set, a missing device fails instead of skipping."""
+    try:
+        return armpy.get_backend("GpuAcc").id
+    except armpy.BackendError as error:
+        if os.environ.get("ARMPY_REQUIRE_OPENCL"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["CpuRef", "GpuAcc"])
+def backend(request):
+    return request.getfixturevalue("opencl") if request.param == "GpuAcc" else request.param
