@@ -1,0 +1,1 @@
+"""Writes the pieces of OpenCL C that kernel templates share."""
