@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 import numpy as np
@@ -38,6 +38,10 @@ class DataType(enum.StrEnum):
     BFLOAT16 = "bfloat16"
     FLOAT32 = "float32"
     FLOAT64 = "float64"
+
+    if TYPE_CHECKING:
+
+        def __new__(cls, value: object) -> Self: ...
 
     @classmethod
     def _missing_(cls, value: object) -> DataType:
@@ -147,7 +151,7 @@ def _to_shape(sizes: Iterable[int]) -> Shape:
 
 
 def _to_data_type(value: DataType | npt.DTypeLike) -> DataType:
-    return value if isinstance(value, DataType) else DataType(value)  # type: ignore[arg-type]
+    return value if isinstance(value, DataType) else DataType(value)
 
 
 @attrs.frozen(cache_hash=True)

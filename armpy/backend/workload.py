@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -17,12 +18,20 @@ if TYPE_CHECKING:
     from armpy.backend.contract import IBackend
 
 
+def _infos(infos: Iterable[TensorInfo]) -> tuple[TensorInfo, ...]:
+    return tuple(infos)
+
+
+def _handles(handles: Iterable[ITensorHandle]) -> tuple[ITensorHandle, ...]:
+    return tuple(handles)
+
+
 @attrs.frozen
 class WorkloadInfo:
     """The shapes and types of a layer's tensors."""
 
-    inputs: tuple[TensorInfo, ...] = attrs.field(converter=tuple)
-    outputs: tuple[TensorInfo, ...] = attrs.field(converter=tuple)
+    inputs: tuple[TensorInfo, ...] = attrs.field(converter=_infos)
+    outputs: tuple[TensorInfo, ...] = attrs.field(converter=_infos)
 
     @classmethod
     def of(cls, layer: Layer) -> WorkloadInfo:
@@ -34,8 +43,8 @@ class QueueDescriptor:
     """A layer's descriptor with the handles that it reads and writes."""
 
     descriptor: Descriptor
-    inputs: tuple[ITensorHandle, ...] = attrs.field(converter=tuple)
-    outputs: tuple[ITensorHandle, ...] = attrs.field(converter=tuple)
+    inputs: tuple[ITensorHandle, ...] = attrs.field(converter=_handles)
+    outputs: tuple[ITensorHandle, ...] = attrs.field(converter=_handles)
 
     @property
     def info(self) -> WorkloadInfo:

@@ -34,7 +34,7 @@ def _is_number(operand: Any) -> bool:
 
 def _type_of(operand: Any) -> DataType:
     if isinstance(operand, str | type | np.dtype):
-        return DataType(operand)  # type: ignore[arg-type]
+        return DataType(operand)
     return DataType((operand if hasattr(operand, "dtype") else np.asarray(operand)).dtype)
 
 

@@ -98,7 +98,7 @@ class Network:
     ) -> Tensor:
         """Add a copy of `value`, with its own dtype."""
         array = np.array(value, order="C")
-        array = array.astype(DataType(array.dtype).numpy, copy=False)  # type: ignore[arg-type]
+        array = array.astype(DataType(array.dtype).numpy, copy=False)
         return self.share_constant(
             Constant.of(array), TensorInfo(array.shape, array.dtype, quantization)
         )

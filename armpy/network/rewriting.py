@@ -29,10 +29,7 @@ class Uses:
         self, tensor: Tensor, kind: type[Descriptor] | tuple[type[Descriptor], ...] = Descriptor
     ) -> Layer | None:
         """The layer that makes `tensor`, if it is of this kind and has no other reader."""
-        layer = tensor.producer
-        if layer and self._counts[tensor] == 1 and isinstance(layer.descriptor, kind):
-            return layer
-        return None
+        return tensor.made_by(kind) if self._counts[tensor] == 1 else None
 
     def age(self, tensor: Tensor) -> int:
         """A sort key that puts the most recently computed tensor first."""

@@ -66,6 +66,11 @@ class Tensor(Operators):
             raise NotConstantError(self)
         return self.constant.value
 
+    def made_by(self, kind: type | tuple[type, ...]) -> Layer | None:
+        """The layer that makes this tensor, if it is of this kind."""
+        layer = self.producer
+        return layer if layer and isinstance(layer.descriptor, kind) else None
+
     def apply(
         self, descriptor: layers.Descriptor, *others: Any, output: TensorInfo | None = None
     ) -> Tensor:

@@ -30,6 +30,8 @@ def fuse(network: Network, support: ILayerSupport) -> None:
     """Fuse wherever the backend runs the result directly."""
     rewrite(network, merge_reshapes)
     rewrite(network, _drop_labels)
+    # Each product takes its own bias before a residual sum can carry that off to another one.
+    rewrite(network, _Fusion(support, _ANCHORS, constants_only=True))
     # A merged chain can free a tensor that two of its links read, so chains come first.
     for producers in (ElementwiseDescriptor, ElementwiseDescriptor, _ANCHORS, _ANCHORS):
         rewrite(network, _Fusion(support, producers))
@@ -41,19 +43,21 @@ def _drop_labels(layer: Layer, uses: Uses) -> None:
     if not isinstance(layer.descriptor, ElementwiseDescriptor):
         return
     for position, tensor in enumerate(layer.inputs):
-        view = tensor.producer
-        if view and isinstance(view.descriptor, ReshapeDescriptor):
-            if view.inputs[0].shape == tensor.shape:
-                uses.replace_input(layer, position, view.inputs[0])
+        if (view := tensor.made_by(ReshapeDescriptor)) and view.inputs[0].shape == tensor.shape:
+            uses.replace_input(layer, position, view.inputs[0])
 
 
 @attrs.frozen
 class _Fusion:
     support: ILayerSupport
     producers: type[Descriptor] | tuple[type[Descriptor], ...]
+    #: Whether a consumer's other operands must be constant.
+    constants_only: bool = False
 
     def __call__(self, layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         if not isinstance(layer.descriptor, ElementwiseDescriptor):
+            return None
+        if self.constants_only and len({each for each in layer.inputs if not each.constant}) > 1:
             return None
         # The latest producer goes first: all other operands exist by the time that it runs.
         for tensor in sorted(dict.fromkeys(layer.inputs), key=uses.age):
@@ -61,13 +65,13 @@ class _Fusion:
             if uses[tensor] != readings or tensor.size != layer.outputs[0].size:
                 continue
             source = tensor
-            if tensor.producer and isinstance(tensor.producer.descriptor, ReshapeDescriptor):
-                source = tensor.producer.inputs[0]
+            if view := tensor.made_by(ReshapeDescriptor):
+                source = view.inputs[0]
                 if uses[source] != 1:
                     continue
-            if source.producer and isinstance(source.producer.descriptor, self.producers):
-                if (merged := self._merge(source.producer, tensor, layer)) is not None:
-                    return [merged]
+            producer = source.made_by(self.producers)
+            if producer and (merged := self._merge(producer, tensor, layer)) is not None:
+                return [merged]
         return None
 
     def _merge(self, producer: Layer, link: Tensor, consumer: Layer) -> Tensor | None:

@@ -72,7 +72,7 @@ def optimize(
         placement.update(dict.fromkeys(layer.placement for layer in subgraph.layers))
         backend.optimize_subgraph(subgraph)
         manager = backend.create_memory_manager()
-        stages.append(Stage(backend, subgraph, manager and plan_memory(subgraph, manager)))
+        stages.append(Stage(backend, subgraph, plan_memory(subgraph, manager) if manager else None))
     results = {name: tensor.constant or names[tensor] for name, tensor in working.outputs.items()}
     plan = Plan(neutral, list(chosen.values()), stages, results, list(filter(None, placement)))
     _report_fallbacks(plan.placement)

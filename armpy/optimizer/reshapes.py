@@ -12,12 +12,8 @@ def merge_reshapes(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     if not isinstance(layer.descriptor, ReshapeDescriptor):
         return None
     [source], [output] = layer.inputs, layer.outputs
-    while (
-        source.producer
-        and isinstance(source.producer.descriptor, ReshapeDescriptor)
-        and not source.producer.inputs[0].info.is_per_axis
-    ):
-        source = source.producer.inputs[0]
+    while (view := source.made_by(ReshapeDescriptor)) and not view.inputs[0].info.is_per_axis:
+        source = view.inputs[0]
     if source.info == output.info:
         return [source]
     if source is layer.inputs[0]:

@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 from armpy.network import Network, rewrite
+from armpy.optimizer.layouts import to_channels_last
+from armpy.optimizer.padding import fold_padding
 from armpy.optimizer.reshapes import merge_reshapes
+from armpy.optimizer.scaling import fold_scaling
+from armpy.optimizer.transposes import sink_transposes
 
 
 def simplify(network: Network) -> None:
-    for rule in (merge_reshapes,):
+    rewrite(network, merge_reshapes)
+    rewrite(network, to_channels_last)
+    sink_transposes(network)
+    for rule in (merge_reshapes, fold_scaling, fold_padding):
         rewrite(network, rule)

@@ -1,4 +1,4 @@
-"""Runs plans: workloads and handles for one set of shapes, and sessions that make them on demand."""
+"""Runs plans: workloads and handles for one set of shapes, and sessions that make them."""
 
 from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.runtime.session import Session, load

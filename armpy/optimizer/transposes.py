@@ -1,0 +1,151 @@
+"""Moves transposes towards the outputs, so that opposite ones meet and cancel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from armpy import layers
+from armpy.layers import DataLayout, Descriptor, TransposeDescriptor
+from armpy.layers.arithmetic import FormulaDescriptor
+from armpy.network import Layer, Network, Tensor, Uses, rewrite
+from armpy.tensor import Shape
+
+Permutation = tuple[int, ...]
+
+
+def sink_transposes(network: Network) -> None:
+    rewrite(network, _Sinking())
+    rewrite(network, _trivial_to_reshape)
+
+
+def _trivial_to_reshape(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    if not isinstance(layer.descriptor, TransposeDescriptor) or layer.inputs[0].info.is_per_axis:
+        return None
+    [x], [output] = layer.inputs, layer.outputs
+    trivial = _is_trivial(layer.descriptor.permutation, x.shape)
+    return [x.reshape(*output.shape)] if trivial else None
+
+
+class _Sinking:
+    """Rewrites `f(transpose(x))` as `transpose(g(x))`, where that takes no large new transpose."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[Tensor, Permutation], Tensor] = {}
+
+    def __call__(self, layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+        descriptor = layer.descriptor
+        if len(layer.outputs) != 1 or layer.outputs[0].info.is_per_axis:
+            return None
+        [output] = layer.outputs
+        if isinstance(descriptor, TransposeDescriptor):
+            return [self._transposed(layer.inputs[0], descriptor.permutation)]
+        if isinstance(descriptor, FormulaDescriptor | layers.ElementwiseDescriptor):
+            leaders = [x for x in layer.inputs if x.shape == output.shape]
+        else:
+            leaders = layer.inputs[: None if isinstance(descriptor, layers.ConcatDescriptor) else 1]
+        for leader in leaders:
+            source, order = _untransposed(leader)
+            if source is not leader and (result := self._sunk(layer, source, order)) is not None:
+                return [result]
+        return None
+
+    def _sunk(self, layer: Layer, source: Tensor, order: Permutation) -> Tensor | None:
+        [output] = layer.outputs
+        moved = _moved(layer.descriptor, source.shape, order, output.shape)
+        if moved is None:
+            return None
+        descriptor, after = moved
+        inputs: list[Tensor] = []
+        for x in layer.inputs:
+            if inputs and isinstance(descriptor, layers.BatchNormalizationDescriptor):
+                inputs.append(x)
+                continue
+            widened = x.reshape(*[1] * (len(order) - x.rank), *x.shape)
+            if not (self._is_free(widened, _inverse(order)) or x.size < source.size):
+                return None
+            inputs.append(self._transposed(widened, _inverse(order)))
+        info = output.info.with_shape(_pick(output.shape, _inverse(after)))
+        return self._transposed(inputs[0].apply(descriptor, *inputs[1:], output=info), after)
+
+    def _is_free(self, x: Tensor, permutation: Permutation) -> bool:
+        source, order = _untransposed(x)
+        order = _pick(order, permutation)
+        return bool(x.constant) or (source, order) in self._made or _is_trivial(order, source.shape)
+
+    def _transposed(self, x: Tensor, permutation: Permutation) -> Tensor:
+        """At most one transpose away from the data's source, and shared with earlier readers."""
+        source, order = _untransposed(x)
+        key = (source, _pick(order, permutation))
+        if key not in self._made:
+            self._made[key] = source.transpose(*key[1])
+        return self._made[key]
+
+
+def _moved(
+    layer: Descriptor, source: Shape, order: Permutation, output: Shape
+) -> tuple[Descriptor, Permutation] | None:
+    """The layer for data that has not been transposed by `order`, and the transpose after it."""
+    back = _inverse(order)
+    match layer:
+        case FormulaDescriptor():
+            return layer, order
+        case layers.ElementwiseDescriptor() if not layer.expression.uses_index:
+            return attrs.evolve(layer, shape=None), order
+        case layers.ConcatDescriptor() | layers.SoftmaxDescriptor():
+            return attrs.evolve(layer, axis=order[layer.axis]), order
+        case layers.PadDescriptor():
+            return attrs.evolve(layer, pad_list=tuple(layer.pad_list[i] for i in back)), order
+        case layers.SliceDescriptor():
+            fields = (_pick(each, back) for each in (layer.begin, layer.size, layer.steps))
+            return layers.SliceDescriptor(*fields), order
+        case layers.ReduceDescriptor():
+            axes = _pick(order, layer.axes_of(layer.axes, len(order)))
+            kept = [axis for axis in order if layer.keep_dims or axis not in axes]
+            return attrs.evolve(layer, axes=axes), tuple(map(sorted(kept).index, kept))
+        case layers.BatchNormalizationDescriptor():
+            axis = order[-1 if layer.data_layout == DataLayout.NHWC else 1]
+            layout = {1: DataLayout.NCHW, len(order) - 1: DataLayout.NHWC}.get(axis)
+            return (attrs.evolve(layer, data_layout=layout), order) if layout else None
+        case layers.ReshapeDescriptor():
+            return _moved_reshape(source, order, output)
+    return None
+
+
+def _moved_reshape(
+    source: Shape, order: Permutation, output: Shape
+) -> tuple[Descriptor, Permutation] | None:
+    """A transpose passes a reshape that only adds or drops axes of size 1."""
+    if _pick(source, order) == output:
+        return layers.ReshapeDescriptor(source), order
+    long_axes = [axis for axis in order if source[axis] != 1]
+    slots = [axis for axis, size in enumerate(output) if size != 1]
+    if _pick(source, long_axes) != _pick(output, slots):
+        return None
+    after = list(range(len(output)))
+    for slot, axis in zip(slots, long_axes, strict=True):
+        after[slot] = slots[sorted(long_axes).index(axis)]
+    return layers.ReshapeDescriptor(_pick(output, _inverse(after))), tuple(after)
+
+
+def _untransposed(x: Tensor) -> tuple[Tensor, Permutation]:
+    """The tensor that `x` is a transpose of, and how; or else `x` and the identity."""
+    layer = x.producer
+    if layer and isinstance(layer.descriptor, TransposeDescriptor) and not x.info.is_per_axis:
+        return layer.inputs[0], layer.descriptor.permutation
+    return x, tuple(range(x.rank))
+
+
+def _is_trivial(permutation: Permutation, shape: Shape) -> bool:
+    """Whether the transpose moves only axes of size 1, and so no element."""
+    long_axes = [axis for axis in permutation if shape[axis] != 1]
+    return long_axes == sorted(long_axes)
+
+
+def _pick(values: Sequence[int], positions: Sequence[int]) -> tuple[int, ...]:
+    return tuple(values[position] for position in positions)
+
+
+def _inverse(permutation: Sequence[int]) -> Permutation:
+    return tuple(map(permutation.index, range(len(permutation))))
