@@ -1,0 +1,3 @@
+from armpy_cli.main import main
+
+main()

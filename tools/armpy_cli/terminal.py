@@ -1,0 +1,87 @@
+"""All printing. Results go to standard output; progress, warnings and errors to standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+_SECONDS_BETWEEN_LOGGED_STEPS = 2.0
+
+
+def say(line: str = "", style: str = "") -> None:
+    console = Console(soft_wrap=True)
+    console.print(_literal(line, console, style))
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print indented rows, with every column but the last aligned to the right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for *cells, last in rows:
+        padded = [" " * (w - cell_len(cell)) + cell for cell, w in zip(cells, widths, strict=False)]
+        say("  ".join(["", *padded, last]).rstrip())
+
+
+def alert(kind: str, message: str) -> None:
+    console = Console(stderr=True, soft_wrap=True)
+    lines = [_literal(line, console) for line in message.split("\n")]
+    heading = Text(f"{kind}:", "bold red" if kind == "error" else "yellow")
+    console.print(heading, Text("\n").join(lines))
+
+
+def showing_warnings() -> contextlib.AbstractContextManager[None]:
+    """Print armpy's warnings, such as a fallback to another backend."""
+    return _listening("armpy", logging.WARNING, lambda message: alert("warning", message))
+
+
+@contextlib.contextmanager
+def showing_progress(task: str) -> Iterator[None]:
+    """Show armpy's progress: beside a spinner on a terminal, and as occasional lines in a log."""
+    console = Console(stderr=True, soft_wrap=True)
+    with console.status(_literal(task, console)) as spinner:
+        next_line = time.monotonic()
+
+        def show(message: str) -> None:
+            nonlocal next_line
+            if console.is_interactive:
+                spinner.update(_literal(message, console))
+            elif time.monotonic() >= next_line:
+                console.print(_literal(message, console))
+                next_line = time.monotonic() + _SECONDS_BETWEEN_LOGGED_STEPS
+
+        with _listening("armpy.progress", logging.INFO, show):
+            yield
+
+
+def _literal(text: Iterable[str], console: Console, style: str = "") -> Text:
+    """Text from a file may hold markup or control codes, and neither may take effect."""
+    printable = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    encoded = printable.encode(console.encoding, "backslashreplace")
+    return Text(encoded.decode(console.encoding), style)
+
+
+class _Listener(logging.Handler):
+    def __init__(self, level: int, show: Callable[[str], None]) -> None:
+        super().__init__(level)
+        self._show = show
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._show(record.getMessage())
+
+
+@contextlib.contextmanager
+def _listening(name: str, level: int, show: Callable[[str], None]) -> Iterator[None]:
+    logger, listener = logging.getLogger(name), _Listener(level, show)
+    earlier_level = logger.level
+    logger.setLevel(level)
+    logger.addHandler(listener)
+    try:
+        yield
+    finally:
+        logger.removeHandler(listener)
+        logger.setLevel(earlier_level)
