@@ -1,0 +1,75 @@
+"""The backend GpuAcc."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from armpy.backend import CompositeWorkload, IWorkload, TableBackend
+from armpy.network import Network
+from armpy_opencl.binding import bind, enqueuer
+from armpy_opencl.device import describe_devices, get_device
+from armpy_opencl.handles import OpenClMemory
+from armpy_opencl.schedule import schedule_network
+from armpy_opencl.workloads import general, products
+from armpy_opencl.workloads.base import KernelWorkload
+
+
+class OpenClBackend(TableBackend):
+    """Runs layers on an OpenCL device: a GPU if there is one, or else the processor."""
+
+    id = "GpuAcc"
+    priority = 100
+    option_names = ("device", "target")
+    workloads = {**general.WORKLOADS, **products.WORKLOADS}
+
+    def __init__(self, options: Mapping[str, Any] | None = None) -> None:
+        super().__init__(options)
+        given = {name: str(value) for name, value in self.options.items() if value is not None}
+        self.device = get_device(given.get("device"), given.get("target"))
+        self._memory = OpenClMemory(self.device)
+
+    @property
+    def device_name(self) -> str:
+        return self.device.name
+
+    def list_devices(self) -> list[str]:
+        return describe_devices()
+
+    def create_tensor_handle_factory(self) -> OpenClMemory:
+        return self._memory
+
+    def optimize_subgraph(self, subgraph: Network) -> None:
+        schedule_network(subgraph, self)
+
+    def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
+        kernels = [each for each in workloads if isinstance(each, KernelWorkload)]
+        bound = bind(self.device, [each.launches() for each in kernels])
+        for kernel, launches in zip(kernels, bound, strict=True):
+            kernel.prebound = launches
+        for workload in workloads:
+            workload.post_allocation_configure()
+
+        steps: list[Callable[[], None]] = []
+        group: Iterator[Any]
+        for only_enqueues, group in itertools.groupby(_parts(workloads), _only_enqueues):
+            if only_enqueues:
+                steps.append(enqueuer(self.device, [one for each in group for one in each.bound]))
+            else:
+                steps.extend(each.run for each in group)
+
+        def run() -> None:
+            for step in steps:
+                step()
+
+        return steps[0] if len(steps) == 1 else run
+
+
+def _parts(workloads: Sequence[IWorkload]) -> Iterator[IWorkload]:
+    for workload in workloads:
+        yield from _parts(workload.parts) if isinstance(workload, CompositeWorkload) else [workload]
+
+
+def _only_enqueues(workload: IWorkload) -> bool:
+    return type(workload).run is KernelWorkload.run

@@ -1,0 +1,102 @@
+"""Compiles launches and binds their arguments, so that running them only enqueues."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+
+import attrs
+import numpy as np
+
+from armpy.errors import BackendError, DeviceError
+from armpy_opencl.device import Device
+from armpy_opencl.driver import cl, device_errors
+from armpy_opencl.faults import Fault
+from armpy_opencl.launch import Launch, Launches
+from armpy_opencl.templates import KERNEL_NAME, launch_source, scalar_argument
+
+#: PoCL compiles a kernel again for each work-group size, so there is only this one, and 1.
+_GROUP_SIZE = 64
+
+_progress = logging.getLogger("armpy.progress")
+
+
+@attrs.frozen
+class BoundLaunch:
+    """A kernel object of its own, with its arguments set. `launch` keeps their buffers alive."""
+
+    launch: Launch
+    kernel: cl.Kernel
+    global_size: tuple[int]
+    local_size: tuple[int]
+    fault: Fault | None
+
+
+def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
+    """Bind several workloads' launches at once, so that the progress log knows their number."""
+    sourced = [
+        [(launch, launch_source(launch, device.target)) for launch in group if launch.tasks]
+        for group in groups
+    ]
+    new = {source for group in sourced for _, source in group if source not in device.programs}
+    total = len(new)
+    messages = {launch.fault for group in groups for launch in group if launch.fault}
+    faults = {message: Fault(device.context, message) for message in messages}
+
+    def bind_one(launch: Launch, source: str) -> BoundLaunch:
+        if is_new := source in new:
+            new.remove(source)
+            _progress.info("compiling kernel %d of %d", total - len(new), total)
+        with device_errors(f"prepare the kernel {launch.template}"):
+            bound = _bind(device, launch, source, faults.get(launch.fault or ""))
+            if is_new:
+                _rehearse(device, bound)
+            bound.kernel.set_arg(0, np.int32(launch.tasks))
+        return bound
+
+    return [[bind_one(*each) for each in group] for group in sourced]
+
+
+def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> BoundLaunch:
+    handles = [buffer.handle for buffer in launch.buffers.values()]
+    if foreign := [handle for handle in handles if handle.device is not device]:
+        raise BackendError(f"{foreign[0]} was created for another OpenCL device or target")
+    kernel = cl.Kernel(device.programs.get(source), KERNEL_NAME)
+    arguments = [
+        np.int32(0),
+        *(handle.buffer for handle in handles),
+        *map(scalar_argument, launch.scalars.values()),
+        *([fault.buffer] if fault else []),
+    ]
+    for position, argument in enumerate(arguments):
+        kernel.set_arg(position, argument)
+    limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.cl)
+    group = min(_GROUP_SIZE, limit, device.cl.max_work_item_sizes[0])
+    if launch.coarse and device.is_cpu:
+        group = 1
+    return BoundLaunch(launch, kernel, (-(-launch.tasks // group) * group,), (group,), fault)
+
+
+def _rehearse(device: Device, bound: BoundLaunch) -> None:
+    """Run with no tasks. PoCL links at the first run, and only its event shows a failure."""
+    if device.is_pocl:
+        sizes = bound.global_size, bound.local_size
+        cl.enqueue_nd_range_kernel(device.queue, bound.kernel, *sizes).wait()
+
+
+def enqueuer(device: Device, launches: Sequence[BoundLaunch]) -> Callable[[], None]:
+    """A function that enqueues the launches in order."""
+    enqueue, queue, pending = cl.enqueue_nd_range_kernel, device.queue, device.faults
+    calls = [(each.kernel, each.global_size, each.local_size, each) for each in launches]
+    faults = dict.fromkeys(each.fault for each in launches if each.fault)
+
+    def run() -> None:
+        if faults:
+            pending.watched.update(faults)
+        try:
+            for kernel, global_size, local_size, _ in calls:
+                enqueue(queue, kernel, global_size, local_size)
+        except cl.Error as error:
+            raise DeviceError(f"OpenCL failed to run a kernel: {error}") from error
+
+    return run

@@ -1,0 +1,119 @@
+"""Chooses an OpenCL device and the target that its kernels are written for."""
+
+from __future__ import annotations
+
+import functools
+import os
+import shutil
+import threading
+
+from armpy.errors import BackendError, DeviceError
+from armpy_opencl.driver import HOW_TO_GET_A_DEVICE, all_devices, cl, device_errors, is_pocl
+from armpy_opencl.faults import PendingFaults
+from armpy_opencl.processor import (
+    PORTABLE,
+    PORTABLE_128,
+    host_features,
+    name_unknown_processor,
+    native_targets,
+)
+from armpy_opencl.programs import Programs
+from armpy_opencl.target import Target
+from armpy_opencl.templates import probe_source
+
+_opening = threading.Lock()
+
+
+class Device:
+    """A device with its context, its one in-order queue and its compiled programs."""
+
+    def __init__(self, device: cl.Device, target: str | None) -> None:
+        self.cl = device
+        self.name = device.name.strip()
+        self.is_cpu = _is_cpu(device)
+        self.is_pocl = is_pocl(device)
+        self.has_float64 = "cl_khr_fp64" in device.extensions.split()
+        self.compute_units = device.max_compute_units
+        if self.is_pocl and self.is_cpu:
+            if not shutil.which("ld"):  # PoCL would abort the process
+                raise BackendError("PoCL needs the linker `ld` on the PATH; install binutils")
+            name_unknown_processor(device)
+        with device_errors(f"open {self.name}"):
+            self.context = cl.Context([device])
+            self.queue = cl.CommandQueue(self.context)
+        self.programs = Programs(self.context)
+        self.faults = PendingFaults()
+        self.target = self._choose_target(target)
+
+    def _choose_target(self, name: str | None) -> Target:
+        native = native_targets(host_features()) if self.is_pocl and self.is_cpu else []
+        offered = [*native, PORTABLE_128, PORTABLE]
+        candidates = [target for target in offered if name in (None, target.name)]
+        if not candidates:
+            known = ", ".join(target.name for target in offered)
+            raise BackendError(f"{self.name} has no target {name!r}; its targets: {known}")
+        for target in candidates:
+            try:
+                self.programs.check_builds(probe_source(target))
+            except DeviceError as error:
+                failure = error
+            else:
+                return target
+        raise BackendError(f"{self.name} cannot compile kernels: {failure}")
+
+
+def get_device(choice: str | None = None, target: str | None = None) -> Device:
+    """The best working device among those that `choice` names. Each is opened once a process."""
+    choice = choice or os.environ.get("PYOPENCL_CTX")
+    target = target or os.environ.get("ARMPY_OPENCL_TARGET")
+    with _opening:
+        devices = all_devices()
+        if not devices:
+            raise BackendError(f"there is no OpenCL device; {HOW_TO_GET_A_DEVICE}")
+        chosen = [each for at, each in devices.items() if not choice or _matches(choice, at, each)]
+        if not chosen:
+            known = "; ".join(describe_devices())
+            raise BackendError(f"no OpenCL device matches {choice!r}; the devices: {known}")
+        reasons = []
+        for device in sorted(chosen, key=lambda d: (_is_cpu(d), _shares_memory(d))):
+            try:
+                return _open(device, target or None)
+            except (BackendError, DeviceError) as error:
+                reasons.append(str(error))
+        raise BackendError("; ".join(dict.fromkeys(reasons)))
+
+
+def describe_devices() -> list[str]:
+    return [
+        f"{position} {each.name.strip()} ({each.platform.name} {each.driver_version})"
+        for position, each in all_devices().items()
+    ]
+
+
+_open = functools.cache(Device)
+
+
+def _is_cpu(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU)
+
+
+def _shares_memory(device: cl.Device) -> bool:
+    """Tells an integrated GPU from a discrete one, which is faster as a rule."""
+    try:
+        return bool(device.host_unified_memory)
+    except cl.Error:  # the query is deprecated
+        return False
+
+
+def _matches(choice: str, position: str, device: cl.Device) -> bool:
+    """A choice is "platform:device" or either alone; each part is a number or part of a name."""
+
+    def fits(part: str, number: str, name: str) -> bool:
+        return part == number if part.isdigit() else part.casefold() in name.casefold()
+
+    platform_number, device_number = position.split(":")
+    first, colon, second = choice.partition(":")
+    if fits(first, platform_number, device.platform.name):
+        return fits(second, device_number, device.name)
+    is_position = first.isdigit() and (colon or len(first) == 1)
+    return not is_position and choice.casefold() in device.name.casefold()

@@ -1,0 +1,34 @@
+"""Bytes kept between processes. An entry that is damaged or cannot be written is just absent."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+import platformdirs
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def load(key: str) -> bytes | None:
+    try:
+        stored = _path(key).read_bytes()
+    except OSError:
+        return None
+    digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return data if hashlib.sha256(data).digest() == digest else None
+
+
+def store(key: str, data: bytes) -> None:
+    """The digest also exposes a write that is cut short, or that another process is still at."""
+    path = _path(key)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(hashlib.sha256(data).digest() + data)
+
+
+def _path(key: str) -> Path:
+    folder = os.environ.get("ARMPY_CACHE_DIR") or platformdirs.user_cache_dir("armpy")
+    return Path(folder, "opencl", hashlib.sha256(key.encode()).hexdigest())

@@ -1,0 +1,119 @@
+"""Loads pyopencl and the OpenCL drivers, clear of the ways in which they hang or crash."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from armpy.errors import BackendError, DeviceError
+
+__all__ = ["all_devices", "cl", "device_errors", "is_pocl", "refuse_forked_child"]
+
+HOW_TO_GET_A_DEVICE = (
+    "install your GPU's OpenCL driver, or PoCL to run on the processor: "
+    "`pip install 'pyopencl[pocl]'` on Linux x86-64, or a package such as pocl-opencl-icd"
+)
+
+
+@contextlib.contextmanager
+def _default_environment(defaults: Mapping[str, str]) -> Iterator[None]:
+    """Set the variables that the user has not, without passing them on to later child processes."""
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+# pyopencl generates a Python caller for every kernel object, and keeps it in an SQLite file that
+# may be damaged, locked or read-only. A memo in memory is faster, and cannot fail.
+with _default_environment({"PYOPENCL_NO_CACHE": "1"}):
+    import pyopencl as cl
+    from pyopencl import invoker as _invoker
+
+vars(_invoker).update(
+    _generate_enqueue_and_set_args_module=functools.cache(
+        _invoker._generate_enqueue_and_set_args_module
+    )
+)
+
+_owner: int | None = None
+
+
+def refuse_forked_child() -> None:
+    """A driver's threads do not survive fork(), so a child that used it would wait for ever."""
+    if _owner not in (None, os.getpid()):
+        raise BackendError(
+            "OpenCL cannot be used in a process forked after its parent had used it; "
+            'start workers with multiprocessing.get_context("spawn")'
+        )
+
+
+@contextlib.contextmanager
+def device_errors(action: str) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        raise DeviceError(f"OpenCL failed to {action}: {error}") from error
+
+
+def is_pocl(device: cl.Device) -> bool:
+    return device.platform.name == "Portable Computing Language"
+
+
+def all_devices() -> dict[str, cl.Device]:
+    """Every device, by its position "platform:device"."""
+    global _owner
+    refuse_forked_child()
+    _owner = os.getpid()
+    return _find_devices()
+
+
+@functools.cache
+def _find_devices() -> dict[str, cl.Device]:
+    with _default_environment({**_pocl_threads(), **_pocl_cache()}):
+        return {
+            f"{i}:{j}": device
+            for i, platform in enumerate(_listed(cl.get_platforms))
+            for j, device in enumerate(_listed(platform.get_devices))
+        }
+
+
+def _listed(query: Any) -> list[Any]:
+    try:
+        return list(query())
+    except cl.Error:  # OpenCL reports an empty list as an error
+        return []
+
+
+def _pocl_threads() -> dict[str, str]:
+    if not hasattr(os, "sched_getaffinity"):
+        return {}
+    allowed = os.sched_getaffinity(0)
+    # PoCL pins its thread i to processor i, whether or not this process may run there.
+    if allowed == set(range(os.cpu_count() or 0)):
+        return {"POCL_AFFINITY": "1"}
+    return dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), str(len(allowed)))
+
+
+def _pocl_cache() -> dict[str, str]:
+    """PoCL offers no device unless it can write to its cache folder."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    folder = Path(home, "pocl", "kcache")
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if "POCL_CACHE_DIR" in os.environ or os.access(folder, os.W_OK):
+        return {}
+    return {"POCL_CACHE_DIR": _temporary_folder().name}
+
+
+@functools.cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="armpy-pocl-")

@@ -1,0 +1,104 @@
+"""Tensors in a device's memory."""
+
+from __future__ import annotations
+
+import attrs
+import numpy as np
+
+from armpy.backend import IMemoryManager, ITensorHandle, ITensorHandleFactory
+from armpy.errors import DeviceError
+from armpy.tensor import Array, TensorInfo
+from armpy_opencl.device import Device
+from armpy_opencl.driver import cl, device_errors, refuse_forked_child
+
+#: A kernel may read, but not write, this many bytes after the end of any tensor.
+SLACK_BYTES = 256
+#: Above this size, a copy on the host costs more than waiting for the device.
+_LARGEST_STAGED_WRITE = 1 << 20
+
+
+class OpenClTensorHandle(ITensorHandle):
+    """A tensor at the start of `buffer`, which lies `offset` bytes into the buffer `root`."""
+
+    buffer: cl.Buffer
+    root: cl.Buffer
+    offset = 0
+
+    def __init__(self, info: TensorInfo, device: Device) -> None:
+        super().__init__(info)
+        self.device = device
+        self._upload: cl.Event | None = None
+
+    def reserve(self) -> None:
+        self.buffer = self.root = _allocate(self.device, self.info.nbytes + SLACK_BYTES)
+
+    def write(self, values: Array) -> None:
+        refuse_forked_child()
+        if not values.size:
+            return
+        data, queue = _bytes_of(values), self.device.queue
+        try:
+            if self.info.constant or data.size > _LARGEST_STAGED_WRITE:
+                cl.enqueue_copy(queue, self.buffer, data)
+            else:  # the event owns the copy, and dropping it would wait for the write
+                self._upload = cl.enqueue_copy(queue, self.buffer, data.copy(), is_blocking=False)
+        except cl.Error as error:
+            raise DeviceError(f"OpenCL failed to write {self.info}: {error}") from error
+
+    def read(self) -> Array:
+        refuse_forked_child()
+        values = np.empty(self.info.shape, self.info.dtype.numpy)
+        device = self.device
+        try:
+            if device.faults.watched:
+                device.faults.read_checked(device.queue, self.buffer, _bytes_of(values))
+            elif values.size:
+                cl.enqueue_copy(device.queue, _bytes_of(values), self.buffer)
+        except cl.Error as error:
+            raise DeviceError(f"OpenCL failed to compute {self.info}: {error}") from error
+        return values
+
+
+@attrs.frozen
+class _Arena:
+    buffer: cl.Buffer
+    #: Views of the same bytes share a sub-buffer: a kernel must not get two that overlap.
+    regions: dict[tuple[int, int], cl.Buffer] = attrs.Factory(dict)
+
+
+class OpenClMemory(ITensorHandleFactory, IMemoryManager):
+    """Creates handles with buffers of their own, and arenas whose handles are sub-buffers."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.alignment = max(device.cl.mem_base_addr_align // 8, 128)
+        self.largest_arena = device.cl.max_mem_alloc_size
+
+    def create_tensor_handle(self, info: TensorInfo) -> OpenClTensorHandle:
+        return OpenClTensorHandle(info, self.device)
+
+    def footprint(self, info: TensorInfo) -> int:
+        return info.nbytes + SLACK_BYTES
+
+    def create_arena(self, nbytes: int) -> _Arena:
+        return _Arena(_allocate(self.device, max(nbytes, SLACK_BYTES)))
+
+    def create_view(self, arena: _Arena, offset: int, info: TensorInfo) -> OpenClTensorHandle:
+        region = (offset, self.footprint(info))
+        if region not in arena.regions:
+            with device_errors(f"place {info} at offset {offset}"):
+                arena.regions[region] = arena.buffer.get_sub_region(*region)
+        handle = self.create_tensor_handle(info)
+        handle.buffer, handle.root, handle.offset = arena.regions[region], arena.buffer, offset
+        handle.is_allocated, handle.version = True, 1
+        return handle
+
+
+def _allocate(device: Device, nbytes: int) -> cl.Buffer:
+    refuse_forked_child()
+    with device_errors(f"allocate {nbytes:,} bytes on {device.name}"):
+        return cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
+
+
+def _bytes_of(values: Array) -> Array:
+    return values.reshape(-1).view(np.uint8)

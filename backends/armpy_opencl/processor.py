@@ -1,0 +1,70 @@
+"""What the host's processor can do, and which targets follow from that."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import struct
+from pathlib import Path
+
+from armpy_opencl.driver import cl
+from armpy_opencl.target import Target
+
+PORTABLE_128 = Target("portable128", lanes=4, registers=16)
+PORTABLE = Target("portable", lanes=16, registers=32)
+
+_AVX512 = ("avx512f", "avx512bw", "avx512vl", "avx512dq", "fma")
+_AVX2 = ("avx2", "fma")
+_DEVICE_RECORD_BYTES = 2048
+
+
+@functools.cache
+def host_features() -> frozenset[str]:
+    """The x86 features that Linux reports as usable; none on other systems."""
+    try:
+        with Path("/proc/cpuinfo").open() as lines:
+            flags = next((line for line in lines if line.startswith("flags")), "")
+    except OSError:
+        return frozenset()
+    return frozenset(flags.split())
+
+
+def native_targets(features: frozenset[str]) -> list[Target]:
+    """The native targets that a processor with these features runs, fastest first."""
+    targets = []
+    if features.issuperset(_AVX512):
+        vnni = ("avx512vnni",) if "avx512_vnni" in features else ()
+        targets.append(Target("avx512", 16, 32, ",".join(_AVX512 + vnni)))
+    if features.issuperset(_AVX2):
+        targets.append(Target("avx2", 8, 16, ",".join(_AVX2)))
+    return targets
+
+
+def name_unknown_processor(device: cl.Device) -> None:
+    """Let a PoCL whose LLVM is older than the processor compile at all.
+
+    Such an LLVM calls the processor "generic", a name that its own compiler refuses. PoCL 3.0 has
+    no setting for the name, so it is replaced in PoCL's record of the device, where it follows the
+    target triple. The new name is the one that PoCL's built-in functions were compiled for.
+    """
+    targets = native_targets(host_features())
+    if not (targets and device.version.endswith("-generic")):
+        return
+    with Path("/proc/self/mem").open("rb", buffering=0) as memory:
+
+        def points_to(address: int, text: bytes) -> bool:
+            try:  # unlike a plain read, this survives a word that is no pointer
+                return os.pread(memory.fileno(), len(text), address) == text
+            except (OSError, OverflowError):
+                return False
+
+        record = os.pread(memory.fileno(), _DEVICE_RECORD_BYTES, device.int_ptr)
+        words = [word for (word,) in struct.iter_unpack("P", record)]
+        for i in range(1, len(words)):
+            if points_to(words[i - 1], b"x86_64-") and points_to(words[i], b"generic\0"):
+                duplicate = ctypes.CDLL(None).strdup  # PoCL frees the name
+                duplicate.restype = ctypes.c_void_p
+                name = b"skylake-avx512" if targets[0].name == "avx512" else b"haswell"
+                ctypes.c_void_p.from_address(device.int_ptr + 8 * i).value = duplicate(name)
+                return

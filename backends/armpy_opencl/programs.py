@@ -1,0 +1,57 @@
+"""Builds OpenCL programs, once."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import warnings
+
+from armpy_opencl import disk_cache
+from armpy_opencl.driver import cl, device_errors, is_pocl
+
+
+class Programs:
+    """A context's programs by source. Binaries go to disk, but PoCL has a cache of its own."""
+
+    def __init__(self, context: cl.Context) -> None:
+        self._context = context
+        self._device = device = context.devices[0]
+        self._options = ["-w"]
+        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        driver = (device.platform.version, device.name, device.version, device.driver_version)
+        self._identity = repr((*driver, self._options))
+        self._built: dict[str, cl.Program] = {}
+        self._lock = threading.Lock()
+
+    def __contains__(self, source: str) -> bool:
+        return source in self._built
+
+    def get(self, source: str) -> cl.Program:
+        with self._lock:
+            if source not in self._built:
+                with device_errors("build a kernel"):
+                    self._built[source] = self._load_or_build(source)
+            return self._built[source]
+
+    def check_builds(self, source: str) -> None:
+        """Raise DeviceError unless the source builds. A success is remembered on disk."""
+        key = f"builds {self._identity} {source}"
+        if disk_cache.load(key) is None:
+            self.get(source)
+            disk_cache.store(key, b"")
+
+    def _load_or_build(self, source: str) -> cl.Program:
+        if is_pocl(self._device):
+            return self._build(cl.Program(self._context, source))
+        key = f"binary {self._identity} {source}"
+        if binary := disk_cache.load(key):
+            with contextlib.suppress(cl.Error):  # a driver may refuse its own older binary
+                return self._build(cl.Program(self._context, [self._device], [binary]))
+        program = self._build(cl.Program(self._context, source))
+        disk_cache.store(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+        return program
+
+    def _build(self, program: cl.Program) -> cl.Program:
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            return program.build(self._options)

@@ -1,0 +1,71 @@
+"""Turns launches into OpenCL C, through the Mako templates in kernels/."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from mako.lookup import TemplateLookup
+
+from armpy import DataType
+from armpy_opencl.codegen.types import storage_type
+from armpy_opencl.target import Target
+
+if TYPE_CHECKING:
+    from armpy_opencl.launch import Launch
+
+KERNEL_NAME = "run_tasks"
+
+lookup = TemplateLookup(
+    [str(Path(__file__).parent / "kernels")], strict_undefined=True, filesystem_checks=False
+)
+
+
+def launch_source(launch: Launch, target: Target) -> str:
+    """A program whose kernel takes the task count, the buffers, the scalars and the fault flag."""
+    parameters = tuple(
+        # The text tells apart numbers that are equal but render differently: 1, 1.0, 0.0, -0.0.
+        (name, value, repr(value) if isinstance(value, int | float) else "")
+        for name, value in launch.parameters.items()
+    )
+    return _render(launch.template, parameters, tuple(_arguments(launch)), target)
+
+
+def probe_source(target: Target) -> str:
+    """The least program that shows whether a compiler takes the target."""
+    return _wrap("", "x[task] = x[task] * x[task] + 1.0f;", (("__global float *", "x"),), target)
+
+
+def scalar_argument(value: int | np.generic) -> np.generic:
+    return value if isinstance(value, np.generic) else np.int32(value)
+
+
+def _arguments(launch: Launch) -> Iterator[tuple[str, str]]:
+    for name, buffer in launch.buffers.items():
+        element = storage_type(buffer.dtype or buffer.handle.info.dtype)
+        yield f"__global {'' if buffer.written else 'const '}{element} *", name
+    for name, value in launch.scalars.items():
+        yield f"const {storage_type(DataType(scalar_argument(value).dtype))}", name
+    if launch.fault:
+        yield "__global int *", "fault"
+
+
+@functools.lru_cache(maxsize=4096)
+def _render(
+    name: str,
+    parameters: tuple[tuple[str, Any, str], ...],
+    arguments: tuple[tuple[str, str], ...],
+    target: Target,
+) -> str:
+    template = lookup.get_template(f"{name}.cl.mako")
+    names = {"target": target, "prefix": "k_", **{key: value for key, value, _ in parameters}}
+    helpers = template.get_def("helpers").render(**names) if template.has_def("helpers") else ""
+    return _wrap(helpers, template.get_def("body").render(**names), arguments, target)
+
+
+def _wrap(helpers: str, body: str, arguments: tuple[tuple[str, str], ...], target: Target) -> str:
+    wrapper = lookup.get_template("kernel.cl.mako")
+    return wrapper.render(helpers=helpers, body=body, arguments=arguments, target=target)
