@@ -1,0 +1,133 @@
+"""A typed elementwise expression as a C function."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from armpy import DataType
+from armpy.expressions import Expression, Step
+from armpy_opencl.codegen import operations, vectors
+from armpy_opencl.codegen.block import Block
+from armpy_opencl.codegen.types import storage_type, value_type
+from armpy_opencl.target import Target
+
+# OpenCL guarantees a kernel only 1,024 bytes of arguments.
+_MOST_SCALARS = 48
+
+
+class ExpressionCode:
+    """Constants are kernel scalars, so expressions that differ only in them compare equal.
+
+    Two expressions in one kernel need a `scalar_prefix` each.
+    """
+
+    def __init__(self, expression: Expression, scalar_prefix: str = "constant") -> None:
+        steps = list(expression.steps)
+        constants = [at for at, step in enumerate(steps) if step.operation == "constant"]
+        self._names = {at: f"{scalar_prefix}_{at}" for at in constants[:_MOST_SCALARS]}
+        #: What the launch must pass, under these names.
+        self.scalars = {name: _held(steps[at]) for at, name in self._names.items()}
+        for at in self._names:
+            # All that the code knows of a scalar is whether it is NaN.
+            steps[at] = attrs.evolve(steps[at], value=math.nan if _is_nan(steps[at]) else 0)
+        self._expression = attrs.evolve(expression, steps=tuple(steps))
+        self._key = (self._expression, scalar_prefix)
+        self.result_type = expression.type_of()
+        #: The type of each input that is read, by position.
+        self.input_types = {
+            int(step.value): expression.type_of(at)
+            for at, step in enumerate(steps)
+            if step.operation == "input"
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ExpressionCode) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return f"ExpressionCode{self._key}"
+
+    def vectorises(self, target: Target) -> bool:
+        """Whether `definition` takes a width above 1."""
+        return all(
+            operations.vectorises(target, step.operation, self._expression.type_of(at))
+            for at, step in enumerate(self._expression.steps)
+        )
+
+    def definition(self, target: Target, name: str, width: int) -> str:
+        """A function from the inputs' value types to the result's, `width` lanes at a time."""
+        assert width == 1 or self.vectorises(target)
+        type_of = self._expression.type_of
+        parameters = [f"{value_type(t, width)} input_{i}" for i, t in self.input_types.items()]
+        parameters += [f"{value_type(type_of(at))} {each}" for at, each in self._names.items()]
+        parameters += ["long index"] * self._expression.uses_index
+        # Clang contracts only within a statement, which the curves want; other compilers go further.
+        statements = [] if target.native else ["#pragma OPENCL FP_CONTRACT OFF"]
+        values: list[str] = []
+        for at in range(len(self._expression.steps)):
+            block = Block(target, width, type_of(at), statements)
+            values.append(block.let(self._write(block, at, values)))
+        result = value_type(self.result_type, width)
+        head = f"{target.function()} {result} {name}({', '.join(parameters) or 'void'}) {{"
+        return "\n    ".join([head, *statements, f"return {values[-1]};"]) + "\n}\n"
+
+    def call(self, name: str, operands: Sequence[str], index: str | None = None) -> str:
+        """`operands` has a text for every input, and `index` is the flat index of lane 0."""
+        arguments = [*(operands[position] for position in self.input_types), *self.scalars]
+        if self._expression.uses_index:
+            assert index is not None, "the expression reads its index"
+            arguments.append(index)
+        return f"{name}({', '.join(arguments)})"
+
+    def _write(self, block: Block, at: int, values: Sequence[str]) -> str:
+        steps = self._expression.steps
+        step, target, width = steps[at], block.target, block.width
+        match step.operation:
+            case "input":
+                return f"input_{int(step.value)}"
+            case "index":
+                return f"index + {block.splat(', '.join(f'{lane}L' for lane in range(width)))}"
+            case "constant":
+                return block.splat(self._names.get(at) or _literal(target, step))
+        operands = [values[operand] for operand in step.operands]
+        source = self._expression.type_of(step.operands[-1])
+        match step.operation:
+            case "cast":
+                return vectors.convert(target, source, block.dtype, width, operands[0])
+            case "bitcast":
+                stored = vectors.encode(source, width, operands[0])
+                stored = vectors.reinterpret(target, storage_type(block.dtype), width, stored)
+                return vectors.decode(block.dtype, width, stored)
+            case "max" | "min":
+                for number, other in (step.operands, step.operands[::-1]):
+                    if steps[number].operation == "constant" and not _is_nan(steps[number]):
+                        return operations.extreme_of(step.operation, values[number], values[other])
+        return operations.write(block.of(source), step.operation, *operands)
+
+
+def _is_nan(constant: Step) -> bool:
+    return math.isnan(constant.value)
+
+
+def _held(constant: Step) -> np.generic:
+    """A constant in its value type."""
+    dtype = constant.dtype
+    assert dtype is not None
+    number: np.generic = dtype.numpy.type(constant.value)
+    if dtype is DataType.BOOLEAN:
+        return number.astype(np.uint8)
+    return number.astype(np.float32) if dtype.is_half else number
+
+
+def _literal(target: Target, constant: Step) -> str:
+    """By its bits, which also spell the infinities, NaN and the lowest integers."""
+    number = _held(constant)
+    unsigned = DataType(f"uint{8 * number.itemsize}")
+    bits = f"({storage_type(unsigned)}){number.view(unsigned.numpy).item():#x}"
+    return vectors.reinterpret(target, storage_type(DataType(number.dtype)), 1, bits)
