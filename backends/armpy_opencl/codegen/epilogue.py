@@ -1,0 +1,54 @@
+"""The expression that a convolution or product applies to its sums before it stores them."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+
+import attrs
+
+from armpy import DataType, TensorInfo
+from armpy.expressions import Expression, typed
+from armpy.tensor import Shape
+from armpy_opencl.codegen.expressions import ExpressionCode
+
+
+class Access(enum.StrEnum):
+    """How an operand lies against a result that is seen as rows of channels."""
+
+    SCALAR = "scalar"
+    CHANNEL = "channel"
+    ROW = "row"
+    FULL = "full"
+
+    @classmethod
+    def of(cls, operand: Shape, result: Shape) -> Access | None:
+        rows, channels = math.prod(operand[:-1]), math.prod(operand[-1:])
+        if rows == 1:
+            return cls.SCALAR if channels == 1 else cls.CHANNEL
+        if rows == math.prod(result[:-1]):
+            return cls.ROW if channels == 1 else cls.FULL
+        return None
+
+
+@attrs.frozen
+class Epilogue:
+    """What kernels/epilogue.cl.mako needs. Its operands are the buffers `operand0` and so on."""
+
+    code: ExpressionCode
+    operands: tuple[tuple[DataType, Access | None], ...]
+    sum_type: DataType
+    result_type: DataType
+    #: Whether it is so short that writing it out for each row of a tile pays.
+    is_short: bool
+
+    @classmethod
+    def of(
+        cls, expression: Expression, sums: TensorInfo, operands: Sequence[TensorInfo]
+    ) -> Epilogue:
+        exact = typed(expression, tuple(info.dtype for info in (sums, *operands)))
+        accesses = tuple((info.dtype, Access.of(info.shape, sums.shape)) for info in operands)
+        return cls(
+            ExpressionCode(exact), accesses, sums.dtype, exact.type_of(), len(exact.steps) <= 9
+        )

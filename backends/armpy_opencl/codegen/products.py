@@ -1,0 +1,31 @@
+"""C text for the multiply-add at the heart of convolutions and matrix products."""
+
+from __future__ import annotations
+
+from armpy import DataType
+from armpy_opencl.target import Target
+
+
+def broadcast(target: Target, vector: str, dtype: DataType, dot: int, name: str, at: str) -> str:
+    """Declare `name` with the `dot` input values at a pointer in every lane."""
+    if dot == 1:
+        return f"const {vector} {name} = ({vector})(*({at}));"
+    if dot == 4:
+        # The instruction wants unsigned inputs; the schedule allows for the shift by 128.
+        shift = "" if dtype.is_unsigned else " ^ (int)0x80808080"
+        return f"const {vector} {name} = ({vector})(*(__global const int *)({at})){shift};"
+    widen = "vpmovzxbw" if dtype.is_unsigned else "vpmovsxbw"
+    pairs = f"(short{target.lanes})(*(__global const short *)({at}))"
+    return f'{vector} {name}; __asm__("{widen} %1, %0" : "=v"({name}) : "v"({pairs}));'
+
+
+def multiply_add(target: Target, vector: str, dot: int, sums: str, x: str, weights: str) -> str:
+    """Add products to `sums`. Each 32-bit lane holds `dot` integers, which are summed together."""
+    if dot == 1:
+        return f"{sums} += {x} * {weights};"
+    operands = f'"v"({x}), "v"({weights})'
+    if target.has("avx512vnni"):
+        instruction = "vpdpbusd" if dot == 4 else "vpdpwssd"
+        return f'__asm__("{instruction} %2, %1, %0" : "+v"({sums}) : {operands});'
+    pairs = f'__asm__("vpmaddwd %2, %1, %0" : "=v"(pairs) : {operands});'
+    return f"{{ {vector} pairs; {pairs} {sums} += pairs; }}"

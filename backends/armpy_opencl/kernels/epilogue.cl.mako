@@ -1,0 +1,37 @@
+## Finishes and stores vectors of sums. The output is rows of `filters` channels.
+<%!
+from armpy_opencl.codegen.types import value_type
+from armpy_opencl.codegen.vectors import load, store_first
+%>
+
+## Loads the operands that every row shares, for the channels from `column`.
+<%def name="load_shared(epilogue, lanes, column)">\
+% for i, (dtype, access) in enumerate(epilogue.operands):
+<% vector = value_type(dtype, lanes) %>\
+  % if access == "channel":
+    const ${vector} shared${i} = ${load(target, dtype, lanes, f"(operand{i} + {column})")};
+  % elif access == "scalar":
+    const ${vector} shared${i} = (${vector})(${load(target, dtype, 1, f"operand{i}")});
+  % endif
+% endfor
+</%def>
+
+## Stores the first `count` channels of the finished `sums`.
+<%def name="store(epilogue, lanes, sums, row, column, count)">\
+<%
+def operand(i, dtype, access):
+    if access == "full":
+        return load(target, dtype, lanes, f"(operand{i} + at)")
+    if access == "row":
+        return f"({value_type(dtype, lanes)})({load(target, dtype, 1, f'(operand{i} + {row})')})"
+    return f"shared{i}"
+
+operands = [operand(i, *each) for i, each in enumerate(epilogue.operands)]
+%>\
+    {
+        const size_t at = (size_t)(${row}) * filters + ${column};
+        const ${value_type(epilogue.result_type, lanes)} result =
+            ${epilogue.code.call(prefix + "finish", [sums, *operands])};
+        ${store_first(target, epilogue.result_type, lanes, "(output + at)", "result", count)};
+    }
+</%def>

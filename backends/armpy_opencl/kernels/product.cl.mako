@@ -1,0 +1,126 @@
+## Convolution and matrix product: output[row, filter] = sum over taps and depth of input * weights.
+## A row is an output pixel. A tile of `tile_rows` rows by one block of filters stays in registers.
+##
+## tile_rows, tile_vectors   the tile; a block is tile_vectors * lanes filters
+## lanes                     sums per vector
+## dot                       depth that one multiply-add covers: 1, or 2 or 4 for 8-bit inputs
+## input_type                the input's element type
+## windowed                  false if each row reads one run of the input, `pixel_step` after the last
+## epilogue                  see epilogue.cl.mako
+##
+## Weights are [batch][block][tap][depth / dot][filter in block][dot], by the steps given.
+## A task is a chunk of rows by a span of blocks. Taps outside the image read the `border` row.
+<%namespace name="finish" file="epilogue.cl.mako"/>
+<%!
+from armpy_opencl.codegen.products import broadcast, multiply_add
+from armpy_opencl.codegen.types import storage_type, value_type
+from armpy_opencl.codegen.vectors import load
+%>
+
+<%def name="helpers()">
+${epilogue.code.definition(target, prefix + "finish", lanes)}
+</%def>
+
+## Adds `depth` products to the tile, from the rows x0, x1, ... and the weights at `w`.
+<%def name="accumulate()">
+<% vector = value_type(epilogue.sum_type, lanes) %>\
+    #pragma nounroll
+    for (long k = 0; k < depth; k += ${dot}, w += weight_step) {
+% if target.native:
+        __asm__("prefetcht1 (%0)" : : "r"(next_block));
+        next_block += prefetch_step;
+% endif
+% for v in range(tile_vectors):
+        const ${vector} w${v} = ${load(target, epilogue.sum_type, lanes, f"(w + {v * lanes})")};
+% endfor
+% for m in range(tile_rows):
+        ${broadcast(target, vector, input_type, dot, f"value{m}", f"x{m} + k")}
+  % for v in range(tile_vectors):
+        ${multiply_add(target, vector, dot, f"sum{m}_{v}", f"value{m}", f"w{v}")}
+  % endfor
+% endfor
+    }
+</%def>
+
+<%def name="accumulate_window()">
+    int pixel = row % (output_height * output_width), image = row / (output_height * output_width);
+    int down = pixel / output_width, across = pixel % output_width;
+% for m in range(tile_rows):
+    const int top${m} = down * stride_down - pad_top, left${m} = across * stride_across - pad_left;
+    const long corner${m} = (((long)image * height + top${m}) * width + left${m}) * pixel_step;
+    if (row + ${m + 1} < end_row && ++across == output_width) {
+        across = 0;
+        if (++down == output_height) { down = 0; image++; }
+    }
+% endfor
+    #pragma nounroll
+    for (int dy = 0; dy < span_down; dy += dilation_down)
+    #pragma nounroll
+    for (int dx = 0; dx < span_across; dx += dilation_across) {
+        const long tap = ((long)dy * width + dx) * pixel_step;
+% for m in range(tile_rows):
+        __global const ${storage_type(input_type)} *x${m} =
+            ((uint)(top${m} + dy) < (uint)height) & ((uint)(left${m} + dx) < (uint)width)
+            ? channels + (corner${m} + tap) : border;
+% endfor
+        ${accumulate()}
+    }
+</%def>
+
+<%def name="body()">
+<%
+vector = value_type(epilogue.sum_type, lanes)
+rows, vectors = range(tile_rows), range(tile_vectors)
+%>\
+    const int chunk = task / chunk_divisor % chunks, span = task / span_divisor % spans;
+    const int batch = task / (chunks * spans);
+    const int first_row = batch * batch_rows + chunk * chunk_rows;
+    const int end_row = first_row + min(chunk_rows, batch_rows - chunk * chunk_rows);
+    const int end_block = min((span + 1) * span_blocks, blocks);
+
+    for (int block = span * span_blocks; block < end_block; block++) {
+        const int group = block / group_blocks;
+        const int skipped = block % group_blocks * ${tile_vectors * lanes};
+        const int column = group * group_filters + skipped, count = group_filters - skipped;
+        __global const ${storage_type(input_type)} *channels = input + group * depth;
+        __global const ${storage_type(epilogue.sum_type)} *block_weights =
+            weights + (size_t)batch * batch_step + (size_t)block * block_step;
+% if target.native:
+        ## The next block's weights are fetched bit by bit while this one's are in use.
+        size_t next_block = (size_t)(block_weights + block_step);
+% endif
+
+        for (int row = first_row; row < end_row; row += ${tile_rows}) {
+            __global const ${storage_type(epilogue.sum_type)} *w = block_weights;
+% for m in rows:
+            ${vector} ${", ".join(f"sum{m}_{v} = 0" for v in vectors)};
+% endfor
+% if windowed:
+            ${accumulate_window()}
+% else:
+  % for m in rows:
+            __global const ${storage_type(input_type)} *x${m} =
+                channels + (size_t)(row + ${m} < end_row ? row + ${m} : row) * pixel_step;
+  % endfor
+            ${accumulate()}
+% endif
+
+            const ${vector} tile[${tile_rows}][${tile_vectors}] = {
+% for m in rows:
+                {${", ".join(f"sum{m}_{v}" for v in vectors)}},
+% endfor
+            };
+            #pragma ${"unroll" if epilogue.is_short else "nounroll"}
+            for (int v = 0; v < ${tile_vectors}; v++) {
+                const int first = column + v * ${lanes}, left = count - v * ${lanes};
+                if (left <= 0) break;
+                ${finish.load_shared(epilogue, lanes, "first")}
+                #pragma unroll
+                for (int m = 0; m < ${tile_rows}; m++) {
+                    if (row + m >= end_row) break;
+                    ${finish.store(epilogue, lanes, "tile[m][v]", "row + m", "first", "left")}
+                }
+            }
+        }
+    }
+</%def>

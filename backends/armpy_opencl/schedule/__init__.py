@@ -1,0 +1,5 @@
+"""Turns convolutions and matrix products into layers that pack weights and a tiled kernel."""
+
+from armpy_opencl.schedule.products import schedule_network, schedule_product, split_product
+
+__all__ = ["schedule_network", "schedule_product", "split_product"]

@@ -1,0 +1,183 @@
+"""Chooses the kernel for a convolution or matrix product, and packs its weights to suit.
+
+Packing is written as ordinary layers. In a plan they fold into constants, which sessions share;
+for a lone workload they run on the device.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
+from armpy.expressions import Expression, inline, trace
+from armpy.network import Layer, Uses, rewrite
+from armpy_opencl.schedule import tiles
+from armpy_opencl.schedule.descriptors import (
+    PadImageDescriptor,
+    TiledConvolutionDescriptor,
+    TiledDepthwiseDescriptor,
+    TiledMatMulDescriptor,
+)
+from armpy_opencl.target import Target
+
+Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
+
+#: With fewer channels, a window's row is read as one run, because a tap would be mostly overhead.
+_SHALLOW_CHANNELS = 16
+
+
+def split_product(descriptor: Descriptor) -> tuple[Anchor, Expression] | None:
+    """The convolution or matrix product in a layer, and its epilogue."""
+    if isinstance(descriptor, Anchor):
+        return descriptor, trace(lambda sums: sums)
+    if isinstance(descriptor, layers.FusedDescriptor) and isinstance(descriptor.anchor, Anchor):
+        return descriptor.anchor, descriptor.epilogue
+    return None
+
+
+def schedule_network(network: Network, backend: Any) -> None:
+    def schedule(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+        return schedule_product(layer.descriptor, layer.inputs, backend.device.target)
+
+    rewrite(network, schedule)
+
+
+@attrs.define
+class _Product:
+    """A product on its way to a kernel."""
+
+    target: Target
+    x: Tensor
+    weights: Tensor
+    sums: TensorInfo
+    epilogue: Expression
+    operands: list[Tensor]
+    zero_points: tuple[int, int]
+    dot: int = 1
+
+    @property
+    def has_pair_instruction(self) -> bool:
+        return self.target.native and self.x.dtype.itemsize == self.weights.dtype.itemsize == 1
+
+    def apply(self, kind: type[Descriptor], packed: Tensor, *fields: Any) -> Tensor:
+        descriptor = kind(self.sums, self.epilogue, self.dot, *fields)  # type: ignore[call-arg]
+        return self.x.apply(descriptor, packed, *self.operands)
+
+
+def schedule_product(
+    descriptor: Descriptor, inputs: Sequence[Tensor], target: Target
+) -> Sequence[Tensor] | None:
+    """The one place where a kernel is chosen. Gives None for a layer of another kind."""
+    if (parts := split_product(descriptor)) is None:
+        return None
+    anchor, epilogue = parts
+    x, weights, *operands = inputs
+    [sums] = anchor.infer([x.info, weights.info])
+    zero_points = anchor.zero_points or (0, 0)
+    product = _Product(target, x.stored(), weights.stored(), sums, epilogue, operands, zero_points)
+    if isinstance(anchor, layers.BatchMatMulDescriptor):
+        return [_matrix_product(product)]
+    if anchor.groups > 1 and weights.shape[-1] == 1:
+        return [_depthwise(product, anchor)]
+    return [_convolution(product, anchor)]
+
+
+def _centred(values: Tensor, zero_point: int, dtype: DataType) -> Tensor:
+    return values.map(lambda x: x.cast(dtype) - zero_point) if values.dtype != dtype else values
+
+
+def _widen(product: _Product) -> None:
+    """Bring integers to the type of their sums, for a target without dot-product instructions."""
+    product.x = _centred(product.x, product.zero_points[0], product.sums.dtype)
+    product.weights = _centred(product.weights, product.zero_points[1], product.sums.dtype)
+    product.zero_points = (0, 0)
+
+
+def _choose_arithmetic(product: _Product) -> None:
+    """Settle how products are summed. `product.weights` has the filters as its first axis."""
+    if not product.has_pair_instruction:
+        return _widen(product)
+    input_zero, weight_zero = product.zero_points
+    fits_int8 = weight_zero == (128 if product.weights.dtype.is_unsigned else 0)
+    product.dot = 4 if fits_int8 and product.target.has("avx512vnni") else 2
+    if product.dot == 4 and not product.x.dtype.is_unsigned:
+        input_zero += 128
+
+    # The kernel sums stored inputs, so the epilogue first takes away their zero point's share.
+    centred = _centred(product.weights, weight_zero, DataType.INT32)
+    product.weights = centred.cast(DataType.INT8 if product.dot == 4 else DataType.INT16)
+    if input_zero:
+        product.operands.append(centred.sum(range(1, centred.rank)) * input_zero)
+        epilogue = product.epilogue
+        product.epilogue = trace(
+            lambda sums, *rest: inline(epilogue, [sums - rest[-1], *rest[:-1]]),
+            epilogue.input_count + 1,
+        )
+
+
+def _packed(product: _Product, groups: int, taps: int) -> tuple[Tensor, int]:
+    """Weights as [group][block][tap][depth / dot][filter in block][dot], and the tile's width."""
+    weights = product.weights.reshape(groups, product.weights.shape[0] // groups, taps, -1)
+    _, filters, _, depth = weights.shape
+    vectors = tiles.tile_vectors(product.target, product.sums.dtype, filters)
+    block, dot = vectors * tiles.lanes_for(product.target, product.sums.dtype), product.dot
+    if filters % block or depth % dot:
+        padding = ((0, 0), (0, -filters % block), (0, 0), (0, -depth % dot))
+        weights = weights.apply(layers.PadDescriptor(padding))
+    blocks = weights.reshape(groups, -1, block, taps, tiles.ceil_div(depth, dot), dot)
+    return blocks.transpose(0, 1, 3, 4, 2, 5), vectors
+
+
+def _matrix_product(product: _Product) -> Tensor:
+    *batch, depth, filters = product.weights.shape
+    if math.prod(batch) == 1 and product.weights.info.constant:
+        product.weights = product.weights.reshape(depth, filters).transpose(1, 0)
+        _choose_arithmetic(product)
+        packed, vectors = _packed(product, groups=1, taps=1)
+        return product.apply(TiledMatMulDescriptor, packed, vectors, True)
+    _widen(product)
+    if math.prod(batch) > 1:
+        product.x, product.weights = (
+            _spread(each, product.sums.shape[:-2]) for each in (product.x, product.weights)
+        )
+    vectors = tiles.tile_vectors(product.target, product.sums.dtype, filters)
+    return product.apply(TiledMatMulDescriptor, product.weights, vectors, False)
+
+
+def _spread(matrices: Tensor, batch: Sequence[int]) -> Tensor:
+    shape = (*batch, *matrices.shape[-2:])
+    if matrices.size == math.prod(shape):
+        return matrices
+    return matrices.apply(layers.ElementwiseDescriptor(lambda x: x, shape))
+
+
+def _convolution(product: _Product, geometry: layers.Convolution2dDescriptor) -> Tensor:
+    _choose_arithmetic(product)
+    _, rows, columns, depth = product.weights.shape
+    border = product.zero_points[0]
+    shallow = depth * product.x.dtype.itemsize < _SHALLOW_CHANNELS * 4
+    if shallow and columns > 1 and geometry.groups == geometry.dilation[1] == 1:
+        if any(map(any, geometry.padding)):
+            product.x = product.x.apply(PadImageDescriptor(geometry.padding, border))
+        geometry = attrs.evolve(geometry, padding=((0, 0), (0, 0)))
+        columns, depth = 1, columns * depth
+    packed, vectors = _packed(product, geometry.groups, rows * columns)
+    fields = (vectors, geometry, (rows, columns), depth, border)
+    return product.apply(TiledConvolutionDescriptor, packed, *fields)
+
+
+def _depthwise(product: _Product, geometry: layers.Convolution2dDescriptor) -> Tensor:
+    filters, rows, columns, _ = product.weights.shape
+    if filters > geometry.groups:
+        sources = np.arange(filters, dtype=np.int32) // (filters // geometry.groups)
+        product.x = product.x.apply(layers.GatherDescriptor(3), sources)
+    weights = _centred(product.weights, product.zero_points[1], product.sums.dtype)
+    if product.has_pair_instruction:
+        product.dot, weights = 2, weights & 0xFFFF
+    packed = weights.reshape(filters, rows, columns).transpose(1, 2, 0)
+    return product.apply(TiledDepthwiseDescriptor, packed, geometry)

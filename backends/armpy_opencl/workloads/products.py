@@ -1,0 +1,244 @@
+"""Workloads for convolutions and matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from armpy import Descriptor, IWorkload, QueueDescriptor, TensorInfo, WorkloadInfo, layers
+from armpy.backend import CompositeWorkload
+from armpy.layers.windows import window_span
+from armpy_opencl.codegen.epilogue import Epilogue
+from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.schedule import descriptors, schedule_product, split_product, tiles
+from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.elementwise import ElementwiseWorkload
+
+_CACHE_LINE = 64
+#: Weights that are smaller stay in the cache between runs, and need no prefetching.
+_PREFETCHED_BYTES = 64 << 10
+_DEPTHWISE_COLUMNS, _DEPTHWISE_TAPS = 7, 7
+
+
+class ScheduledWorkload(CompositeWorkload):
+    """A convolution or product outside a plan: its weights are packed on the device."""
+
+    def __init__(self, queue: QueueDescriptor, backend: Any) -> None:
+        target = backend.device.target
+        super().__init__(
+            queue, backend, lambda xs, _: schedule_product(queue.descriptor, xs, target)
+        )
+
+    @classmethod
+    def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
+        if (parts := split_product(descriptor)) is None:
+            return f"nothing is fused into {descriptor.anchor.kind}"
+        if reason := KernelWorkload.why_unsupported(descriptor, info, backend):
+            return reason
+        anchor, expression = parts
+        [sums] = anchor.infer(info.inputs[:2])
+        operands = info.inputs[2:]
+        epilogue = Epilogue.of(expression, sums, operands)
+        if expression.uses_index or not epilogue.code.vectorises(backend.device.target):
+            return "the epilogue does not vectorise"
+        if not all(access for _, access in epilogue.operands):
+            return "an operand of the epilogue is broadcast over only some of the rows"
+        finishing = WorkloadInfo([sums, *operands], info.outputs)
+        return ElementwiseWorkload.why_unsupported(
+            layers.ElementwiseDescriptor(expression), finishing, backend
+        )
+
+
+class _TiledWorkload(KernelWorkload):
+    """What the tiled kernels share: their buffers, their epilogue, their number of tasks."""
+
+    @property
+    def lanes(self) -> int:
+        return tiles.lanes_for(self.target, self.descriptor.sums.dtype)
+
+    def wanted_tasks(self, products_per_sum: int) -> int:
+        device = self.backend.device
+        cores = device.cl.max_compute_units if device.is_cpu else None
+        return tiles.wanted_tasks(cores, self.descriptor.sums.size * products_per_sum)
+
+    def tiled_launch(
+        self,
+        template: str,
+        parameters: Mapping[str, Any],
+        scalars: Mapping[str, Any],
+        tasks: int,
+        **more_buffers: Buffer,
+    ) -> Launches:
+        x, weights, *operands = self.inputs
+        layer, sums = self.descriptor, self.descriptor.sums
+        epilogue = Epilogue.of(layer.epilogue, sums, [operand.info for operand in operands])
+        buffers = {
+            "input": Buffer(x),
+            "weights": Buffer(weights, dtype=sums.dtype),
+            "output": Buffer(self.outputs[0], written=True),
+            **{f"operand{i}": Buffer(operand) for i, operand in enumerate(operands)},
+            **more_buffers,
+        }
+        shared = {"lanes": self.lanes, "dot": layer.dot, "input_type": x.info.dtype}
+        parameters = {**shared, "epilogue": epilogue, **parameters}
+        scalars = {"filters": sums.shape[-1], **epilogue.code.scalars, **scalars}
+        return [Launch(template, parameters, buffers, scalars, tasks, coarse=True)]
+
+    def window_scalars(self, window: tuple[int, ...]) -> dict[str, int]:
+        geometry = self.descriptor.geometry
+        _, height, width, _ = self.inputs[0].info.shape
+        _, output_height, output_width, _ = self.descriptor.sums.shape
+        return {
+            "height": height,
+            "width": width,
+            "output_height": output_height,
+            "output_width": output_width,
+            "pad_top": geometry.padding[0][0],
+            "pad_left": geometry.padding[1][0],
+            "stride_down": geometry.stride[0],
+            "dilation_down": geometry.dilation[0],
+            "span_down": window_span(window[0], geometry.dilation[0]),
+            "span_across": window_span(window[1], geometry.dilation[1]),
+        }
+
+
+class _ProductWorkload(_TiledWorkload):
+    def product_launch(
+        self,
+        depth: int,
+        taps: int = 1,
+        groups: int = 1,
+        packed: bool = True,
+        window: Mapping[str, int] | None = None,
+        **more_buffers: Buffer,
+    ) -> Launches:
+        layer, sums = self.descriptor, self.descriptor.sums
+        x, weights = (handle.info for handle in self.inputs[:2])
+        filters, block = sums.shape[-1], layer.tile_vectors * self.lanes
+        batches = 1 if packed else math.prod(weights.shape[:-2])
+        rows = sums.size // filters // batches
+        is_image = isinstance(layer, descriptors.TiledConvolutionDescriptor)
+        tile = tiles.tile_rows(self.target, layer.tile_vectors, rows, is_image)
+        group_blocks = tiles.ceil_div(filters // groups, block)
+        blocks, block_size = groups * group_blocks, taps * tiles.ceil_div(depth, layer.dot) * block
+        tasks = tiles.split_tasks(
+            tiles.ceil_div(self.wanted_tasks(taps * depth), batches),
+            rows,
+            tile,
+            min(x.nbytes // (rows * batches), taps * depth * x.dtype.itemsize * groups) or 1,
+            blocks,
+            block_size * sums.dtype.itemsize,
+        )
+        step_bytes = tiles.ceil_div(block * sums.dtype.itemsize, tasks.chunk_rows // tile)
+        prefetches = packed and weights.nbytes > _PREFETCHED_BYTES
+        scalars = {
+            **attrs.asdict(tasks),
+            "batch_rows": rows,
+            "blocks": blocks,
+            "group_blocks": group_blocks,
+            "group_filters": filters // groups,
+            "depth": depth,
+            "pixel_step": x.shape[-1],
+            "weight_step": block if packed else filters,
+            "block_step": block_size if packed else block,
+            "batch_step": depth * filters,
+            "prefetch_step": min(step_bytes, _CACHE_LINE) if prefetches else 0,
+            **(window or {}),
+        }
+        parameters = {
+            "tile_rows": tile,
+            "tile_vectors": layer.tile_vectors,
+            "windowed": bool(window),
+        }
+        count = batches * tasks.chunks * tasks.spans
+        return self.tiled_launch("product", parameters, scalars, count, **more_buffers)
+
+
+class MatMulWorkload(_ProductWorkload):
+    def launches(self) -> Launches:
+        return self.product_launch(self.inputs[0].info.shape[-1], packed=self.descriptor.packed)
+
+
+class ConvolutionWorkload(_ProductWorkload):
+    def launches(self) -> Launches:
+        layer, geometry, x = self.descriptor, self.descriptor.geometry, self.inputs[0].info
+        taps = math.prod(layer.window)
+        if taps == 1 and geometry.stride == (1, 1) and x.shape[:3] == layer.sums.shape[:3]:
+            return self.product_launch(layer.depth, groups=geometry.groups)
+        border = self.backend.create_tensor_handle_factory().create_tensor_handle(
+            TensorInfo((layer.depth,), x.dtype)
+        )
+        border.allocate()
+        border.copy_from(np.full(layer.depth, layer.border, x.dtype.numpy))
+        window = self.window_scalars(layer.window) | {
+            "stride_across": geometry.stride[1],
+            "dilation_across": geometry.dilation[1],
+        }
+        return self.product_launch(
+            layer.depth, taps, geometry.groups, window=window, border=Buffer(border)
+        )
+
+
+class DepthwiseWorkload(_TiledWorkload):
+    def launches(self) -> Launches:
+        geometry, sums = self.descriptor.geometry, self.descriptor.sums
+        window = self.inputs[1].info.shape[:2]
+        line_tiles = tiles.ceil_div(sums.shape[2], _DEPTHWISE_COLUMNS)
+        count = math.prod(sums.shape[:2]) * line_tiles
+        # A depthwise product costs several times a dense one, which reuses all that it loads.
+        chunk = tiles.ceil_div(count, self.wanted_tasks(4 * math.prod(window)))
+        parameters = {
+            "tile_columns": _DEPTHWISE_COLUMNS,
+            "taps": window[1] if window[1] <= _DEPTHWISE_TAPS else 1,
+            "stride_across": geometry.stride[1],
+            "dilation_across": geometry.dilation[1],
+        }
+        scalars = self.window_scalars(window) | {
+            "tiles": count,
+            "line_tiles": line_tiles,
+            "chunk_tiles": chunk,
+            "zero_point": (geometry.zero_points or (0, 0))[0],
+        }
+        return self.tiled_launch("depthwise", parameters, scalars, tiles.ceil_div(count, chunk))
+
+
+class PadImageWorkload(KernelWorkload):
+    def launches(self) -> Launches:
+        [x], [output] = self.inputs, self.outputs
+        (top, _), (left, _) = self.descriptor.padding
+        _, height, width, channels = x.info.shape
+        batch, padded_height, padded_width, _ = output.info.shape
+        dtype, lines = x.info.dtype, batch * padded_height
+        chunk = (
+            tiles.ceil_div(1 << 13, padded_width * channels) if self.backend.device.is_cpu else 1
+        )
+        scalars = {
+            "lines": lines,
+            "chunk_lines": chunk,
+            "height": height,
+            "padded_height": padded_height,
+            "length": width * channels,
+            "padded_length": padded_width * channels,
+            "pad_top": top,
+            "pad_left": left * channels,
+            "value": dtype.numpy.type(self.descriptor.value),
+        }
+        parameters = {"dtype": dtype, "lanes": tiles.lanes_for(self.target, dtype)}
+        buffers = {"input": Buffer(x), "output": Buffer(output, written=True)}
+        tasks = tiles.ceil_div(lines, chunk)
+        return [Launch("pad_image", parameters, buffers, scalars, tasks, coarse=True)]
+
+
+WORKLOADS: dict[type[Descriptor], type[IWorkload]] = {
+    layers.BatchMatMulDescriptor: ScheduledWorkload,
+    layers.Convolution2dDescriptor: ScheduledWorkload,
+    layers.FusedDescriptor: ScheduledWorkload,
+    descriptors.PadImageDescriptor: PadImageWorkload,
+    descriptors.TiledConvolutionDescriptor: ConvolutionWorkload,
+    descriptors.TiledDepthwiseDescriptor: DepthwiseWorkload,
+    descriptors.TiledMatMulDescriptor: MatMulWorkload,
+}
