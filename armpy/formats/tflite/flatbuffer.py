@@ -1,0 +1,56 @@
+"""Evens out the classes that are generated from the schema."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from armpy.errors import ModelError
+
+T = TypeVar("T")
+
+
+def numbers(table: Any, field: str) -> list[Any]:
+    """A vector of numbers; empty if it is absent."""
+    absent = getattr(table, f"{field}IsNone")()
+    return [] if absent else getattr(table, f"{field}AsNumpy")().tolist()
+
+
+def tables(table: Any, field: str) -> list[Any]:
+    return [getattr(table, field)(i) for i in range(getattr(table, f"{field}Length")())]
+
+
+def text(raw: bytes | None) -> str:
+    return (raw or b"").decode(errors="replace")
+
+
+def entry(items: Sequence[T], index: int, what: str) -> T:
+    """Follow an index that the file gives."""
+    if not 0 <= index < len(items):
+        raise ModelError(f"the file refers to {what} {index}, but has {len(items)}")
+    return items[index]
+
+
+@functools.cache
+def member_names(enumeration: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enumeration).items() if name[0] != "_"}
+
+
+def fields(table: Any) -> dict[str, Any]:
+    """The numbers and vectors of a table, by their names in the schema."""
+    return {
+        name: tuple(numbers(table, getter)) if is_vector else getattr(table, getter)()
+        for name, getter, is_vector in _getters(type(table))  # type: ignore[arg-type]
+    }
+
+
+@functools.cache
+def _getters(kind: type) -> list[tuple[str, str, bool]]:
+    return [
+        (re.sub("(?<=.)(?=[A-Z])", "_", name).lower(), name, hasattr(kind, f"{name}AsNumpy"))
+        for name, member in vars(kind).items()
+        if inspect.isfunction(member) and not name.endswith(("Init", "AsNumpy", "Length", "IsNone"))
+    ]

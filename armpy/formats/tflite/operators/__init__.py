@@ -1,0 +1,16 @@
+"""TFLite's operators, one module per family. Importing a family enters it in the table."""
+
+from armpy.formats.tflite.operators import (  # noqa: F401
+    elementwise,
+    joining,
+    products,
+    rearranging,
+    reductions,
+    shapes,
+    slicing,
+    windows,
+)
+from armpy.formats.tflite.operators.node import Node
+from armpy.formats.tflite.operators.table import find_operator
+
+__all__ = ["Node", "find_operator"]

@@ -1,0 +1,104 @@
+"""Operators that work element by element."""
+
+from __future__ import annotations
+
+import functools
+
+from armpy import layers
+from armpy.errors import ModelError
+from armpy.formats.tflite.operators.node import Node
+from armpy.formats.tflite.operators.table import operator
+from armpy.network import Tensor
+
+_UNARY = ("ABS", "CEIL", "COS", "EXP", "FLOOR", "LOG", "LOGICAL_NOT", "NEG", "ROUND", "RSQRT")
+_ONE_INPUT: dict[str, layers.Descriptor] = {
+    **{
+        kind: layers.ElementwiseUnaryDescriptor(kind.lower())
+        for kind in (*_UNARY, "SIGN", "SIN", "SQRT", "SQUARE")
+    },
+    "ELU": layers.ActivationDescriptor("elu"),
+    "HARD_SWISH": layers.ActivationDescriptor("hard_swish"),
+    "LOGISTIC": layers.ActivationDescriptor("sigmoid"),
+    "RELU": layers.ActivationDescriptor("relu"),
+    "RELU6": layers.ActivationDescriptor("bounded_relu", 6, 0),
+    "RELU_0_TO_1": layers.ActivationDescriptor("bounded_relu", 1, 0),
+    "RELU_N1_TO_1": layers.ActivationDescriptor("bounded_relu", 1, -1),
+    "TANH": layers.ActivationDescriptor("tanh"),
+}
+_TWO_INPUTS: dict[str, layers.Descriptor] = {
+    **{
+        kind: layers.ElementwiseBinaryDescriptor(kind.lower())
+        for kind in ("ADD", "ATAN2", "BITWISE_XOR", "DIV", "FLOOR_DIV", "MUL", "SUB")
+    },
+    "FLOOR_MOD": layers.ElementwiseBinaryDescriptor("mod"),
+    "MAXIMUM": layers.ElementwiseBinaryDescriptor("max"),
+    "MINIMUM": layers.ElementwiseBinaryDescriptor("min"),
+    "POW": layers.ElementwiseBinaryDescriptor("power"),
+    "RIGHT_SHIFT": layers.ElementwiseBinaryDescriptor("shift_right"),
+    "SQUARED_DIFFERENCE": layers.ElementwiseBinaryDescriptor("squared_difference"),
+    "EQUAL": layers.ComparisonDescriptor("equal"),
+    "NOT_EQUAL": layers.ComparisonDescriptor("not_equal"),
+    "GREATER": layers.ComparisonDescriptor("greater"),
+    "GREATER_EQUAL": layers.ComparisonDescriptor("greater_or_equal"),
+    "LESS": layers.ComparisonDescriptor("less"),
+    "LESS_EQUAL": layers.ComparisonDescriptor("less_or_equal"),
+    "LOGICAL_AND": layers.LogicalBinaryDescriptor("and"),
+    "LOGICAL_OR": layers.LogicalBinaryDescriptor("or"),
+    "PRELU": layers.PreluDescriptor(),
+}
+
+
+@operator(*_ONE_INPUT)
+def unary(node: Node, x: Tensor) -> Tensor:
+    return node.apply(_ONE_INPUT[node.record.kind], x)
+
+
+@operator(*_TWO_INPUTS)
+def binary(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype is not y.dtype:
+        raise ModelError(f"its inputs {x.info} and {y.info} differ in type")
+    return node.apply(_TWO_INPUTS[node.record.kind], x, y)
+
+
+@operator("LEAKY_RELU")
+def leaky_relu(node: Node, x: Tensor, *, alpha: float = 0.0) -> Tensor:
+    return node.apply(layers.ActivationDescriptor("leaky_relu", alpha), x)
+
+
+@operator("GELU")
+def gelu(node: Node, x: Tensor, *, approximate: bool = False) -> Tensor:
+    return node.apply(layers.ActivationDescriptor("gelu_tanh" if approximate else "gelu"), x)
+
+
+@operator("ADD_N")
+def add_n(node: Node, first: Tensor, *others: Tensor) -> Tensor:
+    return functools.reduce(lambda total, x: total + x, others, first)
+
+
+@operator("SELECT_V2")
+def select_v2(node: Node, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return condition.apply(layers.WhereDescriptor(), x.stored(), y.stored())
+
+
+@operator("SELECT")
+def select(node: Node, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    if condition.rank == 1:  # it chooses whole slices of the first axis
+        condition = condition.reshape(condition.size, *[1] * (x.rank - 1))
+    return select_v2(node, condition, x, y)
+
+
+@operator("CAST")
+def cast(node: Node, x: Tensor) -> Tensor:
+    return x.cast(node.output.dtype)
+
+
+@operator("QUANTIZE")
+def quantize(node: Node, x: Tensor) -> Tensor:
+    if node.output.quantization is None:
+        raise ModelError("its output has no scale")
+    return x.encoded(node.output)
+
+
+@operator("DEQUANTIZE")
+def dequantize(node: Node, x: Tensor) -> Tensor:
+    return x.decoded()

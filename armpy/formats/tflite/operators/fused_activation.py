@@ -1,0 +1,46 @@
+"""The activations that an operator's options can append to it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from tflite import ActivationFunctionType
+
+from armpy.errors import UnsupportedError
+from armpy.formats.tflite.flatbuffer import member_names
+from armpy.network import Tensor
+from armpy.tensor import Quantization
+
+_RANGES = {
+    ActivationFunctionType.RELU: (0, None),
+    ActivationFunctionType.RELU_N1_TO_1: (-1, 1),
+    ActivationFunctionType.RELU6: (0, 6),
+}
+
+
+def with_fused_activation(x: Tensor, activation: int) -> Tensor:
+    """Clamp a finished result. As in LiteRT, a quantised one is clamped as it is stored."""
+    if activation == ActivationFunctionType.NONE:
+        return x
+    if activation not in _RANGES:
+        name = member_names(ActivationFunctionType).get(activation, activation)
+        raise UnsupportedError(f"the fused activation {name} is not supported")
+    quantization = x.info.quantization
+    if x.info.is_per_axis:
+        raise UnsupportedError("a fused activation needs an output with a single scale")
+    low, high = (
+        None if bound is None else int(np.clip(_stored(bound, quantization), *x.dtype.limits))
+        for bound in _RANGES[activation]
+    )
+    if (low, x.dtype.limits[1] if high is None else high) == x.dtype.limits:
+        return x
+    return x.map(lambda value: np.clip(value, low, high)).labelled(quantization)
+
+
+def _stored(bound: int, quantization: Quantization | None) -> float:
+    if quantization is None:
+        return bound
+    with np.errstate(over="ignore"):
+        steps = float(np.float32(bound) / quantization.scales(0))
+    return np.trunc(steps + math.copysign(0.5, steps)) + quantization.zero_point

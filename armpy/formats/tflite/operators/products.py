@@ -1,0 +1,93 @@
+"""Convolutions and matrix products."""
+
+from __future__ import annotations
+
+import numpy as np
+from tflite import FullyConnectedOptionsWeightsFormat as WeightsFormat
+
+from armpy import layers
+from armpy.errors import ModelError, UnsupportedError
+from armpy.formats.tflite.operators.node import Node, require_rank
+from armpy.formats.tflite.operators.table import operator
+from armpy.formats.tflite.operators.windows import explicit_padding
+from armpy.formats.tflite.tensors import SMALLEST_SCALE
+from armpy.network import Tensor
+from armpy.tensor import DataType, Quantization
+
+
+def _operands(
+    x: Tensor, weights: Tensor, bias: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Make the operands all real, or all quantised."""
+    bias = None if bias is None else bias.reshape(bias.size)
+    if x.dtype.is_float:
+        return x, _real_weights(weights), None if bias is None else bias.decoded()
+    if bias is not None and x.info.quantization and weights.info.quantization:
+        # The bias is added to the integer sums, so its own scale, if it has one, does not count.
+        scale = np.outer(x.info.quantization.scale, weights.info.quantization.scale).squeeze()
+        axis = 0 if scale.ndim else None
+        bias = bias.labelled(Quantization(np.maximum(scale, SMALLEST_SCALE), 0, axis))
+    return x, weights, bias
+
+
+def _real_weights(weights: Tensor) -> Tensor:
+    quantization = weights.info.quantization
+    if quantization and weights.dtype is DataType.UINT8:
+        # The first dynamic-range models declared their symmetric int8 weights as uint8.
+        signed = weights.map(lambda weight: weight.bitcast(DataType.INT8))
+        weights = signed.labelled(Quantization(quantization.scale, 0, quantization.axis))
+    return weights.decoded()
+
+
+@operator("CONV_2D", "DEPTHWISE_CONV_2D")
+def conv_2d(
+    node: Node,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    *,
+    padding: int,
+    stride_h: int,
+    stride_w: int,
+    dilation_h_factor: int,
+    dilation_w_factor: int,
+) -> Tensor:
+    """The shapes decide the groups and the depth multiplier, whose option is often wrong."""
+    require_rank(weights, 4)
+    stride, dilation = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
+    pads = explicit_padding(padding, x, weights.shape[1:3], stride, dilation)
+    layer: layers.Descriptor
+    if node.record.kind == "DEPTHWISE_CONV_2D":
+        layer = layers.DepthwiseConvolution2dDescriptor(stride, pads, dilation)
+    else:
+        groups = max(x.shape[3] // max(weights.shape[3], 1), 1)
+        layer = layers.Convolution2dDescriptor(stride, pads, dilation, groups=groups)
+    return node.apply(layer, *_operands(x, weights, bias))
+
+
+@operator("FULLY_CONNECTED")
+def fully_connected(
+    node: Node,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    *,
+    keep_num_dims: bool = False,
+    weights_format: int = WeightsFormat.DEFAULT,
+) -> Tensor:
+    if weights_format != WeightsFormat.DEFAULT:
+        raise UnsupportedError("shuffled weights are not supported")
+    layer = layers.FullyConnectedDescriptor(transpose_weights=True)
+    rows = node.apply(layer, *_operands(x, weights, bias))
+    if not keep_num_dims:
+        return rows
+    if x.shape[-1:] != weights.shape[1:]:
+        raise ModelError(f"the last axes of {x.info} and of the weights {weights.info} differ")
+    return rows.reshape(*x.shape[:-1], rows.shape[1])
+
+
+@operator("BATCH_MATMUL")
+def batch_matmul(
+    node: Node, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False
+) -> Tensor:
+    return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), *_operands(x, y))

@@ -1,0 +1,68 @@
+"""Reductions, and the normalisations that are made of them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from armpy import layers
+from armpy.formats.tflite.operators.node import Node, checked_axis, integers
+from armpy.formats.tflite.operators.table import operator
+from armpy.network import Tensor
+
+_OPERATIONS = {
+    "MEAN": "mean",
+    "REDUCE_ALL": "min",
+    "REDUCE_ANY": "max",
+    "REDUCE_MAX": "max",
+    "REDUCE_MIN": "min",
+    "REDUCE_PROD": "prod",
+    "SUM": "sum",
+}
+_SMALLEST_NORM = 1e-6
+
+
+@operator(*_OPERATIONS)
+def reduce(node: Node, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
+    listed = integers(axes, "the axes") if x.rank else []
+    distinct = tuple(sorted({checked_axis(axis, x.rank) for axis in listed}))
+    operation = _OPERATIONS[node.record.kind]
+    if operation == "mean" and x.dtype.is_integer and not x.info.quantization:
+        count = math.prod(x.shape[axis] for axis in distinct)
+        return (x.cast("int64").sum(distinct, keep_dims) / count).cast(x.dtype)
+    return node.apply(layers.ReduceDescriptor(operation, distinct, keep_dims), x)
+
+
+@operator("ARG_MAX", "ARG_MIN")
+def arg_extreme(node: Node, x: Tensor, axis: Tensor) -> Tensor:
+    """Of equal elements the first wins."""
+    along = checked_axis(axis, x.rank)
+    size, x = x.shape[along], x.stored()
+    best = x.reduce("max" if node.record.kind == "ARG_MAX" else "min", [along], keep_dims=True)
+    positions = np.arange(size, dtype=np.int32).reshape(size, *[1] * (x.rank - along - 1))
+    found = x.map(
+        lambda value, top, place: np.where(value == top, place, size - 1), best, positions
+    )
+    return found.min([along]).cast(node.output.dtype)
+
+
+@operator("SOFTMAX")
+def softmax(node: Node, x: Tensor, *, beta: float) -> Tensor:
+    return node.apply(layers.SoftmaxDescriptor(beta), x)
+
+
+@operator("LOG_SOFTMAX")
+def log_softmax(node: Node, x: Tensor) -> Tensor:
+    real = x.decoded()
+    shifted = real - real.max([-1], keep_dims=True)
+    return shifted - shifted.map(np.exp).sum([-1], keep_dims=True).map(np.log)
+
+
+@operator("L2_NORMALIZATION")
+def l2_normalization(node: Node, x: Tensor) -> Tensor:
+    real = x.decoded()
+    squares = (real * real).sum([-1], keep_dims=True)
+    return real.map(
+        lambda value, total: value / np.maximum(np.sqrt(total), _SMALLEST_NORM), squares
+    )

@@ -1,0 +1,60 @@
+"""Pooling, and the padding that it shares with convolution."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tflite import Padding
+
+from armpy import layers
+from armpy.errors import ModelError
+from armpy.formats.tflite.operators.node import Node, require_rank
+from armpy.formats.tflite.operators.table import operator
+from armpy.layers.windows import Pair, same_padding
+from armpy.network import Tensor
+
+_ALGORITHMS = {"AVERAGE_POOL_2D": "average", "L2_POOL_2D": "l2", "MAX_POOL_2D": "max"}
+
+
+def explicit_padding(
+    padding: int, x: Tensor, window: Sequence[int], stride: Pair, dilation: Pair = (1, 1)
+) -> tuple[Pair, Pair]:
+    require_rank(x, 4)
+    if padding == Padding.VALID:
+        return (0, 0), (0, 0)
+    if padding != Padding.SAME:
+        raise ModelError(f"padding {padding} is neither SAME nor VALID")
+    if min(stride) < 1:
+        raise ModelError(f"stride {stride} must be at least 1")
+    rows, columns = map(same_padding, x.shape[1:3], window, stride, dilation)
+    return rows, columns
+
+
+@operator(*_ALGORITHMS)
+def pool_2d(
+    node: Node,
+    x: Tensor,
+    *,
+    padding: int,
+    stride_h: int,
+    stride_w: int,
+    filter_height: int,
+    filter_width: int,
+) -> Tensor:
+    window, stride = (filter_height, filter_width), (stride_h, stride_w)
+    pads = explicit_padding(padding, x, window, stride)
+    algorithm = _ALGORITHMS[node.record.kind]
+    return node.apply(layers.Pooling2dDescriptor(algorithm, window, stride, pads), x)
+
+
+@operator("LOCAL_RESPONSE_NORMALIZATION")
+def local_response_normalization(
+    node: Node, x: Tensor, *, radius: int, bias: float, alpha: float, beta: float
+) -> Tensor:
+    require_rank(x, 4)
+    radius = min(radius, x.shape[3])
+    window = layers.Pooling2dDescriptor(
+        "sum", (1, 2 * radius + 1), padding=((0, 0), (radius, radius))
+    )
+    sums = (x * x).reshape(1, -1, x.shape[3], 1).apply(window).reshape(*x.shape)
+    return x * (bias + alpha * sums) ** -beta

@@ -1,0 +1,126 @@
+"""Turns a TFLite file into records. Nothing reads the flatbuffer afterwards."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import tflite
+from flatbuffers.number_types import Int32Flags
+
+from armpy.errors import ModelError
+from armpy.formats.tflite.flatbuffer import entry, fields, member_names, numbers, tables, text
+from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
+from armpy.formats.tflite.tensors import read_tensor
+
+_SCHEMA_VERSION = 3
+_BUILTIN_CODE_SLOT = 10
+_OMITTED = -1
+
+
+def parse(content: bytes) -> list[Subgraph]:
+    """The file's subgraphs, of which the first is the main one."""
+    try:
+        return _Parser(content).subgraphs()
+    except (struct.error, TypeError, ValueError) as error:  # how flatbuffers meets a bad offset
+        raise ModelError("the TFLite file is damaged or cut short") from error
+
+
+class _Parser:
+    def __init__(self, content: bytes) -> None:
+        self._content = memoryview(content)
+        self._model = tflite.Model.GetRootAs(content)
+        if (version := self._model.Version()) != _SCHEMA_VERSION:
+            raise ModelError(f"the TFLite schema version is {version}, not {_SCHEMA_VERSION}")
+        self._buffers = [
+            self._bytes(buffer, "Data", buffer.Offset(), buffer.Size())
+            for buffer in tables(self._model, "Buffers")
+        ]
+        self._kinds = [_kind(code) for code in tables(self._model, "OperatorCodes")]
+
+    def subgraphs(self) -> list[Subgraph]:
+        graphs = tables(self._model, "Subgraphs")
+        if not graphs:
+            raise ModelError("the TFLite file has no subgraph")
+        return [self._subgraph(graph, position) for position, graph in enumerate(graphs)]
+
+    def _bytes(self, table: Any, field: str, offset: int, size: int) -> memoryview:
+        """A vector of bytes, which a large model keeps after the flatbuffer, at `offset`."""
+        if offset > 1:
+            if offset + size > len(self._content):
+                raise ModelError("the TFLite file is cut short: a buffer lies beyond its end")
+            return self._content[offset : offset + size]
+        absent = getattr(table, f"{field}IsNone")()
+        return memoryview(b"" if absent else getattr(table, f"{field}AsNumpy")())
+
+    def _subgraph(self, graph: Any, position: int) -> Subgraph:
+        declared = tables(graph, "Tensors")
+        inputs, outputs = numbers(graph, "Inputs"), numbers(graph, "Outputs")
+        names = _unique_names([text(tensor.Name()) for tensor in declared], inputs + outputs)
+        tensors = [
+            read_tensor(tensor, name, self._buffers)
+            for tensor, name in zip(declared, names, strict=True)
+        ]
+        aliases = {
+            text(alias.Name()): entry(tensors, alias.TensorIndex(), "tensor")
+            for signature in tables(self._model, "SignatureDefs")
+            if signature.SubgraphIndex() == position
+            for alias in tables(signature, "Inputs")
+        }
+        operators = tuple(self._operator(each, tensors) for each in tables(graph, "Operators"))
+        return Subgraph(_pick(tensors, inputs), _pick(tensors, outputs), operators, aliases)
+
+    def _operator(self, operator: Any, tensors: Sequence[TensorRecord]) -> OperatorRecord:
+        kind, is_custom = entry(self._kinds, operator.OpcodeIndex(), "operator code")
+        place = operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
+        return OperatorRecord(
+            kind,
+            tuple(
+                None if index == _OMITTED else entry(tensors, index, "tensor")
+                for index in numbers(operator, "Inputs")
+            ),
+            _pick(tensors, numbers(operator, "Outputs")),
+            _pick(tensors, numbers(operator, "Intermediates")),
+            _options(operator),
+            bytes(self._bytes(operator, "CustomOptions", *place)) if is_custom else None,
+        )
+
+
+def _pick(tensors: Sequence[TensorRecord], indices: Sequence[int]) -> tuple[TensorRecord, ...]:
+    return tuple(entry(tensors, index, "tensor") for index in indices)
+
+
+def _kind(code: Any) -> tuple[str, bool]:
+    """An operator's name, and whether it is a custom one."""
+    # Writers fill either field or both. The package's BuiltinCode() hides the newer one.
+    newer = code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)
+    number = max(newer, code.DeprecatedBuiltinCode())
+    if number == tflite.BuiltinOperator.CUSTOM:
+        return text(code.CustomCode()), True
+    return member_names(tflite.BuiltinOperator).get(number, f"built-in operator {number}"), False
+
+
+def _options(operator: Any) -> dict[str, Any]:
+    for union in ("BuiltinOptions", "BuiltinOptions2"):
+        name = member_names(getattr(tflite, union)).get(getattr(operator, f"{union}Type")(), "NONE")
+        if name != "NONE" and (place := getattr(operator, union)()):
+            options = getattr(tflite, name)()
+            options.Init(place.Bytes, place.Pos)
+            return fields(options)
+    return {}
+
+
+def _unique_names(names: Sequence[str], boundary: Sequence[int]) -> list[str]:
+    """Make up names for nameless tensors and namesakes. Those at the boundary choose first."""
+    taken, kept = set(names) | {""}, {""}
+    unique = list(names)
+    for index in dict.fromkeys([*boundary, *range(len(names))]):
+        name = entry(names, index, "tensor")
+        if name in kept:
+            while name in taken:
+                name = f"{name or 'tensor'}_{index}"
+        unique[index] = name
+        taken.add(name)
+        kept.add(name)
+    return unique

@@ -1,0 +1,60 @@
+"""The content of a TFLite file as plain objects."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from armpy.network import Constant
+from armpy.tensor import TensorInfo
+
+
+@attrs.frozen(eq=False)
+class TensorRecord:
+    """A declared tensor, with a name that is unique in its subgraph.
+
+    The shape in `info` binds only constants and variables; in `signature`, -1 is a free size.
+    If `unsupported` names something, such as "string tensors", `info` is meaningless.
+    """
+
+    name: str
+    info: TensorInfo
+    signature: tuple[int, ...]
+    constant: Constant | None = None
+    is_variable: bool = False
+    unsupported: str | None = None
+
+
+@attrs.frozen(eq=False)
+class OperatorRecord:
+    """One use of an operator. An optional input that is left out is None.
+
+    `options` holds a built-in operator's options, by their names in the schema, and
+    `custom_options` is None unless the operator is a custom one.
+    """
+
+    kind: str
+    inputs: tuple[TensorRecord | None, ...]
+    outputs: tuple[TensorRecord, ...]
+    intermediates: tuple[TensorRecord, ...]
+    options: Mapping[str, Any]
+    custom_options: bytes | None
+
+    @property
+    def name(self) -> str:
+        return self.outputs[0].name if self.outputs else self.kind
+
+    def __str__(self) -> str:
+        return f"{self.kind} operator {self.name!r}"
+
+
+@attrs.frozen(eq=False)
+class Subgraph:
+    """Operators in the order in which they run. `aliases` holds the inputs' signature names."""
+
+    inputs: tuple[TensorRecord, ...]
+    outputs: tuple[TensorRecord, ...]
+    operators: tuple[OperatorRecord, ...]
+    aliases: Mapping[str, TensorRecord]
