@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -77,8 +77,10 @@ class ExpressionCode:
         head = f"{target.function()} {result} {name}({', '.join(parameters) or 'void'}) {{"
         return "\n    ".join([head, *statements, f"return {values[-1]};"]) + "\n}\n"
 
-    def call(self, name: str, operands: Sequence[str], index: str | None = None) -> str:
-        """`operands` has a text for every input, and `index` is the flat index of lane 0."""
+    def call(
+        self, name: str, operands: Sequence[str] | Mapping[int, str], index: str | None = None
+    ) -> str:
+        """`operands` has the inputs by position, and `index` is the flat index of lane 0."""
         arguments = [*(operands[position] for position in self.input_types), *self.scalars]
         if self._expression.uses_index:
             assert index is not None, "the expression reads its index"

@@ -1,0 +1,69 @@
+## y = code(x0, x1, ...). Axis 0 is the innermost, and a row is one run along it.
+##   code      the ExpressionCode
+##   rank      the number of axes, each with a size and, past axis 0, a stride for each input
+##   repeated  the inputs that are the same all along a row
+##   width     the lanes of a vector; what is left of a row goes an element at a time
+##   chunk     the elements of a task
+## Each element is read before it is written and by one task alone, so y may be an input.
+<%!
+from armpy_opencl.codegen.types import value_type
+from armpy_opencl.codegen.vectors import load, store
+%>
+
+<%def name="helpers()">
+% for lanes in sorted({1, width}):
+${code.definition(target, f"{prefix}apply{lanes}", lanes)}
+% endfor
+</%def>
+
+<%def name="locate()">
+    int column = at, rest = 0${"".join(f", row{i} = 0" for i in code.input_types)};
+% if rank > 1:
+    rest = at / size0;
+    column -= rest * size0;
+% endif
+% for axis in range(1, rank):
+<% coordinate = "rest" if axis == rank - 1 else f"rest % size{axis}" %>\
+    % for i in code.input_types:
+    row${i} += ${coordinate} * x${i}_stride${axis};
+    % endfor
+    rest /= size${axis};
+% endfor
+% for i in sorted(repeated):
+    const ${value_type(code.input_types[i])} same${i} = ${load(target, code.input_types[i], 1, f"x{i} + row{i}")};
+% endfor
+</%def>
+
+<%def name="apply(lanes)">
+<%
+    operands = {
+        i: f"({value_type(dtype, lanes)})(same{i})" if i in repeated
+        else load(target, dtype, lanes, f"x{i} + row{i} + column")
+        for i, dtype in code.input_types.items()
+    }
+    result = code.call(f"{prefix}apply{lanes}", operands, "at")
+%>\
+    ${store(target, code.result_type, lanes, "y + at", result)};
+</%def>
+
+<%def name="body()">
+    int at = task * ${chunk};
+% if chunk == 1:
+    ${locate()}
+    ${apply(1)}
+% else:
+    const int end = at + min(${chunk}, total - at);
+    while (at < end) {
+        ${locate()}
+        const int row_end = at + min(size0 - column, end - at);
+    % for lanes in sorted({1, width}, reverse=True):
+        % if target.native:
+        #pragma clang loop vectorize(disable) unroll(disable)
+        % endif
+        for (; at <= row_end - ${lanes}; at += ${lanes}, column += ${lanes}) {
+            ${apply(lanes)}
+        }
+    % endfor
+    }
+% endif
+</%def>

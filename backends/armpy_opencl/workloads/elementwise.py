@@ -1,0 +1,71 @@
+"""Applies an expression to broadcast tensors."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from armpy import DataType, WorkloadInfo
+from armpy.tensor import Shape
+from armpy_opencl.codegen.expressions import ExpressionCode
+from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.workloads.base import KernelWorkload
+
+_ELEMENTS_PER_CPU_TASK = 4096
+
+
+class ElementwiseWorkload(KernelWorkload):
+    @classmethod
+    def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
+        steps = descriptor.typed_for(info.inputs).steps
+        if any(step.dtype is DataType.FLOAT64 for step in steps) and not backend.device.has_float64:
+            return f"{backend.device_name} has no float64"
+        return super().why_unsupported(descriptor, info, backend)
+
+    def launches(self) -> Launches:
+        (output,) = self.outputs
+        total = math.prod(output.info.shape)
+        if not total:
+            return []
+        code = ExpressionCode(self.descriptor.typed_for([each.info for each in self.inputs]))
+        inputs = {position: self.inputs[position] for position in code.input_types}
+        sizes, strides = _collapse(output.info.shape, [x.info.shape for x in inputs.values()])
+        buffers = {f"x{position}": Buffer(handle) for position, handle in inputs.items()}
+        scalars = {"total": total, **{f"size{axis}": size for axis, size in enumerate(sizes)}}
+        for name, steps in zip(buffers, strides, strict=True):
+            scalars |= {f"{name}_stride{axis}": step for axis, step in enumerate(steps[1:], 1)}
+        coarse = self.device.is_cpu
+        chunk = _ELEMENTS_PER_CPU_TASK if coarse else 1
+        parameters = {
+            "code": code,
+            "rank": len(sizes),
+            "repeated": frozenset(i for i, s in zip(inputs, strides, strict=True) if not s[0]),
+            "width": self.target.lanes if coarse and code.vectorises(self.target) else 1,
+            "chunk": chunk,
+        }
+        buffers["y"] = Buffer(output, written=True)
+        tasks = -(-total // chunk)
+        return [Launch("elementwise", parameters, buffers, scalars | code.scalars, tasks, coarse)]
+
+
+def _collapse(shape: Shape, inputs: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
+    """Merge the neighbouring axes that broadcast alike.
+
+    Returns their sizes and each input's strides, innermost first.
+    """
+    axes = [
+        (size, [own > 1 for own in owns])
+        for size, *owns in itertools.zip_longest(*map(reversed, (shape, *inputs)), fillvalue=1)
+        if size > 1
+    ] or [(1, [True] * len(inputs))]
+    sizes: list[int] = []
+    strides: list[list[int]] = [[] for _ in inputs]
+    spans = [1] * len(inputs)
+    for varying, group in itertools.groupby(axes, key=lambda axis: axis[1]):
+        sizes.append(math.prod(size for size, _ in group))
+        for position, varies in enumerate(varying):
+            strides[position].append(spans[position] if varies else 0)
+            spans[position] *= sizes[-1] if varies else 1
+    return sizes, strides
