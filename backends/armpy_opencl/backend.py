@@ -52,7 +52,6 @@ class OpenClBackend(TableBackend):
             workload.post_allocation_configure()
 
         steps: list[Callable[[], None]] = []
-        group: Iterator[Any]
         for only_enqueues, group in itertools.groupby(_parts(workloads), _only_enqueues):
             if only_enqueues:
                 steps.append(enqueuer(self.device, [one for each in group for one in each.bound]))
@@ -66,7 +65,7 @@ class OpenClBackend(TableBackend):
         return steps[0] if len(steps) == 1 else run
 
 
-def _parts(workloads: Sequence[IWorkload]) -> Iterator[IWorkload]:
+def _parts(workloads: Sequence[IWorkload]) -> Iterator[Any]:
     for workload in workloads:
         yield from _parts(workload.parts) if isinstance(workload, CompositeWorkload) else [workload]
 

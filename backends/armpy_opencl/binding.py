@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -62,7 +63,7 @@ def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> B
     if foreign := [handle for handle in handles if handle.device is not device]:
         raise BackendError(f"{foreign[0]} was created for another OpenCL device or target")
     kernel = cl.Kernel(device.programs.get(source), KERNEL_NAME)
-    arguments = [
+    arguments: list[Any] = [
         np.int32(0),
         *(handle.buffer for handle in handles),
         *map(scalar_argument, launch.scalars.values()),

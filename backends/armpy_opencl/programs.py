@@ -49,7 +49,7 @@ class Programs:
             with contextlib.suppress(cl.Error):  # a driver may refuse its own older binary
                 return self._build(cl.Program(self._context, [self._device], [binary]))
         program = self._build(cl.Program(self._context, source))
-        disk_cache.store(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+        disk_cache.store(key, bytes(program.binaries[0]))
         return program
 
     def _build(self, program: cl.Program) -> cl.Program:

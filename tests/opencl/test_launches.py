@@ -1,0 +1,134 @@
+import logging
+import threading
+
+import numpy as np
+import pytest
+
+import armpy
+from armpy import DataType, QueueDescriptor, TensorInfo
+from armpy.errors import BackendError, DeviceError, InputError
+from armpy.layers import ElementwiseUnaryDescriptor
+from armpy_opencl.handles import SLACK_BYTES
+from armpy_opencl.launch import Buffer, Launch
+from armpy_opencl.templates import launch_source, lookup
+from armpy_opencl.workloads.base import KernelWorkload
+
+lookup.put_string(
+    "test_scale.cl.mako",
+    """<%def name="helpers()">
+${target.function()} float ${prefix}scaled(float v) { return v * ${factor}; }
+</%def><%def name="body()">
+if (x[task] < 0) *fault = 1;
+y[task] = ${prefix}scaled(x[task]) + step;
+</%def>""",
+)
+VALUES = np.arange(70, dtype=np.float32)
+INFO = TensorInfo(VALUES.shape, DataType.FLOAT32)
+
+
+class Scale(KernelWorkload):
+    factor = 2
+
+    def launches(self):
+        x, y = Buffer(self.inputs[0]), Buffer(self.outputs[0], written=True)
+        parameters, tasks = {"factor": self.factor}, x.handle.info.size
+        return [
+            Launch("test_scale", parameters, {"x": x, "y": y}, {"step": 3}, tasks, fault="negative")
+        ]
+
+
+@pytest.fixture
+def gpu(opencl):
+    return armpy.get_backend(opencl)
+
+
+def allocated(gpu, info=INFO):
+    handle = gpu.create_tensor_handle_factory().create_tensor_handle(info)
+    handle.allocate()
+    return handle
+
+
+def scale(gpu, x, y, factor=2):
+    workload = Scale(QueueDescriptor(ElementwiseUnaryDescriptor("abs"), [x], [y]), gpu)
+    workload.factor = factor
+    return workload
+
+
+def run_scale(gpu, values=VALUES, factor=2):
+    x, y = allocated(gpu), allocated(gpu)
+    workload = scale(gpu, x, y, factor)
+    x.copy_from(values)
+    workload.post_allocation_configure()
+    workload.execute()
+    return y
+
+
+@pytest.mark.parametrize("dtype", list(DataType))
+@pytest.mark.parametrize("shape", [(), (0, 3), (5, 7), (600, 1000)])
+def test_a_handle_keeps_its_values_when_the_caller_reuses_the_array(gpu, dtype, shape):
+    values = np.ones(shape, dtype.numpy)
+    handle = allocated(gpu, TensorInfo(shape, dtype))
+    handle.copy_from(values)
+    values[...] = 0
+    assert handle.to_numpy().tobytes() == np.ones(shape, dtype.numpy).tobytes()
+    assert handle.buffer.size >= values.nbytes + SLACK_BYTES
+
+
+def test_every_device_computes_or_says_why_not(gpu):
+    for line in gpu.list_devices():
+        try:
+            chosen = armpy.get_backend(gpu.id, {"device": line.split()[0]})
+        except BackendError as error:
+            assert "Portable Computing Language" not in line, error
+        else:
+            np.testing.assert_array_equal(run_scale(chosen).to_numpy(), VALUES * 2 + 3)
+
+
+def test_a_sequence_runs_in_order_over_an_arena_and_logs_each_compile_once(gpu, caplog):
+    memory = gpu.create_memory_manager()
+    stride = -(-memory.footprint(INFO) // memory.alignment) * memory.alignment
+    arena = memory.create_arena(3 * stride)
+    a, b, c = (memory.create_view(arena, i * stride, INFO) for i in range(3))
+    assert (c.root, c.offset) == (a.root, 2 * stride)
+    with caplog.at_level(logging.INFO, "armpy.progress"):
+        run = gpu.create_sequence([scale(gpu, a, b, 5), scale(gpu, b, c, 5)])
+    assert caplog.messages == ["compiling kernel 1 of 1"]
+    a.copy_from(VALUES)
+    run()
+    np.testing.assert_array_equal(c.to_numpy(), VALUES * 25 + 18)
+    np.testing.assert_array_equal(a.to_numpy(), VALUES)
+
+
+def test_a_fault_is_raised_once_and_only_in_the_thread_that_caused_it(gpu):
+    x, y = allocated(gpu), allocated(gpu)
+    run = gpu.create_sequence([scale(gpu, x, y)])
+    x.copy_from(-VALUES)
+    run()
+    results = []
+    other = threading.Thread(target=lambda: results.append(run_scale(gpu).to_numpy()))
+    other.start()
+    other.join()
+    np.testing.assert_array_equal(results, [VALUES * 2 + 3])
+    with pytest.raises(InputError, match="negative"):
+        y.read()
+    x.copy_from(VALUES)
+    run()
+    np.testing.assert_array_equal(y.read(), VALUES * 2 + 3)
+
+
+def test_equal_numbers_that_are_written_differently_get_different_programs(gpu):
+    x = allocated(gpu)
+    launches = [scale(gpu, x, x, factor).launches()[0] for factor in (0, 0.0, -0.0)]
+    assert len({launch_source(launch, gpu.device.target) for launch in launches}) == 3
+
+
+def test_a_failed_build_carries_the_compilers_message(gpu):
+    with pytest.raises(DeviceError, match="no_such_name"):
+        run_scale(gpu, factor="no_such_name")
+
+
+def test_a_handle_of_another_context_is_refused(gpu):
+    name = "portable128" if gpu.device.target.name == "portable" else "portable"
+    other = armpy.get_backend(gpu.id, {"target": name})
+    with pytest.raises(BackendError, match="another OpenCL device"):
+        scale(gpu, allocated(other), allocated(gpu)).post_allocation_configure()
