@@ -30,3 +30,11 @@ def opencl():
 @pytest.fixture(params=["CpuRef", "GpuAcc"])
 def backend(request):
     return request.getfixturevalue("opencl") if request.param == "GpuAcc" else request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that use an OpenCL device, so that `-m opencl` repeats them on another."""
+    for item in items:
+        if "opencl" in item.fixturenames or "GpuAcc" in item.name or "opencl" in item.nodeid:
+            item.add_marker("opencl")

@@ -33,7 +33,8 @@ def show_results(
             terminal.say(f"  {_summary(values)}")
             continue
         class_counts.append(rows.shape[1])
-        _show_classes(rows, top or _DEFAULT_TOP, labels and labels.for_classes(rows.shape[1]))
+        names = labels.for_classes(rows.shape[1]) if labels else None
+        _show_classes(rows, top or _DEFAULT_TOP, names)
     if labels and not any(map(labels.for_classes, class_counts)):
         classes = " or ".join(map(str, class_counts)) or "no"
         raise InputError(
