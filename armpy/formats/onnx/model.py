@@ -1,0 +1,50 @@
+"""An ONNX file as a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from armpy.errors import ModelError
+from armpy.formats.model import Model, TensorSpec
+from armpy.formats.onnx import operators  # noqa: F401 - fills the table
+from armpy.formats.onnx.building import build_graph
+from armpy.formats.onnx.parsing import Parser
+from armpy.formats.onnx.tensors import read_spec
+from armpy.network import Network, Tensor
+
+
+class OnnxModel(Model):
+    def __init__(self, content: bytes, folder: Path | None) -> None:
+        """`folder` is the only place where external data may lie."""
+        try:
+            proto = onnx.ModelProto.FromString(content)
+        except DecodeError:
+            raise ModelError("this is no ONNX or TFLite model, or it is damaged") from None
+        if not proto.graph.output:
+            raise ModelError("this is no ONNX or TFLite model, or it has no outputs")
+
+        parser = Parser(folder, proto.functions)
+        self._graph = parser.main_graph(proto)
+        inputs: dict[str, TensorSpec] = {}
+        outputs: dict[str, TensorSpec] = {}
+        for specs, values in ((inputs, proto.graph.input), (outputs, proto.graph.output)):
+            for value in values:
+                with parser.noting(value.name):
+                    specs[value.name] = read_spec(value)
+        parser.refuse_unsupported()
+
+        stored = self._graph.initializers
+        self.inputs = {name: spec for name, spec in inputs.items() if name not in stored}
+        self.optional_inputs = {name: spec for name, spec in inputs.items() if name in stored}
+        self.outputs = outputs
+
+    def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
+        results = build_graph(network, self._graph, inputs, {})
+        for name, tensor in dict(zip(self._graph.outputs, results, strict=True)).items():
+            if tensor is None or tensor.dtype is not self.outputs[name].dtype:
+                raise ModelError(f"output {name!r} is declared {self.outputs[name]}, not {tensor}")
+            network.add_output(name, tensor)

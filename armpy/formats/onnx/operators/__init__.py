@@ -1,0 +1,14 @@
+"""ONNX's operators, one module per family. Importing this package fills the table."""
+
+from armpy.formats.onnx.operators import (  # noqa: F401
+    activations,
+    arithmetic,
+    constants,
+    control,
+    matrices,
+    movement,
+    normalization,
+    reductions,
+    shapes,
+    windows,
+)

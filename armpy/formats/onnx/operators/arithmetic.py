@@ -1,0 +1,96 @@
+"""Elementwise arithmetic, comparison, logic and conversion."""
+
+from __future__ import annotations
+
+import functools
+from typing import Literal
+
+from armpy import layers
+from armpy.formats.onnx.table import operator, operator_family
+from armpy.network import Tensor
+from armpy.tensor import DataType
+
+
+def unary(operation: str, x: Tensor) -> Tensor:
+    return x.apply(layers.ElementwiseUnaryDescriptor(operation, output_type=x.dtype))
+
+
+def binary(operation: str, first: Tensor, *others: Tensor) -> Tensor:
+    descriptor = layers.ElementwiseBinaryDescriptor(operation)
+    return functools.reduce(lambda total, each: total.apply(descriptor, each), others, first)
+
+
+def comparison(operation: str, a: Tensor, b: Tensor) -> Tensor:
+    return a.apply(layers.ComparisonDescriptor(operation), b)
+
+
+def logical(operation: str, a: Tensor, b: Tensor) -> Tensor:
+    return a.apply(layers.LogicalBinaryDescriptor(operation), b)
+
+
+_SAME_NAME = (
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Neg "
+    "Reciprocal Round Sign Sin Sinh Sqrt Tan"
+)
+operator_family(unary, **{name: name.lower() for name in _SAME_NAME.split()})
+operator_family(unary, BitwiseNot="bitwise_not", Not="logical_not")
+operator_family(binary, Add="add", Sub="sub", Mul="mul", Div="div", Sum="add", Max="max", Min="min")
+operator_family(binary, BitwiseAnd="bitwise_and", BitwiseOr="bitwise_or", BitwiseXor="bitwise_xor")
+operator_family(comparison, Equal="equal", Greater="greater", Less="less")
+operator_family(comparison, GreaterOrEqual="greater_or_equal", LessOrEqual="less_or_equal")
+operator_family(logical, And="and", Or="or", Xor="xor")
+
+
+@operator("Mean")
+def mean(*inputs: Tensor) -> Tensor:
+    return (binary("add", *(each.decoded() for each in inputs)) / len(inputs)).cast(inputs[0].dtype)
+
+
+@operator("Mod")
+def mod(a: Tensor, b: Tensor, *, fmod: Literal[0, 1] = 0) -> Tensor:
+    return binary("fmod" if fmod else "mod", a, b)
+
+
+@operator("BitShift")
+def bit_shift(x: Tensor, count: Tensor, *, direction: Literal["LEFT", "RIGHT"]) -> Tensor:
+    return binary(f"shift_{direction.lower()}", x, count)
+
+
+@operator("Pow")
+def power(base: Tensor, exponent: Tensor) -> Tensor:
+    if exponent.constant and exponent.size == 1 and exponent.rank <= base.rank:
+        number = exponent.value.item()
+        if number in (2, 3):
+            return (base.decoded() ** int(number)).cast(base.dtype)
+    # A whole result must not fall just short in float32 and then be truncated.
+    wide = base.dtype.is_integer and exponent.dtype.is_float
+    return binary("power", base.cast("float64") if wide else base.decoded(), exponent).cast(
+        base.dtype
+    )
+
+
+@operator("IsNaN")
+def is_nan(x: Tensor) -> Tensor:
+    return x.apply(layers.ElementwiseUnaryDescriptor("is_nan"))
+
+
+@operator("IsInf")
+def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    low, high = x.dtype.limits
+    return x.map(lambda v: (v == low) & bool(detect_negative) | (v == high) & bool(detect_positive))
+
+
+@operator("Where")
+def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return condition.apply(layers.WhereDescriptor(), x, y)
+
+
+@operator("Cast", since=6)
+def cast(x: Tensor, *, to: DataType, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """`saturate` and `round_mode` concern only the 8-bit floats, which `to` cannot name."""
+    return x if x.dtype is to else x.apply(layers.CastDescriptor(to))
+
+
+@operator("CastLike")
+def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return cast(x, to=like.dtype, saturate=saturate, round_mode=round_mode)

@@ -1,0 +1,65 @@
+"""Operators that make a tensor from attributes or shapes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from armpy.formats.onnx.operators.arguments import integers, require, scalar
+from armpy.formats.onnx.table import Ints, NodeContext, operator
+from armpy.layers import ElementwiseDescriptor
+from armpy.network import Tensor
+from armpy.tensor import DataType, TensorInfo
+
+
+@operator("Constant")
+def constant(
+    node: NodeContext,
+    *,
+    value: Tensor | None = None,
+    sparse_value: Tensor | None = None,
+    value_float: float | None = None,
+    value_floats: Sequence[float] | None = None,
+    value_int: int | None = None,
+    value_ints: Ints | None = None,
+) -> Tensor:
+    given = [
+        *(each for each in (value, sparse_value) if each is not None),
+        *(np.array(each, np.float32) for each in (value_float, value_floats) if each is not None),
+        *(np.array(each, np.int64) for each in (value_int, value_ints) if each is not None),
+    ]
+    require(len(given) == 1, f"it takes one value attribute, not {len(given)}")
+    return node.network.to_tensor(given[0])
+
+
+@operator("ConstantOfShape")
+def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
+    dtype, number = (DataType.FLOAT32, 0) if value is None else (value.dtype, scalar(value))
+    return shape.network.fill(TensorInfo(integers(shape), dtype), number)
+
+
+@operator("Range")
+def range_(
+    start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: DataType | None = None
+) -> Tensor:
+    first, end, step = scalar(start), scalar(limit), scalar(delta)
+    require(step and math.isfinite((end - first) / step), f"steps of {step} never reach {end}")
+    dtype = start.dtype
+    count = math.ceil((end - first) / step) if dtype.is_float else len(range(first, end, step))
+    working = (stash_type or DataType.FLOAT32) if dtype.is_half else dtype
+    ramp = ElementwiseDescriptor(
+        lambda index: index.cast(working) * step + first, (max(count, 0),), dtype
+    )
+    return start.network.add_layer(ramp)[0]
+
+
+@operator("EyeLike")
+def eye_like(x: Tensor, *, dtype: DataType | None = None, k: int = 0) -> Tensor:
+    require(x.rank == 2, f"the input has rank 2, not {x.info}")
+    width = x.shape[1]
+    eye = ElementwiseDescriptor(
+        lambda index: index % width - index // width == k, x.shape, dtype or x.dtype
+    )
+    return x.network.add_layer(eye)[0]

@@ -1,0 +1,44 @@
+"""Operators that only choose or pass on tensors."""
+
+from __future__ import annotations
+
+from armpy.errors import UnsupportedError
+from armpy.formats.onnx.operators.arguments import require, scalar
+from armpy.formats.onnx.table import NodeContext, Subgraph, operator
+from armpy.network import Tensor
+from armpy.tensor import DataType, TensorInfo
+
+
+@operator("Identity")
+def identity(x: Tensor) -> Tensor:
+    return x
+
+
+@operator("If")
+def if_(
+    node: NodeContext, condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph
+) -> list[Tensor]:
+    results = then_branch() if scalar(condition) else else_branch()
+    require(len(results) == node.output_count, f"its branch has {len(results)} outputs")
+    return results
+
+
+@operator("Dropout", since=7)
+def dropout_7(node: NodeContext, x: Tensor, *, ratio: float = 0.5) -> list[Tensor]:
+    """Inference drops nothing, whatever the ratio."""
+    mask = TensorInfo(x.shape, x.dtype if node.opset < 10 else DataType.BOOLEAN)
+    return [x] if node.output_count == 1 else [x, node.network.fill(mask, 1)]
+
+
+@operator("Dropout", since=12)
+def dropout(
+    node: NodeContext,
+    x: Tensor,
+    ratio: Tensor | None = None,
+    training: Tensor | None = None,
+    *,
+    seed: int = 0,
+) -> list[Tensor]:
+    if training is not None and scalar(training) and (ratio is None or scalar(ratio)):
+        raise UnsupportedError("training mode draws random numbers")
+    return dropout_7(node, x)

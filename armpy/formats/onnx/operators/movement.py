@@ -1,0 +1,151 @@
+"""Operators that move elements without changing them."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Literal
+
+from armpy import layers
+from armpy.formats.onnx.operators.arguments import (
+    axes_of,
+    axis_of,
+    integers,
+    require,
+    scalar,
+    slice_axis,
+)
+from armpy.formats.onnx.table import Ints, NodeContext, operator
+from armpy.network import Tensor
+
+_PadMode = Literal["constant", "reflect", "edge", "wrap"]
+
+
+@operator("Transpose")
+def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
+    return x.transpose(*integers(perm, reversed(range(x.rank))))
+
+
+@operator("Concat", since=4)
+def concat(first: Tensor, *others: Tensor, axis: int) -> Tensor:
+    return first.apply(layers.ConcatDescriptor(axis), *others)
+
+
+@operator("Gather")
+def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = axis_of(axis, x.rank)
+    if indices.constant and indices.size:
+        low, high, size = int(indices.value.min()), int(indices.value.max()), x.shape[axis]
+        require(-size <= low and high < size, f"an index is outside axis {axis} of {x.info}")
+        if indices.size == 1:
+            shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+            return slice_axis(x, axis, slice(low, low + 1 or None)).reshape(*shape)
+    return x.apply(layers.GatherDescriptor(axis), indices)
+
+
+@operator("Split", since=2)
+def split(
+    node: NodeContext,
+    x: Tensor,
+    split_input: Tensor | None = None,
+    *,
+    axis: int = 0,
+    split: Ints | None = None,
+    num_outputs: int | None = None,
+) -> list[Tensor]:
+    axis, count = axis_of(axis, x.rank), node.output_count
+    total = x.shape[axis]
+    require(num_outputs in (None, count), f"num_outputs is {num_outputs}, but it has {count}")
+    sizes = integers(split if split_input is None else split_input)
+    if not sizes:
+        each = -(-total // count)
+        sizes = [each] * (count - 1) + [total - each * (count - 1) if num_outputs else each]
+    require(
+        len(sizes) == count and sum(sizes) == total and min(sizes) >= 0,
+        f"sizes {sizes} do not split axis {axis} of {x.info} into {count}",
+    )
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [slice_axis(x, axis, slice(*pair)) for pair in bounds]
+
+
+@operator("Slice")
+def slice_1(x: Tensor, *, starts: Ints, ends: Ints, axes: Ints | None = None) -> Tensor:
+    return slice_(x, starts, ends, axes)
+
+
+@operator("Slice", since=10)
+def slice_(
+    x: Tensor,
+    starts: Tensor | Ints,
+    ends: Tensor | Ints,
+    axes: Tensor | Ints | None = None,
+    steps: Tensor | None = None,
+) -> Tensor:
+    starts, ends = integers(starts), integers(ends)
+    axes = axes_of(integers(axes, range(len(starts))), x.rank)
+    strides = integers(steps, [1] * len(starts))
+    require(
+        len(starts) == len(ends) == len(axes) == len(strides),
+        "starts, ends, axes and steps differ in length",
+    )
+    key = [slice(None)] * x.rank
+    for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
+        # Unlike Python, ONNX takes a start before the first element as the first, also backwards.
+        key[axis] = slice(max(start, -x.shape[axis]), end, step)
+    return x[tuple(key)]
+
+
+@operator("Pad", since=2)
+def pad_2(x: Tensor, *, pads: Ints, mode: _PadMode = "constant", value: float = 0.0) -> Tensor:
+    return _padded(x, pads, list(range(x.rank)), mode, value)
+
+
+@operator("Pad", since=11)
+def pad(
+    x: Tensor,
+    pads: Tensor,
+    value: Tensor | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: _PadMode = "constant",
+) -> Tensor:
+    number = scalar(value) if mode == "constant" and value is not None and value.size else 0
+    return _padded(x, integers(pads), axes_of(integers(axes, range(x.rank)), x.rank), mode, number)
+
+
+def _padded(x: Tensor, pads: Ints, axes: list[int], mode: str, value: float) -> Tensor:
+    """Negative padding crops."""
+    require(len(pads) == 2 * len(axes), f"pads {pads} do not fit {len(axes)} axes")
+    pairs = [(0, 0)] * x.rank
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        size = x.shape[axis]
+        total = size + before + after
+        require(total >= 0, f"pads {pads} crop more than {x.info} holds")
+        x = slice_axis(x, axis, slice(max(-before, 0), max(size + min(after, 0), 0)))
+        ahead = min(max(before, 0), total)
+        pairs[axis] = (ahead, total - ahead - x.shape[axis])
+    return x.apply(layers.PadDescriptor(tuple(pairs), mode, value)) if any(map(any, pairs)) else x
+
+
+@operator("DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    n = blocksize
+    require(x.rank == 4 and n > 0 and not x.shape[1] % n**2, f"blocks of {n} do not fit {x.info}")
+    batch, depth, height, width = x.shape[0], x.shape[1] // n**2, *x.shape[2:]
+    if mode == "DCR":
+        blocks = x.reshape(batch, n, n, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        blocks = x.reshape(batch, depth, n, n, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(batch, depth, height * n, width * n)
+
+
+@operator("SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    n = blocksize
+    require(
+        x.rank == 4 and n > 0 and not (x.shape[2] % n or x.shape[3] % n),
+        f"blocks of {n} do not fit {x.info}",
+    )
+    batch, depth, height, width = *x.shape[:2], x.shape[2] // n, x.shape[3] // n
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    blocks = x.reshape(batch, depth, height, n, width, n).transpose(*order)
+    return blocks.reshape(batch, depth * n * n, height, width)

@@ -1,0 +1,112 @@
+"""Reductions over axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from armpy.expressions import call
+from armpy.formats.onnx.operators.arguments import axes_of, axis_of, integers, require
+from armpy.formats.onnx.table import Ints, operator, operator_family
+from armpy.network import Tensor
+
+#: Reduces the given axes to size 1.
+_Reduction = Callable[[Tensor, list[int]], Tensor]
+
+
+def reduce(
+    reduction: _Reduction,
+    x: Tensor,
+    axes_input: Tensor | None = None,
+    *,
+    axes: Ints | None = None,
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Tensor:
+    chosen = axes_of(integers(axes if axes_input is None else axes_input), x.rank)
+    if not chosen and not noop_with_empty_axes:
+        chosen = list(range(x.rank))
+    result = reduction(x.decoded(), chosen).cast(x.dtype)
+    return result if keepdims else _without(result, chosen)
+
+
+def _without(x: Tensor, axes: list[int]) -> Tensor:
+    return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in axes))
+
+
+def _plain(operation: str) -> _Reduction:
+    return lambda x, axes: x.reduce(operation, axes, keep_dims=True) if axes else x
+
+
+_sum, _max = _plain("sum"), _plain("max")
+
+
+def _mean(x: Tensor, axes: list[int]) -> Tensor:
+    if x.dtype.is_float:
+        return _plain("mean")(x, axes)
+    return _sum(x, axes) / math.prod(x.shape[axis] for axis in axes)
+
+
+def _log_sum_exp(x: Tensor, axes: list[int]) -> Tensor:
+    x = x if x.dtype.is_float else x.cast("float32")
+    top = _max(x, axes).map(lambda value: call("where", call("is_inf", value), 0, value))
+    return _sum((x - top).map(np.exp), axes).map(np.log) + top
+
+
+operator_family(
+    reduce,
+    ReduceSum=_sum,
+    ReduceMax=_max,
+    ReduceMin=_plain("min"),
+    ReduceProd=_plain("prod"),
+    ReduceMean=_mean,
+    ReduceL1=lambda x, axes: _sum(abs(x), axes),
+    ReduceL2=lambda x, axes: _sum(x**2, axes).map(np.sqrt),
+    ReduceSumSquare=lambda x, axes: _sum(x**2, axes),
+    ReduceLogSum=lambda x, axes: _sum(x, axes).map(np.log),
+    ReduceLogSumExp=_log_sum_exp,
+)
+
+
+def first_extreme(
+    operation: str, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Tensor:
+    """Where the largest or the smallest value lies. A NaN counts as both."""
+    axis = axis_of(axis, x.rank)
+    size = x.shape[axis]
+    require(size, f"axis {axis} of {x.info} is empty")
+    positions = np.arange(size, dtype=np.int32).reshape(-1, *[1] * (x.rank - 1 - axis))
+    choice, miss = ("max", -1) if select_last_index else ("min", size)
+    candidates = x.map(
+        lambda value, extreme, at: call("where", (value == extreme) | (value != value), at, miss),
+        _plain(operation)(x, [axis]),
+        positions,
+    )
+    return candidates.reduce(choice, [axis], bool(keepdims)).cast("int64")
+
+
+operator_family(first_extreme, ArgMax="max", ArgMin="min")
+
+
+def global_pool(operation: str, x: Tensor) -> Tensor:
+    require(x.rank > 1, f"the input has a batch and channels, unlike {x.info}")
+    return _plain(operation)(x, list(range(2, x.rank)))
+
+
+operator_family(global_pool, GlobalAveragePool="mean", GlobalMaxPool="max")
+
+
+@operator("GlobalLpPool", since=2)
+def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
+    require(p > 0, f"p must be above 0, not {p}")
+    return (global_pool("sum", abs(x.decoded()) ** p) ** (1 / p)).cast(x.dtype)
+
+
+@operator("LpNormalization")
+def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+    require(p in (1, 2), f"p is 1 or 2, not {p}")
+    real = x.decoded()
+    norm = _sum(abs(real), [axis]) if p == 1 else _sum(real**2, [axis]).map(np.sqrt)
+    return real.map(lambda value, n: call("where", n == 0, 0, value / n), norm).cast(x.dtype)

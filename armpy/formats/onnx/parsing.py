@@ -1,0 +1,234 @@
+"""Turns protobuf graphs into checked ones, and gathers everything that is unsupported."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import typing
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import onnx
+from onnx import AttributeProto
+
+from armpy.errors import ModelError, UnsupportedError
+from armpy.formats.onnx.graph import Body, Graph, Node, blaming
+from armpy.formats.onnx.ordering import label, needed_nodes
+from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
+from armpy.formats.onnx.table import Operator, find_operator
+from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
+from armpy.tensor import DataType, TensorInfo
+
+_MAX_CALL_DEPTH = 32
+_MAX_NODES = 1_000_000
+
+
+@attrs.frozen
+class _Scope:
+    """Where a node stands: the opsets in force, the tensors in sight, the function call's facts."""
+
+    opsets: Mapping[str, int]
+    visible: frozenset[str] = frozenset()
+    arguments: Mapping[str, AttributeProto] = {}
+    prefix: str = ""
+    depth: int = 0
+
+
+class Parser:
+    def __init__(self, folder: Path | None, functions: Iterable[onnx.FunctionProto] = ()) -> None:
+        self._folder = folder
+        self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
+        self._unsupported: defaultdict[str, list[str]] = defaultdict(list)
+        self._node_count = 0
+
+    def main_graph(self, model: onnx.ModelProto) -> Graph:
+        opsets = _opsets(model)
+        if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
+            raise UnsupportedError(
+                f"the model has opset {opsets['']}, but the installed onnx ends at {newest}"
+            )
+        return self._graph(model.graph, _Scope(opsets))
+
+    @contextlib.contextmanager
+    def noting(self, place: str, subject: str = "") -> Iterator[None]:
+        """Note what is found unsupported meanwhile, and carry on after it."""
+        try:
+            yield
+        except UnsupportedError as error:
+            self._unsupported[f"{subject} {error}".strip()].append(place)
+
+    def refuse_unsupported(self) -> None:
+        if self._unsupported:
+            lines = [
+                f"\n  {what}, at {first!r}" + (f" and {len(others)} more" if others else "")
+                for what, (first, *others) in sorted(self._unsupported.items())
+            ]
+            raise UnsupportedError("armpy does not support:" + "".join(lines))
+
+    def _graph(self, proto: onnx.GraphProto, scope: _Scope) -> Graph:
+        inputs, outputs = ([each.name for each in ends] for ends in (proto.input, proto.output))
+        if not all((*inputs, *outputs)) or len(set(inputs)) < len(inputs):
+            raise ModelError("an input or output has no name, or two inputs share one")
+        stored = {
+            tensor_name(each): each for each in (*proto.initializer, *proto.sparse_initializer)
+        }
+        initializers: dict[str, StoredTensor] = {}
+        for name, tensor in stored.items():
+            with self.noting(name):
+                initializers[name] = read_tensor(tensor, self._folder)
+        nodes = self._nodes(proto.node, outputs, {*inputs, *stored}, scope)
+        return Graph(inputs, outputs, initializers, nodes)
+
+    def _nodes(
+        self, protos: Sequence[onnx.NodeProto], outputs: list[str], given: set[str], scope: _Scope
+    ) -> list[Node]:
+        needed = needed_nodes(protos, outputs, given, scope.visible)
+        self._node_count += len(needed)
+        if self._node_count > _MAX_NODES:
+            raise ModelError(f"the model expands to more than {_MAX_NODES} nodes")
+        made = (name for proto in needed for name in proto.output)
+        scope = attrs.evolve(scope, visible=scope.visible.union(given, made))
+        nodes = []
+        for proto in needed:
+            name = scope.prefix + label(proto)
+            kind = f"{proto.domain}.{proto.op_type}" if _domain(proto.domain) else proto.op_type
+            with blaming(kind, name), self.noting(name, kind):
+                nodes.append(self._node(_with_arguments(proto, scope.arguments), name, kind, scope))
+        return nodes
+
+    def _node(self, proto: onnx.NodeProto, name: str, kind: str, scope: _Scope) -> Node:
+        domain = _domain(proto.domain)
+        inner = attrs.evolve(scope, prefix=f"{name}/", depth=scope.depth + 1)
+        opset = scope.opsets.get(domain, 0)
+        node = functools.partial(Node, name, kind, opset, list(proto.input), list(proto.output))
+        if function := self._functions.get((domain, proto.op_type, proto.overload)):
+            defaults = {each.name: each for each in function.attribute_proto}
+            _refuse_attributes(proto, {*function.attribute, *defaults}.__contains__)
+            graph = self._call(proto, function, defaults, inner)
+            return node({}, None, lambda infos: graph)
+
+        if not domain and not opset:
+            raise ModelError("the model does not say which opset it uses")
+        operator = find_operator(domain, proto.op_type, opset)
+        if schema := find_schema(domain, proto.op_type, opset):
+            schema.check_node(proto)
+            _refuse_attributes(proto, schema.has_attribute)
+        # Read first, so that the operators in the body of an unsupported node are listed too.
+        values = {each.name: self._attribute(each, scope) for each in proto.attribute}
+        if operator and (schema or domain):
+            _refuse_attributes(proto, operator.attribute_types.__contains__)
+            return node(_converted(values, operator), schema, operator)
+        if schema and schema.is_function:
+            return node({}, schema, self._defined_body(proto, schema, inner))
+        raise UnsupportedError(f"(opset {opset})" if opset else "(no opset)")
+
+    def _attribute(self, proto: AttributeProto, scope: _Scope) -> Any:
+        match proto.type:
+            case AttributeProto.INT | AttributeProto.FLOAT:
+                return onnx.helper.get_attribute_value(proto)
+            case AttributeProto.INTS | AttributeProto.FLOATS:
+                return tuple(onnx.helper.get_attribute_value(proto))
+            case AttributeProto.STRING:
+                return proto.s.decode(errors="replace")
+            case AttributeProto.STRINGS:
+                return tuple(each.decode(errors="replace") for each in proto.strings)
+            case AttributeProto.TENSOR | AttributeProto.SPARSE_TENSOR:
+                return read_tensor(onnx.helper.get_attribute_value(proto), self._folder)
+            case AttributeProto.GRAPH:
+                return self._graph(proto.g, scope)
+        raise UnsupportedError(f"with attribute {proto.name!r}")
+
+    def _call(
+        self,
+        call: onnx.NodeProto,
+        function: onnx.FunctionProto,
+        defaults: Mapping[str, AttributeProto],
+        scope: _Scope,
+    ) -> Graph:
+        """A function's body with this call's attributes filled in."""
+        if scope.depth > _MAX_CALL_DEPTH:
+            raise ModelError("functions call themselves, or are nested too deeply")
+        if len(call.output) > len(function.output) or len(call.input) > len(function.input):
+            raise ModelError("it has more inputs or outputs than its function")
+        scope = attrs.evolve(
+            scope,
+            opsets={**scope.opsets, **_opsets(function)},
+            visible=frozenset(),
+            arguments={**defaults, **{each.name: each for each in call.attribute}},
+        )
+        outputs = [
+            wanted and name for wanted, name in zip(call.output, function.output, strict=False)
+        ]
+        nodes = self._nodes(function.node, outputs, set(function.input), scope)
+        return Graph(list(function.input), outputs, {}, nodes)
+
+    def _defined_body(self, proto: onnx.NodeProto, schema: Schema, scope: _Scope) -> Body:
+        """The function by which ONNX defines an operator in terms of others."""
+        call, defaults = proto.SerializeToString(), schema.default_attributes()
+        if not schema.is_typed_function:
+            graph = self._call(proto, schema.function(call), defaults, scope)
+            return lambda infos: graph
+        # The real body waits for the input types. A likely one shows now what it will need.
+        with contextlib.suppress(ModelError):
+            likely = schema.function(call, [*map(type_proto, schema.likely_types(proto.input))])
+            self._call(proto, likely, defaults, scope)
+        return _typed_body(call, schema, _Scope(scope.opsets, prefix=scope.prefix))
+
+
+def _typed_body(call: bytes, schema: Schema, scope: _Scope) -> Body:
+    @functools.lru_cache(maxsize=8)
+    def body(infos: tuple[TensorInfo | None, ...]) -> Graph:
+        types = [type_proto(each.dtype, each.shape) if each else type_proto(None) for each in infos]
+        function = schema.function(call, types)
+        if not function.node:
+            raise UnsupportedError("ONNX does not define it for these inputs and attributes")
+        parser = Parser(None)
+        graph = parser._call(
+            onnx.NodeProto.FromString(call), function, schema.default_attributes(), scope
+        )
+        parser.refuse_unsupported()
+        return graph
+
+    return body
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {_domain(each.domain): each.version for each in owner.opset_import}
+
+
+def _with_arguments(
+    proto: onnx.NodeProto, arguments: Mapping[str, AttributeProto]
+) -> onnx.NodeProto:
+    """The node, with each reference to its function's attributes replaced, or dropped if unset."""
+    if not any(each.ref_attr_name for each in proto.attribute):
+        return proto
+    bound = onnx.NodeProto()
+    bound.CopyFrom(proto)
+    del bound.attribute[:]
+    for each in proto.attribute:
+        if value := arguments.get(each.ref_attr_name) if each.ref_attr_name else each:
+            bound.attribute.append(value)
+            bound.attribute[-1].name = each.name
+    return bound
+
+
+def _refuse_attributes(proto: onnx.NodeProto, is_known: typing.Callable[[str], bool]) -> None:
+    if unknown := [repr(each.name) for each in proto.attribute if not is_known(each.name)]:
+        raise UnsupportedError(f"with attribute {', '.join(unknown)}")
+
+
+def _converted(values: dict[str, Any], operator: Operator) -> dict[str, Any]:
+    for name, value in values.items():
+        hint = operator.attribute_types[name]
+        if typing.get_origin(hint) is typing.Literal and value not in typing.get_args(hint):
+            raise UnsupportedError(f"with {name}={value!r}")
+        if hint in (DataType, DataType | None):
+            values[name] = data_type(value)
+    return values

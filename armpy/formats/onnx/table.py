@@ -1,0 +1,78 @@
+"""The table of ONNX operators.
+
+An operator is a function from tensors to tensors. Its positional parameters are the node's inputs,
+and its keywords are the attributes that it understands: a node with any other is refused. An
+attribute annotated with a `Literal` is refused for other values, and one annotated with `DataType`
+arrives as such. A first parameter named `node` gets a `NodeContext`.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import attrs
+
+from armpy.network import Network, Tensor
+
+Ints = Sequence[int]
+#: What a graph attribute arrives as: a call adds the graph's layers and returns its outputs.
+Subgraph = Callable[..., list[Tensor]]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@attrs.frozen
+class NodeContext:
+    network: Network
+    opset: int
+    output_count: int
+
+
+@attrs.frozen(slots=False)
+class Operator:
+    function: Callable[..., Any]
+    since: int
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @functools.cached_property
+    def attribute_types(self) -> dict[str, Any]:
+        hints = typing.get_type_hints(getattr(self.function, "func", self.function))
+        parameters = self.signature.parameters.values()
+        return {
+            each.name: hints[each.name] for each in parameters if each.kind is each.KEYWORD_ONLY
+        }
+
+    @functools.cached_property
+    def takes_node(self) -> bool:
+        return "node" in self.signature.parameters
+
+
+_OPERATORS: dict[tuple[str, str], list[Operator]] = {}
+
+
+def operator(name: str, since: int = 1, domain: str = "") -> Callable[[_Function], _Function]:
+    """Register a function for an operator, from opset `since` until a later one takes over."""
+
+    def register(function: _Function) -> _Function:
+        _OPERATORS.setdefault((domain, name), []).append(Operator(function, since))
+        return function
+
+    return register
+
+
+def operator_family(function: Callable[..., Any], **members: Any) -> None:
+    """Register `function` under each keyword, whose value becomes the first argument."""
+    for name, variant in members.items():
+        operator(name)(functools.partial(function, variant))
+
+
+def find_operator(domain: str, name: str, opset: int) -> Operator | None:
+    versions = [each for each in _OPERATORS.get((domain, name), ()) if each.since <= opset]
+    return max(versions, key=lambda each: each.since, default=None)

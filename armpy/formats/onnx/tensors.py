@@ -1,0 +1,111 @@
+"""Reads ONNX's types and stored tensors, from the file or from beside it."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import attrs
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
+from armpy.formats.model import TensorSpec
+from armpy.network import Constant
+from armpy.tensor import Array, DataType, TensorInfo
+
+#: Each type's name in ONNX's schemas.
+TYPE_NAMES = {dtype: dtype.value for dtype in DataType} | {
+    DataType.FLOAT32: "float",
+    DataType.FLOAT64: "double",
+}
+TYPE_CODES = {dtype: TensorProto.DataType.Value(name.upper()) for dtype, name in TYPE_NAMES.items()}
+_TYPES = {code: dtype for dtype, code in TYPE_CODES.items()}
+
+
+@attrs.frozen
+class StoredTensor:
+    """A tensor of the file. Every network built from the model shares its one constant."""
+
+    constant: Constant
+    info: TensorInfo
+
+    @classmethod
+    def of(cls, values: Array) -> StoredTensor:
+        return cls(Constant.of(values), TensorInfo(values.shape, values.dtype, constant=True))
+
+
+def data_type(code: int) -> DataType:
+    if code in _TYPES:
+        return _TYPES[code]
+    if code == TensorProto.UNDEFINED:
+        raise ModelError("a tensor has no element type")
+    known = code in TensorProto.DataType.values()
+    raise UnsupportedError(f"type {TensorProto.DataType.Name(code).lower() if known else code}")
+
+
+def read_spec(value: onnx.ValueInfoProto) -> TensorSpec:
+    kind = value.type.WhichOneof("value")
+    if kind is None:
+        raise ModelError(f"{value.name!r} has no type")
+    if kind != "tensor_type":
+        raise UnsupportedError(f"type {kind.removesuffix('_type')}")
+    declared = value.type.tensor_type
+    # Exporters also write a free size as -1.
+    sizes = tuple(
+        size.dim_value
+        if size.HasField("dim_value") and size.dim_value >= 0
+        else size.dim_param or "?"
+        for size in declared.shape.dim
+    )
+    return TensorSpec(sizes if declared.HasField("shape") else None, data_type(declared.elem_type))
+
+
+def read_tensor(proto: TensorProto | onnx.SparseTensorProto, folder: Path | None) -> StoredTensor:
+    sparse = isinstance(proto, onnx.SparseTensorProto)
+    try:
+        return StoredTensor.of(_sparse(proto, folder) if sparse else _dense(proto, folder))
+    except (ValueError, IndexError, TypeError, InvalidLayerError) as error:
+        raise ModelError(f"tensor {tensor_name(proto)!r} is damaged: {error}") from None
+
+
+def tensor_name(proto: TensorProto | onnx.SparseTensorProto) -> str:
+    return proto.name if isinstance(proto, TensorProto) else proto.values.name
+
+
+def _dense(proto: TensorProto, folder: Path | None) -> Array:
+    info = TensorInfo(proto.dims, data_type(proto.data_type))
+    if proto.data_location == TensorProto.EXTERNAL:
+        values = _external(proto, info, folder)
+    else:
+        values = onnx.numpy_helper.to_array(proto)
+    return values.view(np.uint8) != 0 if info.dtype is DataType.BOOLEAN and info.rank else values
+
+
+def _sparse(proto: onnx.SparseTensorProto, folder: Path | None) -> Array:
+    values, indices = _dense(proto.values, folder), _dense(proto.indices, folder)
+    shape = TensorInfo(proto.dims).shape
+    dense = np.zeros(math.prod(shape), values.dtype)
+    dense[np.ravel_multi_index(tuple(indices.T), shape) if indices.ndim == 2 else indices] = values
+    return dense.reshape(shape)
+
+
+def _external(proto: TensorProto, info: TensorInfo, folder: Path | None) -> Array:
+    fields = {entry.key: entry.value for entry in proto.external_data}
+    location = fields.get("location", "")
+    subject = f"tensor {proto.name!r} is stored in {location!r}"
+    if folder is None:
+        raise ModelError(f"{subject}; load the model by its path, so that this file can be found")
+    offset, length = int(fields.get("offset", 0)), int(fields.get("length", 0)) or info.nbytes
+    try:
+        path = (folder / location).resolve()
+        if not path.is_relative_to(folder.resolve()):
+            raise ModelError(f"{subject}, which leads outside the model's folder")
+        if not path.is_file():
+            raise ModelError(f"{subject}, but the model's folder has no such file")
+        if length != info.nbytes or not 0 <= offset <= path.stat().st_size - length:
+            raise ModelError(f"{subject}, which does not hold {info} at offset {offset}")
+        return np.fromfile(path, info.dtype.numpy, info.size, offset=offset).reshape(info.shape)
+    except (OSError, RuntimeError) as error:  # RuntimeError is a loop of links
+        raise ModelError(f"{subject}, which cannot be read: {error}") from None
