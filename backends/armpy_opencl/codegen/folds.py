@@ -1,0 +1,28 @@
+"""C text for the operations that combine many elements into one: sum, prod, max and min."""
+
+from __future__ import annotations
+
+from armpy import DataType
+from armpy_opencl.codegen.types import value_type
+
+
+def identity(operation: str, dtype: DataType, width: int) -> str:
+    """The vector that leaves any other unchanged."""
+    if operation in ("sum", "prod"):
+        text = "0" if operation == "sum" else "1"
+    elif dtype.is_float:
+        text = "-INFINITY" if operation == "max" else "INFINITY"
+    elif operation == "max" and dtype.is_unsigned:
+        text = "0"
+    else:
+        text = f"{value_type(dtype).upper()}_{'MIN' if operation == 'max' else 'MAX'}"
+        text = text.replace("SHORT", "SHRT")
+    return f"({value_type(dtype, width)})(({value_type(dtype)})({text}))"
+
+
+def fold(operation: str, dtype: DataType, total: str, value: str) -> str:
+    """Combine two vectors, which may be evaluated more than once. A NaN in either is kept."""
+    if operation in ("sum", "prod"):
+        return f"{total} {'+' if operation == 'sum' else '*'} {value}"
+    better = f"{total} {'>' if operation == 'max' else '<'} {value} ? {total} : {value}"
+    return f"{total} == {total} ? ({better}) : {total}" if dtype.is_float else better

@@ -1,0 +1,163 @@
+"""Layers that move elements. Their kernels see only the size of an element, not its type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from armpy import DataType
+from armpy.layers.views import contiguous_strides
+from armpy_opencl.device import Device
+from armpy_opencl.handles import OpenClTensorHandle
+from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.tiles import Tiles, vector_width
+
+#: Copies are padded to this many axes beside rows and columns, so that most share one program.
+_SHARED_STACK_AXES = 3
+#: How many rows a CPU copies together when they share cache lines.
+_INTERLEAVED_ROWS = 64
+_NARROWEST_VECTOR = 4
+
+
+class _Axis(NamedTuple):
+    size: int
+    source_stride: int
+    result_stride: int
+
+
+_UNIT_AXIS = _Axis(1, 1, 1)
+
+
+def _bits_of(handle: OpenClTensorHandle) -> DataType:
+    return DataType(f"uint{8 * handle.info.dtype.itemsize}")
+
+
+def _collapsed(axes: Iterable[_Axis]) -> list[_Axis]:
+    """The same walk over the fewest axes."""
+    merged: list[_Axis] = []
+    for axis in axes:
+        if axis.size == 1:
+            continue
+        span = axis.size * axis.source_stride, axis.size * axis.result_stride
+        if merged and span == (merged[-1].source_stride, merged[-1].result_stride):
+            axis = axis._replace(size=merged.pop().size * axis.size)
+        merged.append(axis)
+    return merged
+
+
+def _arranged(axes: list[_Axis], width: int) -> tuple[list[_Axis], _Axis, _Axis, int]:
+    """The stack's axes, the rows, the columns, and the side of the blocks to transpose, or 0."""
+    *stack, columns = axes or [_UNIT_AXIS]
+    in_runs = columns.source_stride in (0, 1) and columns.result_stride == 1
+    if not stack:
+        return [], _UNIT_AXIS, columns, 0
+    dense = [axis for axis in stack if axis.source_stride == 1]
+    if dense and not in_runs:
+        rows = dense[-1]
+    elif stack[-1].size * columns.size < width**2:
+        rows = max(stack, key=lambda axis: axis.size)  # or a task would have too little to do
+    else:
+        rows = stack[-1]
+    stack.remove(rows)
+    if in_runs:
+        return stack, rows, columns, 0
+    shorter = min(rows.size, columns.size)
+    if rows.source_stride == columns.result_stride == 1 and shorter >= _NARROWEST_VECTOR:
+        return stack, rows, columns, width if shorter >= width else _NARROWEST_VECTOR
+    if columns.size < min(width, rows.size):
+        rows, columns = columns, rows  # elements go one by one, so make the inner loop long
+    return stack, rows, columns, 0
+
+
+def _copy(
+    device: Device,
+    source: OpenClTensorHandle,
+    result: OpenClTensorHandle,
+    axes: Iterable[_Axis],
+    source_offset: int = 0,
+    result_offset: int = 0,
+) -> Launch:
+    """Copies between two strided walks, neither of them empty."""
+    dtype = _bits_of(source)
+    width = vector_width(device, dtype)
+    stack, rows, columns, side = _arranged(_collapsed(axes), width)
+    stack += [_UNIT_AXIS] * (_SHARED_STACK_AXES - len(stack))
+    interleaved = columns.source_stride not in (0, 1) or columns.result_stride != 1
+    tiles = Tiles.of(
+        device,
+        (rows.size, columns.size),
+        (side or 1, side or width),
+        cpu_rows=_INTERLEAVED_ROWS if interleaved else 1,
+    )
+    scalars = {**tiles.scalars, "source_offset": source_offset, "result_offset": result_offset}
+    for name, axis in (("row", rows), ("column", columns)):
+        scalars[f"source_{name}_stride"] = axis.source_stride
+        scalars[f"result_{name}_stride"] = axis.result_stride
+    for number, axis in enumerate(stack):
+        scalars |= {f"{field}{number}": value for field, value in axis._asdict().items()}
+    return Launch(
+        "copy",
+        {"dtype": dtype, "width": side or width, "stack_axes": len(stack), "transposes": side > 0},
+        {"source": Buffer(source, dtype=dtype), "result": Buffer(result, True, dtype)},
+        scalars,
+        tiles.count * math.prod(axis.size for axis in stack),
+        coarse=True,
+    )
+
+
+class ReshapeWorkload(KernelWorkload):
+    def launches(self) -> Launches:
+        [x], [y] = self.inputs, self.outputs
+        return [] if x is y else [_copy(self.device, x, y, [_Axis(x.info.size, 1, 1)])]
+
+
+class StridedCopyWorkload(KernelWorkload):
+    def launches(self) -> Launches:
+        [x], [y] = self.inputs, self.outputs
+        view = self.descriptor.view(x.info.shape)
+        axes = map(_Axis, view.sizes, view.strides, contiguous_strides(view.sizes))
+        return [_copy(self.device, x, y, axes, source_offset=view.offset)]
+
+
+class ConcatWorkload(KernelWorkload):
+    def launches(self) -> Launches:
+        [y] = self.outputs
+        outer = math.prod(y.info.shape[: self.descriptor.axis])
+        launches, offset = [], 0
+        for x in self.inputs:
+            if run := x.info.size // outer:
+                axes = [_Axis(outer, run, y.info.size // outer), _Axis(run, 1, 1)]
+                launches.append(_copy(self.device, x, y, axes, result_offset=offset))
+                offset += run
+        return launches
+
+
+class GatherWorkload(KernelWorkload):
+    def launches(self) -> Launches:
+        [data, indices], [y], layer = self.inputs, self.outputs, self.descriptor
+        shape, dtype = data.info.shape, _bits_of(data)
+        axis = layer.axis % len(shape)
+        inner = math.prod(shape[axis + 1 :])
+        width = vector_width(self.device, dtype) if inner > 1 else 1
+        tiles = Tiles.of(self.device, (y.info.size // inner, inner), (1, width))
+        launch = Launch(
+            "gather",
+            {"dtype": dtype, "width": width, "signed": not indices.info.dtype.is_unsigned},
+            {
+                "source": Buffer(data, dtype=dtype),
+                "indices": Buffer(indices),
+                "result": Buffer(y, True, dtype),
+            },
+            {
+                **tiles.scalars,
+                "size": shape[axis],
+                "tables_per_batch": math.prod(shape[layer.batch_dims : axis]),
+                "picks": math.prod(indices.info.shape[layer.batch_dims :]),
+            },
+            tiles.count,
+            coarse=True,
+            fault=f"{layer.kind}: an index is out of range for an axis of size {shape[axis]}",
+        )
+        return [launch]
