@@ -2,9 +2,7 @@
 ##   helpers, body  the text of the launch's template
 ##   arguments      (type, name) of each buffer and scalar
 <% declared = "".join(f", {kind} {name}" for kind, name in arguments) %>\
-#ifdef cl_khr_fp64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
+<%include file="prelude.cl.mako"/>
 ${helpers}
 ${target.function(inlined=False)} void run_task(const int task${declared}) {
 ${body}
