@@ -1,7 +1,5 @@
 """armpy runs trained networks through interchangeable backends."""
 
-import logging
-
 from armpy import layers
 from armpy.backend import (
     BackendStatus,
@@ -84,5 +82,3 @@ __all__ = [
     "run_layer",
     "unregister_backend",
 ]
-
-logging.getLogger("armpy").addHandler(logging.NullHandler())

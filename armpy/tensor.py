@@ -172,10 +172,12 @@ class TensorInfo:
             raise InvalidLayerError(
                 f"shape {self.shape} is above the limit of {MAX_ELEMENTS} elements"
             )
-        if self.quantization:
+        if self.quantization is not None:
             self._check_quantization(self.quantization)
 
     def _check_quantization(self, quantization: Quantization) -> None:
+        if not isinstance(quantization, Quantization):
+            raise InvalidLayerError(f"{quantization!r} is not a Quantization")
         if not self.dtype.is_integer:
             raise InvalidLayerError(f"only integers can be quantised, not {self.dtype}")
         low, high = self.dtype.limits

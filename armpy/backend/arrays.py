@@ -24,8 +24,9 @@ def conform(values: Any, dtype: DataType, what: str, shape: Shape | None = None)
         raise InputError(f"{what} has shape {array.shape}, but {shape} is expected")
     if dtype is DataType.BOOLEAN and array.dtype in (np.bool_, np.uint8):
         return np.asarray(array.view(np.uint8) != 0, order="C")
-    if array.dtype != dtype.numpy:
-        _check_conversion(array, dtype, what, typeless=isinstance(values, list | tuple | int))
+    if array.dtype == dtype.numpy:
+        return np.asarray(array, order="C")
+    _check_conversion(array, dtype, what, typeless=isinstance(values, list | tuple | int))
     with np.errstate(over="ignore"):
         return np.asarray(array, dtype.numpy, order="C")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -109,10 +109,14 @@ def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> li
                 configured.setdefault(status.id, status.backend)
             elif status.id not in configured:
                 _log.warning("running without %s: %s", status.id, status.reason)
+        if not configured:
+            raise BackendError("no backend is available; `armpy backends` says why")
         return sorted(configured.values(), key=lambda backend: -backend.priority)
     backends = [
         each if isinstance(each, IBackend) else get_backend(each, by_id.get(_entry(each).id))
-        for each in ([choice] if isinstance(choice, str | IBackend) else choice)
+        for each in (
+            [choice] if isinstance(choice, str) or not isinstance(choice, Iterable) else choice
+        )
     ]
     if not backends:
         raise BackendError("the list of backends is empty; leave it out to use all of them")

@@ -75,6 +75,7 @@ class Expression:
                 ARITIES.get(step.operation) != len(step.operands)
                 or not all(0 <= operand < position for operand in step.operands)
                 or (step.operation == "input" and step.value not in range(self.input_count))
+                or (FAMILIES[step.operation] is Family.CONVERSION and step.dtype is None)
             ):
                 raise InvalidLayerError(f"step {position} of an expression is malformed: {step}")
 

@@ -91,13 +91,22 @@ def trace(function: Callable[..., Any], input_count: int | None = None) -> Expre
     keywords = {"index": Symbol("index")} if "index" in names else {}
     if "index" in names[:input_count]:
         arguments.insert(names.index("index"), keywords.pop("index"))
-    return _linearize(_to_symbol(function(*arguments, **keywords)), input_count)
+    try:
+        result = function(*arguments, **keywords)
+    except (TypeError, AttributeError) as error:
+        raise InvalidLayerError(
+            f"the function cannot be traced on {input_count} inputs: {error}"
+        ) from error
+    return _linearize(_to_symbol(result), input_count)
 
 
 def _parameter_names(function: Callable[..., Any]) -> list[str]:
     if isinstance(function, np.ufunc):
         return ["x"] * function.nin
-    parameters = inspect.signature(function).parameters.values()
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        raise InvalidLayerError(f"{function!r} cannot be traced; pass a lambda") from None
     return [each.name for each in parameters if each.default is each.empty]
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -46,7 +46,7 @@ def _tanh(x: Symbol, a: float = 1.0, b: float = 1.0) -> Symbol:
     return call("tanh", x) if a == b == 1 else a * call("tanh", b * x)
 
 
-_FORMULAS: dict[str, Callable[..., Symbol]] = {
+_FORMULAS: dict[str, Any] = {
     "abs": lambda x: abs(x),
     "bounded_relu": lambda x, a=6.0, b=0.0: call("clip", x, b, a),
     "elu": lambda x, a=1.0: call("where", x > 0, x, a * call("expm1", x)),

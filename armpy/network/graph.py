@@ -77,28 +77,35 @@ class Network:
     def add_input(self, name: str, info: TensorInfo) -> Tensor:
         if name in self.inputs:
             raise InvalidLayerError(f"the network already has an input named {name!r}")
+        if not isinstance(info, TensorInfo):
+            raise InvalidLayerError(f"input {name!r} is described by a TensorInfo, not {info!r}")
         self.inputs[name] = Tensor(self, info)
         return self.inputs[name]
 
     def add_output(self, name: str, tensor: Tensor) -> None:
         if name in self.outputs:
             raise InvalidLayerError(f"the network already has an output named {name!r}")
-        self.outputs[name] = self.to_tensor(tensor)
+        tensor = self.to_tensor(tensor)
+        if any(state.name == name for state in self.states):
+            held = self.inputs[name]
+            if (held.shape, held.dtype) != (tensor.shape, tensor.dtype):
+                raise InvalidLayerError(f"state {name!r} holds {held.info}, not {tensor.info}")
+        self.outputs[name] = tensor
 
     def add_state(
         self, name: str, initial: npt.ArrayLike, quantization: Quantization | None = None
     ) -> Tensor:
         """Add a value that a session keeps between runs. `add_output(name, ...)` updates it."""
-        value = np.array(initial)
+        value = _own_copy(initial)
+        tensor = self.add_input(name, TensorInfo(value.shape, value.dtype, quantization))
         self.states.append(State(name, value))
-        return self.add_input(name, TensorInfo(value.shape, value.dtype, quantization))
+        return tensor
 
     def add_constant(
         self, value: npt.ArrayLike, quantization: Quantization | None = None
     ) -> Tensor:
         """Add a copy of `value`, with its own dtype."""
-        array = np.array(value, order="C")
-        array = array.astype(DataType(array.dtype).numpy, copy=False)
+        array = _own_copy(value)
         return self.share_constant(
             Constant.of(array), TensorInfo(array.shape, array.dtype, quantization)
         )
@@ -129,6 +136,8 @@ class Network:
         name: str | None = None,
     ) -> list[Tensor]:
         """Add a layer and return its outputs. `outputs` chooses their quantisation."""
+        if not isinstance(descriptor, Descriptor):
+            raise InvalidLayerError(f"{descriptor!r} is not a layer descriptor")
         tensors = [self.to_tensor(each) for each in inputs]
         infos = descriptor.resolve_outputs([tensor.info for tensor in tensors], outputs)
         return self._append(descriptor, tensors, infos, name)
@@ -215,6 +224,15 @@ class Network:
         result.outputs = result.add_network(self, result.inputs)
         result.prune()
         return result
+
+
+def _own_copy(value: npt.ArrayLike) -> Array:
+    """A contiguous copy in the machine's byte order."""
+    try:
+        array = np.array(value, order="C")
+    except ValueError as error:
+        raise InvalidLayerError(f"a constant must be an array: {error}") from None
+    return array.astype(DataType(array.dtype).numpy, copy=False)
 
 
 def _marked(info: TensorInfo, constant: bool) -> TensorInfo:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -103,11 +103,16 @@ class Tensor(Operators):
     def __matmul__(self, other: Any) -> Tensor:
         return self.apply(layers.BatchMatMulDescriptor(), other)
 
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self.shape:
+            raise InvalidLayerError("a tensor of rank 0 has no rows to iterate over")
+        return (self[row] for row in range(self.shape[0]))
+
     def __getitem__(self, key: Any) -> Tensor:
         """Index with integers, slices, None and one ellipsis, as in NumPy."""
         items = list(key) if isinstance(key, tuple) else [key]
         try:
-            if not all(item is None or item is ... or isinstance(item, _INDEX) for item in items):
+            if not all(item is None or item is ... or _is_index(item) for item in items):
                 raise IndexError("use the Gather layer to index with a tensor or a list")
             shape = np.broadcast_to(False, self.shape)[key].shape
         except (IndexError, TypeError, ValueError) as error:
@@ -193,4 +198,5 @@ class Tensor(Operators):
         return self.map(function, scales, zeros)
 
 
-_INDEX = int | np.integer | slice
+def _is_index(item: object) -> bool:
+    return isinstance(item, int | np.integer | slice) and not isinstance(item, bool)

@@ -46,11 +46,19 @@ def _place(layer: Layer, backends: Sequence[IBackend]) -> Sequence[Tensor]:
             return _lower(layer, backend, placement)
         except _RefusalError as refusal:
             reasons.append(f"{backend.id}: {refusal}")
+    if viewer := next((each for each in backends if _is_view(layer, each)), None):
+        layer.placement = Placement(layer.name, layer.descriptor.kind, viewer.id)
+        return layer.network.repeat_layer(layer, layer.inputs)
     # No backend takes the whole layer, but each of its parts may find one.
     results = _expand(layer, None, lambda part: _place(part, backends)) if backends[1:] else None
     if results is None:
         raise _RefusalError("; ".join(reasons))
     return results
+
+
+def _is_view(layer: Layer, backend: IBackend) -> bool:
+    """A reshape needs no workload on a backend that has arenas."""
+    return isinstance(layer.descriptor, ReshapeDescriptor) and bool(backend.create_memory_manager())
 
 
 def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Tensor]:
@@ -67,8 +75,8 @@ def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Te
         return network.repeat_layer(layer, layer.inputs)
 
     def lower_part(part: Layer) -> Sequence[Tensor]:
-        if isinstance(part.descriptor, ReshapeDescriptor) and backend.create_memory_manager():
-            return network.repeat_layer(part, part.inputs)  # a view, which needs no workload
+        if _is_view(part, backend):
+            return network.repeat_layer(part, part.inputs)
         return _lower(part, backend, placement)
 
     try:

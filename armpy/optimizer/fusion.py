@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from armpy.backend import ILayerSupport, WorkloadInfo
+from armpy.backend import IBackend, ILayerSupport, WorkloadInfo
 from armpy.expressions import Expression, Symbol, inline, trace
 from armpy.layers import (
     BatchMatMulDescriptor,
@@ -19,15 +19,19 @@ from armpy.layers import (
 )
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.optimizer.reshapes import merge_reshapes
-from armpy.tensor import Shape
+from armpy.tensor import Shape, TensorInfo
 
 _ANCHORS = (Convolution2dDescriptor, BatchMatMulDescriptor, FusedDescriptor)
 # A kernel takes only so many arguments, and long chains would make planning quadratic.
 _MAX_STEPS, _MAX_INPUTS = 96, 12
 
 
-def fuse(network: Network, support: ILayerSupport) -> None:
+def fuse(network: Network, backend: IBackend) -> None:
     """Fuse wherever the backend runs the result directly."""
+    support, sample = backend.get_layer_support(), [TensorInfo((1,))]
+    no_reshape = support.why_not_direct(ReshapeDescriptor((1,)), WorkloadInfo(sample, sample))
+    if no_reshape and not backend.create_memory_manager():
+        return  # fusing adds reshapes, which need a workload or an arena
     rewrite(network, merge_reshapes)
     rewrite(network, _drop_labels)
     # Each product takes its own bias before a residual sum can carry that off to another one.

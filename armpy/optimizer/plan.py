@@ -56,6 +56,10 @@ def optimize(
     network: Network, backends: BackendChoice = None, options: BackendOptions = None
 ) -> Plan:
     """Plan a network for backends given in order of preference. The network is left as it is."""
+    if not isinstance(network, Network):
+        raise InvalidLayerError(
+            f"optimize takes a Network, not {type(network).__name__}; armpy.load opens a model file"
+        )
     if not network.outputs:
         raise InvalidLayerError("the network has no outputs; name them with add_output")
     chosen = {backend.id: backend for backend in choose_backends(backends, options)}
@@ -68,7 +72,7 @@ def optimize(
     stages, placement = [], {}
     for backend_id, subgraph in subgraphs:
         backend = chosen[backend_id]
-        fuse(subgraph, backend.get_layer_support())
+        fuse(subgraph, backend)
         placement.update(dict.fromkeys(layer.placement for layer in subgraph.layers))
         backend.optimize_subgraph(subgraph)
         manager = backend.create_memory_manager()

@@ -5,20 +5,50 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from armpy.backend.arrays import conform
 from armpy.errors import InputError
 from armpy.formats import Model, TensorSpec
 from armpy.tensor import Array
 
 
-def checked_inputs(model: Model, given: Any) -> dict[str, Array]:
-    """Contiguous arrays of the declared types, under the model's own names."""
+class InputSignature:
+    """The names, shapes and types of checked inputs, by which their like are told at a glance."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self._expected = [(name, array.shape, array.dtype) for name, array in arrays.items()]
+
+    def match(self, given: Mapping[str, Any]) -> dict[str, Array] | None:
+        """The inputs by name if they can be used as they are, and None if they need checking."""
+        if len(given) != len(self._expected):
+            return None
+        for name, shape, dtype in self._expected:
+            array = given.get(name)
+            if (
+                type(array) is not np.ndarray
+                or array.shape != shape
+                or array.dtype != dtype
+                or not array.flags.c_contiguous
+                or dtype.kind == "b"  # its bytes may be other than 0 and 1
+            ):
+                return None
+        return dict(given)
+
+
+def named_inputs(model: Model, given: Any) -> Mapping[str, Any]:
+    """What a run was given, as a mapping, even if it was one bare array or nothing."""
+    if isinstance(given, Mapping):
+        return given
     if given is None:
-        given = {}
-    elif not isinstance(given, Mapping):
-        if len(model.inputs) != 1:
-            raise InputError(f"pass a dict of inputs by name; the model takes {_listing(model)}")
-        given = dict.fromkeys(model.inputs, given)
+        return {}
+    if len(model.inputs) != 1:
+        raise InputError(f"pass a dict of inputs by name; the model takes {_listing(model)}")
+    return dict.fromkeys(model.inputs, given)
+
+
+def checked_inputs(model: Model, given: Mapping[str, Any]) -> dict[str, Array]:
+    """Contiguous arrays of the declared types, under the model's own names."""
     arrays = {}
     for key, values in given.items():
         known = key in model.inputs or key in model.optional_inputs

@@ -29,6 +29,11 @@ class PlanCache:
         self._loaded: OrderedDict[Hashable, LoadedNetwork] = OrderedDict()
         self._deciding: set[str] = set()
 
+    @property
+    def depends_on_values(self) -> bool:
+        """Whether some input's values, and not its shape alone, choose the plan."""
+        return bool(self._deciding)
+
     def for_arrays(self, arrays: Mapping[str, Array]) -> LoadedNetwork:
         shapes = {name: array.shape for name, array in arrays.items()}
         key = self._key(shapes, arrays)

@@ -11,7 +11,7 @@ from armpy.errors import BackendError, LifecycleError
 from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_model
 from armpy.network import Placement
 from armpy.optimizer import Plan
-from armpy.runtime.inputs import checked_inputs
+from armpy.runtime.inputs import InputSignature, checked_inputs, named_inputs
 from armpy.runtime.planning import PlanCache
 from armpy.tensor import Array
 
@@ -24,9 +24,10 @@ class Session:
         self._lock = threading.Lock()
         self._state: dict[str, Array] = {}
         plans = PlanCache(model, backends)
-        loaded = plans.adopt(plan) if plan else plans.for_declared_shapes()
+        self._latest = plans.adopt(plan) if plan else plans.for_declared_shapes()
         self._plans: PlanCache | None = plans
-        self._latest = loaded.plan if loaded else None
+        #: Inputs like these go straight to the latest plan.
+        self._repeated: InputSignature | None = None
 
     def __repr__(self) -> str:
         ids = ", ".join(backend.id for backend in self._backends)
@@ -49,16 +50,20 @@ class Session:
     @property
     def placement(self) -> list[Placement]:
         """Where each layer of the latest plan runs; empty until a model with free sizes has run."""
-        return list(self._latest.placement) if self._latest else []
+        return list(self._latest.plan.placement) if self._latest else []
 
     def run(self, inputs: Any = None) -> dict[str, Array]:
         """Run on a dict of arrays by name, or on one array if the model has one input."""
-        arrays = checked_inputs(self._model, inputs)
+        given = named_inputs(self._model, inputs)
         with self._lock:
             if self._plans is None:
                 raise LifecycleError("the session is closed; load the model again")
-            loaded = self._plans.for_arrays(arrays)
-            self._latest = loaded.plan
+            loaded = self._latest
+            arrays = self._repeated.match(given) if self._repeated else None
+            if loaded is None or arrays is None:
+                arrays = checked_inputs(self._model, given)
+                self._latest = loaded = self._plans.for_arrays(arrays)
+                self._repeated = None if self._plans.depends_on_values else InputSignature(arrays)
             states = loaded.plan.network.states
             for state in states:
                 kept = self._state.get(state.name, state.initial)

@@ -45,7 +45,7 @@ def test_a_residual_network_is_one_transpose_and_fused_convolutions():
     assert [each.kind for each in plan.placement] == [
         *["Transpose", "Convolution2d", "Pooling2d"],
         *["Convolution2d"] * 5,
-        *["Reduce", "BatchMatMul"],
+        *["Reduce", "Reshape", "BatchMatMul"],
     ]
 
 
