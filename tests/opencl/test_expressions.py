@@ -168,3 +168,18 @@ def test_float64_inside_is_refused_without_the_extension(opencl, monkeypatch):
     descriptor = ElementwiseDescriptor(lambda x: (x.cast("float64") / 3).cast("float32"))
     with pytest.raises(armpy.ArmpyError, match="no float64"):
         armpy.run_layer(descriptor, np.ones(3, np.float32), backend=opencl)
+
+
+def test_in_place(opencl):
+    backend = armpy.get_backend(opencl)
+    x = np.arange(5003, dtype=np.float32)
+    handle = backend.create_tensor_handle_factory().create_tensor_handle(
+        armpy.TensorInfo(x.shape, x.dtype)
+    )
+    queue = armpy.QueueDescriptor(ElementwiseDescriptor(lambda x: x + 1), [handle], [handle])
+    workload = backend.create_workload_factory().create_workload(queue)
+    handle.allocate()
+    handle.copy_from(x)
+    workload.post_allocation_configure()
+    workload.execute()
+    np.testing.assert_array_equal(handle.to_numpy(), x + 1)

@@ -67,7 +67,7 @@ class ExpressionCode:
         parameters = [f"{value_type(t, width)} input_{i}" for i, t in self.input_types.items()]
         parameters += [f"{value_type(type_of(at))} {each}" for at, each in self._names.items()]
         parameters += ["long index"] * self._expression.uses_index
-        # Clang contracts only within a statement, which the curves want; other compilers go further.
+        # Clang contracts only within a statement, as the curves want; others go further.
         statements = [] if target.native else ["#pragma OPENCL FP_CONTRACT OFF"]
         values: list[str] = []
         for at in range(len(self._expression.steps)):

@@ -27,12 +27,11 @@ def vectorises(target: Target, name: str, dtype: DataType) -> bool:
     """Whether an operation that gives `dtype` can be written for vectors."""
     if not dtype.is_float:
         return name != "power"
-    if not target.native:
-        return True
     if name in _CURVES:
-        return dtype is DataType.FLOAT32
+        return dtype is DataType.FLOAT32 or not target.native
     if name in ("sqrt", "floor_div") or FAMILIES[name] is Family.ROUNDING:
-        return _has_avx(target)
+        return _has_avx(target) or not target.native
+    # Not even on a portable target: in PoCL's vector sin, one huge lane spoils the small ones.
     return FAMILIES[name] is not Family.REAL and name not in ("power", "mod", "fmod")
 
 
