@@ -55,7 +55,7 @@ class LayerCase:
     """
 
     scenario: str
-    descriptor: Descriptor | functools.partial[Descriptor]
+    descriptor: Descriptor | functools.partial[Any]
     inputs: tuple[Operand, ...] = attrs.field(converter=_to_operands)
     expected: Any
     #: One type for each output; by default there is one output, of the first input's type.

@@ -30,8 +30,8 @@ class LayerTestResult:
     backend: str
     status: Status
     message: str = ""
-    actual: tuple[Array, ...] = attrs.field(default=(), converter=tuple, repr=False)
-    expected: tuple[Array, ...] = attrs.field(default=(), converter=tuple, repr=False)
+    actual: tuple[Array, ...] = attrs.field(default=(), repr=False)
+    expected: tuple[Array, ...] = attrs.field(default=(), repr=False)
 
     @property
     def passed(self) -> bool:
@@ -53,7 +53,8 @@ def run_case(case: LayerCase, backend: str | IBackend) -> LayerTestResult:
     backend = armpy.get_backend(backend)
     trial = _Trial(case, case.make_arrays(), backend)
     status, message = trial.verdict()
-    return LayerTestResult(case, backend.id, status, message, trial.actual, trial.arrays.expected)
+    actual, expected = tuple(trial.actual), tuple(trial.arrays.expected)
+    return LayerTestResult(case, backend.id, status, message, actual, expected)
 
 
 class _CheckFailedError(Exception):

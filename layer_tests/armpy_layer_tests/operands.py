@@ -85,7 +85,8 @@ def random(
 
     def make(rng: np.random.Generator) -> Array:
         if info.dtype.is_float or info.quantization:
-            return element.encode(rng.uniform(*(within or (-3, 3)), info.shape))
+            low, high = within or (-3, 3)
+            return element.encode(rng.uniform(low, high, info.shape))
         low, high = map(int, within or info.dtype.limits)
         return np.asarray(rng.integers(low, high, info.shape, info.dtype.numpy, endpoint=True))
 

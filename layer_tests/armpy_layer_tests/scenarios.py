@@ -34,7 +34,7 @@ BROADCASTS: dict[str, tuple[Shape, Shape]] = {
 
 
 def invalid(
-    words: str, layer: Descriptor | functools.partial[Descriptor], *inputs: Operand | Shape
+    words: str, layer: Descriptor | functools.partial[Any], *inputs: Operand | Shape
 ) -> LayerCase:
     """A layer that must be refused with these words. A shape stands for a float32 input."""
     operands = [each if isinstance(each, Operand) else random(each) for each in inputs]

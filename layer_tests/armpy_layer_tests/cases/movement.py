@@ -38,6 +38,7 @@ def _reshapes() -> Iterator[LayerCase]:
 
 def _transposes() -> Iterator[LayerCase]:
     transpose = layers.TransposeDescriptor
+    shape: Shape
     for name, shape, order in (
         ("matrix", (37, 21), (1, 0)),
         ("to-channels-last", (2, 3, 9, 11), (0, 2, 3, 1)),

@@ -1,0 +1,35 @@
+import collections
+
+import armpy
+from armpy_layer_tests import Refusal, all_cases
+
+VALID = [case for case in all_cases() if not isinstance(case.expected, Refusal)]
+
+
+def test_names_are_unique():
+    counts = collections.Counter(case.name for case in all_cases())
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_every_layer_has_cases():
+    exported = {each for name, each in vars(armpy.layers).items() if name.endswith("Descriptor")}
+    tested = {base for case in VALID for base in type(case.descriptor).__mro__}
+    assert exported - tested == set()
+
+
+def test_inputs_are_the_same_each_time():
+    case = next(case for case in VALID if case.layer == "Softmax")
+    first, second = (case.make_arrays().inputs[0] for _ in range(2))
+    assert first.tobytes() == second.tobytes()
+    assert first.std() > 0
+
+
+def test_the_built_in_backends_skip_no_case(backend):
+    support = armpy.get_backend(backend).get_layer_support()
+    refused = {}
+    for case in VALID:
+        info = armpy.WorkloadInfo([each.info for each in case.inputs], case.make_arrays().outputs)
+        reason = support.why_unsupported(case.descriptor, info)
+        if reason and "float64" not in reason:  # not every device has it
+            refused[case.name] = reason
+    assert refused == {}
