@@ -3,6 +3,7 @@ import pytest
 
 import armpy
 from armpy import layers
+from armpy.layers.views import StridedView
 
 
 def numbered(*shape, dtype=np.float32):
@@ -33,9 +34,13 @@ def test_slices_backwards(opencl):
     np.testing.assert_array_equal(armpy.run_layer(layer, x, backend=opencl), x[8:1:-2, 47:1:-3])
 
 
-def test_broadcasts_across_tiles(opencl):
+def test_a_stride_of_zero_repeats_an_element(opencl):
+    class Repeat(layers.StridedCopyDescriptor):
+        def view(self, shape):
+            return StridedView(sizes=(2, 3, 9001), strides=(0, 1, 0))
+
     x = numbered(3, 1)
-    result = armpy.run_layer(layers.BroadcastDescriptor((2, 3, 9001)), x, backend=opencl)
+    result = armpy.run_layer(Repeat(), x, backend=opencl)
     np.testing.assert_array_equal(result, np.broadcast_to(x, (2, 3, 9001)), strict=True)
 
 
