@@ -8,6 +8,7 @@ from typing import Any
 
 from armpy.backend import CompositeWorkload, IWorkload, TableBackend
 from armpy.network import Network
+from armpy_opencl import single_launch
 from armpy_opencl.binding import bind, enqueuer
 from armpy_opencl.device import describe_devices, get_device
 from armpy_opencl.handles import OpenClMemory
@@ -21,7 +22,7 @@ class OpenClBackend(TableBackend):
 
     id = "GpuAcc"
     priority = 100
-    option_names = ("device", "target")
+    option_names = ("device", "target", "single_launch")
     workloads = {**general.WORKLOADS, **products.WORKLOADS}
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
@@ -45,7 +46,12 @@ class OpenClBackend(TableBackend):
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
         kernels = [each for each in workloads if isinstance(each, KernelWorkload)]
-        bound = bind(self.device, [each.launches() for each in kernels])
+        groups = [each.launches() for each in kernels]
+        if self.options.get("single_launch", True) and all(map(_only_enqueues, workloads)):
+            everything = [launch for group in groups for launch in group if launch.tasks]
+            if single_launch.pays(self.device, everything):
+                return single_launch.enqueuer(self.device, everything)
+        bound = bind(self.device, groups)
         for kernel, launches in zip(kernels, bound, strict=True):
             kernel.prebound = launches
         for workload in workloads:

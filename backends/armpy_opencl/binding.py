@@ -19,18 +19,18 @@ from armpy_opencl.templates import KERNEL_NAME, launch_source, scalar_argument
 #: PoCL compiles a kernel again for each work-group size, so there is only this one, and 1.
 _GROUP_SIZE = 64
 
-_progress = logging.getLogger("armpy.progress")
+progress = logging.getLogger("armpy.progress")
 
 
 @attrs.frozen
 class BoundLaunch:
-    """A kernel object of its own, with its arguments set. `launch` keeps their buffers alive."""
+    """A kernel object of its own, with its arguments set. `owner` keeps their buffers alive."""
 
-    launch: Launch
+    owner: object
     kernel: cl.Kernel
     global_size: tuple[int]
     local_size: tuple[int]
-    fault: Fault | None
+    faults: tuple[Fault, ...]
 
 
 def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
@@ -47,11 +47,11 @@ def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
     def bind_one(launch: Launch, source: str) -> BoundLaunch:
         if is_new := source in new:
             new.remove(source)
-            _progress.info("compiling kernel %d of %d", total - len(new), total)
+            progress.info("compiling kernel %d of %d", total - len(new), total)
         with device_errors(f"prepare the kernel {launch.template}"):
             bound = _bind(device, launch, source, faults.get(launch.fault or ""))
             if is_new:
-                _rehearse(device, bound)
+                rehearse(device, bound)
             bound.kernel.set_arg(0, np.int32(launch.tasks))
         return bound
 
@@ -75,10 +75,11 @@ def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> B
     group = min(_GROUP_SIZE, limit, device.cl.max_work_item_sizes[0])
     if launch.coarse and device.is_cpu:
         group = 1
-    return BoundLaunch(launch, kernel, (-(-launch.tasks // group) * group,), (group,), fault)
+    size = -(-launch.tasks // group) * group
+    return BoundLaunch(launch, kernel, (size,), (group,), (fault,) if fault else ())
 
 
-def _rehearse(device: Device, bound: BoundLaunch) -> None:
+def rehearse(device: Device, bound: BoundLaunch) -> None:
     """Run with no tasks. PoCL links at the first run, and only its event shows a failure."""
     if device.is_pocl:
         sizes = bound.global_size, bound.local_size
@@ -89,7 +90,7 @@ def enqueuer(device: Device, launches: Sequence[BoundLaunch]) -> Callable[[], No
     """A function that enqueues the launches in order."""
     enqueue, queue, pending = cl.enqueue_nd_range_kernel, device.queue, device.faults
     calls = [(each.kernel, each.global_size, each.local_size, each) for each in launches]
-    faults = dict.fromkeys(each.fault for each in launches if each.fault)
+    faults = dict.fromkeys(fault for each in launches for fault in each.faults)
 
     def run() -> None:
         if faults:

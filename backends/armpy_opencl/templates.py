@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 from mako.lookup import TemplateLookup
 
@@ -24,19 +25,33 @@ lookup = TemplateLookup(
 )
 
 
-def launch_source(launch: Launch, target: Target) -> str:
-    """A program whose kernel takes the task count, the buffers, the scalars and the fault flag."""
+@attrs.frozen(cache_hash=True, order=True)
+class Body:
+    """A rendered template. `arguments` are the type and name of each parameter after `task`."""
+
+    helpers: str
+    statements: str
+    arguments: tuple[tuple[str, str], ...]
+
+
+def launch_body(launch: Launch, target: Target, prefix: str = "k_") -> Body:
     parameters = tuple(
         # The text tells apart numbers that are equal but render differently: 1, 1.0, 0.0, -0.0.
         (name, value, repr(value) if isinstance(value, int | float) else "")
         for name, value in launch.parameters.items()
     )
-    return _render(launch.template, parameters, tuple(_arguments(launch)), target)
+    return _render(launch.template, parameters, tuple(_arguments(launch)), target, prefix)
+
+
+def launch_source(launch: Launch, target: Target) -> str:
+    """A program whose kernel takes the task count, the buffers, the scalars and the fault flag."""
+    return _wrap(launch_body(launch, target), target)
 
 
 def probe_source(target: Target) -> str:
     """The least program that shows whether a compiler takes the target."""
-    return _wrap("", "x[task] = x[task] * x[task] + 1.0f;", (("__global float *", "x"),), target)
+    body = Body("", "x[task] = x[task] * x[task] + 1.0f;", (("__global float *", "x"),))
+    return _wrap(body, target)
 
 
 def scalar_argument(value: int | np.generic) -> np.generic:
@@ -59,13 +74,14 @@ def _render(
     parameters: tuple[tuple[str, Any, str], ...],
     arguments: tuple[tuple[str, str], ...],
     target: Target,
-) -> str:
+    prefix: str,
+) -> Body:
     template = lookup.get_template(f"{name}.cl.mako")
-    names = {"target": target, "prefix": "k_", **{key: value for key, value, _ in parameters}}
+    names = {"target": target, "prefix": prefix, **{key: value for key, value, _ in parameters}}
     helpers = template.get_def("helpers").render(**names) if template.has_def("helpers") else ""
-    return _wrap(helpers, template.get_def("body").render(**names), arguments, target)
+    return Body(helpers, template.get_def("body").render(**names), arguments)
 
 
-def _wrap(helpers: str, body: str, arguments: tuple[tuple[str, str], ...], target: Target) -> str:
-    wrapper = lookup.get_template("kernel.cl.mako")
-    return wrapper.render(helpers=helpers, body=body, arguments=arguments, target=target)
+@functools.lru_cache(maxsize=4096)
+def _wrap(body: Body, target: Target) -> str:
+    return lookup.get_template("kernel.cl.mako").render(launched=body, target=target)

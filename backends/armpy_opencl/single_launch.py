@@ -1,0 +1,109 @@
+"""Runs all the launches of a plan as one kernel, on PoCL's x86-64 processor device.
+
+Between two kernels PoCL's threads go to sleep and are woken again, which takes longer than a small
+layer does. Here they stay awake. Buffers are passed as addresses, which this device never changes.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from armpy import DataType, TensorInfo
+from armpy_opencl import binding
+from armpy_opencl.device import Device
+from armpy_opencl.driver import cl, device_errors
+from armpy_opencl.faults import Fault
+from armpy_opencl.handles import OpenClTensorHandle
+from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.target import Target
+from armpy_opencl.templates import Body, launch_body, lookup, scalar_argument
+
+#: A shorter plan gains little, and its layers' own programs are more often compiled already.
+_FEWEST_LAUNCHES = 12
+_LINE_COUNTERS = 32  # 128 bytes, since processors fetch cache lines in pairs
+_CLAIMS_PER_WORKER, _LEAST_FINE_CLAIM = 16, 256
+
+
+def pays(device: Device, launches: Launches) -> bool:
+    return device.target.native and len(launches) >= _FEWEST_LAUNCHES
+
+
+def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
+    """A function that enqueues the launches, like `binding.enqueuer`."""
+    keys = [launch_body(launch, device.target) for launch in launches]
+    examples = dict(zip(keys, launches, strict=True))
+    numbers = {key: number for number, key in enumerate(sorted(examples))}
+    bodies = tuple(
+        launch_body(examples[key], device.target, f"k{n}_") for key, n in numbers.items()
+    )
+    source = _source(bodies, device.target)
+    if source not in device.programs:
+        binding.progress.info("compiling %d kernels as one program", len(bodies))
+
+    faults = {each.fault: Fault(device.context, each.fault) for each in launches if each.fault}
+    workers = (
+        device.compute_units if any(each.coarse and each.tasks > 1 for each in launches) else 1
+    )
+    with device_errors("prepare a plan's kernel"):
+        table = _table(device, launches, [numbers[key] for key in keys], faults, workers)
+        counters = np.zeros((len(launches) * (workers + 1) + 1) * _LINE_COUNTERS, np.int32)
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        buffers = [cl.Buffer(device.context, flags, hostbuf=each) for each in (table, counters)]
+        kernel = cl.Kernel(device.programs.get(source), "run_steps")
+        kernel.set_args(*buffers, np.int32(0))
+        bound = binding.BoundLaunch(
+            (launches, buffers), kernel, (workers,), (1,), tuple(faults.values())
+        )
+        binding.rehearse(device, bound)
+        kernel.set_arg(2, np.int32(len(launches)))
+    return binding.enqueuer(device, [bound])
+
+
+@functools.lru_cache(maxsize=64)
+def _source(bodies: tuple[Body, ...], target: Target) -> str:
+    template = lookup.get_template("single_launch.cl.mako")
+    return template.render(bodies=bodies, target=target, line_counters=_LINE_COUNTERS)
+
+
+def _table(
+    device: Device,
+    launches: Launches,
+    numbers: Sequence[int],
+    faults: dict[str, Fault],
+    workers: int,
+) -> np.ndarray:
+    handles = [buffer.handle for launch in launches for buffer in launch.buffers.values()]
+    roots = [handle.root for handle in handles] + [fault.buffer for fault in faults.values()]
+    address_of = _addresses(device, list(dict.fromkeys(roots)))
+    slots: list[int] = []
+    for launch, number in zip(launches, numbers, strict=True):
+        arguments = [
+            *(
+                address_of[each.handle.root] + each.handle.offset
+                for each in launch.buffers.values()
+            ),
+            *(
+                int.from_bytes(scalar_argument(value).tobytes(), "little")
+                for value in launch.scalars.values()
+            ),
+            *([address_of[faults[launch.fault].buffer]] if launch.fault else []),
+        ]
+        grain = launch.tasks // (workers * _CLAIMS_PER_WORKER)
+        grain = max(grain, 1 if launch.coarse else _LEAST_FINE_CLAIM)
+        slots += [number, launch.tasks, grain, len(arguments), *arguments]
+    return np.array(slots, np.uint64)
+
+
+def _addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Buffer, int]:
+    found = OpenClTensorHandle(TensorInfo((len(buffers),), DataType.UINT64), device)
+    found.allocate()
+    arguments = {"memory": Buffer(found), "addresses": Buffer(found, written=True)}
+    [[bound]] = binding.bind(device, [[Launch("address", {}, arguments, {"slot": 0}, 1, True)]])
+    for slot, buffer in enumerate(buffers):
+        bound.kernel.set_arg(1, buffer)
+        bound.kernel.set_arg(3, np.int32(slot))
+        cl.enqueue_nd_range_kernel(device.queue, bound.kernel, (1,), (1,))
+    return dict(zip(buffers, found.read().tolist(), strict=True))
