@@ -7,8 +7,9 @@ import math
 from armpy import DataType, TensorInfo
 from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
-from armpy_opencl.workloads.tiles import Tiles, ceiling_division, vector_width
+from armpy_opencl.workloads.tiles import Tiles, vector_width
 
 #: How many vectors of channels a CPU pools at once, to share the cost of walking the window.
 _POOLED_VECTORS = 4
@@ -30,7 +31,7 @@ class ReduceWorkload(KernelWorkload):
         dtype = DataType.FLOAT32 if x.info.dtype.is_half else x.info.dtype
         launches = []
         while (part := self._part_length(outer, length, inner)) < length:
-            parts = ceiling_division(length, part)
+            parts = ceil_div(length, part)
             partial = OpenClTensorHandle(TensorInfo((outer, parts, inner), dtype), self.device)
             partial.allocate()
             launches.append(self._launch(x, partial, outer, length, inner, part))
@@ -41,9 +42,9 @@ class ReduceWorkload(KernelWorkload):
         device = self.device
         tasks_per_unit, fewest_vectors = (16, 2048) if device.is_cpu else (1024, 32)
         width = vector_width(device, self.inputs[0].info.dtype)
-        unsplit_tasks = outer * ceiling_division(inner, width)
+        unsplit_tasks = outer * ceil_div(inner, width)
         parts = max(tasks_per_unit * device.compute_units // unsplit_tasks, 1)
-        return max(ceiling_division(length, parts), fewest_vectors * (width if inner == 1 else 1))
+        return max(ceil_div(length, parts), fewest_vectors * (width if inner == 1 else 1))
 
     def _launch(
         self,
@@ -56,7 +57,7 @@ class ReduceWorkload(KernelWorkload):
     ) -> Launch:
         operation = str(self.descriptor.operation)
         dtype, result_dtype = (_wrapping(operation, each.info.dtype) for each in (x, y))
-        width, parts = vector_width(self.device, dtype), ceiling_division(length, part)
+        width, parts = vector_width(self.device, dtype), ceil_div(length, part)
         block = (1, width if inner > 1 else 1)
         tiles = Tiles.of(self.device, (outer * parts, inner), block, reads=part)
         return Launch(

@@ -6,13 +6,10 @@ import attrs
 
 from armpy import DataType
 from armpy_opencl.device import Device
+from armpy_opencl.schedule.tiles import ceil_div
 
 #: Enough reads to hide the cost of starting a work-group on a CPU, and few enough for its cache.
 _CPU_TASK_READS = 8192
-
-
-def ceiling_division(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
 
 
 def vector_width(device: Device, dtype: DataType) -> int:
@@ -46,15 +43,15 @@ class Tiles:
         if device.is_cpu:
             elements = _CPU_TASK_READS // reads
             most_blocks = max(elements // min(rows, cpu_rows) // width, 1)
-            width *= min(ceiling_division(columns, width), most_blocks)
+            width *= min(ceil_div(columns, width), most_blocks)
             height *= max(elements // width // height, 1)
         return cls(rows, columns, height, width)
 
     @property
     def count(self) -> int:
         """How many tiles cover one matrix."""
-        down = ceiling_division(self.rows, self.tile_rows)
-        return down * ceiling_division(self.columns, self.tile_columns)
+        down = ceil_div(self.rows, self.tile_rows)
+        return down * ceil_div(self.columns, self.tile_columns)
 
     @property
     def scalars(self) -> dict[str, int]:
