@@ -98,7 +98,7 @@ class Pooling2dDescriptor(RealValuedDescriptor):
             return [
                 channels_first(channels_last(x).apply(inner, output=channels_last_info(output)))
             ]
-        if self.algorithm == "max" and x.info.quantization:
+        if self.algorithm == "max" and x.info.quantization and not x.info.is_per_axis:
             return [x.stored().apply(self).labelled(x.info.quantization).encoded(output)]
         return super().expand(inputs, outputs)
 

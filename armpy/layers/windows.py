@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from armpy.layers.descriptor import Descriptor
+from armpy.layers.views import TransposeDescriptor
 from armpy.tensor import Shape, TensorInfo
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def shape_in_layout(shape: Shape, layout: DataLayout | str) -> Shape:
 
 
 def channels_last_info(info: TensorInfo) -> TensorInfo:
-    return info.with_shape(channels_last_shape(info.shape, DataLayout.NCHW))
+    return TransposeDescriptor((0, *range(2, info.rank), 1)).infer([info])[0]
 
 
 def window_span(window: int, dilation: int) -> int:

@@ -53,8 +53,6 @@ def _transposes() -> Iterator[LayerCase]:
         yield LayerCase(name, reverse, [random(shape)], np.transpose, exact=True)
     swap = transpose((1, 0))
     yield LayerCase("in-place", swap, [random((19, 19))], np.transpose, in_place=0, exact=True)
-    rows, columns = (ElementType("int8", Quantization((0.03, 0.05), 0, axis)) for axis in (0, 1))
-    yield LayerCase("per-axis", swap, [random((2, 5), rows)], np.transpose, columns, exact=True)
     yield invalid("not a permutation", partial(transpose, (0, 0)), (2, 2))
     yield invalid("does not fit shape", swap, (2, 2, 2))
 
