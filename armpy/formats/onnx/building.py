@@ -17,7 +17,7 @@ Tensors = Mapping[str, Any]
 
 def build_graph(network: Network, graph: Graph, inputs: Tensors, outer: Tensors) -> list[Tensor]:
     """Return the outputs. `inputs` override initializers, which hide the `outer` graph's names."""
-    tensors = {"": None, **outer}
+    tensors: dict[str, Any] = {"": None, **outer}
     for name, stored in graph.initializers.items():
         tensors[name] = network.share_constant(stored.constant, stored.info)
     tensors.update(inputs)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from armpy.errors import ModelError
 from armpy.formats.model import Model, TensorSpec
@@ -15,6 +16,9 @@ from armpy.formats.onnx.building import build_graph
 from armpy.formats.onnx.parsing import Parser
 from armpy.formats.onnx.tensors import read_spec
 from armpy.network import Network, Tensor
+
+#: Free text that the importer never reads.
+_REMARKS = {"doc_string", "metadata_props", "producer_name", "producer_version", "value_info"}
 
 
 class OnnxModel(Model):
@@ -26,6 +30,7 @@ class OnnxModel(Model):
             raise ModelError("this is no ONNX or TFLite model, or it is damaged") from None
         if not proto.graph.output:
             raise ModelError("this is no ONNX or TFLite model, or it has no outputs")
+        _check_names(proto)
 
         parser = Parser(folder, proto.functions)
         self._graph = parser.main_graph(proto)
@@ -48,3 +53,21 @@ class OnnxModel(Model):
             if tensor is None or tensor.dtype is not self.outputs[name].dtype:
                 raise ModelError(f"output {name!r} is declared {self.outputs[name]}, not {tensor}")
             network.add_output(name, tensor)
+
+
+def _check_names(message: Message) -> None:
+    """Protobuf gives a string that is not UTF-8 as bytes, which no later step expects."""
+    fields: list[Iterable[object]]
+    if isinstance(message, onnx.TensorProto):  # listing its fields would copy its values
+        fields = [[message.name], message.external_data]
+    else:
+        fields = [
+            [value] if isinstance(value, str | bytes | Message) else value
+            for field, value in message.ListFields()
+            if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name not in _REMARKS
+        ]
+    for value in itertools.chain.from_iterable(fields):
+        if isinstance(value, bytes):
+            raise ModelError(f"the name {value[:80]!r} is damaged")
+        if isinstance(value, Message):
+            _check_names(value)

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import typing
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -219,7 +219,7 @@ def _with_arguments(
     return bound
 
 
-def _refuse_attributes(proto: onnx.NodeProto, is_known: typing.Callable[[str], bool]) -> None:
+def _refuse_attributes(proto: onnx.NodeProto, is_known: Callable[[str], bool]) -> None:
     if unknown := [repr(each.name) for each in proto.attribute if not is_known(each.name)]:
         raise UnsupportedError(f"with attribute {', '.join(unknown)}")
 

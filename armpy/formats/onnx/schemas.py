@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import onnx
 
@@ -13,7 +14,8 @@ from armpy.tensor import DataType, TensorInfo
 
 
 class Schema:
-    def __init__(self, schema: onnx.defs.OpSchema, opset: int) -> None:
+    def __init__(self, schema: Any, opset: int) -> None:
+        """`schema` is an `onnx.defs.OpSchema`, whose type stubs lack its functions."""
         self._schema, self._attributes = schema, schema.attributes
         self._inputs = schema.inputs
         self._types = [
@@ -65,8 +67,8 @@ class Schema:
             elif info.dtype not in self._types[position]:
                 raise ModelError(f"input {declared.name} cannot be {info.dtype} in this opset")
             elif declared.is_homogeneous:
-                if info.dtype is not bound.setdefault(declared.type_str, info.dtype):
-                    expected = bound[declared.type_str]
+                expected = bound.setdefault(declared.type_str, info.dtype)
+                if info.dtype is not expected:
                     raise ModelError(f"input {declared.name} is {info.dtype}, not {expected}")
 
     def likely_types(self, inputs: Sequence[str]) -> list[DataType | None]:
@@ -79,12 +81,15 @@ class Schema:
 
     def function(self, node: bytes, types: Sequence[onnx.TypeProto] = ()) -> onnx.FunctionProto:
         """The body for a serialised node. It is empty if ONNX defines none for these types."""
-        if self.is_typed_function:
+        if not self.is_typed_function:
+            body = self._schema.get_function_with_opset_version(self._function_opset)
+            return onnx.FunctionProto.FromString(body)
+        try:
             body = self._schema.get_context_dependent_function_with_opset_version(
                 self._function_opset, node, [each.SerializeToString() for each in types]
             )
-        else:
-            body = self._schema.get_function_with_opset_version(self._function_opset)
+        except (ValueError, RuntimeError, IndexError) as error:
+            raise ModelError(str(error)) from None
         return onnx.FunctionProto.FromString(body)
 
 

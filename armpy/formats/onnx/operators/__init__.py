@@ -5,10 +5,12 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     arithmetic,
     constants,
     control,
+    convolution,
     matrices,
     movement,
     normalization,
+    pooling,
     reductions,
+    resizing,
     shapes,
-    windows,
 )

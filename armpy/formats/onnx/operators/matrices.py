@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from armpy.formats.onnx.operators.arguments import require
-from armpy.formats.onnx.table import operator
+from armpy.formats.onnx.table import NodeContext, operator
 from armpy.layers import BatchMatMulDescriptor
 from armpy.network import Tensor
 
@@ -17,6 +17,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 @operator("Gemm", since=7)
 def gemm(
+    node: NodeContext,
     a: Tensor,
     b: Tensor,
     c: Tensor | None = None,
@@ -26,8 +27,12 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    require(a.rank == b.rank == 2, f"it multiplies matrices, not {a.info} and {b.info}")
-    product = a.apply(BatchMatMulDescriptor(bool(transA), bool(transB)), b)
+    fits = b.rank == 2 and (a.rank == 2 if node.opset < 29 else a.rank > 0)
+    require(fits, f"it cannot multiply {a.info} and {b.info}")
+    if a.rank == 1:
+        product = a[None].apply(BatchMatMulDescriptor(transpose_y=bool(transB)), b)[0]
+    else:
+        product = a.apply(BatchMatMulDescriptor(bool(transA), bool(transB)), b)
     result = _scaled(product, alpha)
     if c is not None and beta:
         result = result + _scaled(c, beta)
@@ -36,9 +41,7 @@ def gemm(
 
 
 def _scaled(x: Tensor, factor: float) -> Tensor:
+    if factor == 1:
+        return x
     # A whole factor keeps an integer product out of floating point.
-    return (
-        x
-        if factor == 1
-        else x * (int(factor) if factor.is_integer() and x.dtype.is_integer else factor)
-    )
+    return x * (int(factor) if factor.is_integer() and x.dtype.is_integer else factor)

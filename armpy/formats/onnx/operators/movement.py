@@ -96,7 +96,7 @@ def slice_(
 
 @operator("Pad", since=2)
 def pad_2(x: Tensor, *, pads: Ints, mode: _PadMode = "constant", value: float = 0.0) -> Tensor:
-    return _padded(x, pads, list(range(x.rank)), mode, value)
+    return padded(x, pads, list(range(x.rank)), mode, value)
 
 
 @operator("Pad", since=11)
@@ -109,10 +109,10 @@ def pad(
     mode: _PadMode = "constant",
 ) -> Tensor:
     number = scalar(value) if mode == "constant" and value is not None and value.size else 0
-    return _padded(x, integers(pads), axes_of(integers(axes, range(x.rank)), x.rank), mode, number)
+    return padded(x, integers(pads), axes_of(integers(axes, range(x.rank)), x.rank), mode, number)
 
 
-def _padded(x: Tensor, pads: Ints, axes: list[int], mode: str, value: float) -> Tensor:
+def padded(x: Tensor, pads: Ints, axes: Ints, mode: str = "constant", value: float = 0) -> Tensor:
     """Negative padding crops."""
     require(len(pads) == 2 * len(axes), f"pads {pads} do not fit {len(axes)} axes")
     pairs = [(0, 0)] * x.rank

@@ -84,7 +84,10 @@ def _softmax(x: Tensor, axis: int) -> Tensor:
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
     shifted = x.decoded() - x.max([axis], keep_dims=True)
-    return (shifted - shifted.map(np.exp).sum([axis], keep_dims=True).map(np.log)).cast(x.dtype)
+    # The maximum's own 1 stays out of the sum, where it would swallow the small terms.
+    small = shifted.map(lambda v: np.where(v == 0, 0, np.exp(v))).sum([axis], keep_dims=True)
+    ties = (shifted == 0).cast(shifted.dtype).sum([axis], keep_dims=True) - 1
+    return (shifted - (small + ties).map(np.log1p)).cast(x.dtype)
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:

@@ -1,0 +1,228 @@
+"""The importer's frame: graphs, functions, stored tensors, and what is refused."""
+
+import contextlib
+
+import numpy as np
+import onnx
+import pytest
+from onnx import AttributeProto, TensorProto, helper
+from onnx.helper import make_node
+
+import armpy
+from armpy.formats.onnx import OnnxModel
+from armpy.network import Network
+from support.onnx_models import check_against_onnxruntime, load, make_graph, make_model, value_info
+from support.shared_models import check_model
+
+X = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3)
+
+
+def weighted_model():
+    nodes = [make_node("Mul", ["x", "w"], ["y"], "weigh")]
+    return make_model(make_graph(nodes, [value_info("x", ["n", 3])], initializers={"w": X[0]}))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mnist_cnn_opset8",
+        "ppocr_v3_text_det_opset15",
+        "super_resolution_opset10",
+        "ultraface_rfb_opset9",
+        "yunet_dynamic_opset11",
+    ],
+)
+def test_real_models(models, name):
+    check_model(models / f"{name}.onnx", "CpuRef")
+
+
+def test_a_real_model_on_opencl(models, opencl):
+    check_model(models / "mnist_cnn_opset8.onnx", opencl)
+
+
+def test_unsorted_nodes_with_shape_arithmetic_and_free_sizes():
+    nodes = [
+        make_node("Reshape", ["positive", "shape"], ["y"]),
+        make_node("Concat", ["rest", "batch"], ["shape"], axis=0),
+        make_node("Shape", ["x"], ["batch"], end=1),
+        make_node("Relu", ["x"], ["positive"], "rectify"),
+    ]
+    graph = make_graph(nodes, [value_info("x", ["n", None])], initializers={"rest": [-1]})
+    session = check_against_onnxruntime(make_model(graph), {"x": X}, {"x": X.T.copy()})
+    assert session.inputs["x"].shape == ("n", "?")
+    assert {each.name for each in session.placement} - {"y"} == {"rectify"}
+
+
+def test_an_initializer_listed_as_an_input_may_be_overridden():
+    model = weighted_model()
+    model.graph.input.append(value_info("w", [3]))
+    session = check_against_onnxruntime(model, {"x": X}, {"x": X, "w": X[1]}, {"x": X})
+    assert list(session.inputs) == ["x"]
+
+
+def test_builds_share_their_weights():
+    model = OnnxModel(weighted_model().SerializeToString(), None)
+    weights = []
+    for batch in (1, 2):
+        network = Network()
+        model.build(network, {"x": network.add_input("x", armpy.TensorInfo((batch, 3)))})
+        weights.append(network.layers[0].inputs[1].constant)
+    assert weights[0] is weights[1] is not None
+
+
+def test_outputs_may_be_inputs_and_initializers():
+    graph = make_graph([], ["x"], ["x", "w"], {"w": X[0]})
+    outputs = load(make_model(graph)).run(X)
+    assert [each.tolist() for each in outputs.values()] == [X.tolist(), X[0].tolist()]
+
+
+def test_a_sparse_initializer():
+    model = make_model(make_graph([make_node("Add", ["x", "w"], ["y"])], ["x"]))
+    values = helper.make_tensor("w", TensorProto.FLOAT, [2], [5, 7])
+    indices = helper.make_tensor("at", TensorProto.INT64, [2, 2], [0, 1, 1, 2])
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [2, 3]))
+    np.testing.assert_array_equal(load(model).run(X)["y"], X + np.float32([[0, 5, 0], [0, 0, 7]]))
+
+
+def branching_model(condition, inputs):
+    then, otherwise = (
+        make_graph([make_node(kind, ["late"], [kind])], outputs=[kind]) for kind in ("Neg", "Exp")
+    )
+    choice = make_node("If", ["c"], ["y"], "choose", then_branch=then, else_branch=otherwise)
+    return make_model(make_graph([choice, *condition, make_node("Abs", ["x"], ["late"])], inputs))
+
+
+def test_if_follows_an_input():
+    model = branching_model([], ["x", value_info("c", [], bool)])
+    check_against_onnxruntime(model, *({"x": X, "c": np.array(c)} for c in (True, False, True)))
+
+
+def test_if_on_computed_data_is_refused_by_name():
+    condition = [make_node("ReduceMax", ["x"], ["top"]), make_node("IsNaN", ["top"], ["c"])]
+    with pytest.raises(armpy.UnsupportedError, match="If node 'choose'"):
+        load(branching_model(condition, ["x"])).run(np.zeros(1000, np.float32))
+
+
+def function(name, nodes, inputs=("a",), **attributes):
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("local", 1)]
+    return helper.make_function("local", name, inputs, ["b"], nodes, opsets, **attributes)
+
+
+def test_local_functions_with_defaults_and_omitted_inputs():
+    leak = make_node("LeakyRelu", ["a"], ["t"])
+    leak.attribute.add(name="alpha", type=AttributeProto.FLOAT, ref_attr_name="slope")
+    inner = function(
+        "Inner",
+        [leak, make_node("Clip", ["t", "low"], ["b"])],
+        ["a", "low"],
+        attribute_protos=[helper.make_attribute("slope", 0.5)],
+    )
+    outer = function("Outer", [make_node("Inner", ["a"], ["b"], domain="local", slope=3.0)])
+    nodes = [
+        make_node("Outer", ["x"], ["t"], domain="local"),
+        make_node("Inner", ["t", "floor"], ["y"], domain="local"),
+    ]
+    graph = make_graph(nodes, ["x"], initializers={"floor": np.float32(-2)})
+    found = load(make_model(graph, functions=[inner, outer])).run(X)["y"]
+    np.testing.assert_allclose(found, np.where(X < 0, np.maximum(1.5 * X, -2), X), rtol=1e-6)
+
+
+def test_a_recursive_function_is_refused():
+    again = function("Again", [make_node("Again", ["a"], ["b"], domain="local")])
+    graph = make_graph([make_node("Again", ["x"], ["y"], domain="local")], ["x"])
+    with pytest.raises(armpy.ModelError, match="call themselves"):
+        load(make_model(graph, functions=[again]))
+
+
+def test_everything_unsupported_is_listed_at_load():
+    branch = make_graph([make_node("Hidden", ["e"], ["h"])], outputs=["h"])
+    nodes = [
+        make_node("Mystery", ["x"], ["a"], "first", domain="vendor"),
+        make_node("Relu", ["a"], ["b"], slope=2.0),
+        make_node("Pad", ["b", "x"], ["c"], mode="mirror"),
+        make_node("Cast", ["c"], ["d"], to=TensorProto.STRING),
+        make_node("Bernoulli", ["d"], ["e"]),
+        make_node("If", ["e"], ["y"], then_branch=branch, else_branch=branch),
+        make_node("Unused", ["x"], ["z"]),
+    ]
+    with pytest.raises(armpy.UnsupportedError) as caught:
+        load(make_model(make_graph(nodes, ["x"])))
+    message = str(caught.value)
+    for part in ("vendor.Mystery", "'first'", "'slope'", "'mirror'", "string", "Random", "Hidden"):
+        assert part in message
+    assert "Unused" not in message
+
+
+@pytest.mark.parametrize(
+    ("edges", "problem"),
+    [
+        ([("ghost", "y")], "'ghost', which nothing defines"),
+        ([("x", "t")], "'y', which nothing defines"),
+        ([("x", "y"), ("x", "y")], "defined twice"),
+        ([("y", "t"), ("t", "y")], "depends on itself"),
+    ],
+)
+def test_an_inconsistent_graph(edges, problem):
+    nodes = [make_node("Relu", [source], [target]) for source, target in edges]
+    with pytest.raises(armpy.ModelError, match=problem):
+        load(make_model(make_graph(nodes, ["x"])))
+
+
+def test_a_short_initializer():
+    model = weighted_model()
+    model.graph.initializer[0].raw_data = bytes(8)
+    with pytest.raises(armpy.ModelError, match="'w' is damaged"):
+        load(model)
+
+
+def test_any_damaged_byte_gives_a_result_or_an_armpy_error():
+    nodes = [
+        make_node("Conv", ["x", "w"], ["c"], "conv", pads=[1, 1], auto_pad="NOTSET"),
+        make_node("Softsign", ["c"], ["y"]),
+    ]
+    weights = {"w": np.ones((1, 1, 2), np.float32)}
+    graph = make_graph(nodes, [value_info("x", ["n", 1, 3])], initializers=weights)
+    content = make_model(graph, 18).SerializeToString()
+    for position, byte in enumerate(content):
+        with pytest.raises(armpy.ModelError):
+            armpy.load(content[:position], backends=["CpuRef"])
+        for changed in (0, byte ^ 1, byte ^ 8, 0xFF):
+            damaged = content[:position] + bytes([changed]) + content[position + 1 :]
+            with contextlib.suppress(armpy.ArmpyError):
+                armpy.load(damaged, backends=["CpuRef"]).run(X[:, None])
+
+
+def external_model(folder, location, offset=4):
+    model = weighted_model()
+    [weights] = model.graph.initializer
+    folder.mkdir()
+    for place in (folder, folder.parent):
+        (place / "weights.bin").write_bytes(bytes(4) + weights.raw_data)
+    onnx.external_data_helper.set_external_data(weights, location, offset)
+    weights.ClearField("raw_data")
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return folder / "model.onnx"
+
+
+def test_external_data_needs_a_path(tmp_path):
+    path = external_model(tmp_path / "model", "weights.bin")
+    np.testing.assert_array_equal(armpy.load(path, backends=["CpuRef"]).run(X)["y"], X * X[0])
+    with pytest.raises(armpy.ModelError, match="by its path"):
+        armpy.load(path.read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("location", "offset", "problem"),
+    [
+        ("../weights.bin", 4, "outside"),
+        ("{parent}/weights.bin", 4, "outside"),
+        ("link.bin", 4, "outside"),
+        ("absent.bin", 4, "no such file"),
+        ("weights.bin", 8, "does not hold"),
+    ],
+)
+def test_bad_external_data(tmp_path, location, offset, problem):
+    path = external_model(tmp_path / "model", location.format(parent=tmp_path), offset)
+    (path.parent / "link.bin").symlink_to(tmp_path / "weights.bin")
+    with pytest.raises(armpy.ModelError, match=problem):
+        armpy.load(path)
