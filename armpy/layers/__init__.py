@@ -27,6 +27,7 @@ from armpy.layers.pooling import (
     Pooling2dDescriptor,
     PoolingAlgorithm,
 )
+from armpy.layers.ranking import ArgMinMaxDescriptor, ArgMinMaxFunction, TopKDescriptor
 from armpy.layers.reduction import ReduceDescriptor, ReduceOperation
 from armpy.layers.views import (
     ReshapeDescriptor,
