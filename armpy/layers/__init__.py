@@ -13,11 +13,19 @@ from armpy.layers.arithmetic import (
     UnaryOperation,
     WhereDescriptor,
 )
+from armpy.layers.blocks import (
+    BatchToSpaceDescriptor,
+    ChannelShuffleDescriptor,
+    DepthOrder,
+    DepthToSpaceDescriptor,
+    SpaceToBatchDescriptor,
+    SpaceToDepthDescriptor,
+)
 from armpy.layers.convolution import Convolution2dDescriptor, DepthwiseConvolution2dDescriptor
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.elementwise import ElementwiseDescriptor, FusedDescriptor
 from armpy.layers.indexing import GatherDescriptor
-from armpy.layers.joining import ConcatDescriptor
+from armpy.layers.joining import ConcatDescriptor, StackDescriptor
 from armpy.layers.matrices import BatchMatMulDescriptor, FullyConnectedDescriptor
 from armpy.layers.normalization import BatchNormalizationDescriptor, SoftmaxDescriptor
 from armpy.layers.padding import PadDescriptor, PaddingMode
@@ -27,8 +35,12 @@ from armpy.layers.pooling import (
     Pooling2dDescriptor,
     PoolingAlgorithm,
 )
+from armpy.layers.quantizing import DequantizeDescriptor, QuantizeDescriptor
 from armpy.layers.ranking import ArgMinMaxDescriptor, ArgMinMaxFunction, TopKDescriptor
 from armpy.layers.reduction import ReduceDescriptor, ReduceOperation
+from armpy.layers.repetition import BroadcastDescriptor, RepeatDescriptor, TileDescriptor
+from armpy.layers.slicing import ReverseDescriptor, SplitDescriptor, StridedSliceDescriptor
+from armpy.layers.sources import ConstantDescriptor, FillDescriptor, RankDescriptor, ShapeDescriptor
 from armpy.layers.views import (
     ReshapeDescriptor,
     SliceDescriptor,
@@ -36,4 +48,3 @@ from armpy.layers.views import (
     TransposeDescriptor,
 )
 from armpy.layers.windows import DataLayout
-

@@ -25,6 +25,8 @@ def field_coercions(cls: type) -> list[tuple[str, Coercion]]:
 
 def _coercion(hint: Any) -> Coercion:
     arguments = typing.get_args(hint)
+    if hint == int | float:
+        return _to_number
     if isinstance(hint, types.UnionType):
         # The first member is the stored type; the others are spellings of it, or None.
         first = _coercion(arguments[0])
@@ -63,6 +65,11 @@ def _to_float(value: Any) -> float:
     if isinstance(value, str):
         raise TypeError("it must be a number")
     return float(value)
+
+
+def _to_number(value: Any) -> int | float:
+    """Integers stay integers, because a float cannot hold every one of 64 bits."""
+    return int(value) if isinstance(value, int | np.integer) else _to_float(value)
 
 
 def _to_bool(value: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from armpy.layers.descriptor import Descriptor, Infos
+from armpy.layers.views import ReshapeDescriptor
 from armpy.tensor import TensorInfo
 
 if TYPE_CHECKING:
@@ -41,3 +42,28 @@ class ConcatDescriptor(Descriptor):
             return None
         first, *others = (each.encoded(outputs[0]) for each in inputs)
         return [first.apply(self, *others)]
+
+
+@attrs.frozen
+class StackDescriptor(Descriptor):
+    """Joins inputs of one shape along a new `axis`, and requantises them as Concat does."""
+
+    input_counts = (1, None)
+
+    axis: int = 0
+
+    def _widening(self, x: TensorInfo) -> ReshapeDescriptor:
+        axis = self.axis_of(self.axis, x.rank + 1)
+        return ReshapeDescriptor((*x.shape[:axis], 1, *x.shape[axis:]))
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        first = inputs[0]
+        for info in inputs:
+            if (info.shape, info.dtype) != (first.shape, first.dtype):
+                raise self.error(f"{first} and {info} differ in shape or type")
+        widening = self._widening(first)
+        return ConcatDescriptor(self.axis).infer([widening.infer([x])[0] for x in inputs])
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        first, *others = (x.apply(self._widening(x.info)) for x in inputs)
+        return [first.apply(ConcatDescriptor(self.axis), *others, output=outputs[0])]

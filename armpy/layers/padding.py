@@ -32,7 +32,7 @@ class PadDescriptor(Descriptor):
 
     pad_list: tuple[tuple[int, int], ...]
     mode: PaddingMode | str = PaddingMode.CONSTANT
-    value: float = 0.0
+    value: int | float = 0
 
     def validate(self) -> None:
         if any(min(pair) < 0 for pair in self.pad_list):

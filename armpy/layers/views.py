@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -132,3 +133,20 @@ class SliceDescriptor(StridedCopyDescriptor):
             zero_points = np.broadcast_to(quantization.zero_point, x.shape[axis])
             quantization = Quantization(np.take(quantization.scale, kept), zero_points[kept], axis)
         return [TensorInfo(shape, x.dtype, quantization)]
+
+
+def slice_for_index(shape: Shape, key: Sequence[Any]) -> SliceDescriptor:
+    """The elements that a valid NumPy index of integers, slices, None and an ellipsis picks."""
+    items = [item for item in key if item is not None]
+    gap = items.index(...) if ... in items else len(items)
+    before, after = items[:gap], items[gap + 1 :]
+    items = [*before, *[slice(None)] * (len(shape) - len(before) - len(after)), *after]
+    kept = [
+        range(size)[item if isinstance(item, slice) else slice(item, item + 1 or None)]
+        for item, size in zip(items, shape, strict=True)
+    ]
+    return SliceDescriptor(
+        tuple(each.start if each else 0 for each in kept),
+        tuple(len(each) for each in kept),
+        tuple(each.step if len(each) > 1 else 1 for each in kept),
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from armpy import layers
 from armpy.errors import InvalidLayerError, UnsupportedError
 from armpy.expressions import Operators, Symbol, call, trace
+from armpy.layers.views import slice_for_index
 from armpy.network.constant import Constant
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
 
@@ -117,21 +118,9 @@ class Tensor(Operators):
             shape = np.broadcast_to(False, self.shape)[key].shape
         except (IndexError, TypeError, ValueError) as error:
             raise InvalidLayerError(f"{self.info} cannot be indexed so: {error}") from None
-        items = [item for item in items if item is not None]
-        gap = items.index(...) if ... in items else len(items)
-        before, after = items[:gap], items[gap + 1 :]
-        items = [*before, *[slice(None)] * (self.rank - len(before) - len(after)), *after]
-        kept = [
-            range(size)[item if isinstance(item, slice) else slice(item, item + 1 or None)]
-            for item, size in zip(items, self.shape, strict=True)
-        ]
-        if kept == [range(size) for size in self.shape]:
+        piece = slice_for_index(self.shape, items)
+        if piece.size == self.shape and set(piece.steps) <= {1}:
             return self.reshape(*shape)
-        piece = layers.SliceDescriptor(
-            tuple(each.start for each in kept),
-            tuple(len(each) for each in kept),
-            tuple(each.step if len(each) > 1 else 1 for each in kept),
-        )
         return self.apply(piece).reshape(*shape)
 
     def reshape(self, *shape: int) -> Tensor:
@@ -179,7 +168,7 @@ class Tensor(Operators):
             quantization,
         )
 
-    def encoded(self, like: TensorInfo) -> Tensor:
+    def encoded(self, like: TensorInfo, *, ties_to_even: bool = False) -> Tensor:
         """The real values, stored with the type and quantisation of `like`. Ties round away."""
         dtype, quantization = like.dtype, like.quantization
         if (dtype, quantization) == (self.dtype, self.info.quantization):
@@ -187,8 +176,9 @@ class Tensor(Operators):
         real = self.decoded()
         if quantization is None:
             return real.cast(dtype)
+        rounding = "round" if ties_to_even else "round_away"
         return real._map_quantized(
-            lambda x, scale, zero: (call("round_away", x / scale) + zero).cast(dtype), quantization
+            lambda x, scale, zero: (call(rounding, x / scale) + zero).cast(dtype), quantization
         ).labelled(quantization)
 
     def _map_quantized(self, function: Callable[..., Symbol], quantization: Quantization) -> Tensor:

@@ -1,0 +1,62 @@
+"""Layers between real values and quantised ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from armpy.layers.descriptor import Descriptor, Infos
+from armpy.tensor import DataType, Quantization, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network import Tensor
+
+
+@attrs.frozen
+class QuantizeDescriptor(Descriptor):
+    """Stores floats, or values of another quantisation, as `dtype`, and saturates.
+
+    A value halfway between two steps goes away from zero, unless `ties_to_even` is set.
+    """
+
+    dtype: DataType | str
+    quantization: Quantization
+    ties_to_even: bool = False
+
+    def validate(self) -> None:
+        if not DataType(self.dtype).is_integer:
+            raise self.error(f"quantised values are integers, not {self.dtype}")
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        [x] = inputs
+        if not (x.dtype.is_float or x.quantization):
+            raise self.error(f"it takes floats or quantised values, not {x}")
+        return [TensorInfo(x.shape, self.dtype, self.quantization)]
+
+    def can_store(self, inferred: TensorInfo, given: TensorInfo) -> bool:
+        return (given.dtype, given.quantization) == (inferred.dtype, inferred.quantization)
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        return [inputs[0].encoded(outputs[0], ties_to_even=self.ties_to_even)]
+
+
+@attrs.frozen
+class DequantizeDescriptor(Descriptor):
+    """The real values of a quantised tensor, computed in float32 and stored as `dtype`."""
+
+    dtype: DataType | str = DataType.FLOAT32
+
+    def validate(self) -> None:
+        if not DataType(self.dtype).is_float:
+            raise self.error(f"real values are floats, not {self.dtype}")
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        [x] = inputs
+        if not x.quantization:
+            raise self.error(f"{x} is not quantised")
+        return [TensorInfo(x.shape, self.dtype)]
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        return [inputs[0].decoded().cast(self.dtype)]
