@@ -22,7 +22,7 @@ class OpenClBackend(TableBackend):
 
     id = "GpuAcc"
     priority = 100
-    option_names = ("device", "target", "single_launch")
+    option_names = ("device", "target", "single_launch", "winograd")
     workloads = {**general.WORKLOADS, **products.WORKLOADS}
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:

@@ -39,17 +39,19 @@ def random_values(shape, dtype, seed):
 
 
 def assert_matches_reference(backend, descriptor, x, weights):
-    """Runs the layer with a bias, a residual and a ReLU after it."""
+    """Runs the layer with a bias, a residual and a ReLU after it, and returns the plan."""
     network = armpy.Network()
     sums = network.add_input("x", armpy.TensorInfo(x.shape, x.dtype)).apply(descriptor, weights)
     bias = random_values(sums.shape[-1:], sums.dtype, 2) // 4
     residual = random_values(sums.shape, sums.dtype, 3) // 4
     network.add_output("y", np.maximum(sums + bias + residual, 0))
-    session = armpy.load(network, backends=[backend])
+    plan = armpy.optimize(network, [backend])
+    session = armpy.load(plan)
     assert len(session.placement) == 1
     actual, expected = session.run(x)["y"], armpy.load(network, "CpuRef").run(x)["y"]
     tolerance = 1e-5 * expected.max() if sums.dtype.is_float else 0
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+    return plan
 
 
 @pytest.mark.parametrize("arithmetic", ARITHMETIC)
@@ -75,3 +77,20 @@ def test_matrix_product(gpu_acc, weights_shape, arithmetic):
         random_values((3, 41, 67), input_type, 0),
         random_values(weights_shape, weights_type, 1),
     )
+
+
+@pytest.mark.parametrize(("shape", "size"), [((2, 21, 18, 67), 4), ((1, 7, 6, 211), 2)])
+def test_winograd(gpu_acc, shape, size):
+    x = random_values(shape, "float32", 0)
+    weights = random_values((shape[-1] + 3, 3, 3, shape[-1]), "float32", 1)
+    plan = assert_matches_reference(
+        gpu_acc, layers.Convolution2dDescriptor(padding=PAD), x, weights
+    )
+    assert plan.stages[0].network.layers[0].descriptor.size == size
+
+
+def test_winograd_can_be_turned_off(opencl):
+    backend = armpy.get_backend(opencl, {"winograd": False})
+    x, weights = (random_values(s, "float32", 0) for s in [(2, 21, 18, 67), (70, 3, 3, 67)])
+    plan = assert_matches_reference(backend, layers.Convolution2dDescriptor(), x, weights)
+    assert [each.descriptor.kind for each in plan.stages[0].network.layers] == ["TiledConvolution"]

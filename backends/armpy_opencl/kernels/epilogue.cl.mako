@@ -35,3 +35,19 @@ operands = [operand(i, *each) for i, each in enumerate(epilogue.operands)]
         ${store_first(target, epilogue.result_type, lanes, "(output + at)", "result", count)};
     }
 </%def>
+
+## Starts to fetch what a tile will read and write, so that it arrives while the sums are formed.
+<%def name="prefetch(epilogue, first_row, rows, column, channels)">\
+<%
+tensors = {f"operand{i}": dtype for i, (dtype, access) in enumerate(epilogue.operands) if access == "full"}
+tensors["output"] = epilogue.result_type
+%>\
+    #pragma nounroll
+    for (size_t at = (size_t)${first_row} * filters + ${column}, m = 0; m < ${rows}; m++, at += filters) {
+% for name, dtype in tensors.items():
+  % for offset in range(0, channels * dtype.itemsize, 64):
+        __asm__("prefetcht0 ${offset}(%0)" : : "r"(${name} + at));
+  % endfor
+% endfor
+    }
+</%def>

@@ -95,6 +95,9 @@ rows, vectors = range(tile_rows), range(tile_vectors)
 % for m in rows:
             ${vector} ${", ".join(f"sum{m}_{v} = 0" for v in vectors)};
 % endfor
+% if target.native:
+            ${finish.prefetch(epilogue, "row", tile_rows, "column", tile_vectors * lanes)}
+% endif
 % if windowed:
             ${accumulate_window()}
 % else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import attrs
 
@@ -19,6 +20,7 @@ class TiledDescriptor(Descriptor):
     """
 
     input_counts = (2, None)
+    factor_count: ClassVar[int] = 2
 
     sums: TensorInfo
     epilogue: Expression
@@ -26,7 +28,7 @@ class TiledDescriptor(Descriptor):
     dot: int
 
     def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
-        return ElementwiseDescriptor(self.epilogue).infer([self.sums, *inputs[2:]])
+        return ElementwiseDescriptor(self.epilogue).infer([self.sums, *inputs[self.factor_count :]])
 
 
 @attrs.frozen
@@ -65,3 +67,29 @@ class PadImageDescriptor(Descriptor):
         batch, height, width, channels = inputs[0].shape
         rows, columns = map(sum, self.padding)
         return [inputs[0].with_shape((batch, height + rows, width + columns, channels))]
+
+
+@attrs.frozen
+class WinogradInputDescriptor(Descriptor):
+    """Gives `[position in tile, tile, channel]`, for output tiles of `size` a side."""
+
+    size: int
+    padding: tuple[tuple[int, int], tuple[int, int]]
+    #: How many tiles lie down and across an image.
+    grid: tuple[int, int]
+
+    def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
+        batch, _, _, channels = inputs[0].shape
+        tiles = batch * self.grid[0] * self.grid[1]
+        return [inputs[0].with_shape(((self.size + 2) ** 2, tiles, channels))]
+
+
+@attrs.frozen
+class WinogradOutputDescriptor(TiledDescriptor):
+    """Turns products in Winograd's domain into `sums`. It has no weights."""
+
+    input_counts = (1, None)
+    factor_count = 1
+
+    size: int
+    grid: tuple[int, int]

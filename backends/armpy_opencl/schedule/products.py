@@ -16,12 +16,15 @@ import numpy as np
 from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
 from armpy.expressions import Expression, inline, trace
 from armpy.network import Layer, Uses, rewrite
+from armpy_opencl.codegen import winograd
 from armpy_opencl.schedule import tiles
 from armpy_opencl.schedule.descriptors import (
     PadImageDescriptor,
     TiledConvolutionDescriptor,
     TiledDepthwiseDescriptor,
     TiledMatMulDescriptor,
+    WinogradInputDescriptor,
+    WinogradOutputDescriptor,
 )
 from armpy_opencl.target import Target
 
@@ -29,12 +32,13 @@ Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
 
 #: With fewer channels, a window's row is read as one run, because a tap would be mostly overhead.
 _SHALLOW_CHANNELS = 16
+_UNCHANGED = trace(lambda sums: sums)
 
 
 def split_product(descriptor: Descriptor) -> tuple[Anchor, Expression] | None:
     """The convolution or matrix product in a layer, and its epilogue."""
     if isinstance(descriptor, Anchor):
-        return descriptor, trace(lambda sums: sums)
+        return descriptor, _UNCHANGED
     if isinstance(descriptor, layers.FusedDescriptor) and isinstance(descriptor.anchor, Anchor):
         return descriptor.anchor, descriptor.epilogue
     return None
@@ -42,7 +46,7 @@ def split_product(descriptor: Descriptor) -> tuple[Anchor, Expression] | None:
 
 def schedule_network(network: Network, backend: Any) -> None:
     def schedule(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-        return schedule_product(layer.descriptor, layer.inputs, backend.device.target)
+        return schedule_product(layer.descriptor, layer.inputs, backend)
 
     rewrite(network, schedule)
 
@@ -70,7 +74,7 @@ class _Product:
 
 
 def schedule_product(
-    descriptor: Descriptor, inputs: Sequence[Tensor], target: Target
+    descriptor: Descriptor, inputs: Sequence[Tensor], backend: Any
 ) -> Sequence[Tensor] | None:
     """The one place where a kernel is chosen. Gives None for a layer of another kind."""
     if (parts := split_product(descriptor)) is None:
@@ -78,12 +82,14 @@ def schedule_product(
     anchor, epilogue = parts
     x, weights, *operands = inputs
     [sums] = anchor.infer([x.info, weights.info])
-    zero_points = anchor.zero_points or (0, 0)
+    target, zero_points = backend.device.target, anchor.zero_points or (0, 0)
     product = _Product(target, x.stored(), weights.stored(), sums, epilogue, operands, zero_points)
     if isinstance(anchor, layers.BatchMatMulDescriptor):
         return [_matrix_product(product)]
     if anchor.groups > 1 and weights.shape[-1] == 1:
         return [_depthwise(product, anchor)]
+    if backend.options.get("winograd", True) and (size := _winograd_size(product, anchor)):
+        return [_winograd(product, anchor, size)]
     return [_convolution(product, anchor)]
 
 
@@ -169,6 +175,38 @@ def _convolution(product: _Product, geometry: layers.Convolution2dDescriptor) ->
     packed, vectors = _packed(product, geometry.groups, rows * columns)
     fields = (vectors, geometry, (rows, columns), depth, border)
     return product.apply(TiledConvolutionDescriptor, packed, *fields)
+
+
+def _winograd_size(product: _Product, geometry: layers.Convolution2dDescriptor) -> int | None:
+    filters, *window, channels = product.weights.shape
+    if (
+        product.sums.dtype is DataType.FLOAT32
+        and product.weights.info.constant
+        and window == [3, 3]
+        and geometry.stride == geometry.dilation == (1, 1)
+        and geometry.groups == 1
+    ):
+        images, height, width, _ = product.sums.shape
+        return tiles.winograd_size(images, height, width, channels, filters)
+    return None
+
+
+def _winograd(product: _Product, geometry: layers.Convolution2dDescriptor, size: int) -> Tensor:
+    """Transform the input, multiply matrices for each position in a tile, and transform back."""
+    filters, _, _, channels = product.weights.shape
+    positions, along_axis = (size + 2) ** 2, winograd.matrices(size)[1]
+    transform = product.x.network.add_constant(np.kron(along_axis, along_axis).astype(np.float32))
+    taps = product.weights.reshape(filters, 9, channels).transpose(1, 0, 2).reshape(9, -1)
+    product.weights = (transform @ taps).reshape(positions * filters, channels)
+    packed, vectors = _packed(product, groups=positions, taps=1)
+
+    _, height, width, _ = product.sums.shape
+    grid = tiles.ceil_div(height, size), tiles.ceil_div(width, size)
+    x = product.x.apply(WinogradInputDescriptor(size, geometry.padding, grid))
+    sums = TensorInfo((*x.shape[:2], filters))
+    x = x.apply(TiledMatMulDescriptor(sums, _UNCHANGED, 1, vectors, True), packed)
+    back = WinogradOutputDescriptor(product.sums, product.epilogue, 1, size, grid)
+    return x.apply(back, *product.operands)
 
 
 def _depthwise(product: _Product, geometry: layers.Convolution2dDescriptor) -> Tensor:

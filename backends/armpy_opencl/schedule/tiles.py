@@ -11,6 +11,8 @@ _MOST_ROWS = 12  # each row needs a general register for its pointer
 _TASKS_PER_CORE = 8  # enough for a late core to even out
 _CHUNK_BYTES = 192 << 10  # input that stays in the second-level cache beside a block of weights
 _LEAST_TASK_PRODUCTS = 1 << 17
+# In multiply-adds: fetching one weight from main memory, and transforming one value.
+_WEIGHT_FETCH_COST, _TRANSFORM_COST = 20, 40
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -37,14 +39,26 @@ def tile_vectors(target: Target, dtype: DataType, filters: int) -> int:
     return min(range(1, target.registers // 8 + 1), key=cost)
 
 
-def tile_rows(target: Target, vectors: int, rows: int, is_image: bool) -> int:
-    """The tile height. A matrix's is the same for any number of rows but one, to share programs."""
+def tile_rows(target: Target, vectors: int, rows: int, fitted: bool) -> int:
+    """The tile height. Unless it is `fitted` to the rows, all but a single row share a program."""
     most = min(_most_rows(target, vectors), 8 if vectors > 2 else _MOST_ROWS)
     if rows == 1:
         return 1
-    shorter = most * 5 // 6
-    wasteful = ceil_div(rows, most) * most > 1.05 * ceil_div(rows, shorter) * shorter
-    return shorter if is_image and wasteful and rows > 32 else most
+    heights = (most, most * 5 // 6, most * 2 // 3) if fitted else (most,)
+    return min(heights, key=lambda height: ceil_div(rows, height) * (height + 0.5))
+
+
+def winograd_size(images: int, height: int, width: int, channels: int, filters: int) -> int | None:
+    """The cheapest output tile for a 3x3 convolution, or None if the direct one is cheaper."""
+
+    def cost(size: int | None) -> float:
+        if size is None:
+            return 9 * channels * filters * max(images * height * width, _WEIGHT_FETCH_COST)
+        count = images * ceil_div(height, size) * ceil_div(width, size)
+        products = channels * filters * max(count, _WEIGHT_FETCH_COST)
+        return (size + 2) ** 2 * (products + _TRANSFORM_COST * count * (channels + filters))
+
+    return min((None, 2, 4), key=cost)
 
 
 @attrs.frozen

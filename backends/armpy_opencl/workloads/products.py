@@ -11,16 +11,19 @@ import numpy as np
 
 from armpy import Descriptor, IWorkload, QueueDescriptor, TensorInfo, WorkloadInfo, layers
 from armpy.backend import CompositeWorkload
-from armpy.layers.windows import window_span
 from armpy_opencl.codegen.epilogue import Epilogue
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule import descriptors, schedule_product, split_product, tiles
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.elementwise import ElementwiseWorkload
+from armpy_opencl.workloads.tiled import TiledWorkload
+from armpy_opencl.workloads.winograd import WinogradInputWorkload, WinogradOutputWorkload
 
 _CACHE_LINE = 64
 #: Weights that are smaller stay in the cache between runs, and need no prefetching.
 _PREFETCHED_BYTES = 64 << 10
+#: A smaller layer is not worth a program of its own.
+_FITTED_PRODUCTS = 1 << 21
 _DEPTHWISE_COLUMNS, _DEPTHWISE_TAPS = 7, 7
 
 
@@ -28,9 +31,8 @@ class ScheduledWorkload(CompositeWorkload):
     """A convolution or product outside a plan: its weights are packed on the device."""
 
     def __init__(self, queue: QueueDescriptor, backend: Any) -> None:
-        target = backend.device.target
         super().__init__(
-            queue, backend, lambda xs, _: schedule_product(queue.descriptor, xs, target)
+            queue, backend, lambda xs, _: schedule_product(queue.descriptor, xs, backend)
         )
 
     @classmethod
@@ -53,60 +55,7 @@ class ScheduledWorkload(CompositeWorkload):
         )
 
 
-class _TiledWorkload(KernelWorkload):
-    """What the tiled kernels share: their buffers, their epilogue, their number of tasks."""
-
-    @property
-    def lanes(self) -> int:
-        return tiles.lanes_for(self.target, self.descriptor.sums.dtype)
-
-    def wanted_tasks(self, products_per_sum: int) -> int:
-        device = self.backend.device
-        cores = device.cl.max_compute_units if device.is_cpu else None
-        return tiles.wanted_tasks(cores, self.descriptor.sums.size * products_per_sum)
-
-    def tiled_launch(
-        self,
-        template: str,
-        parameters: Mapping[str, Any],
-        scalars: Mapping[str, Any],
-        tasks: int,
-        **more_buffers: Buffer,
-    ) -> Launches:
-        x, weights, *operands = self.inputs
-        layer, sums = self.descriptor, self.descriptor.sums
-        epilogue = Epilogue.of(layer.epilogue, sums, [operand.info for operand in operands])
-        buffers = {
-            "input": Buffer(x),
-            "weights": Buffer(weights, dtype=sums.dtype),
-            "output": Buffer(self.outputs[0], written=True),
-            **{f"operand{i}": Buffer(operand) for i, operand in enumerate(operands)},
-            **more_buffers,
-        }
-        shared = {"lanes": self.lanes, "dot": layer.dot, "input_type": x.info.dtype}
-        parameters = {**shared, "epilogue": epilogue, **parameters}
-        scalars = {"filters": sums.shape[-1], **epilogue.code.scalars, **scalars}
-        return [Launch(template, parameters, buffers, scalars, tasks, coarse=True)]
-
-    def window_scalars(self, window: tuple[int, ...]) -> dict[str, int]:
-        geometry = self.descriptor.geometry
-        _, height, width, _ = self.inputs[0].info.shape
-        _, output_height, output_width, _ = self.descriptor.sums.shape
-        return {
-            "height": height,
-            "width": width,
-            "output_height": output_height,
-            "output_width": output_width,
-            "pad_top": geometry.padding[0][0],
-            "pad_left": geometry.padding[1][0],
-            "stride_down": geometry.stride[0],
-            "dilation_down": geometry.dilation[0],
-            "span_down": window_span(window[0], geometry.dilation[0]),
-            "span_across": window_span(window[1], geometry.dilation[1]),
-        }
-
-
-class _ProductWorkload(_TiledWorkload):
+class _ProductWorkload(TiledWorkload):
     def product_launch(
         self,
         depth: int,
@@ -119,10 +68,14 @@ class _ProductWorkload(_TiledWorkload):
         layer, sums = self.descriptor, self.descriptor.sums
         x, weights = (handle.info for handle in self.inputs[:2])
         filters, block = sums.shape[-1], layer.tile_vectors * self.lanes
-        batches = 1 if packed else math.prod(weights.shape[:-2])
+        batches = weights.shape[0] // groups if packed else math.prod(weights.shape[:-2])
         rows = sums.size // filters // batches
-        is_image = isinstance(layer, descriptors.TiledConvolutionDescriptor)
-        tile = tiles.tile_rows(self.target, layer.tile_vectors, rows, is_image)
+        # A sequence's length changes from run to run, and must not cause a compile when it does.
+        is_image = isinstance(layer, descriptors.TiledConvolutionDescriptor) or (
+            packed and batches > 1
+        )
+        fitted = is_image and sums.size * taps * depth > _FITTED_PRODUCTS
+        tile = tiles.tile_rows(self.target, layer.tile_vectors, rows, fitted)
         group_blocks = tiles.ceil_div(filters // groups, block)
         blocks, block_size = groups * group_blocks, taps * tiles.ceil_div(depth, layer.dot) * block
         tasks = tiles.split_tasks(
@@ -145,7 +98,7 @@ class _ProductWorkload(_TiledWorkload):
             "pixel_step": x.shape[-1],
             "weight_step": block if packed else filters,
             "block_step": block_size if packed else block,
-            "batch_step": depth * filters,
+            "batch_step": blocks * block_size if packed else depth * filters,
             "prefetch_step": min(step_bytes, _CACHE_LINE) if prefetches else 0,
             **(window or {}),
         }
@@ -183,7 +136,7 @@ class ConvolutionWorkload(_ProductWorkload):
         )
 
 
-class DepthwiseWorkload(_TiledWorkload):
+class DepthwiseWorkload(TiledWorkload):
     def launches(self) -> Launches:
         geometry, sums = self.descriptor.geometry, self.descriptor.sums
         window = self.inputs[1].info.shape[:2]
@@ -241,4 +194,6 @@ WORKLOADS: dict[type[Descriptor], type[IWorkload]] = {
     descriptors.TiledConvolutionDescriptor: ConvolutionWorkload,
     descriptors.TiledDepthwiseDescriptor: DepthwiseWorkload,
     descriptors.TiledMatMulDescriptor: MatMulWorkload,
+    descriptors.WinogradInputDescriptor: WinogradInputWorkload,
+    descriptors.WinogradOutputDescriptor: WinogradOutputWorkload,
 }

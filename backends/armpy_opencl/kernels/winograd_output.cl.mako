@@ -1,0 +1,49 @@
+## Brings input[position in tile][tile][filter] back from Winograd's domain, and finishes it.
+## `size` is the side of an output tile. A task is a chunk of tiles.
+<%namespace name="finish" file="epilogue.cl.mako"/>
+<%!
+from armpy import DataType
+from armpy_opencl.codegen.vectors import load
+from armpy_opencl.codegen.winograd import combination, matrices
+%>
+
+<%def name="helpers()">
+${epilogue.code.definition(target, prefix + "finish", lanes)}
+</%def>
+
+<%def name="body()">
+<%
+vector, side = f"float{lanes}", range(size + 2)
+transform = matrices(size)[2]
+%>\
+    const size_t plane = (size_t)tiles * filters;
+    const int end_tile = min((task + 1) * chunk_tiles, tiles);
+    for (int tile = task * chunk_tiles; tile < end_tile; tile++) {
+        const int line = tile / line_tiles;
+        const int top = line % image_lines * ${size}, left = tile % line_tiles * ${size};
+        const int corner = (line / image_lines * height + top) * width + left;
+
+        for (int channel = 0; channel < filters; channel += ${lanes}) {
+            ${vector} halfway[${size}][${size + 2}];
+            for (int x = 0; x < ${size + 2}; x++) {
+                __global const float *from = input + x * plane + (size_t)tile * filters + channel;
+% for i in side:
+                const ${vector} m${i} = ${load(target, DataType.FLOAT32, lanes, f"(from + {i * (size + 2)} * plane)")};
+% endfor
+% for i in range(size):
+                halfway[${i}][x] = ${combination(transform[i], [f"m{j}" for j in side])};
+% endfor
+            }
+            ${finish.load_shared(epilogue, lanes, "channel")}
+            #pragma nounroll
+            for (int y = 0; y < ${size} && top + y < height; y++) {
+% for i in range(size):
+                if (left + ${i} < width) {
+                    const ${vector} sums = ${combination(transform[i], [f"halfway[y][{j}]" for j in side])};
+                    ${finish.store(epilogue, lanes, "sums", f"corner + y * width + {i}", "channel", "filters - channel")}
+                }
+% endfor
+            }
+        }
+    }
+</%def>

@@ -1,0 +1,71 @@
+"""The base of the workloads that finish their sums with an epilogue."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from armpy.layers.windows import window_span
+from armpy_opencl.codegen.epilogue import Epilogue
+from armpy_opencl.device import Device
+from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.schedule import tiles
+from armpy_opencl.workloads.base import KernelWorkload
+
+
+def wanted_tasks(device: Device, products: int) -> int:
+    return tiles.wanted_tasks(device.compute_units if device.is_cpu else None, products)
+
+
+class TiledWorkload(KernelWorkload):
+    """What the tiled kernels share: their buffers, their epilogue, their number of tasks."""
+
+    @property
+    def lanes(self) -> int:
+        return tiles.lanes_for(self.target, self.descriptor.sums.dtype)
+
+    def wanted_tasks(self, products_per_sum: int) -> int:
+        return wanted_tasks(self.device, self.descriptor.sums.size * products_per_sum)
+
+    def tiled_launch(
+        self,
+        template: str,
+        parameters: Mapping[str, Any],
+        scalars: Mapping[str, Any],
+        tasks: int,
+        **more_buffers: Buffer,
+    ) -> Launches:
+        layer, sums = self.descriptor, self.descriptor.sums
+        (x, *weights), operands = (
+            self.inputs[: layer.factor_count],
+            self.inputs[layer.factor_count :],
+        )
+        epilogue = Epilogue.of(layer.epilogue, sums, [operand.info for operand in operands])
+        buffers = {
+            "input": Buffer(x),
+            **{"weights": Buffer(each, dtype=sums.dtype) for each in weights},
+            "output": Buffer(self.outputs[0], written=True),
+            **{f"operand{i}": Buffer(operand) for i, operand in enumerate(operands)},
+            **more_buffers,
+        }
+        shared = {"lanes": self.lanes, "dot": layer.dot, "input_type": x.info.dtype}
+        parameters = {**shared, "epilogue": epilogue, **parameters}
+        scalars = {"filters": sums.shape[-1], **epilogue.code.scalars, **scalars}
+        return [Launch(template, parameters, buffers, scalars, tasks, coarse=True)]
+
+    def window_scalars(self, window: tuple[int, ...]) -> dict[str, int]:
+        geometry = self.descriptor.geometry
+        _, height, width, _ = self.inputs[0].info.shape
+        _, output_height, output_width, _ = self.descriptor.sums.shape
+        return {
+            "height": height,
+            "width": width,
+            "output_height": output_height,
+            "output_width": output_width,
+            "pad_top": geometry.padding[0][0],
+            "pad_left": geometry.padding[1][0],
+            "stride_down": geometry.stride[0],
+            "dilation_down": geometry.dilation[0],
+            "span_down": window_span(window[0], geometry.dilation[0]),
+            "span_across": window_span(window[1], geometry.dilation[1]),
+        }
