@@ -12,7 +12,7 @@ from armpy.errors import InvalidLayerError
 _SAME_IN_NUMPY = (
     "add sign fmod power exp expm1 log log1p sqrt square reciprocal sin cos tan sinh cosh tanh "
     "floor ceil trunc equal not_equal less greater logical_not logical_and logical_or logical_xor "
-    "bitwise_and bitwise_or bitwise_xor where clip round"
+    "bitwise_and bitwise_or bitwise_xor where clip round exp2 log2 log10 positive"
 )
 _FROM_NUMPY = {name: name for name in _SAME_IN_NUMPY.split()} | {
     "subtract": "sub",
@@ -77,7 +77,11 @@ class Operators:
     __gt__, __ge__ = _forward("greater"), _forward("greater_or_equal")
     __eq__, __ne__ = _forward("equal"), _forward("not_equal")
     __trunc__, __floor__, __ceil__ = _forward("trunc"), _forward("floor"), _forward("ceil")
+    __pos__ = _forward("positive")
     __hash__ = object.__hash__
+
+    def __round__(self, digits: int | None = None) -> Self:
+        return self._operate("round", self, *([digits] if digits else []))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Self:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,6 +32,8 @@ class Symbol(Operators):
     def cast(self, dtype: DataType | str) -> Symbol:
         return Symbol("cast", [self], dtype=DataType(dtype))
 
+    astype = cast
+
     def bitcast(self, dtype: DataType | str) -> Symbol:
         """Read the same bits as another type of the same size."""
         return Symbol("bitcast", [self], dtype=DataType(dtype))
@@ -46,6 +49,10 @@ def _clip(x: Symbol, low: Symbol | float | None, high: Symbol | float | None) ->
 
 _DERIVED: dict[str, Callable[..., Symbol]] = {
     "clip": _clip,
+    "positive": lambda x: x,
+    "exp2": lambda x: call("power", np.float32(2), x),
+    "log2": lambda x: call("log", x) / math.log(2),
+    "log10": lambda x: call("log", x) / math.log(10),
     "square": lambda x: x * x,
     "squared_difference": lambda a, b: call("square", a - b),
     "rsqrt": lambda x: 1 / call("sqrt", x),
@@ -89,7 +96,7 @@ def trace(function: Callable[..., Any], input_count: int | None = None) -> Expre
         input_count = len(names) - ("index" in names)
     arguments = [Symbol("input", value=position) for position in range(input_count)]
     keywords = {"index": Symbol("index")} if "index" in names else {}
-    if "index" in names[:input_count]:
+    if "index" in names[:input_count] and not _is_keyword_only(function, "index"):
         arguments.insert(names.index("index"), keywords.pop("index"))
     try:
         result = function(*arguments, **keywords)
@@ -108,6 +115,10 @@ def _parameter_names(function: Callable[..., Any]) -> list[str]:
     except (TypeError, ValueError):
         raise InvalidLayerError(f"{function!r} cannot be traced; pass a lambda") from None
     return [each.name for each in parameters if each.default is each.empty]
+
+
+def _is_keyword_only(function: Callable[..., Any], name: str) -> bool:
+    return inspect.signature(function).parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
 
 
 def _linearize(result: Symbol, input_count: int) -> Expression:

@@ -13,6 +13,7 @@ from armpy.layers.arithmetic import (
     UnaryOperation,
     WhereDescriptor,
 )
+from armpy.layers.bitcast import BitcastDescriptor
 from armpy.layers.blocks import (
     BatchToSpaceDescriptor,
     ChannelShuffleDescriptor,
@@ -23,11 +24,22 @@ from armpy.layers.blocks import (
 )
 from armpy.layers.convolution import Convolution2dDescriptor, DepthwiseConvolution2dDescriptor
 from armpy.layers.descriptor import Descriptor
+from armpy.layers.detection import DetectionPostProcessDescriptor
+from armpy.layers.dot import DotDescriptor
 from armpy.layers.elementwise import ElementwiseDescriptor, FusedDescriptor
 from armpy.layers.indexing import GatherDescriptor
 from armpy.layers.joining import ConcatDescriptor, StackDescriptor
 from armpy.layers.matrices import BatchMatMulDescriptor, FullyConnectedDescriptor
-from armpy.layers.normalization import BatchNormalizationDescriptor, SoftmaxDescriptor
+from armpy.layers.normalization import (
+    BatchNormalizationDescriptor,
+    InstanceNormalizationDescriptor,
+    L2NormalizationDescriptor,
+    LayerNormalizationDescriptor,
+    LogSoftmaxDescriptor,
+    NormalizationAlgorithmChannel,
+    NormalizationDescriptor,
+    SoftmaxDescriptor,
+)
 from armpy.layers.padding import PadDescriptor, PaddingMode
 from armpy.layers.pooling import (
     OutputShapeRounding,
@@ -36,15 +48,26 @@ from armpy.layers.pooling import (
     PoolingAlgorithm,
 )
 from armpy.layers.quantizing import DequantizeDescriptor, QuantizeDescriptor
+from armpy.layers.random import RandomUniformDescriptor
 from armpy.layers.ranking import ArgMinMaxDescriptor, ArgMinMaxFunction, TopKDescriptor
-from armpy.layers.reduction import ReduceDescriptor, ReduceOperation
+from armpy.layers.recurrent import UnidirectionalSequenceLstmDescriptor
+from armpy.layers.reduction import IsMaxDescriptor, ReduceDescriptor, ReduceOperation
 from armpy.layers.repetition import BroadcastDescriptor, RepeatDescriptor, TileDescriptor
+from armpy.layers.resizing import (
+    NearestRounding,
+    ResampleDescriptor,
+    ResizeCoordinates,
+    ResizeDescriptor,
+    ResizeMethod,
+)
 from armpy.layers.slicing import ReverseDescriptor, SplitDescriptor, StridedSliceDescriptor
 from armpy.layers.sources import ConstantDescriptor, FillDescriptor, RankDescriptor, ShapeDescriptor
+from armpy.layers.transposed_convolution import TransposeConvolution2dDescriptor
 from armpy.layers.views import (
     ReshapeDescriptor,
     SliceDescriptor,
     StridedCopyDescriptor,
     TransposeDescriptor,
 )
+from armpy.layers.volumes import Convolution3dDescriptor, Pooling3dDescriptor
 from armpy.layers.windows import DataLayout

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -135,11 +135,32 @@ class Tensor(Operators):
         """Convert the stored values; the result is never quantised."""
         return self.stored() if self.dtype == dtype else self.map(lambda x: x.cast(dtype))
 
+    def bitcast(self, dtype: DataType | str) -> Tensor:
+        """The same bytes read as another type, as by NumPy's `view`."""
+        return self.apply(layers.BitcastDescriptor(dtype))
+
+    def along(self, axis: int, rank: int) -> Tensor:
+        """This vector, laid along one axis so that it broadcasts with a tensor of that rank."""
+        if self.rank != 1 or not -rank <= axis < rank:
+            raise InvalidLayerError(f"{self.info} cannot lie along axis {axis} of rank {rank}")
+        return self.reshape(*(self.size if i == axis % rank else 1 for i in range(rank)))
+
+    def filled(self, value: Any, key: Any = ...) -> Tensor:
+        """A copy in which the elements that `key` indexes hold one value, converted to this type."""
+        value, chosen = self.network.to_tensor(value).reshape(), np.zeros(self.shape, bool)
+        try:
+            chosen[key] = True
+        except (IndexError, TypeError, ValueError) as error:
+            raise InvalidLayerError(f"{self.info} cannot be indexed so: {error}") from None
+        value = value.encoded(self.info).stored()
+        merged = self.map(lambda old, new, mask: call("where", mask, new, old), value, chosen)
+        return merged.labelled(self.info.quantization)
+
     def reduce(
-        self, operation: str, axes: Iterable[int] | None = None, keep_dims: bool = False
+        self, operation: str, axes: Any = None, keep_dims: bool = False, **options: Any
     ) -> Tensor:
-        chosen = None if axes is None else tuple(np.atleast_1d(np.asarray(axes, int)))
-        return self.apply(layers.ReduceDescriptor(operation, chosen, keep_dims))
+        """Reduce over one axis, several or all. `options` are `ddof` and `output_type`."""
+        return self.apply(layers.ReduceDescriptor(operation, axes, keep_dims, **options))
 
     sum = functools.partialmethod(reduce, "sum")
     mean = functools.partialmethod(reduce, "mean")

@@ -64,6 +64,8 @@ class LayerCase:
     in_place: int | None = attrs.field(default=None, kw_only=True)
     #: Allow no error at all, as for layers that only move or select values.
     exact: bool = attrs.field(default=False, kw_only=True)
+    #: An absolute tolerance that replaces the type's relative one, where a data set states it.
+    tolerance: float | None = attrs.field(default=None, kw_only=True)
     #: The size of the terms that may cancel in a result. Their rounding errors are allowed for.
     magnitude: float = attrs.field(default=0.1, kw_only=True)
 
@@ -86,9 +88,12 @@ class LayerCase:
     def make_descriptor(self) -> Descriptor:
         return self.descriptor if isinstance(self.descriptor, Descriptor) else self.descriptor()
 
-    def make_arrays(self) -> CaseArrays:
+    def make_inputs(self) -> list[Array]:
         rng = np.random.default_rng(zlib.crc32(self.name.encode()))
-        inputs = [operand.make(rng) for operand in self.inputs]
+        return [operand.make(rng) for operand in self.inputs]
+
+    def make_arrays(self) -> CaseArrays:
+        inputs = self.make_inputs()
         input_types = [ElementType.of(operand.info) for operand in self.inputs]
         types = self.output_types or input_types[:1]
         results = self.expected

@@ -32,6 +32,13 @@ class LayerTestResult:
     message: str = ""
     actual: tuple[Array, ...] = attrs.field(default=(), repr=False)
     expected: tuple[Array, ...] = attrs.field(default=(), repr=False)
+    #: What `armpy layer-tests` needs, besides the backend and the name, to repeat the case.
+    flags: tuple[str, ...] = ()
+
+    @property
+    def rerun_command(self) -> str:
+        choice = ["--backend", self.backend, *self.flags, "-k", self.case.name]
+        return f"armpy layer-tests {shlex.join(choice)}"
 
     @property
     def passed(self) -> bool:
@@ -43,8 +50,7 @@ class LayerTestResult:
     def __str__(self) -> str:
         lines = [f"{self.case.name} on {self.backend}: {self.status}", self.message]
         if self.status is Status.FAILED:
-            choice = shlex.join(["--armpy-backend", self.backend, "-k", f"{self.case.name}]"])
-            lines.append(f"Rerun: pytest --pyargs armpy_layer_tests {choice}")
+            lines.append(f"Rerun: {self.rerun_command}")
         return "\n".join(filter(None, lines))
 
 
@@ -54,7 +60,13 @@ def run_case(case: LayerCase, backend: str | IBackend) -> LayerTestResult:
     trial = _Trial(case, case.make_arrays(), backend)
     status, message = trial.verdict()
     actual, expected = tuple(trial.actual), tuple(trial.arrays.expected)
-    return LayerTestResult(case, backend.id, status, message, actual, expected)
+    return LayerTestResult(
+        case, backend.id, status, message, actual, expected, option_flags(backend)
+    )
+
+
+def option_flags(backend: IBackend) -> tuple[str, ...]:
+    return tuple(f"--option={backend.id}.{name}={value}" for name, value in backend.options.items())
 
 
 class _CheckFailedError(Exception):
@@ -147,6 +159,8 @@ class _Trial:
             )
         if self.case.exact:
             wrong = differing(actual, expected)
+        elif self.case.tolerance is not None:
+            wrong = np.asarray(~(np.abs(actual - expected) <= self.case.tolerance))
         else:
             wrong = outside_tolerance(actual, expected, handle.info, self.case.magnitude)
         if wrong.any():
