@@ -6,14 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from armpy_layer_tests.case import LayerCase, Refusal
     from armpy_layer_tests.cases import all_cases
+    from armpy_layer_tests.differential import compare_backends, random_cases
     from armpy_layer_tests.harness import LayerTestResult, Status, run_case
 
-__all__ = ["LayerCase", "LayerTestResult", "Refusal", "Status", "all_cases", "run_case"]
+__all__ = [
+    "LayerCase",
+    "LayerTestResult",
+    "Refusal",
+    "Status",
+    "all_cases",
+    "compare_backends",
+    "random_cases",
+    "run_case",
+]
 
 _MODULES = {
     "LayerCase": "case",
     "Refusal": "case",
     "all_cases": "cases",
+    "compare_backends": "differential",
+    "random_cases": "differential",
     "LayerTestResult": "harness",
     "Status": "harness",
     "run_case": "harness",

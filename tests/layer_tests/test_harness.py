@@ -57,8 +57,7 @@ def test_a_failure_shows_the_elements_and_how_to_rerun():
         "ElementwiseUnary/small/float32 on Faulty: failed",
         "output 0 is wrong in 1 of 3 elements",
         "  at [2]: -3.0, expected 3.0",
-        "Rerun: pytest --pyargs armpy_layer_tests --armpy-backend Faulty "
-        "-k 'ElementwiseUnary/small/float32]'",
+        "Rerun: armpy layer-tests --backend Faulty -k ElementwiseUnary/small/float32",
     ]
 
 

@@ -31,6 +31,10 @@ OptionFlags = Annotated[
 def load_session(
     model: Path, backends: list[str] | None, options: list[str] | None
 ) -> armpy.Session:
+    return armpy.load(model, backends or None, parse_options(options))
+
+
+def parse_options(options: list[str] | None) -> dict[str, dict[str, str]]:
     by_backend: dict[str, dict[str, str]] = {}
     for option in options or ():
         parts = re.fullmatch(r"([^=]+)\.([^.=]+)=(.*)", option)
@@ -39,4 +43,4 @@ def load_session(
                 f"--option takes ID.NAME=VALUE, as in GpuAcc.device=Mali, not {option!r}"
             )
         by_backend.setdefault(parts[1].casefold(), {})[parts[2]] = parts[3]
-    return armpy.load(model, backends or None, by_backend)
+    return by_backend

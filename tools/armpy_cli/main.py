@@ -10,6 +10,8 @@ import typer
 import armpy
 from armpy_cli import terminal
 from armpy_cli.commands.backends import backends
+from armpy_cli.commands.layer_tests import layer_tests
+from armpy_cli.commands.new_backend import new_backend
 from armpy_cli.commands.run import run
 
 app = typer.Typer(
@@ -21,6 +23,8 @@ app = typer.Typer(
 )
 app.command()(backends)
 app.command()(run)
+app.command()(layer_tests)
+app.command()(new_backend)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,48 @@
+"""A run's results as JSON and as JUnit XML."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+from xml.etree import ElementTree
+
+from armpy_layer_tests.harness import LayerTestResult, Status
+
+_ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def count(results: Sequence[LayerTestResult]) -> dict[str, int]:
+    return {str(status): sum(each.status is status for each in results) for status in Status}
+
+
+def summarize(results: Sequence[LayerTestResult]) -> dict[str, Any]:
+    """The counts, in all and by layer, and how each case went."""
+    layers: dict[str, list[LayerTestResult]] = {}
+    for result in results:
+        layers.setdefault(result.case.layer, []).append(result)
+    return {
+        **count(results),
+        "layers": {layer: count(layers[layer]) for layer in sorted(layers)},
+        "cases": [
+            {"name": each.case.name, "status": str(each.status), "message": each.message}
+            | ({"rerun": each.rerun_command} if each.status is Status.FAILED else {})
+            for each in results
+        ],
+    }
+
+
+def junit_xml(backend: str, results: Sequence[LayerTestResult]) -> bytes:
+    """One suite, in which unsupported cases are skipped."""
+    counts, root = count(results), ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name=backend, tests=str(len(results)))
+    suite.attrib |= {"failures": str(counts["failed"]), "skipped": str(counts["unsupported"])}
+    for result in results:
+        names = {"classname": f"{backend}.{result.case.layer}", "name": result.case.name}
+        case = ElementTree.SubElement(suite, "testcase", names)
+        if not result.passed:
+            tag = "failure" if result.status is Status.FAILED else "skipped"
+            headline = _ILLEGAL_IN_XML.sub("?", result.message.partition("\n")[0])
+            details = ElementTree.SubElement(case, tag, message=headline)
+            details.text = _ILLEGAL_IN_XML.sub("?", str(result))
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
