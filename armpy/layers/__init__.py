@@ -23,6 +23,14 @@ from armpy.layers.blocks import (
     SpaceToDepthDescriptor,
 )
 from armpy.layers.convolution import Convolution2dDescriptor, DepthwiseConvolution2dDescriptor
+from armpy.layers.coordinates import (
+    GatherElementsDescriptor,
+    GatherNdDescriptor,
+    ScatterElementsDescriptor,
+    ScatterFunction,
+    ScatterNdDescriptor,
+)
+from armpy.layers.cumulative import CumSumDescriptor
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.detection import DetectionPostProcessDescriptor
 from armpy.layers.dot import DotDescriptor
@@ -40,6 +48,7 @@ from armpy.layers.normalization import (
     NormalizationDescriptor,
     SoftmaxDescriptor,
 )
+from armpy.layers.one_hot import OneHotDescriptor
 from armpy.layers.padding import PadDescriptor, PaddingMode
 from armpy.layers.pooling import (
     OutputShapeRounding,

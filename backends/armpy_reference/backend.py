@@ -10,7 +10,7 @@ import numpy as np
 from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
 from armpy.expressions import evaluate, typed
 from armpy.tensor import Array, DataType
-from armpy_reference import movement, products, reductions
+from armpy_reference import detection, movement, products, reductions, sequential
 
 
 def _elementwise(layer: layers.ElementwiseDescriptor, output: TensorInfo, *inputs: Array) -> Array:
@@ -34,13 +34,18 @@ _ANCHORS: dict[type[Descriptor], Callable[..., Array]] = {
 _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     **_ANCHORS,
     layers.ConcatDescriptor: movement.concat,
+    layers.DetectionPostProcessDescriptor: detection.post_process,
+    layers.CumSumDescriptor: sequential.cumulate,
     layers.ElementwiseDescriptor: _elementwise,
     layers.FusedDescriptor: _fused,
     layers.GatherDescriptor: movement.gather,
     layers.Pooling2dDescriptor: reductions.pooling,
     layers.ReduceDescriptor: reductions.reduce,
+    layers.ResampleDescriptor: reductions.resample,
     layers.ReshapeDescriptor: movement.reshape,
+    layers.ScatterNdDescriptor: sequential.scatter_rows,
     layers.StridedCopyDescriptor: movement.strided_copy,
+    layers.TopKDescriptor: sequential.top_k,
 }
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from armpy import layers
 from armpy.expressions import call
-from armpy.formats.onnx.operators.arguments import axes_of, axis_of, integers, require
+from armpy.formats.onnx.operators.arguments import axes_of, integers, require
 from armpy.formats.onnx.table import Ints, operator, operator_family
 from armpy.network import Tensor
 
@@ -74,17 +75,8 @@ def first_extreme(
     operation: str, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Tensor:
     """Where the largest or the smallest value lies. A NaN counts as both."""
-    axis = axis_of(axis, x.rank)
-    size = x.shape[axis]
-    require(size, f"axis {axis} of {x.info} is empty")
-    positions = np.arange(size, dtype=np.int32).reshape(-1, *[1] * (x.rank - 1 - axis))
-    choice, miss = ("max", -1) if select_last_index else ("min", size)
-    candidates = x.map(
-        lambda value, extreme, at: call("where", (value == extreme) | (value != value), at, miss),
-        _plain(operation)(x, [axis]),
-        positions,
-    )
-    return candidates.reduce(choice, [axis], bool(keepdims)).cast("int64")
+    keep, last = bool(keepdims), bool(select_last_index)
+    return x.apply(layers.ArgMinMaxDescriptor(operation, axis, keep, last, "int64"))
 
 
 operator_family(first_extreme, ArgMax="max", ArgMin="min")

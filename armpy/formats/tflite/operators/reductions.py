@@ -37,14 +37,8 @@ def reduce(node: Node, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> T
 @operator("ARG_MAX", "ARG_MIN")
 def arg_extreme(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     """Of equal elements the first wins."""
-    along = checked_axis(axis, x.rank)
-    size, x = x.shape[along], x.stored()
-    best = x.reduce("max" if node.record.kind == "ARG_MAX" else "min", [along], keep_dims=True)
-    positions = np.arange(size, dtype=np.int32).reshape(size, *[1] * (x.rank - along - 1))
-    found = x.map(
-        lambda value, top, place: np.where(value == top, place, size - 1), best, positions
-    )
-    return found.min([along]).cast(node.output.dtype)
+    function, along = node.record.kind.removeprefix("ARG_"), checked_axis(axis, x.rank)
+    return x.apply(layers.ArgMinMaxDescriptor(function, along, output_type=node.output.dtype))
 
 
 @operator("SOFTMAX")
