@@ -1,0 +1,94 @@
+import json
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+
+import armpy
+from armpy_layer_tests import all_cases, random_cases
+from support.backends import Softmax
+
+
+class Doubled(Softmax):
+    @classmethod
+    def why_unsupported(cls, descriptor, info, backend):
+        return None if info.inputs[0].dtype is armpy.DataType.FLOAT32 else "only float32"
+
+    def run(self):
+        print("chatter")
+        if self.backend.options.get("fault") == "raise":
+            raise RuntimeError("\x1b[31m<broken>")
+        self.outputs[0].array[...] = 2
+
+
+@pytest.fixture(autouse=True)
+def wrong_backend():
+    @armpy.register_backend
+    class Wrong(armpy.TableBackend):
+        id = "Wrong"
+        option_names = ("fault",)
+        workloads = {armpy.layers.SoftmaxDescriptor: Doubled}
+
+    yield
+    armpy.unregister_backend("Wrong")
+
+
+def test_the_table_counts_by_layer(command):
+    count = sum(case.layer == "Transpose" for case in all_cases())
+    result = command("layer-tests", "--backend", "cpuref", "-k", "transpose/")
+    assert result.code == 0
+    assert [str(count), "0", "0", "Transpose"] in map(str.split, result.out.splitlines())
+    assert "case 1 of" in result.err
+
+
+def test_json_and_junit_agree(command):
+    flags = ["--option", "Wrong.fault=raise", "--json", "--junit", "r.xml"]
+    result = command("layer-tests", "-b", "Wrong", "-k", "Softmax/", *flags)
+    summary, suite = json.loads(result.out), ElementTree.parse("r.xml").find("testsuite")
+    assert result.code == 1
+    assert summary["failed"] == len(suite.findall("*/failure")) > 0
+    assert summary["unsupported"] == len(suite.findall("*/skipped")) > 0
+    assert summary["passed"] + summary["failed"] + summary["unsupported"] == len(suite)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-b Wrong -k Softmax --option Wrong.fault=raise",
+        "-b Wrong --against CpuRef --seed 3 --count 260 -k Softmax",
+        "-b CpuRef --against Wrong --option Wrong.fault=raise -k Softmax",
+    ],
+)
+def test_the_rerun_command_repeats_one_failure(command, flags):
+    failure = command("layer-tests", *flags.split()).out.partition("Rerun: ")
+    again = command(*shlex.split(failure[2].splitlines()[0])[1:])
+    assert again.code == 1
+    assert again.out.startswith(failure[0])
+    assert again.out.endswith("0 passed, 1 failed, 0 unsupported\n")
+
+
+def test_backends_agree_on_random_layers(command, opencl):
+    result = command("layer-tests", "-b", opencl, "--against", "CpuRef", "--count", 13, "--json")
+    assert (result.code, len(json.loads(result.out)["layers"])) == (0, 13)
+
+
+def test_random_layers_follow_the_seed():
+    def draw(seed, count):
+        return [(c.descriptor, [x.info for x in c.inputs]) for c in random_cases(seed, count)]
+
+    assert draw(1, 20) == draw(1, 30)[:20] != draw(2, 20)
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "words"),
+    [
+        ("-b Nope", 1, "no backend 'Nope'"),
+        ("-b CpuRef -k nothing-like-it", 1, "no case's name contains"),
+        ("-b CpuRef --junit missing/r.xml", 1, "cannot write"),
+        ("-b CpuRef --seed 1", 2, "need --against"),
+    ],
+)
+def test_wrong_flags(command, flags, code, words):
+    result = command("layer-tests", *flags.split())
+    assert result.code == code
+    assert words in result.err
