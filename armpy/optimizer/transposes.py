@@ -9,6 +9,7 @@ import attrs
 from armpy import layers
 from armpy.layers import DataLayout, Descriptor, TransposeDescriptor
 from armpy.layers.arithmetic import FormulaDescriptor
+from armpy.layers.views import slice_for_index
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.tensor import Shape
 
@@ -36,20 +37,44 @@ class _Sinking:
 
     def __call__(self, layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         descriptor = layer.descriptor
+        if isinstance(descriptor, layers.SplitDescriptor):
+            return self._sunk_split(descriptor, layer)
         if len(layer.outputs) != 1 or layer.outputs[0].info.is_per_axis:
             return None
         [output] = layer.outputs
         if isinstance(descriptor, TransposeDescriptor):
             return [self._transposed(layer.inputs[0], descriptor.permutation)]
+        if isinstance(descriptor, layers.StridedSliceDescriptor):
+            return self._sunk_strided_slice(descriptor, layer, uses)
         if isinstance(descriptor, FormulaDescriptor | layers.ElementwiseDescriptor):
             leaders = [x for x in layer.inputs if x.shape == output.shape]
         else:
-            leaders = layer.inputs[: None if isinstance(descriptor, layers.ConcatDescriptor) else 1]
+            joins = isinstance(descriptor, layers.ConcatDescriptor | layers.StackDescriptor)
+            leaders = layer.inputs[: None if joins else 1]
         for leader in leaders:
             source, order = _untransposed(leader)
             if source is not leader and (result := self._sunk(layer, source, order)) is not None:
                 return [result]
         return None
+
+    def _sunk_split(self, split: layers.SplitDescriptor, layer: Layer) -> list[Tensor] | None:
+        source, order = _untransposed(layer.inputs[0])
+        if source is layer.inputs[0]:
+            return None
+        pieces = layer.network.add_layer(attrs.evolve(split, axis=order[split.axis]), source)
+        return [self._transposed(piece, order) for piece in pieces]
+
+    def _sunk_strided_slice(
+        self, piece: layers.StridedSliceDescriptor, layer: Layer, uses: Uses
+    ) -> Sequence[Tensor] | None:
+        """The transpose passes the slice, and then the change of rank if it can."""
+        [x], [output] = layer.inputs, layer.outputs
+        source, order = _untransposed(x)
+        if source is x:
+            return None
+        cut = source.apply(_moved_slice(slice_for_index(x.shape, piece.key), order))
+        result = self._transposed(cut, order).apply(layers.ReshapeDescriptor(output.shape))
+        return (result.producer and self(result.producer, uses)) or [result]
 
     def _sunk(self, layer: Layer, source: Tensor, order: Permutation) -> Tensor | None:
         [output] = layer.outputs
@@ -89,17 +114,26 @@ def _moved(
     """The layer for data that has not been transposed by `order`, and the transpose after it."""
     back = _inverse(order)
     match layer:
-        case FormulaDescriptor():
+        case FormulaDescriptor() | layers.QuantizeDescriptor() | layers.DequantizeDescriptor():
             return layer, order
         case layers.ElementwiseDescriptor() if not layer.expression.uses_index:
             return attrs.evolve(layer, shape=None), order
-        case layers.ConcatDescriptor() | layers.SoftmaxDescriptor():
+        case layers.ConcatDescriptor() | layers.SoftmaxDescriptor() | layers.RepeatDescriptor():
             return attrs.evolve(layer, axis=order[layer.axis]), order
         case layers.PadDescriptor():
             return attrs.evolve(layer, pad_list=tuple(layer.pad_list[i] for i in back)), order
         case layers.SliceDescriptor():
-            fields = (_pick(each, back) for each in (layer.begin, layer.size, layer.steps))
-            return layers.SliceDescriptor(*fields), order
+            return _moved_slice(layer, order), order
+        case layers.ReverseDescriptor():
+            return attrs.evolve(
+                layer, axes=_pick(order, layer.axes_of(layer.axes, len(order)))
+            ), order
+        case layers.TileDescriptor():
+            return attrs.evolve(layer, multiples=_pick(layer.multiples, back)), order
+        case layers.StackDescriptor():
+            new = layer.axis % len(output)
+            old = [axis + (axis >= new) for axis in order]
+            return layer, (*old[:new], new, *old[new:])
         case layers.ReduceDescriptor():
             axes = _pick(order, layer.axes_of(layer.axes, len(order)))
             kept = [axis for axis in order if layer.keep_dims or axis not in axes]
@@ -108,9 +142,17 @@ def _moved(
             axis = order[-1 if layer.data_layout == DataLayout.NHWC else 1]
             layout = {1: DataLayout.NCHW, len(order) - 1: DataLayout.NHWC}.get(axis)
             return (attrs.evolve(layer, data_layout=layout), order) if layout else None
+        case layers.ResizeDescriptor():
+            axes = _pick(order, layer.resized_axes(len(order)))
+            return attrs.evolve(layer, axes=axes, data_layout=DataLayout.NHWC), order
         case layers.ReshapeDescriptor():
             return _moved_reshape(source, order, output)
     return None
+
+
+def _moved_slice(layer: layers.SliceDescriptor, order: Permutation) -> layers.SliceDescriptor:
+    fields = (_pick(each, _inverse(order)) for each in (layer.begin, layer.size, layer.steps))
+    return layers.SliceDescriptor(*fields)
 
 
 def _moved_reshape(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -13,7 +13,7 @@ import numpy as np
 from armpy import Descriptor
 from armpy.tensor import Array, Shape
 from armpy_layer_tests.case import LayerCase, Refusal
-from armpy_layer_tests.operands import Operand, random
+from armpy_layer_tests.operands import ALL_TYPES, Operand, random
 
 #: Ranks 0 to 8, in sizes that no vector width divides, and an empty tensor.
 SHAPES: dict[str, Shape] = {
@@ -40,6 +40,15 @@ def invalid(
     operands = [each if isinstance(each, Operand) else random(each) for each in inputs]
     scenario = "-".join(["invalid", *re.findall(r"\w+", words)])
     return LayerCase(scenario, layer, operands, Refusal(words))
+
+
+def of_every_type(
+    scenario: str, layer: Descriptor, shapes: list[Shape], expected: Callable[..., Array]
+) -> Iterator[LayerCase]:
+    """Cases of a layer that only moves values."""
+    for kind in ALL_TYPES:
+        inputs = [random(shape, kind) for shape in shapes]
+        yield LayerCase(scenario, layer, inputs, expected, exact=True)
 
 
 def in_both_layouts(case: LayerCase, images: Sequence[int] = (0,)) -> Iterator[LayerCase]:

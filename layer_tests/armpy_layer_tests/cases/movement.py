@@ -1,17 +1,17 @@
 """Layers that move values and compute nothing."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from armpy import Descriptor, InputError, Quantization, layers
+from armpy import InputError, Quantization, layers
 from armpy.tensor import Array, Shape
 from armpy_layer_tests.case import LayerCase, Refusal
 from armpy_layer_tests.operands import ALL_TYPES, QINT8, ElementType, literal, random
-from armpy_layer_tests.scenarios import SHAPES, invalid
+from armpy_layer_tests.scenarios import SHAPES, invalid, of_every_type
 
 
 def cases() -> Iterator[LayerCase]:
@@ -19,17 +19,9 @@ def cases() -> Iterator[LayerCase]:
         yield from family()
 
 
-def _of_every_type(
-    scenario: str, layer: Descriptor, shapes: list[Shape], expected: Callable[..., Array]
-) -> Iterator[LayerCase]:
-    for kind in ALL_TYPES:
-        inputs = [random(shape, kind) for shape in shapes]
-        yield LayerCase(scenario, layer, inputs, expected, exact=True)
-
-
 def _reshapes() -> Iterator[LayerCase]:
     reshape = layers.ReshapeDescriptor
-    yield from _of_every_type("fold", reshape((5, -1)), [(2, 5, 3)], lambda x: x.reshape(5, 6))
+    yield from of_every_type("fold", reshape((5, -1)), [(2, 5, 3)], lambda x: x.reshape(5, 6))
     for name, shape in SHAPES.items():
         yield LayerCase(name, reshape((-1,)), [random(shape)], np.ravel, exact=True)
     yield invalid("cannot be reshaped", reshape((4, 2)), (2, 3))
@@ -45,9 +37,7 @@ def _transposes() -> Iterator[LayerCase]:
         ("to-channels-first", (2, 9, 11, 17), (0, 3, 1, 2)),
         ("heads", (2, 5, 3, 16), (0, 2, 1, 3)),
     ):
-        yield from _of_every_type(
-            name, transpose(order), [shape], partial(np.transpose, axes=order)
-        )
+        yield from of_every_type(name, transpose(order), [shape], partial(np.transpose, axes=order))
     for name, shape in SHAPES.items():
         reverse = transpose(tuple(reversed(range(len(shape)))))
         yield LayerCase(name, reverse, [random(shape)], np.transpose, exact=True)
@@ -66,7 +56,7 @@ def _slices() -> Iterator[LayerCase]:
         ("one-element", piece((3, 5, 20), (1, 1, 1)), np.s_[3:, 5:, 20:]),
         ("empty", piece((0, 2, 0), (4, 0, 21)), np.s_[:, 2:2]),
     ):
-        yield from _of_every_type(name, layer, [(4, 6, 21)], operator.itemgetter(key))
+        yield from of_every_type(name, layer, [(4, 6, 21)], operator.itemgetter(key))
     yield invalid("does not fit shape", piece((2,), (3,)), (4,))
     yield invalid("a step is zero", partial(piece, (0,), (1,), (0,)), (4,))
     yield invalid("differ in length", partial(piece, (0, 0), (1,)), (4,))
@@ -88,7 +78,7 @@ def _concats() -> Iterator[LayerCase]:
         ("rank8", 4, [SHAPES["rank8"]] * 2),
     ]
     for name, axis, shapes in scenarios:
-        yield from _of_every_type(name, concat(axis), shapes, partial(_joined, axis=axis))
+        yield from of_every_type(name, concat(axis), shapes, partial(_joined, axis=axis))
     coarse = ElementType("int8", Quantization(0.06, 11))
     inputs = [random((2, 9), QINT8), random((3, 9), coarse)]
     yield LayerCase("requantises", concat(0), inputs, partial(_joined, axis=0))
@@ -103,7 +93,7 @@ def _pads() -> Iterator[LayerCase]:
     mode: Any
     for mode in ("constant", "reflect", "symmetric", "edge", "wrap"):
         expected = partial(np.pad, pad_width=widths, mode=mode)
-        yield from _of_every_type(mode, pad(widths, mode), [(2, 4, 5)], expected)
+        yield from of_every_type(mode, pad(widths, mode), [(2, 4, 5)], expected)
     filled = partial(np.pad, pad_width=widths, constant_values=-2)
     for kind in ("float32", "int32", QINT8):
         for name, shape in (("value", (2, 4, 5)), ("empty", (2, 0, 5))):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Literal
 
 from armpy import layers
@@ -63,8 +62,7 @@ def split(
         len(sizes) == count and sum(sizes) == total and min(sizes) >= 0,
         f"sizes {sizes} do not split axis {axis} of {x.info} into {count}",
     )
-    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [slice_axis(x, axis, slice(*pair)) for pair in bounds]
+    return x.network.add_layer(layers.SplitDescriptor(tuple(sizes), axis), x)
 
 
 @operator("Slice")
@@ -128,24 +126,9 @@ def padded(x: Tensor, pads: Ints, axes: Ints, mode: str = "constant", value: flo
 
 @operator("DepthToSpace")
 def depth_to_space(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
-    n = blocksize
-    require(x.rank == 4 and n > 0 and not x.shape[1] % n**2, f"blocks of {n} do not fit {x.info}")
-    batch, depth, height, width = x.shape[0], x.shape[1] // n**2, *x.shape[2:]
-    if mode == "DCR":
-        blocks = x.reshape(batch, n, n, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
-    else:
-        blocks = x.reshape(batch, depth, n, n, height, width).transpose(0, 1, 4, 2, 5, 3)
-    return blocks.reshape(batch, depth, height * n, width * n)
+    return x.apply(layers.DepthToSpaceDescriptor(blocksize, "nchw", mode))
 
 
 @operator("SpaceToDepth")
 def space_to_depth(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
-    n = blocksize
-    require(
-        x.rank == 4 and n > 0 and not (x.shape[2] % n or x.shape[3] % n),
-        f"blocks of {n} do not fit {x.info}",
-    )
-    batch, depth, height, width = *x.shape[:2], x.shape[2] // n, x.shape[3] // n
-    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    blocks = x.reshape(batch, depth, height, n, width, n).transpose(*order)
-    return blocks.reshape(batch, depth * n * n, height, width)
+    return x.apply(layers.SpaceToDepthDescriptor(blocksize, "nchw", mode))

@@ -8,7 +8,7 @@ import numpy as np
 
 from armpy.formats.onnx.operators.arguments import axes_of, integers, require
 from armpy.formats.onnx.table import Ints, operator
-from armpy.layers import ElementwiseDescriptor
+from armpy.layers import ElementwiseDescriptor, TileDescriptor
 from armpy.network import Tensor
 
 
@@ -60,14 +60,7 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
 
 @operator("Tile", since=6)
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
-    counts = integers(repeats)
-    require(len(counts) == x.rank, f"repeats {counts} do not fit {x.info}")
-    for axis, count in enumerate(counts):
-        before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-        if count != 1:
-            rows = x.reshape(math.prod(before), 1, size * math.prod(after))
-            x = _broadcast(rows, [count, 1]).reshape(*before, count * size, *after)
-    return x
+    return x.apply(TileDescriptor(tuple(integers(repeats))))
 
 
 def _broadcast(x: Tensor, shape: Ints) -> Tensor:

@@ -96,9 +96,9 @@ def cast(node: Node, x: Tensor) -> Tensor:
 def quantize(node: Node, x: Tensor) -> Tensor:
     if node.output.quantization is None:
         raise ModelError("its output has no scale")
-    return x.encoded(node.output)
+    return x.apply(layers.QuantizeDescriptor(node.output.dtype, node.output.quantization))
 
 
 @operator("DEQUANTIZE")
 def dequantize(node: Node, x: Tensor) -> Tensor:
-    return x.decoded()
+    return x.apply(layers.DequantizeDescriptor()) if x.info.quantization else x.decoded()

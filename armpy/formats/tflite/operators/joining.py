@@ -7,7 +7,6 @@ from tflite import MirrorPadMode
 from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.tflite.operators.node import Node, integer_pairs
-from armpy.formats.tflite.operators.shapes import with_new_axis
 from armpy.formats.tflite.operators.table import operator
 from armpy.network import Tensor
 
@@ -21,14 +20,14 @@ def concatenation(node: Node, *inputs: Tensor, axis: int = 0) -> Tensor:
 
 @operator("PACK")
 def pack(node: Node, *inputs: Tensor, axis: int = 0) -> Tensor:
-    return concatenation(node, *(with_new_axis(x, axis) for x in inputs), axis=axis)
+    return node.apply(layers.StackDescriptor(axis), *inputs)
 
 
 @operator("PAD", "PADV2")
 def pad(node: Node, x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Tensor:
     pairs = tuple(integer_pairs(paddings, "the padding", x.rank))
     real = 0 if value is None else value.reshape().decoded().value.item()
-    return x.apply(layers.PadDescriptor(pairs, value=float(real)))
+    return x.apply(layers.PadDescriptor(pairs, value=real))
 
 
 @operator("MIRROR_PAD")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
-from typing import Any
+
+import attrs
 
 from armpy import layers
 from armpy.errors import ModelError
@@ -13,15 +13,8 @@ from armpy.formats.tflite.operators.table import operator
 from armpy.network import Tensor
 
 
-def _along(x: Tensor, axis: int, item: int | slice) -> Tensor:
-    return x[(*[slice(None)] * axis, item)]
-
-
 def _pieces(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
-    if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0:
-        raise ModelError(f"axis {axis} of {x.info} cannot be split into sizes {list(sizes)}")
-    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [_along(x, axis, slice(*pair)) for pair in bounds]
+    return x.network.add_layer(layers.SplitDescriptor(tuple(sizes), axis), x)
 
 
 @operator("SPLIT")
@@ -43,7 +36,8 @@ def unpack(node: Node, x: Tensor, *, axis: int = 0) -> list[Tensor]:
     along, count = checked_axis(axis, x.rank), len(node.record.outputs)
     if x.shape[along] != count:
         raise ModelError(f"axis {axis} of {x.info} does not give {count} outputs")
-    return [_along(x, along, index) for index in range(count)]
+    shape = x.shape[:along] + x.shape[along + 1 :]
+    return [piece.reshape(*shape) for piece in _pieces(x, along, [1] * count)]
 
 
 @operator("SLICE")
@@ -69,34 +63,32 @@ def strided_slice(
     shrink_axis_mask: int = 0,
     offset: bool = False,
 ) -> Tensor:
-    """Each entry is one item of a NumPy index. With `offset`, `end` counts from `begin`."""
-    count = begin.size
-    entries = (integers(each, "begin, end and strides", count) for each in (begin, end, strides))
-    new_axes = (new_axis_mask & ~ellipsis_mask & (2**count - 1)).bit_count()
-    key: list[Any] = []
-    axis = 0
-    for position, (start, stop, step) in enumerate(zip(*entries, strict=True)):
-        bit = 1 << position
-        if ellipsis_mask & bit:
-            key.append(...)
-            axis += max(x.rank - (count - 1 - new_axes), 0)
-        elif new_axis_mask & bit:
-            key.append(None)
-        else:
-            first = None if begin_mask & bit else start
-            size = x.shape[checked_axis(axis, x.rank)]
-            if offset and step:
-                stop += slice(first, None, step).indices(size)[0]
-            whole = slice(first, None if end_mask & bit else stop, step)
-            key.append((first or 0) if shrink_axis_mask & bit else whole)
-            axis += 1
-    return x[tuple(key)]
+    """With `offset`, `end` counts from `begin`."""
+    starts, stops, steps = (
+        tuple(integers(each, "begin, end and strides", begin.size))
+        for each in (begin, end, strides)
+    )
+    layer = layers.StridedSliceDescriptor(
+        starts, stops, steps, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    )
+    return x.apply(attrs.evolve(layer, end=_absolute_ends(layer, x)) if offset else layer)
+
+
+def _absolute_ends(layer: layers.StridedSliceDescriptor, x: Tensor) -> tuple[int, ...]:
+    layer.infer([x.info])
+    skipped = x.rank - sum(item not in (None, ...) for item in layer.key)
+    ends, axis = list(layer.end), 0
+    for position, item in enumerate(layer.key):
+        if isinstance(item, slice):
+            ends[position] += item.indices(x.shape[axis])[0]
+        axis += skipped if item is ... else item is not None
+    return tuple(ends)
 
 
 @operator("REVERSE_V2")
 def reverse_v2(node: Node, x: Tensor, axes: Tensor) -> Tensor:
     flipped = {checked_axis(axis, x.rank) for axis in integers(axes, "the axes")}
-    return x[tuple(slice(None, None, -1 if axis in flipped else 1) for axis in range(x.rank))]
+    return x.apply(layers.ReverseDescriptor(tuple(sorted(flipped))))
 
 
 @operator("GATHER")
