@@ -92,11 +92,14 @@ def trace(function: Callable[..., Any], input_count: int | None = None) -> Expre
     element's flat position in the output, as int64.
     """
     names = _parameter_names(function)
+    variadic = any(name.startswith("*") for name in names)
     if input_count is None:
+        if variadic:
+            raise InvalidLayerError("name each input of the function: *args hides their number")
         input_count = len(names) - ("index" in names)
     arguments = [Symbol("input", value=position) for position in range(input_count)]
     keywords = {"index": Symbol("index")} if "index" in names else {}
-    if "index" in names[:input_count] and not _is_keyword_only(function, "index"):
+    if "index" in names[:input_count] and not variadic:
         arguments.insert(names.index("index"), keywords.pop("index"))
     try:
         result = function(*arguments, **keywords)
@@ -114,11 +117,11 @@ def _parameter_names(function: Callable[..., Any]) -> list[str]:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         raise InvalidLayerError(f"{function!r} cannot be traced; pass a lambda") from None
-    return [each.name for each in parameters if each.default is each.empty]
-
-
-def _is_keyword_only(function: Callable[..., Any], name: str) -> bool:
-    return inspect.signature(function).parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+    return [
+        f"*{each.name}" if each.kind is each.VAR_POSITIONAL else each.name
+        for each in parameters
+        if each.default is each.empty
+    ]
 
 
 def _linearize(result: Symbol, input_count: int) -> Expression:

@@ -37,7 +37,7 @@ class BitcastDescriptor(Descriptor):
         x, [output] = inputs[0].stored(), outputs
         source, target = _unsigned(x.dtype), _unsigned(output.dtype)
         narrow, wide = sorted((source.itemsize, target.itemsize))
-        shifts = np.arange(0, 8 * wide, 8 * narrow, np.uint8)
+        shifts = np.arange(0, 8 * wide, 8 * narrow, dtype=np.uint8)
         if source.itemsize > target.itemsize:
             x = x.reshape(x.size, 1)
             x = x.map(lambda whole, shift: (whole.bitcast(source) >> shift).cast(target), shifts)

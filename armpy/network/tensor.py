@@ -146,7 +146,7 @@ class Tensor(Operators):
         return self.reshape(*(self.size if i == axis % rank else 1 for i in range(rank)))
 
     def filled(self, value: Any, key: Any = ...) -> Tensor:
-        """A copy in which the elements that `key` indexes hold one value, converted to this type."""
+        """A copy whose elements at `key` hold one value, converted to this type."""
         value, chosen = self.network.to_tensor(value).reshape(), np.zeros(self.shape, bool)
         try:
             chosen[key] = True

@@ -91,7 +91,7 @@ def _operate(record: Record, x: Any, *others: Any) -> Any:
             keep_dims, ddof = record.get("keepdims", False), record.get("ddof", 0)
             return x.reduce(record["reduction"], axes, keep_dims, ddof=ddof, output_type=dtype)
         case "index_reduce":
-            function = record["reduction"].removeprefix("arg")
+            function = {"argmax": "max", "argmax_abs": "absolute_max"}[record["reduction"]]
             return x.apply(layers.ArgMinMaxDescriptor(function, axes, output_type="int64"))
         case "dot" | "dot_all_pairs" as name:
             return x.apply(layers.DotDescriptor(axes, name != "dot", output_type=dtype), *others)
