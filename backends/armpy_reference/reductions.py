@@ -29,3 +29,14 @@ def reduce(layer: layers.ReduceDescriptor, output: TensorInfo, x: Array) -> Arra
 def pooling(layer: layers.Pooling2dDescriptor, output: TensorInfo, image: Array) -> Array:
     neutral = output.dtype.limits[0] if layer.algorithm == "max" else 0
     return _fold(layer.algorithm, windows(layer, image, layer.window, neutral), (3, 4), output)
+
+
+def resample(
+    layer: layers.ResampleDescriptor, output: TensorInfo, x: Array, sources: Array, weights: Array
+) -> Array:
+    axis, total = layer.axis % x.ndim, np.zeros(output.shape, x.dtype)
+    for picks, factors in zip(sources.T, weights.T, strict=True):
+        total += np.take(x, picks, axis, mode="clip") * factors.reshape(
+            -1, *[1] * (x.ndim - axis - 1)
+        )
+    return total

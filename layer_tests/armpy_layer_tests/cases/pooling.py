@@ -29,7 +29,7 @@ _WINDOWS: dict[str, dict[str, Any]] = {
 }
 
 
-def _pool(layer: Any, x: Array) -> Array:
+def pool(layer: Any, x: Array) -> Array:
     batch, *image, channels = x.shape
     rounding = math.ceil if layer.output_shape_rounding == "ceiling" else math.floor
     places = [rounding(room) + 1 for room in window_room(layer, image, layer.window)]
@@ -66,7 +66,7 @@ def cases() -> Iterator[LayerCase]:
                     f"{algorithm}-{name}",
                     layer,
                     [random((2, 8, 11, 19), kind)],
-                    partial(_pool, layer),
+                    partial(pool, layer),
                     exact=algorithm == "max",
                     magnitude=1,
                 )
@@ -76,7 +76,7 @@ def cases() -> Iterator[LayerCase]:
 
 def _special_cases() -> Iterator[LayerCase]:
     largest, total = (Pooling2dDescriptor(name, **_OVERLAPPING) for name in ("max", "sum"))
-    expected = partial(_pool, largest)
+    expected = partial(pool, largest)
     for kind in ("float32", "int8", "int32"):
         negative = random((1, 5, 6, 19), kind, (-100, -1))
         yield LayerCase("max-skips-padding", largest, [negative], expected, exact=True)
@@ -84,7 +84,7 @@ def _special_cases() -> Iterator[LayerCase]:
         yield LayerCase(f"max-{name}", largest, [random(shape)], expected, exact=True)
     yield LayerCase("max-requantises", largest, [random((1, 5, 6, 19), QUINT8)], expected, QINT8)
     inputs = [random((1, 5, 6, 19), "uint8")]
-    yield LayerCase("sum-widens", total, inputs, partial(_pool, total), "int32")
+    yield LayerCase("sum-widens", total, inputs, partial(pool, total), "int32")
     row = [literal([[[[2], [4], [9]]]], "float32")]
     for method, first in (("exclude", 2), ("ignore_value", 1)):
         layer = Pooling2dDescriptor("average", (1, 2), (1, 2), ((0, 0), (1, 0)), (1, 1), method)

@@ -93,7 +93,7 @@ def _weights(shape: Shape, depth: int, kind: TypeLike = "float32") -> Operand:
     return random(shape, kind, (-reach, reach)).as_constant()
 
 
-def _typed_inputs(
+def typed_inputs(
     kind: TypeLike, x: Shape, weights: Shape, depth: int, filters: int
 ) -> list[Operand]:
     """An input, weights and a bias, typed as a model would have them."""
@@ -115,7 +115,7 @@ def _convolutions() -> Iterator[LayerCase]:
     layer, shape = _CONVOLUTIONS["same"]
     expected, x = partial(convolve, layer), random((2, 6, 9, 5))
     for kind in REALS:
-        inputs = _typed_inputs(kind, x.info.shape, shape, 45, 7)
+        inputs = typed_inputs(kind, x.info.shape, shape, 45, 7)
         yield from in_both_layouts(_case("bias", layer, inputs, expected), (0, 1))
     per_filter = ElementType("int8", Quantization(np.linspace(0.002, 0.008, 7), 0, axis=0))
     for kind in ("float32", QINT8):
@@ -152,7 +152,7 @@ def _depthwise() -> Iterator[LayerCase]:
             inputs = [random((*image, channels)), _weights(shape, depth)]
             yield from in_both_layouts(_case(f"{name}-{size}", layer, inputs, expected))
         for kind in REALS if name == "same" else ():
-            inputs = _typed_inputs(kind, (2, 6, 9, channels), shape, depth, shape[-1])
+            inputs = typed_inputs(kind, (2, 6, 9, channels), shape, depth, shape[-1])
             yield from in_both_layouts(_case("bias", layer, inputs, expected))
     yield invalid("do not fit", DepthwiseConvolution2dDescriptor(), (1, 4, 4, 3), (1, 2, 2, 4))
 
@@ -170,7 +170,7 @@ def _matrices() -> Iterator[LayerCase]:
         ("transpose-both", _MatMul(True, True), (37, 5), (19, 37)),
     ):
         for kind in REALS:
-            inputs = _typed_inputs(kind, left, right, 37, 19)
+            inputs = typed_inputs(kind, left, right, 37, 19)
             yield _case(name, layer, inputs, partial(multiply_matrices, layer))
     for kind in ("int32", "int64"):
         yield _case("wraps", plain, [random((5, 37), kind), random((37, 19), kind)], expected)
@@ -183,9 +183,9 @@ def _matrices() -> Iterator[LayerCase]:
 def _fully_connected() -> Iterator[LayerCase]:
     plain, transposed = FullyConnectedDescriptor(), FullyConnectedDescriptor(True)
     for kind in REALS:
-        inputs = _typed_inputs(kind, (2, 3, 37), (37, 19), 37, 19)
+        inputs = typed_inputs(kind, (2, 3, 37), (37, 19), 37, 19)
         yield _case("bias", plain, inputs, lambda x, w, bias: x.reshape(6, 37) @ w + bias)
-        inputs = _typed_inputs(kind, (37,), (19, 37), 37, 19)[:2]
+        inputs = typed_inputs(kind, (37,), (19, 37), 37, 19)[:2]
         yield _case("transposed", transposed, inputs, lambda x, w: [w @ x])
     yield invalid("cannot be read as rows", plain, (2, 5), (3, 4))
     yield invalid("weights have rank 2", plain, (2, 3), (3,))

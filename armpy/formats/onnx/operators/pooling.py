@@ -14,11 +14,12 @@ from armpy.formats.onnx.operators.windows import (
     WindowAxis,
     as_image,
     from_image,
-    plane_fields,
     window_axes,
+    window_fields,
 )
 from armpy.formats.onnx.table import Ints, NodeContext, operator
 from armpy.layers import GatherDescriptor, Pooling2dDescriptor
+from armpy.layers.volumes import PoolingNdDescriptor
 from armpy.layers.windows import channels_first, channels_last
 from armpy.network import Tensor
 
@@ -27,19 +28,9 @@ def _pool(
     x: Tensor, algorithm: str, axes: list[WindowAxis], ceil_mode: int, **fields: Any
 ) -> Tensor:
     fields["output_shape_rounding"] = "ceiling" if ceil_mode else "floor"
-
-    def pooled(image: Tensor, plane: list[WindowAxis]) -> Tensor:
-        return image.apply(Pooling2dDescriptor(algorithm, **plane_fields(plane), **fields))
-
-    x = channels_last(x)
-    if len(axes) <= 2:
-        return channels_first(from_image(pooled(as_image(x), axes), x.rank))
-    # A box's maximum, sum and mean can each be taken one axis after another.
-    for position, axis in enumerate(axes, 1):
-        before, after = x.shape[:position], x.shape[position + 1 :]
-        line = pooled(x.reshape(math.prod(before), 1, x.shape[position], math.prod(after)), [axis])
-        x = line.reshape(*before, line.shape[2], *after)
-    return channels_first(x)
+    kind = Pooling2dDescriptor if len(axes) <= 2 else PoolingNdDescriptor
+    layer = kind(algorithm, **window_fields(axes), **fields)
+    return channels_first(from_image(as_image(channels_last(x)).apply(layer), x.rank))
 
 
 @operator("AveragePool")

@@ -53,12 +53,11 @@ def window_axes(
     return axes
 
 
-def plane_fields(axes: list[WindowAxis]) -> dict[str, Any]:
-    """A 2d descriptor's fields. One axis is taken as an image of one row."""
-    rows, columns = [WindowAxis(), *axes][-2:]
+def window_fields(axes: list[WindowAxis]) -> dict[str, Any]:
+    """A descriptor's fields. One axis is taken as an image of one row."""
+    axes = [WindowAxis(), *axes] if len(axes) == 1 else axes
     return {
-        name: (getattr(rows, name), getattr(columns, name))
-        for name in attrs.fields_dict(WindowAxis)
+        name: tuple(getattr(axis, name) for axis in axes) for name in attrs.fields_dict(WindowAxis)
     }
 
 

@@ -1,0 +1,36 @@
+"""Weighted sums of slices along one axis, which Resize is made of."""
+
+from __future__ import annotations
+
+import math
+
+from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.tiles import Tiles, vector_width
+
+#: The taps of linear and cubic interpolation get programs of their own.
+_UNROLLED_TAPS = (2, 4)
+
+
+class ResampleWorkload(KernelWorkload):
+    def launches(self) -> Launches:
+        [x, sources, weights], [y] = self.inputs, self.outputs
+        shape, dtype, (picks, taps) = x.info.shape, x.info.dtype, sources.info.shape
+        axis = self.descriptor.axis % len(shape)
+        inner = math.prod(shape[axis + 1 :])
+        width = vector_width(self.device, dtype) if inner > 1 else 1
+        tiles = Tiles.of(self.device, (y.info.size // inner, inner), (1, width))
+        launch = Launch(
+            "resample",
+            {"dtype": dtype, "width": width, "unrolled": taps if taps in _UNROLLED_TAPS else 0},
+            {
+                "source": Buffer(x),
+                "indices": Buffer(sources),
+                "weights": Buffer(weights),
+                "result": Buffer(y, True),
+            },
+            {**tiles.scalars, "size": shape[axis], "picks": picks, "taps": taps},
+            tiles.count,
+            coarse=True,
+        )
+        return [launch]
