@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import enum
+import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,6 +12,7 @@ import attrs
 import numpy as np
 
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
+from armpy.layers.pooling import Pooling2dDescriptor
 from armpy.layers.windows import DataLayout
 from armpy.tensor import TensorInfo
 
@@ -57,12 +61,192 @@ class SoftmaxDescriptor(RealValuedDescriptor):
     axis: int = -1
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
-        [x] = inputs
-        self.require_real(x)
-        self.axis_of(self.axis, x.rank)
-        return [x.with_shape(x.shape)]
+        return _along_axes(self, inputs[0], [self.axis])
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         x = inputs[0] if self.beta == 1 else inputs[0] * self.beta
         powers = x.map(lambda value, top: np.exp(value - top), x.max([self.axis], keep_dims=True))
         return [powers / powers.sum([self.axis], keep_dims=True)]
+
+
+@attrs.frozen
+class LogSoftmaxDescriptor(RealValuedDescriptor):
+    """The logarithm of Softmax, accurate where that is near 0 or 1."""
+
+    beta: float = 1.0
+    axis: int = -1
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        return _along_axes(self, inputs[0], [self.axis])
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        x, axes = inputs[0] if self.beta == 1 else inputs[0] * self.beta, [self.axis]
+        shifted = x - x.max(axes, keep_dims=True)
+        # The maximum's own 1 stays out of the sum, where it would swallow the small terms.
+        small = shifted.map(lambda v: np.where(v == 0, 0, np.exp(v))).sum(axes, keep_dims=True)
+        ties = (shifted == 0).cast(x.dtype).sum(axes, keep_dims=True)
+        return [shifted - small.map(lambda rest, ones: np.log1p(rest + (ones - 1)), ties)]
+
+
+@attrs.frozen
+class LayerNormalizationDescriptor(RealValuedDescriptor):
+    """`(x - mean) / sqrt(variance + eps) * gamma + beta`, with the statistics taken over `axes`.
+
+    Inputs: x, then gamma or both gamma and beta if wanted; they broadcast to x. With `rms`, the
+    mean counts as 0.
+    """
+
+    input_counts = (1, 3)
+
+    eps: float = 1e-5
+    axes: tuple[int, ...] = (-1,)
+    rms: bool = False
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x, *factors = inputs
+        for info in factors:
+            self.require_real(info)
+            if self.broadcast(x.shape, info.shape) != x.shape:
+                raise self.error(f"gamma and beta must broadcast to {x.shape}, not {info.shape}")
+        return _along_axes(self, x, self.axes)
+
+    def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
+        """Over the last axis alone, with one gamma and beta for each place along it."""
+        x, *factors = inputs
+        return (
+            super().is_basic(inputs, outputs)
+            and self.axes_of(self.axes, x.rank) == (x.rank - 1,)
+            and all(info.dtype is x.dtype for info in factors)
+            and all(info.shape[-1:] == (info.size,) == x.shape[-1:] for info in factors)
+        )
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        x, *factors = inputs
+        axes = sorted(self.axes_of(self.axes, x.rank))
+        first = x.rank - len(axes)
+        basic = self.is_basic([each.info for each in inputs], outputs)
+        if axes == list(range(first, x.rank)) and not basic:
+            rows = x.reshape(*x.shape[:first], math.prod(x.shape[first:]))
+            y = rows.apply(attrs.evolve(self, axes=(-1,))).reshape(*x.shape)
+        else:
+            centred = x if self.rms else x - x.mean(axes, keep_dims=True)
+            variance = (centred**2).mean(axes, keep_dims=True)
+            y = centred * variance.map(lambda value: 1 / np.sqrt(value + self.eps))
+        for operation, factor in zip((operator.mul, operator.add), factors, strict=False):
+            y = operation(y, factor.cast(x.dtype))
+        return [y]
+
+
+@attrs.frozen
+class InstanceNormalizationDescriptor(RealValuedDescriptor):
+    """Normalises each channel of each sample, then multiplies by `gamma` and adds `beta`.
+
+    Inputs: x, and optionally a gamma and a beta for each channel, which replace the fields.
+    """
+
+    input_counts = (1, 3)
+
+    gamma: float = 1.0
+    beta: float = 0.0
+    eps: float = 1e-12
+    data_layout: DataLayout | str = DataLayout.NHWC
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x, *factors = inputs
+        for info in inputs:
+            self.require_real(info)
+        if x.rank < 3:
+            raise self.error(f"the input has rank 3 or more, not {x}")
+        channels = x.shape[-1 if self.data_layout == DataLayout.NHWC else 1]
+        if any(info.shape != (channels,) for info in factors):
+            raise self.error(f"gamma and beta must have shape ({channels},)")
+        return [x.with_shape(x.shape)]
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        x, *given = inputs
+        first = 1 if self.data_layout == DataLayout.NHWC else 2
+        trailing = [1] * (x.rank - 2) if first == 2 else []
+        fields = [np.array(value, x.dtype.numpy) for value in (self.gamma, self.beta)]
+        factors = [*(each.reshape(each.size, *trailing) for each in given), *fields[len(given) :]]
+        axes = tuple(range(first, first + x.rank - 2))
+        return [x.apply(LayerNormalizationDescriptor(self.eps, axes), *factors)]
+
+
+@attrs.frozen
+class L2NormalizationDescriptor(RealValuedDescriptor):
+    """`x / sqrt(max(sum(x ** 2), eps))` along the channels, or along `axis` if it is given."""
+
+    eps: float = 1e-12
+    data_layout: DataLayout | str = DataLayout.NHWC
+    axis: int | None = None
+
+    @property
+    def summed_axis(self) -> int:
+        channels = -1 if self.data_layout == DataLayout.NHWC else 1
+        return channels if self.axis is None else self.axis
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        return _along_axes(self, inputs[0], [self.summed_axis])
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        [x] = inputs
+        squares = (x**2).sum([self.summed_axis], keep_dims=True)
+        norm = squares.map(lambda total: np.sqrt(np.maximum(total, self.eps)))
+        return [x.map(lambda value, size: np.where(size == 0, 0, value / size), norm)]
+
+
+class NormalizationAlgorithmChannel(enum.StrEnum):
+    ACROSS = "across"  # a run of channels
+    WITHIN = "within"  # a square of pixels
+
+
+@attrs.frozen
+class NormalizationDescriptor(RealValuedDescriptor):
+    """Local response normalisation: `x / (k + alpha * sum(x ** 2)) ** beta`.
+
+    The sum is over a window of `norm_size` around x. An even one reaches further after than before.
+    """
+
+    norm_size: int
+    alpha: float = 1.0
+    beta: float = 0.5
+    k: float = 1.0
+    norm_channel_type: NormalizationAlgorithmChannel | str = NormalizationAlgorithmChannel.ACROSS
+    data_layout: DataLayout | str = DataLayout.NHWC
+
+    def validate(self) -> None:
+        if self.norm_size < 1:
+            raise self.error(f"norm_size must be at least 1, not {self.norm_size}")
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        [x] = inputs
+        if self.norm_channel_type == NormalizationAlgorithmChannel.WITHIN and x.rank != 4:
+            raise self.error(f"within channels, the input has rank 4, not {x}")
+        return _along_axes(self, x, [1])
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        [x] = inputs
+        last = self.data_layout == DataLayout.NHWC
+        if self.norm_channel_type == NormalizationAlgorithmChannel.WITHIN:
+            start, stop = (1, 3) if last else (2, 4)
+        else:
+            start, stop = (x.rank - 1, x.rank) if last else (1, 2)
+        sizes = (*x.shape[start:stop], 1)[:2]
+        image = (x**2).reshape(math.prod(x.shape[:start]), *sizes, math.prod(x.shape[stop:]))
+        before, after = (self.norm_size - 1) // 2, self.norm_size // 2
+        rows, columns = ((min(before, n), min(after, n)) for n in (max(n - 1, 0) for n in sizes))
+        window = Pooling2dDescriptor(
+            "sum", (sum(rows) + 1, sum(columns) + 1), padding=(rows, columns)
+        )
+        sums = image.apply(window).reshape(*x.shape)
+        return [
+            x.map(lambda value, total: value / (total * self.alpha + self.k) ** self.beta, sums)
+        ]
+
+
+def _along_axes(
+    layer: RealValuedDescriptor, x: TensorInfo, axes: Sequence[int]
+) -> list[TensorInfo]:
+    layer.require_real(x)
+    layer.axes_of(axes, x.rank)
+    return [x.with_shape(x.shape)]

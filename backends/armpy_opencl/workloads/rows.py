@@ -1,0 +1,60 @@
+"""Layers that normalise each row of a tensor while it is in the cache."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from armpy import DataType, WorkloadInfo, layers
+from armpy.expressions import Symbol, call, trace, typed
+from armpy_opencl.codegen.expressions import ExpressionCode
+from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.schedule.tiles import ceil_div
+from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.tiles import vector_width
+
+_ELEMENTS_PER_CPU_TASK = 4096
+_LOG_OF_LEAST_NORMAL = -87.3
+
+
+def _normal_exp(x: Symbol) -> Symbol:
+    """Gives 0 for subnormals: a masked row is full of them, and processors make them slowly."""
+    vanishes = x < _LOG_OF_LEAST_NORMAL
+    return call("where", vanishes, 0, call("exp", call("where", vanishes, 0, x)))
+
+
+class RowWorkload(KernelWorkload):
+    """Softmax, LogSoftmax and LayerNormalization."""
+
+    @classmethod
+    def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
+        x = info.inputs[0]
+        if x.dtype is not DataType.FLOAT32 or getattr(descriptor, "axis", -1) not in (
+            -1,
+            x.rank - 1,
+        ):
+            return "its kernel is for the last axis of float32"
+        return super().why_unsupported(descriptor, info, backend)
+
+    def launches(self) -> Launches:
+        [y], layer = self.outputs, self.descriptor
+        if not y.info.size:
+            return []
+        length = y.info.shape[-1]
+        rows = y.info.size // length
+        coarse = self.device.is_cpu
+        task_rows = ceil_div(_ELEMENTS_PER_CPU_TASK, length) if coarse else 1
+        scalars: dict[str, Any] = {"rows": rows, "row_length": length, "task_rows": task_rows}
+        if isinstance(layer, layers.LayerNormalizationDescriptor):
+            form, exp = "rms" if layer.rms else "standard", None
+            scalars["eps"] = np.float32(layer.eps)
+        else:
+            form = "softmax" if isinstance(layer, layers.SoftmaxDescriptor) else "log_softmax"
+            exp = ExpressionCode(typed(trace(_normal_exp, 1), (DataType.FLOAT32,)))
+            scalars |= {"sharpness": np.float32(layer.beta), **exp.scalars}
+        width = vector_width(self.device, DataType.FLOAT32)
+        parameters = {"form": form, "exp": exp, "factors": len(self.inputs) - 1, "width": width}
+        buffers = dict(zip(("source", "gamma", "beta"), map(Buffer, self.inputs), strict=False))
+        buffers["result"] = Buffer(y, written=True)
+        return [Launch("rows", parameters, buffers, scalars, ceil_div(rows, task_rows), coarse)]

@@ -1,0 +1,72 @@
+"""Box decoding and non-maximum suppression, in TFLite's order and precision."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy import TensorInfo
+from armpy.layers import DetectionPostProcessDescriptor as Layer
+from armpy.tensor import Array
+
+
+def post_process(
+    layer: Layer, output: TensorInfo, encodings: Array, scores: Array, anchors: Array
+) -> tuple[Array, ...]:
+    boxes = _decode(layer, encodings, anchors)
+    scores = scores[..., -layer.num_classes :].astype(np.float32)
+    table = np.zeros((*output.shape[:2], 6), np.float32)
+    counts = np.zeros(len(table), np.float32)
+    choose, stride = (
+        (_regular, 1) if layer.use_regular_nms else (_fast, layer.max_classes_per_detection)
+    )
+    for sample, rows in enumerate(table):
+        detections = choose(layer, boxes[sample], scores[sample])
+        counts[sample] = len(detections)
+        for at, (box, labels) in enumerate(detections):
+            for row, label in enumerate(labels, at * stride):
+                rows[row] = *boxes[sample, box], label, scores[sample, box, label]
+    return table[..., :4], table[..., 4], table[..., 5], counts
+
+
+def _decode(layer: Layer, encodings: Array, anchors: Array) -> Array:
+    scales = np.array([layer.scale_y, layer.scale_x, layer.scale_h, layer.scale_w], np.float32)
+    scaled = encodings[..., :4].astype(np.float64) / scales
+    centres = (scaled[..., :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
+    halves = (0.5 * np.exp(scaled[..., 2:]) * anchors[:, 2:]).astype(np.float32)
+    return np.concatenate([centres - halves, centres + halves], -1)
+
+
+def _fast(layer: Layer, boxes: Array, scores: Array) -> list[tuple[int, list[int]]]:
+    kept = _suppress(layer, boxes, scores.max(-1), layer.max_detections)
+    return [
+        (box, _best_first(scores[box])[: layer.max_classes_per_detection].tolist()) for box in kept
+    ]
+
+
+def _regular(layer: Layer, boxes: Array, scores: Array) -> list[tuple[int, list[int]]]:
+    found = [
+        (box, [label])
+        for label in range(layer.num_classes)
+        for box in _suppress(layer, boxes, scores[:, label], layer.detections_per_class)
+    ]
+    return sorted(found, key=lambda each: -scores[each[0], each[1][0]])[: layer.max_detections]
+
+
+def _best_first(scores: Array) -> Array:
+    return np.argsort(-scores, kind="stable")
+
+
+def _suppress(layer: Layer, boxes: Array, scores: Array, most: int) -> list[int]:
+    order = _best_first(scores)
+    order = order[scores[order] >= np.float32(layer.nms_score_threshold)]
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(-1)
+    kept: list[int] = []
+    while len(order) and len(kept) < min(most, layer.max_detections):
+        best, order = order[0], order[1:]
+        kept.append(int(best))
+        low = np.maximum(boxes[order, :2], boxes[best, :2])
+        high = np.minimum(boxes[order, 2:], boxes[best, 2:])
+        shared = np.maximum(high - low, 0).prod(-1)
+        overlap = shared / (areas[best] + areas[order] - shared)
+        order = order[~(overlap > np.float32(layer.nms_iou_threshold))]
+    return kept

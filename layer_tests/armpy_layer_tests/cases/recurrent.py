@@ -1,0 +1,104 @@
+"""The sequence LSTM."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from armpy.layers import ActivationDescriptor
+from armpy.layers import UnidirectionalSequenceLstmDescriptor as Lstm
+from armpy.tensor import Array
+from armpy_layer_tests.case import LayerCase
+from armpy_layer_tests.operands import FLOATS, QINT8, Operand, TypeLike, literal, random
+from armpy_layer_tests.scenarios import invalid
+
+_FEATURES, _UNITS, _PROJECTED = 4, 5, 3
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "time-major": {"time_major": True},
+    "cifg": {"cifg_enabled": True},
+    "peephole": {"peephole_enabled": True},
+    "projection": {"projection_enabled": True, "clipping_thres_proj": 0.4},
+    "layer-norm": {"layer_norm_enabled": True},
+    "clipping": {"clipping_thres_cell": 0.5, "clipping_thres_gate": 0.8},
+    "reverse-with-lengths": {"reverse": True, "lengths_enabled": True},
+}
+
+
+def cases() -> Iterator[LayerCase]:
+    for kind in (*FLOATS, QINT8):
+        yield _case("plain", Lstm(), kind)
+    for name, fields in _OPTIONS.items():
+        yield _case(name, Lstm(**fields))
+    yield _case("everything", Lstm(**{k: v for each in _OPTIONS.values() for k, v in each.items()}))
+    yield _case("relu-output", Lstm(hidden_activation=ActivationDescriptor("relu")))
+    yield _case("quantised-weights", Lstm(), weights=QINT8)
+    yield _case("one-step", Lstm(), steps=1)
+    yield _case("no-steps", Lstm(), steps=0)
+    yield _case("empty", Lstm(), batch=0)
+    inputs = _case("plain", Lstm()).inputs
+    yield invalid("take 7 inputs", Lstm(peephole_enabled=True), *inputs)
+    yield invalid("input weights must have shape", Lstm(cifg_enabled=True), *inputs)
+    yield invalid("x has rank 3", Lstm(), (2, 3), *inputs[1:])
+    yield invalid("cannot be negative", partial(Lstm, clipping_thres_cell=-1), *inputs)
+
+
+def _case(
+    name: str,
+    layer: Lstm,
+    kind: TypeLike = "float32",
+    weights: TypeLike | None = None,
+    batch: int = 2,
+    steps: int = 3,
+) -> LayerCase:
+    gates, outputs = 4 - layer.cifg_enabled, _PROJECTED if layer.projection_enabled else _UNITS
+    sequence = (steps, batch) if layer.time_major else (batch, steps)
+    variables = [(*sequence, _FEATURES), (batch, outputs), (batch, _UNITS)]
+    constants = [(gates * _UNITS, _FEATURES), (gates * _UNITS, outputs), (gates * _UNITS,)]
+    constants += [(gates - 1, _UNITS)] * layer.peephole_enabled
+    constants += [(gates, _UNITS)] * layer.layer_norm_enabled
+    constants += [(outputs, _UNITS), (outputs,)] if layer.projection_enabled else []
+    inputs: list[Operand] = [random(shape, kind, (-1, 1)) for shape in variables]
+    inputs += [random(shape, weights or kind, (-1, 1)).as_constant() for shape in constants]
+    inputs += [literal([3, 1], "int32")] * layer.lengths_enabled
+    return LayerCase(name, layer, inputs, partial(_expected, layer), [kind] * 3, magnitude=1)
+
+
+def _expected(layer: Lstm, x: Array, h: Array, c: Array, *weights: Array) -> tuple[Array, ...]:
+    """One sample, step and gate at a time."""
+    names = "fco" if layer.cifg_enabled else "ifco"
+    w, r, bias = (dict(zip(names, np.split(each, len(names)), strict=True)) for each in weights[:3])
+    rest = list(weights[3:])
+    peephole = (
+        dict(zip(names.replace("c", ""), rest.pop(0), strict=True))
+        if layer.peephole_enabled
+        else {}
+    )
+    gamma = dict(zip(names, rest.pop(0), strict=True)) if layer.layer_norm_enabled else {}
+
+    def gate(name: str, x: Array, h: Array, c: Array) -> Any:
+        z = w[name] @ x + r[name] @ h + peephole.get(name, 0) * c
+        if gamma:
+            z = (z - z.mean()) / np.sqrt(z.var() + 1e-8) * gamma[name]
+        z = _clip(z + bias[name], layer.clipping_thres_gate)
+        return np.tanh(z) if name == "c" else 1 / (1 + np.exp(-z))
+
+    x, h, c = x.swapaxes(0, 1) if layer.time_major else x, h.copy(), c.copy()
+    y = np.zeros((*x.shape[:2], h.shape[1]))
+    for n, sample in enumerate(x):
+        steps = range(rest[-1][n] if layer.lengths_enabled else len(sample))
+        for t in reversed(steps) if layer.reverse else steps:
+            state = (sample[t], h[n], c[n])
+            f = gate("f", *state)
+            i = 1 - f if layer.cifg_enabled else gate("i", *state)
+            c[n] = _clip(f * c[n] + i * gate("c", *state), layer.clipping_thres_cell)
+            squashed = np.maximum(c[n], 0) if layer.hidden_activation else np.tanh(c[n])
+            out = gate("o", sample[t], h[n], c[n]) * squashed
+            if layer.projection_enabled:
+                out = _clip(rest[0] @ out + rest[1], layer.clipping_thres_proj)
+            y[n, t] = h[n] = out
+    return h, c, y.swapaxes(0, 1) if layer.time_major else y
+
+
+def _clip(x: Array, bound: float) -> Array:
+    return np.clip(x, -bound, bound) if bound else x
