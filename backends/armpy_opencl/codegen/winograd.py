@@ -1,6 +1,6 @@
 """Winograd's F(m x m, 3 x 3) convolution: its matrices, and C text that applies them.
 
-An output tile is `A' ((G g G') * (B' d B)) A` for a filter `g` and an input tile `d` of m + 2 a side.
+An output tile is `A' ((G g G') * (B' d B)) A` for a filter `g` and an input tile `d`.
 """
 
 from __future__ import annotations

@@ -43,7 +43,7 @@ class TiledWorkload(KernelWorkload):
         epilogue = Epilogue.of(layer.epilogue, sums, [operand.info for operand in operands])
         buffers = {
             "input": Buffer(x),
-            **{"weights": Buffer(each, dtype=sums.dtype) for each in weights},
+            **({"weights": Buffer(weights[0], dtype=sums.dtype)} if weights else {}),
             "output": Buffer(self.outputs[0], written=True),
             **{f"operand{i}": Buffer(operand) for i, operand in enumerate(operands)},
             **more_buffers,
