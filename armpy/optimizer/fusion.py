@@ -16,6 +16,7 @@ from armpy.layers import (
     ElementwiseDescriptor,
     FusedDescriptor,
     ReshapeDescriptor,
+    StridedCopyDescriptor,
 )
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.optimizer.reshapes import merge_reshapes
@@ -38,6 +39,8 @@ def fuse(network: Network, backend: IBackend) -> None:
     rewrite(network, _Fusion(support, _ANCHORS, constants_only=True))
     # A merged chain can free a tensor that two of its links read, so chains come first.
     for producers in (ElementwiseDescriptor, ElementwiseDescriptor, _ANCHORS, _ANCHORS):
+        if producers is _ANCHORS:
+            rewrite(network, _before_copies)
         rewrite(network, _Fusion(support, producers))
     rewrite(network, merge_reshapes)
 
@@ -49,6 +52,28 @@ def _drop_labels(layer: Layer, uses: Uses) -> None:
     for position, tensor in enumerate(layer.inputs):
         if (view := tensor.made_by(ReshapeDescriptor)) and view.inputs[0].shape == tensor.shape:
             uses.replace_input(layer, position, view.inputs[0])
+
+
+def _before_copies(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    """Move an activation up to its product, past copies such as a transposed convolution's."""
+    descriptor = layer.descriptor
+    if not isinstance(descriptor, ElementwiseDescriptor) or descriptor.expression.uses_index:
+        return None
+    if len(layer.inputs) != 1 or layer.inputs[0].info != layer.outputs[0].info:
+        return None
+    [x], moves = layer.inputs, list[Layer]()
+    while uses[x] == 1 and (move := x.made_by((ReshapeDescriptor, StridedCopyDescriptor))):
+        moves.append(move)
+        [x] = move.inputs
+    copies = any(isinstance(move.descriptor, StridedCopyDescriptor) for move in moves)
+    if not copies or uses[x] != 1 or not x.made_by(_ANCHORS):
+        return None
+    with layer.network.named(layer.name, layer.placement):
+        x = x.apply(attrs.evolve(descriptor, shape=None))
+    for move in reversed(moves):
+        with layer.network.named(move.name, move.placement):
+            x = x.apply(move.descriptor, output=move.outputs[0].info)
+    return [x]
 
 
 @attrs.frozen
