@@ -15,6 +15,9 @@ from armpy.tensor import Shape
 
 Permutation = tuple[int, ...]
 
+#: Their inputs after the first have one value for each channel, in any layout.
+_PER_CHANNEL = (layers.BatchNormalizationDescriptor, layers.InstanceNormalizationDescriptor)
+
 
 def sink_transposes(network: Network) -> None:
     rewrite(network, _Sinking())
@@ -84,7 +87,7 @@ class _Sinking:
         descriptor, after = moved
         inputs: list[Tensor] = []
         for x in layer.inputs:
-            if inputs and isinstance(descriptor, layers.BatchNormalizationDescriptor):
+            if inputs and isinstance(descriptor, _PER_CHANNEL):
                 inputs.append(x)
                 continue
             widened = x.reshape(*[1] * (len(order) - x.rank), *x.shape)
@@ -118,7 +121,12 @@ def _moved(
             return layer, order
         case layers.ElementwiseDescriptor() if not layer.expression.uses_index:
             return attrs.evolve(layer, shape=None), order
-        case layers.ConcatDescriptor() | layers.SoftmaxDescriptor() | layers.RepeatDescriptor():
+        case (
+            layers.ConcatDescriptor()
+            | layers.SoftmaxDescriptor()
+            | layers.LogSoftmaxDescriptor()
+            | layers.RepeatDescriptor()
+        ):
             return attrs.evolve(layer, axis=order[layer.axis]), order
         case layers.PadDescriptor():
             return attrs.evolve(layer, pad_list=tuple(layer.pad_list[i] for i in back)), order
@@ -138,7 +146,17 @@ def _moved(
             axes = _pick(order, layer.axes_of(layer.axes, len(order)))
             kept = [axis for axis in order if layer.keep_dims or axis not in axes]
             return attrs.evolve(layer, axes=axes), tuple(map(sorted(kept).index, kept))
-        case layers.BatchNormalizationDescriptor():
+        case layers.L2NormalizationDescriptor():
+            return attrs.evolve(layer, axis=order[layer.summed_axis]), order
+        case layers.InstanceNormalizationDescriptor() | layers.NormalizationDescriptor() if order[
+            0
+        ]:
+            return None  # the batch has moved
+        case (
+            layers.BatchNormalizationDescriptor()
+            | layers.InstanceNormalizationDescriptor()
+            | layers.NormalizationDescriptor()
+        ):
             axis = order[-1 if layer.data_layout == DataLayout.NHWC else 1]
             layout = {1: DataLayout.NCHW, len(order) - 1: DataLayout.NHWC}.get(axis)
             return (attrs.evolve(layer, data_layout=layout), order) if layout else None

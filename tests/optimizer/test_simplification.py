@@ -58,6 +58,10 @@ BETWEEN_CONVOLUTIONS = {
     "pad": lambda x: pad(x, 0, (1, 0), (2, 1), 0, mode="reflect"),
     "slice": lambda x: x[:, 1:, ::-2, 2:5],
     "softmax": lambda x: x.apply(layers.SoftmaxDescriptor(axis=1)),
+    "log-softmax": lambda x: x.apply(layers.LogSoftmaxDescriptor(axis=1)),
+    "l2": lambda x: x.apply(layers.L2NormalizationDescriptor(data_layout="nchw")),
+    "instance": lambda x: x.apply(layers.InstanceNormalizationDescriptor(data_layout="nchw")),
+    "local-response": lambda x: x.apply(layers.NormalizationDescriptor(3, data_layout="nchw")),
     "batch norm": lambda x: normalise(x.apply(RELU)),
     "unit axes": lambda x: x.reshape(2, 4, 1, 5, 6).apply(RELU).reshape(*IMAGE),
     "depthwise": lambda x: x.apply(

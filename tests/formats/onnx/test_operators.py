@@ -157,6 +157,8 @@ ALGEBRA = [
     case("BatchNormalization", 7, (4, 2, 3), *[FRACTIONS] * 4, spatial=0),
     case("InstanceNormalization", 7, IMAGE, (4,), (4,)),
     case("LayerNormalization", 17, LINE, (11,), (11,)),
+    case("LayerNormalization", 17, LINE, (11,), axis=1, outputs=3),
+    case("RMSNormalization", 23, LINE, (11,)),
     case("GroupNormalization", 21, IMAGE, (4,), (4,), num_groups=2),
     case("LRN", 13, IMAGE, size=3, alpha=0.5),
     case("LpNormalization", 7, LINE, axis=1),

@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from armpy import layers
 from armpy.errors import UnsupportedError
 from armpy.formats.onnx.operators.arguments import axis_of, require
 from armpy.formats.onnx.operators.reductions import first_extreme
 from armpy.formats.onnx.table import NodeContext, operator, operator_family
-from armpy.layers import BatchNormalizationDescriptor, Pooling2dDescriptor, SoftmaxDescriptor
 from armpy.network import Tensor
+from armpy.tensor import DataType
 
 
 @operator("BatchNormalization", since=7)
@@ -43,7 +44,7 @@ def batch_normalization(
             (old * momentum + new * (1 - momentum)).cast(old.dtype)
             for old, new in zip((mean, variance), statistics, strict=False)
         ]
-    result = data.apply(BatchNormalizationDescriptor(epsilon, "nchw"), *statistics)
+    result = data.apply(layers.BatchNormalizationDescriptor(epsilon, "nchw"), *statistics)
     return [result.reshape(*x.shape).cast(x.dtype), *running]
 
 
@@ -51,14 +52,39 @@ def batch_normalization(
 def instance_normalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Tensor:
-    require(
-        x.rank > 2 and scale.shape == bias.shape == x.shape[1:2],
-        f"scale {scale.info} and bias {bias.info} do not fit the channels of {x.info}",
-    )
-    real = x.decoded()
-    mean, variance = _moments(real, list(range(2, x.rank)))
-    scale, bias = (each.decoded().reshape(each.size, *[1] * (x.rank - 2)) for each in (scale, bias))
-    return ((real - mean) * (scale / (variance + epsilon).map(np.sqrt)) + bias).cast(x.dtype)
+    layer = layers.InstanceNormalizationDescriptor(eps=epsilon, data_layout="nchw")
+    return x.apply(layer, scale, bias)
+
+
+@operator("LayerNormalization")
+def layer_normalization(
+    node: NodeContext,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: DataType = DataType.FLOAT32,
+) -> list[Tensor]:
+    """The statistics are computed in float32 or better, whatever `stash_type` asks for."""
+    axes = list(range(axis_of(axis, x.rank), x.rank))
+    factors = [scale] if bias is None else [scale, bias]
+    result = x.apply(layers.LayerNormalizationDescriptor(epsilon, tuple(axes)), *factors)
+    if node.output_count == 1:
+        return [result]
+    mean, variance = _moments(x.decoded(), axes)
+    inverse = variance.map(lambda value: 1 / np.sqrt(value + epsilon))
+    return [result, mean.cast(stash_type), inverse.cast(stash_type)]
+
+
+@operator("RMSNormalization", since=23)
+def rms_normalization(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Tensor:
+    axes = tuple(range(axis_of(axis, x.rank), x.rank))
+    layer = layers.LayerNormalizationDescriptor(epsilon, axes, rms=True)
+    return x.decoded().apply(layer, scale).cast(scale.dtype)
 
 
 def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
@@ -71,23 +97,16 @@ def local_response_normalization(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
     require(x.rank > 2, f"the input has rank 3 or more, not {x.info}")
-    real = x.decoded()
-    squares = (real**2).reshape(*x.shape[:2], 1, math.prod(x.shape[2:]))
-    across = Pooling2dDescriptor("sum", (size, 1), padding=(((size - 1) // 2, size // 2), (0, 0)))
-    sums = squares.apply(across).reshape(*x.shape)
-    return (real / (sums * (alpha / size) + bias) ** beta).cast(x.dtype)
+    require(size > 0, f"size must be above 0, not {size}")
+    return x.apply(layers.NormalizationDescriptor(size, alpha / size, beta, bias, "across", "nchw"))
 
 
 def _softmax(x: Tensor, axis: int) -> Tensor:
-    return x.apply(SoftmaxDescriptor(axis=axis))
+    return x.apply(layers.SoftmaxDescriptor(axis=axis))
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
-    shifted = x.decoded() - x.max([axis], keep_dims=True)
-    # The maximum's own 1 stays out of the sum, where it would swallow the small terms.
-    small = shifted.map(lambda v: np.where(v == 0, 0, np.exp(v))).sum([axis], keep_dims=True)
-    ties = (shifted == 0).cast(shifted.dtype).sum([axis], keep_dims=True) - 1
-    return (shifted - (small + ties).map(np.log1p)).cast(x.dtype)
+    return x.apply(layers.LogSoftmaxDescriptor(axis=axis))
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:

@@ -11,6 +11,7 @@ from armpy import layers
 from armpy.expressions import call
 from armpy.formats.onnx.operators.arguments import axes_of, integers, require
 from armpy.formats.onnx.table import Ints, operator, operator_family
+from armpy.layers import L2NormalizationDescriptor
 from armpy.network import Tensor
 
 #: Reduces the given axes to size 1.
@@ -99,6 +100,8 @@ def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
 @operator("LpNormalization")
 def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     require(p in (1, 2), f"p is 1 or 2, not {p}")
+    if p == 2:
+        return x.apply(L2NormalizationDescriptor(eps=0, axis=axis))
     real = x.decoded()
-    norm = _sum(abs(real), [axis]) if p == 1 else _sum(real**2, [axis]).map(np.sqrt)
+    norm = _sum(abs(real), [axis])
     return real.map(lambda value, n: call("where", n == 0, 0, value / n), norm).cast(x.dtype)

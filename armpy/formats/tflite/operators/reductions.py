@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from armpy import layers
 from armpy.formats.tflite.operators.node import Node, checked_axis, integers
 from armpy.formats.tflite.operators.table import operator
@@ -48,15 +46,9 @@ def softmax(node: Node, x: Tensor, *, beta: float) -> Tensor:
 
 @operator("LOG_SOFTMAX")
 def log_softmax(node: Node, x: Tensor) -> Tensor:
-    real = x.decoded()
-    shifted = real - real.max([-1], keep_dims=True)
-    return shifted - shifted.map(np.exp).sum([-1], keep_dims=True).map(np.log)
+    return node.apply(layers.LogSoftmaxDescriptor(), x)
 
 
 @operator("L2_NORMALIZATION")
 def l2_normalization(node: Node, x: Tensor) -> Tensor:
-    real = x.decoded()
-    squares = (real * real).sum([-1], keep_dims=True)
-    return real.map(
-        lambda value, total: value / np.maximum(np.sqrt(total), _SMALLEST_NORM), squares
-    )
+    return node.apply(layers.L2NormalizationDescriptor(_SMALLEST_NORM**2), x)

@@ -52,9 +52,4 @@ def local_response_normalization(
     node: Node, x: Tensor, *, radius: int, bias: float, alpha: float, beta: float
 ) -> Tensor:
     require_rank(x, 4)
-    radius = min(radius, x.shape[3])
-    window = layers.Pooling2dDescriptor(
-        "sum", (1, 2 * radius + 1), padding=((0, 0), (radius, radius))
-    )
-    sums = (x * x).reshape(1, -1, x.shape[3], 1).apply(window).reshape(*x.shape)
-    return x * (bias + alpha * sums) ** -beta
+    return node.apply(layers.NormalizationDescriptor(2 * radius + 1, alpha, beta, bias), x)
