@@ -13,10 +13,10 @@ from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.operands import ElementType, literal
 from armpy_layer_tests.scenarios import invalid
 
-_ANCHORS = [[0.5, 0.5, 1, 1], [0.5, 0.5, 1, 1], [5, 5, 2, 4], [7, 7, 1, 1]]
+_ANCHORS: Any = [[0.5, 0.5, 1, 1], [0.5, 0.5, 1, 1], [5, 5, 2, 4], [7, 7, 1, 1]]
 _ENCODINGS = [[0, 0, 0, 0], [0, 1, 0, 0], [5, -5, 5, 0], [0, 0, 0, 0]]
 #: Boxes 0 and 1 overlap by 9/11.
-_BOXES = [[0, 0, 1, 1], [0, 0.1, 1, 1.1], [6 - math.e, 1, 6 + math.e, 5], [6.5, 6.5, 7.5, 7.5]]
+_BOXES: Any = [[0, 0, 1, 1], [0, 0.1, 1, 1.1], [6 - math.e, 1, 6 + math.e, 5], [6.5, 6.5, 7.5, 7.5]]
 #: In sixteenths: the background, then two classes.
 _SCORES = np.array([[15, 14, 6], [0, 10, 12], [0, 1, 8], [15, 2, 1]]) / 16
 _SIXTEENTHS = ElementType("uint8", Quantization(1 / 16, 128))
