@@ -59,7 +59,7 @@ def _places(layer: Any, indices: Array) -> Iterator[tuple[Shape, Shape]]:
     if hasattr(layer, "axis"):
         axis = layer.axis % indices.ndim
         for at in np.ndindex(indices.shape):
-            yield at, (*at[:axis], indices[at], *at[axis + 1 :])
+            yield at, (*at[:axis], int(indices[at]), *at[axis + 1 :])
     else:
         for at in np.ndindex(indices.shape[:-1]):
             yield at, (*at[: getattr(layer, "batch_dims", 0)], *indices[at])
