@@ -53,6 +53,8 @@ class ProductDescriptor(RealValuedDescriptor):
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         """Subclasses call this once the output's channels are its last axis."""
         x, weights, *bias = inputs
+        if x.dtype is DataType.FLOAT64 and weights.info.quantization:
+            return [x.apply(self, weights.decoded().cast(x.dtype), *bias)]
         infos = [tensor.info for tensor in inputs]
         if self.zero_points is None and not RealValuedDescriptor.is_basic(self, infos, outputs):
             return super().expand(inputs, outputs)
