@@ -164,9 +164,35 @@ def _gather(dice: _Dice) -> LayerCase:
     return attrs.evolve(case, inputs=[*case.inputs, indices])
 
 
+def _layer_normalization(dice: _Dice) -> LayerCase:
+    # Rows of a few close values would magnify rounding errors without bound.
+    shape = (*dice.shape()[:3], dice.randint(8, 70))
+    layer = layers.LayerNormalizationDescriptor(eps=dice.choice([1e-5, 1e-3]))
+    return _case(layer, dice.real(), shape, shape[-1:], shape[-1:], terms=9)
+
+
+def _running_sum(dice: _Dice) -> LayerCase:
+    shape = dice.shape()
+    axis = dice.randrange(len(shape))
+    layer = layers.CumSumDescriptor(axis=axis, reverse=dice.flag())
+    return _case(layer, dice.any_type(), shape, terms=shape[axis])
+
+
+def _resize(dice: _Dice) -> LayerCase:
+    layer = layers.ResizeDescriptor(dice.pair(1, 30), dice.choice(list(layers.ResizeMethod)))
+    return _case(layer, dice.real(), dice.images("nhwc", dice.size()), terms=4)
+
+
+def _tile(dice: _Dice) -> LayerCase:
+    shape = dice.shape()[:3]
+    layer = layers.TileDescriptor(tuple(dice.randint(1, 3) for _ in shape))
+    return _case(layer, dice.any_type(), shape, exact=True)
+
+
 _DRAWS = (
     *(_activation, _binary, _comparison, _convolution, _matrix_product, _pooling, _reduction),
     *(_softmax, _transpose, _slice, _pad, _concat, _gather),
+    *(_layer_normalization, _running_sum, _resize, _tile),
 )
 
 

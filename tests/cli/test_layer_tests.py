@@ -68,8 +68,8 @@ def test_the_rerun_command_repeats_one_failure(command, flags):
 
 
 def test_backends_agree_on_random_layers(command, opencl):
-    result = command("layer-tests", "-b", opencl, "--against", "CpuRef", "--count", 13, "--json")
-    assert (result.code, len(json.loads(result.out)["layers"])) == (0, 13)
+    result = command("layer-tests", "-b", opencl, "--against", "CpuRef", "--count", 17, "--json")
+    assert (result.code, len(json.loads(result.out)["layers"])) == (0, 17)
 
 
 def test_random_layers_follow_the_seed():
