@@ -1,5 +1,8 @@
 """armpy runs trained networks through interchangeable backends."""
 
+import importlib
+from types import ModuleType
+
 from armpy import layers
 from armpy.backend import (
     BackendStatus,
@@ -82,3 +85,10 @@ __all__ = [
     "run_layer",
     "unregister_backend",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import `onnx_backend` on first use, because onnx is slow to import."""
+    if name != "onnx_backend":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

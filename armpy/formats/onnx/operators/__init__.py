@@ -6,6 +6,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     constants,
     control,
     convolution,
+    indexing,
     matrices,
     movement,
     normalization,

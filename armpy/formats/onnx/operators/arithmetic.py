@@ -6,6 +6,7 @@ import functools
 from typing import Literal
 
 from armpy import layers
+from armpy.formats.onnx.operators.arguments import require
 from armpy.formats.onnx.table import operator, operator_family
 from armpy.network import Tensor
 from armpy.tensor import DataType
@@ -94,3 +95,9 @@ def cast(x: Tensor, *, to: DataType, saturate: int = 1, round_mode: str = "up") 
 @operator("CastLike")
 def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return cast(x, to=like.dtype, saturate=saturate, round_mode=round_mode)
+
+
+@operator("BitCast")
+def bit_cast(x: Tensor, *, to: DataType) -> Tensor:
+    require(x.dtype.itemsize == to.itemsize, f"{x.dtype} and {to} differ in width")
+    return x.bitcast("uint8") != 0 if to is DataType.BOOLEAN else x.bitcast(to)

@@ -1,0 +1,130 @@
+"""Operators that read or write at computed positions, or that count along an axis."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from armpy import layers
+from armpy.formats.onnx.operators.arguments import axis_of, require, scalar, single
+from armpy.formats.onnx.table import NodeContext, operator, operator_family
+from armpy.network import Tensor
+
+_Reduction = Literal["none", "add", "sub", "mul", "max", "min"]
+
+
+def places(shape: tuple[int, ...], axis: int) -> np.ndarray:
+    """Each element's coordinate on one axis, in a shape that broadcasts."""
+    return np.indices(shape, np.int32, sparse=True)[axis]
+
+
+def choose(condition: Tensor, x: object, y: object) -> Tensor:
+    return condition.apply(layers.WhereDescriptor(), x, y)
+
+
+@operator("GatherElements")
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return x.apply(layers.GatherElementsDescriptor(axis), indices)
+
+
+@operator("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    return x.apply(layers.GatherNdDescriptor(batch_dims), indices)
+
+
+@operator("Scatter")
+@operator("ScatterElements")
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: _Reduction = "none"
+) -> Tensor:
+    function = "update" if reduction == "none" else reduction
+    return x.apply(layers.ScatterElementsDescriptor(axis, function), indices, updates)
+
+
+@operator("ScatterND")
+def scatter_nd(
+    x: Tensor, indices: Tensor, updates: Tensor, *, reduction: _Reduction = "none"
+) -> Tensor:
+    function = "update" if reduction == "none" else reduction
+    return x.apply(layers.ScatterNdDescriptor(function), indices, updates)
+
+
+@operator("TensorScatter")
+def tensor_scatter(
+    cache: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: Literal["linear", "circular"] = "linear",
+) -> Tensor:
+    axis = axis_of(axis, cache.rank)
+    require(axis and update.rank == cache.rank, f"it cannot write {update.info} along axis {axis}")
+    at = cache.network.to_tensor(places(update.shape, axis))
+    if starts is not None:
+        at = at + starts.along(0, cache.rank)
+    if mode == "circular":
+        at = at % cache.shape[axis]
+    return scatter_elements(
+        cache, at.apply(layers.BroadcastDescriptor(update.shape)), update, axis=axis
+    )
+
+
+@operator("ReverseSequence")
+def reverse_sequence(
+    x: Tensor, lengths: Tensor, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0
+) -> Tensor:
+    require(
+        x.rank > 1 and batch_axis != time_axis and lengths.shape == (x.shape[batch_axis],),
+        f"{lengths.info} is not a length for each sequence of {x.info}",
+    )
+    order = (batch_axis, time_axis, *range(2, x.rank))
+    source = lengths[:, None].map(
+        lambda length, step: np.where(step < length, length - 1 - step, step),
+        np.arange(x.shape[time_axis]),
+    )
+    return x.transpose(*order).apply(layers.GatherDescriptor(1, 1), source).transpose(*order)
+
+
+@operator("Trilu")
+def trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    require(x.rank > 1, f"the input holds matrices, unlike {x.info}")
+    rows, columns = (x.network.to_tensor(places(x.shape[-2:], axis)) for axis in (0, 1))
+    diagonal, edge = columns - rows, 0 if k is None else single(k)
+    kept = diagonal >= edge if upper else diagonal <= edge
+    return choose(kept, x, np.zeros((), x.dtype.numpy))
+
+
+@operator("OneHot")
+def one_hot(
+    node: NodeContext, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1
+) -> Tensor:
+    count = scalar(depth)
+    require(math.isfinite(count), f"the depth is {count}")
+    require(values.shape == (2,), f"values are off and on, not {values.info}")
+    layer = layers.OneHotDescriptor(int(count), axis, wrap_negative=node.opset >= 11)
+    return indices.cast("int64").apply(layer, values[1], values[0])
+
+
+@operator("TopK")
+def top_k_1(x: Tensor, *, k: int, axis: int = -1) -> list[Tensor]:
+    return top_k(x, x.network.to_tensor(np.int64(k)), axis=axis)
+
+
+@operator("TopK", since=10)
+def top_k(
+    x: Tensor, k: Tensor, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> list[Tensor]:
+    """The results are sorted even where any order would do."""
+    return x.network.add_layer(layers.TopKDescriptor(scalar(k), axis, bool(largest), "int64"), x)
+
+
+def cumulative(
+    operation: str, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
+    return x.apply(layers.CumSumDescriptor(scalar(axis), bool(exclusive), bool(reverse), operation))
+
+
+operator_family(cumulative, CumSum="sum", CumProd="prod")

@@ -1,0 +1,105 @@
+"""ONNX's backend interface, as `onnx.backend.test.BackendTest` and other tools expect it.
+
+`backends` and `options` are those of `armpy.load`. Without them, the device "CPU" stands for any.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from armpy.errors import ArmpyError, BackendError, InputError, ModelError
+from armpy.runtime import Session, load
+
+
+class BackendRep(base.BackendRep):
+    def __init__(self, session: Session, outputs: Sequence[str]) -> None:
+        self.session, self._outputs = session, outputs
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Take arrays in order or by name. The outputs can be indexed in both ways too."""
+        if not isinstance(inputs, Mapping):
+            inputs = _named(list(self.session.inputs), inputs)
+        results = self.session.run({name: _array(value) for name, value in inputs.items()})
+        return base.namedtupledict("Outputs", self._outputs)(*map(results.get, self._outputs))
+
+
+class Backend(base.Backend):
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        return device.partition(":")[0] == "CPU"
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        if not cls.supports_device(device):
+            raise BackendError(f"the device is 'CPU', not {device!r}; choose with `backends`")
+        session = load(model.SerializeToString(), kwargs.get("backends"), kwargs.get("options"))
+        return BackendRep(session, [each.name for each in model.graph.output])
+
+    @classmethod
+    def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        try:
+            cls.prepare(model, device, **kwargs).session.close()
+        except ArmpyError:
+            return False
+        return True
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[tuple[np.dtype, tuple[int, ...]]] | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """Run one node, in opset `opset_version` or else the newest."""
+        if not isinstance(inputs, Mapping):
+            inputs = _named(list(filter(None, node.input)), inputs)
+        arrays = {name: _array(value) for name, value in inputs.items()}
+        graph = onnx.helper.make_graph(
+            [node],
+            node.op_type,
+            [_value_info(name, x.dtype, x.shape) for name, x in arrays.items()],
+            [onnx.ValueInfoProto(name=name) for name in node.output if name],
+        )
+        for output, (dtype, shape) in zip(graph.output, outputs_info or (), strict=False):
+            output.CopyFrom(_value_info(output.name, dtype, shape))
+        version = kwargs.get("opset_version", onnx.defs.onnx_opset_version())
+        opsets = {node.domain: 1, "": version}
+        model = onnx.helper.make_model(
+            graph, opset_imports=[onnx.helper.make_opsetid(*each) for each in opsets.items()]
+        )
+        try:
+            model = onnx.shape_inference.infer_shapes(model)
+        except onnx.shape_inference.InferenceError as error:
+            raise ModelError(str(error)) from None
+        return cls.prepare(model, device, **kwargs).run(arrays)
+
+
+def _named(names: list[str], inputs: Any) -> dict[str, Any]:
+    values = inputs if isinstance(inputs, list | tuple) else [inputs]
+    if len(values) != len(names):
+        raise InputError(f"the inputs are {names}, but {len(values)} are given")
+    return dict(zip(names, values, strict=True))
+
+
+def _array(value: Any) -> np.ndarray:
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def _value_info(name: str, dtype: np.dtype, shape: Sequence[int]) -> onnx.ValueInfoProto:
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return onnx.helper.make_tensor_value_info(name, code, shape)
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device
