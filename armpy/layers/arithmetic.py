@@ -11,6 +11,7 @@ import attrs
 from armpy.errors import InvalidLayerError
 from armpy.expressions import Symbol, call, trace, typed
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
+from armpy.layers.fixed_point import Arithmetic
 from armpy.tensor import DataType, TensorInfo
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class FormulaDescriptor(RealValuedDescriptor):
     """An elementwise layer that is defined by `formula`; `output_type` converts its result."""
 
     output_type: DataType | str | None = attrs.field(default=None, kw_only=True)
+    arithmetic: Arithmetic | str = attrs.field(default=Arithmetic.TFLITE, kw_only=True)
 
     def formula(self, *operands: Symbol) -> Symbol:
         raise NotImplementedError

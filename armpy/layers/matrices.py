@@ -32,6 +32,7 @@ class BatchMatMulDescriptor(ProductDescriptor):
     """
 
     input_counts = (2, 3)
+    filter_axis = -1
 
     transpose_x: bool = False
     transpose_y: bool = False

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import attrs
 
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
+from armpy.layers.fixed_point import Arithmetic
+from armpy.layers.integer_products import integer_product
 from armpy.tensor import DataType, Shape, TensorInfo
 
 if TYPE_CHECKING:
@@ -20,9 +22,14 @@ class ProductDescriptor(RealValuedDescriptor):
 
     With `zero_points`, both inputs are read as plain integers of up to 16 bits, less their zero
     point, and the sums are exact: int32 for two 8-bit inputs or an 8-bit first one, else int64.
+    Quantised inputs expand to that form, and `arithmetic` says how the sums are then rounded.
     """
 
+    #: The axis of the channels-last weights that the output's channels come from.
+    filter_axis: ClassVar[int] = 0
+
     zero_points: tuple[int, int] | None = attrs.field(default=None, kw_only=True)
+    arithmetic: Arithmetic | str = attrs.field(default=Arithmetic.TFLITE, kw_only=True)
 
     def product_info(self, inputs: Infos, shape: Shape, channels: int) -> TensorInfo:
         """Check the inputs' types and the bias, and describe an output of this shape."""
@@ -57,7 +64,8 @@ class ProductDescriptor(RealValuedDescriptor):
             return [x.apply(self, weights.decoded().cast(x.dtype), *bias)]
         infos = [tensor.info for tensor in inputs]
         if self.zero_points is None and not RealValuedDescriptor.is_basic(self, infos, outputs):
-            return super().expand(inputs, outputs)
+            exact = integer_product(self, inputs, outputs[0])
+            return super().expand(inputs, outputs) if exact is None else [exact]
         if bias:
             return [x.apply(self, weights) + bias[0]]
         if not (x.size and weights.size):

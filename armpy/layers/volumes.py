@@ -98,7 +98,14 @@ class GroupedProductDescriptor(ProductDescriptor):
         kind: Callable[..., Descriptor] = (
             Convolution2dDescriptor if len(stride) == 2 else ConvolutionNdDescriptor
         )
-        return kind(stride, padding, dilation, groups=self.groups, zero_points=self.zero_points)
+        return kind(
+            stride,
+            padding,
+            dilation,
+            groups=self.groups,
+            zero_points=self.zero_points,
+            arithmetic=self.arithmetic,
+        )
 
 
 @attrs.frozen
