@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from armpy.network import Network, rewrite
+from armpy.optimizer.dequantizing import sink_dequantization
 from armpy.optimizer.layouts import to_channels_last
 from armpy.optimizer.padding import fold_padding
 from armpy.optimizer.reshapes import merge_reshapes
@@ -11,6 +12,8 @@ from armpy.optimizer.transposes import sink_transposes
 
 
 def simplify(network: Network) -> None:
+    rewrite(network, merge_reshapes)
+    rewrite(network, sink_dequantization)
     rewrite(network, merge_reshapes)
     rewrite(network, to_channels_last)
     sink_transposes(network)

@@ -47,6 +47,8 @@ class _Sinking:
         [output] = layer.outputs
         if isinstance(descriptor, TransposeDescriptor):
             return [self._transposed(layer.inputs[0], descriptor.permutation)]
+        if isinstance(descriptor, layers.ReshapeDescriptor) and (sunk := self._sunk_shuffle(layer)):
+            return sunk
         if isinstance(descriptor, layers.StridedSliceDescriptor):
             return self._sunk_strided_slice(descriptor, layer, uses)
         if isinstance(descriptor, FormulaDescriptor | layers.ElementwiseDescriptor):
@@ -66,6 +68,24 @@ class _Sinking:
             return None
         pieces = layer.network.add_layer(attrs.evolve(split, axis=order[split.axis]), source)
         return [self._transposed(piece, order) for piece in pieces]
+
+    def _sunk_shuffle(self, merge: Layer) -> list[Tensor] | None:
+        """A channel shuffle splits one axis in two, swaps the two, and merges them again."""
+        grouped, swap = _untransposed(merge.inputs[0])
+        split = grouped.made_by(layers.ReshapeDescriptor)
+        axis = next((i for i, each in enumerate(swap) if i != each), None)
+        if split is None or axis is None or swap != _swap(axis, grouped.rank):
+            return None
+        [x], [output] = split.inputs, merge.outputs
+        source, order = _untransposed(x)
+        pair = grouped.shape[axis : axis + 2]
+        merged = (*grouped.shape[:axis], pair[0] * pair[1], *grouped.shape[axis + 2 :])
+        if source is x or not x.shape == output.shape == merged or not x.size:
+            return None
+        at = order[axis]
+        groups = source.reshape(*source.shape[:at], *pair, *source.shape[at + 1 :])
+        shuffled = groups.transpose(*_swap(at, groups.rank)).reshape(*source.shape)
+        return [self._transposed(shuffled, order)]
 
     def _sunk_strided_slice(
         self, piece: layers.StridedSliceDescriptor, layer: Layer, uses: Uses
@@ -201,6 +221,11 @@ def _is_trivial(permutation: Permutation, shape: Shape) -> bool:
     """Whether the transpose moves only axes of size 1, and so no element."""
     long_axes = [axis for axis in permutation if shape[axis] != 1]
     return long_axes == sorted(long_axes)
+
+
+def _swap(axis: int, rank: int) -> Permutation:
+    """Exchanges an axis with the next."""
+    return (*range(axis), axis + 1, axis, *range(axis + 2, rank))
 
 
 def _pick(values: Sequence[int], positions: Sequence[int]) -> tuple[int, ...]:

@@ -40,7 +40,9 @@ def needed_nodes(
     while pending:
         if (position := pending.pop()) not in dependencies:
             node = nodes[position]
-            dependencies[position] = sources(_reads(node), f"{node.op_type} node {label(node)!r}")
+            dependencies[position] = sources(
+                names_read(node), f"{node.op_type} node {label(node)!r}"
+            )
             pending += dependencies[position]
 
     sorter = graphlib.TopologicalSorter(dependencies)
@@ -63,14 +65,14 @@ def label(node: onnx.NodeProto) -> str:
     return node.name or next(filter(None, node.output), "")
 
 
-def _reads(node: onnx.NodeProto) -> list[str]:
+def names_read(node: onnx.NodeProto) -> list[str]:
     """A node's inputs, and what its subgraphs take from around it."""
     names = list(node.input)
     for graph in (each.g for each in node.attribute if each.HasField("g")):
         own = {each.name for each in graph.input}
         own.update(map(tensor_name, (*graph.initializer, *graph.sparse_initializer)))
         own.update(name for inner in graph.node for name in inner.output)
-        read = [name for inner in graph.node for name in _reads(inner)]
+        read = [name for inner in graph.node for name in names_read(inner)]
         names += [
             name for name in (*read, *(each.name for each in graph.output)) if name not in own
         ]

@@ -17,6 +17,8 @@ from onnx import AttributeProto
 from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
 from armpy.formats.onnx.ordering import label, needed_nodes
+from armpy.formats.onnx.packed import only_dequantized, read_packed
+from armpy.formats.onnx.qdq import with_integer_products
 from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
 from armpy.formats.onnx.table import Operator, find_operator
 from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
@@ -76,9 +78,11 @@ class Parser:
             tensor_name(each): each for each in (*proto.initializer, *proto.sparse_initializer)
         }
         initializers: dict[str, StoredTensor] = {}
+        packed = only_dequantized(proto)
         for name, tensor in stored.items():
             with self.noting(name):
-                initializers[name] = read_tensor(tensor, self._folder)
+                read = read_packed if name in packed else read_tensor
+                initializers[name] = read(tensor, self._folder)
         nodes = self._nodes(proto.node, outputs, {*inputs, *stored}, scope)
         return Graph(inputs, outputs, initializers, nodes)
 
@@ -97,7 +101,7 @@ class Parser:
             kind = f"{proto.domain}.{proto.op_type}" if _domain(proto.domain) else proto.op_type
             with blaming(kind, name), self.noting(name, kind):
                 nodes.append(self._node(_with_arguments(proto, scope.arguments), name, kind, scope))
-        return nodes
+        return with_integer_products(nodes)
 
     def _node(self, proto: onnx.NodeProto, name: str, kind: str, scope: _Scope) -> Node:
         domain = _domain(proto.domain)

@@ -73,6 +73,19 @@ def operator_family(function: Callable[..., Any], **members: Any) -> None:
         operator(name)(functools.partial(function, variant))
 
 
+def with_attributes_of(other: Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """Declare that a function's `**attributes` are those of another operator."""
+
+    def declare(function: Any) -> Any:
+        own, borrowed = inspect.signature(function), Operator(other, 1)
+        extra = [borrowed.signature.parameters[name] for name in borrowed.attribute_types]
+        function.__signature__ = own.replace(parameters=[*own.parameters.values()][:-1] + extra)
+        function.__annotations__ |= borrowed.attribute_types
+        return function
+
+    return declare
+
+
 def find_operator(domain: str, name: str, opset: int) -> Operator | None:
     versions = [each for each in _OPERATORS.get((domain, name), ()) if each.since <= opset]
     return max(versions, key=lambda each: each.since, default=None)

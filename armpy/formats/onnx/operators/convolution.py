@@ -36,10 +36,11 @@ def conv(
     kernel_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
+    zero_points: tuple[int, int] | None = None,  # for the integer operators; no attribute
 ) -> Tensor:
     axes = window_axes(x, _window(weights, kernel_shape), strides, pads, dilations, auto_pad)
     kind = Convolution2dDescriptor if len(axes) <= 2 else ConvolutionNdDescriptor
-    return _convolve(kind, x, weights, bias, axes, groups=group)
+    return _convolve(kind, x, weights, bias, axes, groups=group, zero_points=zero_points)
 
 
 def _window(weights: Tensor, kernel_shape: Ints) -> Ints:
@@ -79,6 +80,7 @@ def conv_transpose(
     output_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
+    zero_points: tuple[int, int] | None = None,  # for the integer operators; no attribute
 ) -> Tensor:
     axes = window_axes(x, _window(weights, kernel_shape), strides, pads, dilations, "NOTSET")
     rank, channels = len(axes), x.shape[1]
@@ -108,4 +110,6 @@ def conv_transpose(
     )
     kind = TransposeConvolution2dDescriptor if rank <= 2 else TransposeConvolutionNdDescriptor
     weights = swapped.reshape(group * filters, depth, *window)
-    return _convolve(kind, x, weights, bias, axes, groups=group, output_padding=growth)
+    return _convolve(
+        kind, x, weights, bias, axes, groups=group, output_padding=growth, zero_points=zero_points
+    )
