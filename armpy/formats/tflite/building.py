@@ -2,24 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
+from armpy.formats.tflite.flatbuffer import entry
 from armpy.formats.tflite.operators import Node, find_operator
-from armpy.formats.tflite.records import OperatorRecord, TensorRecord
+from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
+from armpy.formats.tflite.resources import Resources
 from armpy.network import Network, NotConstantError, Tensor
 from armpy.tensor import DataType
+
+
+class Program:
+    """The file's subgraphs and what they share, while they are being added to a network."""
+
+    def __init__(self, network: Network, graphs: Sequence[Subgraph]) -> None:
+        self.network, self.resources = network, Resources(network)
+        self._graphs = graphs
+        self._running = {0}
+
+    def call(self, index: int, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Add a subgraph's operators, and return its outputs."""
+        graph = entry(self._graphs, index, "subgraph")
+        if index in self._running:
+            raise UnsupportedError(f"subgraph {index} calls itself")
+        if len(inputs) != len(graph.inputs):
+            raise ModelError(f"subgraph {index} has {len(graph.inputs)} inputs, not {len(inputs)}")
+        builder = GraphBuilder(self, dict(zip(graph.inputs, inputs, strict=True)))
+        self._running.add(index)
+        for operator in graph.operators:
+            builder.add(operator)
+        self._running.remove(index)
+        outputs = [builder.read(output) for output in graph.outputs]
+        if builder.variables:
+            raise UnsupportedError("only the main subgraph may have variable tensors")
+        return outputs
 
 
 class GraphBuilder:
     """Knows which tensor of the network holds each of the file's tensors at this point."""
 
-    def __init__(self, network: Network, inputs: Mapping[TensorRecord, Tensor]) -> None:
-        self._network = network
+    def __init__(self, program: Program, inputs: Mapping[TensorRecord, Tensor]) -> None:
+        self._program, self._network = program, program.network
         self._values = dict(inputs)
-        self._variables: list[TensorRecord] = []
+        self.variables: list[TensorRecord] = []
 
     def read(self, record: TensorRecord) -> Tensor:
         if record not in self._values:
@@ -32,7 +60,7 @@ class GraphBuilder:
             return self._network.share_constant(record.constant, info)
         if not record.is_variable:
             raise ModelError(f"tensor {record.name!r} is read before anything writes it")
-        self._variables.append(record)
+        self.variables.append(record)
         # LiteRT starts int8 variables at their zero point, and all others at 0.
         start = info.quantization if info.dtype is DataType.INT8 else None
         initial = np.full(
@@ -43,7 +71,7 @@ class GraphBuilder:
     def add(self, record: OperatorRecord) -> None:
         operator = find_operator(record)
         assert operator, "a model with unknown operators is refused when it is loaded"
-        node = Node(self._network, record)
+        node = Node(self._network, record, self._program)
         try:
             inputs = [self.read(each) if each else None for each in record.inputs]
             with self._network.named(record.name):
@@ -60,8 +88,9 @@ class GraphBuilder:
 
     def keep_variables(self) -> None:
         """Hand the variables' final values to the next run."""
-        for record in self._variables:
+        for record in self.variables:
             self._network.add_output(_state_name(record), self._values[record])
+        self._program.resources.keep()
 
 
 def _state_name(record: TensorRecord) -> str:

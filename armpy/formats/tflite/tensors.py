@@ -11,6 +11,7 @@ import tflite
 from armpy.errors import InvalidLayerError, ModelError
 from armpy.formats.tflite.flatbuffer import entry, member_names, numbers
 from armpy.formats.tflite.records import TensorRecord
+from armpy.formats.tflite.sparsity import sparse_positions
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, Quantization, TensorInfo
 
@@ -22,9 +23,10 @@ def read_tensor(tensor: Any, name: str, buffers: Sequence[memoryview]) -> Tensor
     type_name = member_names(tflite.TensorType).get(tensor.Type(), f"type {tensor.Type()}").lower()
     data = entry(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else memoryview(b"")
     packed = type_name == "int4" and len(data) > 0
-    if tensor.Sparsity() or not (packed or type_name in list(DataType)):
-        feature = "sparse" if tensor.Sparsity() else type_name
-        return TensorRecord(name, TensorInfo(()), (), unsupported=f"{feature} tensors")
+    if type_name == "resource":  # a variable's handle, which is a number here
+        return TensorRecord(name, TensorInfo((), DataType.INT32), ())
+    if not (packed or type_name in list(DataType)):
+        return TensorRecord(name, TensorInfo(()), (), unsupported=f"{type_name} tensors")
 
     shape, dtype = numbers(tensor, "Shape"), DataType("int8" if packed else type_name)
     try:
@@ -36,11 +38,12 @@ def read_tensor(tensor: Any, name: str, buffers: Sequence[memoryview]) -> Tensor
         signature = shape
 
     constant = None
-    if (data or not info.size) and not tensor.IsVariable():
-        needed = (info.size + 1) // 2 if packed else info.nbytes
-        if len(data) < needed:
-            raise ModelError(f"tensor {name!r} is {info}, but its buffer has {len(data)} bytes")
-        constant = _constant(np.frombuffer(data, np.uint8, needed), info, packed)
+    if sparsity := tensor.Sparsity():
+        positions = sparse_positions(sparsity, info, name)
+        values = _constant(name, data, TensorInfo(positions.shape, dtype), packed)
+        constant = _densified(values, positions, info)
+    elif (data or not info.size) and not tensor.IsVariable():
+        constant = _constant(name, data, info, packed)
     return TensorRecord(name, info, tuple(signature), constant, tensor.IsVariable())
 
 
@@ -57,8 +60,21 @@ def _quantization(parameters: Any, dtype: DataType, rank: int) -> Quantization |
     return Quantization([scale or SMALLEST_SCALE for scale in scales], zero_point, axis)
 
 
-def _constant(raw: Array, info: TensorInfo, packed: bool) -> Constant:
+def _densified(values: Constant, positions: Array, info: TensorInfo) -> Constant:
+    def spread() -> Array:
+        dense = np.zeros(info.shape, info.dtype.numpy)
+        dense.flat[positions] = values.value
+        return dense
+
+    return Constant(spread)
+
+
+def _constant(name: str, data: memoryview, info: TensorInfo, packed: bool) -> Constant:
     """The values stay in the file's bytes, unless they are misaligned or two to a byte."""
+    needed = (info.size + 1) // 2 if packed else info.nbytes
+    if len(data) < needed:
+        raise ModelError(f"tensor {name!r} is {info}, but its buffer has {len(data)} bytes")
+    raw = np.frombuffer(data, np.uint8, needed)
     if not packed:
         return Constant.of(np.require(raw.view(info.dtype.numpy), None, "A").reshape(info.shape))
 

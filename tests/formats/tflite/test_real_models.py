@@ -1,9 +1,112 @@
-from support.shared_models import check_model
+"""Real models on both backends, against LiteRT's recorded answers."""
+
+import json
+import zipfile
+
+import numpy as np
+import pytest
+
+import armpy
+from support.shared_models import assert_outputs_match, read_sample
+from support.tflite_builder import ModelBuilder, run_litert, schema
+
+FLOAT = [
+    "deeplab_v3_float32",
+    "face_landmark_float16",
+    "mlperf_tiny_resnet8_float32",
+    "mnist_lstm_float32",
+    "selfie_segmentation_float16",
+]
+WITHIN_A_STEP = [
+    "ds_cnn_kws_int16x8",
+    "mlperf_tiny_anomaly_int8",
+    "mlperf_tiny_kws_int8",
+    "mlperf_tiny_resnet8_int8",
+    "mlperf_tiny_vww_int8",
+    "mnist_lstm_int8",
+    "mobilenet_v2_pytorch_int8",
+    "mobilenet_v2_uint8",
+]
+#: These may be as far from LiteRT's reference kernels as its own fast ones are.
+WITHIN_THE_SPREAD = [
+    "dtln_stage2_dynamic_range",
+    "movenet_lightning_int8",
+    "ssd_mobilenet_v1_uint8",
+]
+NAMES = FLOAT + WITHIN_A_STEP + WITHIN_THE_SPREAD
+DETECTIONS = "TFLite_Detection_PostProcess"
 
 
-def test_resnet8(models, backend):
-    check_model(models / "mlperf_tiny_resnet8_float32.tflite", backend)
+@pytest.fixture
+def manifest(models):
+    entries = json.loads((models / "manifest.json").read_text())
+    return {
+        each["file"].removesuffix(".tflite"): each for each in entries if each["format"] == "tflite"
+    }
 
 
-def test_float16_face_landmarks(models):
-    check_model(models / "face_landmark_float16.tflite", "CpuRef")
+def matched_by_box(found, wanted):
+    """Detections whose scores tie may come in any order."""
+    distances = np.abs(wanted[DETECTIONS][0, :, None] - found[DETECTIONS][0]).max(-1)
+    order = distances.argmin(1)
+    assert len(set(order)) == len(order)
+    return {name: rows[:, order] if rows.ndim > 1 else rows for name, rows in found.items()}
+
+
+def test_every_model_is_listed(manifest):
+    assert set(manifest) == set(NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_model_matches_litert(models, manifest, name):
+    path, results = models / f"{name}.tflite", []
+    inputs, wanted = read_sample(path)
+    detects = DETECTIONS in manifest[name]["operators"]
+    for backend in "CpuRef", "GpuAcc":
+        if backend not in armpy.available_backends():
+            pytest.skip(f"{backend} is not available")
+        backends = [backend, "CpuRef"] if detects and backend != "CpuRef" else [backend]
+        with armpy.load(path, backends=backends) as session:
+            found = session.run(inputs)
+            fallen_back = {each.kind for each in session.placement if each.backend != backend}
+        assert fallen_back <= {"DetectionPostProcess"}
+        results.append(found := matched_by_box(found, wanted) if detects else found)
+        if name not in WITHIN_THE_SPREAD:
+            assert_outputs_match(found, wanted, steps=1)
+            continue
+        for output, spread in manifest[name]["peer_spread"].items():
+            np.testing.assert_allclose(
+                found[output], wanted[output], 0, spread, err_msg=output, strict=True
+            )
+    for output, values in results[0].items():
+        if values.dtype.kind != "f":
+            np.testing.assert_array_equal(results[1][output], values, err_msg=output)
+
+
+def test_a_dynamic_range_model_equals_its_dequantised_copy(models, backend):
+    """LiteRT quantises such a model's activations on the fly, while armpy keeps them in float."""
+    path, copy = models / "dtln_stage2_dynamic_range.tflite", ModelBuilder()
+    copy.model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
+    for tensor in copy.model.subgraphs[0].tensors:
+        if tensor.type == schema.TensorType.INT8:
+            buffer = copy.model.buffers[tensor.buffer]
+            weights = buffer.data.view(np.int8) * np.float32(tensor.quantization.scale.item())
+            buffer.data = weights.view(np.uint8)
+            tensor.type, tensor.quantization = schema.TensorType.FLOAT32, None
+    inputs, _ = read_sample(path)
+    found = armpy.load(path, backends=[backend]).run(inputs)
+    assert_outputs_match(found, run_litert(copy.finish(), inputs))
+
+
+def test_appended_metadata_is_ignored(models):
+    path = models / "ssd_mobilenet_v1_uint8.tflite"
+    assert zipfile.is_zipfile(path)
+    assert DETECTIONS in armpy.load(path.read_bytes(), backends=["CpuRef"]).outputs
+
+
+def test_a_free_batch_size_needs_no_reload(models, backend):
+    path = models / "mlperf_tiny_resnet8_float32.tflite"
+    [(name, image)] = read_sample(path)[0].items()
+    session = armpy.load(path, backends=[backend])
+    for batch in image, np.concatenate([image, image[:, ::-1], 255 - image]):
+        assert_outputs_match(session.run(batch), run_litert(path.read_bytes(), {name: batch}))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import attrs
 
 from armpy.errors import ModelError
@@ -10,6 +12,9 @@ from armpy.layers import Descriptor
 from armpy.network import Network, Tensor
 from armpy.tensor import TensorInfo
 
+if TYPE_CHECKING:
+    from armpy.formats.tflite.building import Program
+
 
 @attrs.define
 class Node:
@@ -17,6 +22,7 @@ class Node:
 
     network: Network
     record: OperatorRecord
+    program: Program
     assigned: dict[TensorRecord, Tensor] = attrs.Factory(dict)
 
     @property

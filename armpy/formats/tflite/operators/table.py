@@ -1,8 +1,8 @@
 """The table of operators.
 
-An operator is a function of a `Node` and its input tensors, and returns a tensor or a list. Its
-keyword-only parameters get the options of the same names; an input with a default is optional.
-A fused activation is applied for it, unless it takes `fused_activation_function` itself.
+An operator is a function of a `Node` and its input tensors, and returns a tensor, a list or
+None. Its keyword-only parameters get the options of the same names; an input with a default is
+optional. A fused activation is applied for it, unless it takes `fused_activation_function`.
 """
 
 from __future__ import annotations
@@ -20,13 +20,13 @@ from armpy.formats.tflite.operators.node import Node, as_declared
 from armpy.formats.tflite.records import OperatorRecord
 from armpy.network import Tensor
 
-Function = TypeVar("Function", bound=Callable[..., Tensor | Sequence[Tensor]])
+Function = TypeVar("Function", bound=Callable[..., Tensor | Sequence[Tensor] | None])
 OptionReader = Callable[[bytes], Mapping[str, Any]]
 
 
 @attrs.frozen
 class Operator:
-    function: Callable[..., Tensor | Sequence[Tensor]]
+    function: Callable[..., Tensor | Sequence[Tensor] | None]
     #: Custom operators each keep their options in a form of their own.
     read_options: OptionReader | None = None
 
@@ -37,7 +37,7 @@ class Operator:
     def build(self, node: Node, inputs: Sequence[Tensor | None]) -> list[Tensor]:
         """Add the operator's layers, and return its outputs as the file declares them."""
         record = node.record
-        if not record.outputs:
+        if not record.outputs and self.signature.return_annotation != "None":
             raise ModelError("it has no output")
         options = dict(record.options)
         if self.read_options:
@@ -49,9 +49,11 @@ class Operator:
         }
         self._check_arguments([node, *inputs], keywords)
         result = self.function(node, *inputs, **keywords)
-        results = [result] if isinstance(result, Tensor) else result
+        results = [result] if isinstance(result, Tensor) else result or []
         if len(results) != len(record.outputs):
             raise ModelError(f"it gives {len(results)} outputs, not {len(record.outputs)}")
+        if not results:
+            return []
         first, *others = map(as_declared, results, record.outputs)
         return [with_fused_activation(first, options.get("fused_activation_function", 0)), *others]
 
@@ -62,7 +64,7 @@ class Operator:
             raise ModelError(f"its inputs or options do not fit: {error}") from None
         for name, value in arguments.items():
             values = value if isinstance(value, tuple) else [value]
-            required = self.signature.parameters[name].default is not None
+            required = self.signature.parameters[name].default is not None and name != "optional"
             if required and any(each is None for each in values):
                 raise ModelError(f"its input {name!r} is not optional")
 

@@ -1,0 +1,99 @@
+"""Operators that give an image another size."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy import layers
+from armpy.errors import ModelError
+from armpy.formats.tflite.operators.node import Node, integers, require_rank
+from armpy.formats.tflite.operators.table import operator
+from armpy.network import Tensor
+from armpy.tensor import Array, DataType
+
+#: The fraction bits of LiteRT's positions for signed images.
+_SIGNED_BITS = 10
+#: LiteRT interpolates uint8 in floats. This is the most for which two passes fit int32.
+_UNSIGNED_BITS = 11
+
+
+def _new_size(x: Tensor, size: Tensor) -> tuple[int, ...]:
+    require_rank(x, 4)
+    sizes = tuple(integers(size, "the size", 2))
+    if min(*sizes, *x.shape[1:3]) < 1:
+        raise ModelError(f"{x.info} cannot be resized to {sizes}")
+    return sizes
+
+
+@operator("RESIZE_NEAREST_NEIGHBOR")
+def resize_nearest_neighbor(
+    node: Node,
+    x: Tensor,
+    size: Tensor,
+    *,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    sizes = _new_size(x, size)
+    if align_corners and half_pixel_centers:  # no layer has this mixture
+        for axis, count in enumerate(sizes, 1):
+            last = x.shape[axis] - 1
+            at = (np.arange(count, dtype=np.float32) + 0.5) * _ratio(last + 1, count, True)
+            x = _picked(x, axis, np.minimum(np.floor(at + 0.5), last))
+        return x
+    if align_corners:
+        return x.apply(
+            layers.ResizeDescriptor(sizes, "nearest", "align_corners", "round_prefer_ceil")
+        )
+    coordinates = "tf_half_pixel_for_nn" if half_pixel_centers else "asymmetric"
+    return x.apply(layers.ResizeDescriptor(sizes, "nearest", coordinates, "floor"))
+
+
+@operator("RESIZE_BILINEAR")
+def resize_bilinear(
+    node: Node,
+    x: Tensor,
+    size: Tensor,
+    *,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    sizes = _new_size(x, size)
+    if align_corners and half_pixel_centers:
+        raise ModelError("align_corners and half_pixel_centers exclude each other")
+    if x.dtype.is_integer:
+        return _fixed_point_bilinear(x, sizes, align_corners, half_pixel_centers)
+    coordinates = "half_pixel" if half_pixel_centers else "asymmetric"
+    return x.apply(
+        layers.ResizeDescriptor(sizes, "linear", "align_corners" if align_corners else coordinates)
+    )
+
+
+def _ratio(size: int, count: int, align_corners: bool) -> float:
+    return (size - 1) / (count - 1) if align_corners and count > 1 else size / count
+
+
+def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
+    return x.apply(layers.GatherDescriptor(axis), positions.astype(np.int32))
+
+
+def _fixed_point_bilinear(
+    x: Tensor, sizes: tuple[int, ...], align_corners: bool, half_pixel: bool
+) -> Tensor:
+    """LiteRT rounds the ratio for signed images, which moves far pixels by several steps."""
+    unsigned = x.dtype is DataType.UINT8
+    bits = _UNSIGNED_BITS if unsigned else _SIGNED_BITS
+    one, wide = 1 << bits, "int32" if x.dtype.itemsize == 1 else "int64"
+    total = x.stored()
+    for axis, count in enumerate(sizes, 1):
+        step, last = one * _ratio(x.shape[axis], count, align_corners), x.shape[axis] - 1
+        step = step if unsigned else np.floor(step + 0.5)
+        at = np.arange(count) * step + half_pixel * (step - one) // 2
+        lower, fraction = np.divmod(np.rint(at).clip(0, last * one), one)
+        total = _picked(total, axis, lower).map(
+            lambda near, far, weight: near.cast(wide) * (one - weight) + far.cast(wide) * weight,
+            _picked(total, axis, np.minimum(lower + 1, last)),
+            fraction.astype(wide).reshape(count, *[1] * (3 - axis)),
+        )
+    half = one * one // 2
+    return total.map(lambda v: ((v + half - (v < 0).cast(wide)) >> 2 * bits).cast(x.dtype))

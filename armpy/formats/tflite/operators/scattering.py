@@ -1,0 +1,135 @@
+"""Operators that read or write at places that other tensors give."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy import layers
+from armpy.errors import ModelError
+from armpy.formats.tflite.operators.node import Node, checked_axis, integers, require_rank
+from armpy.formats.tflite.operators.shapes import broadcast_to
+from armpy.formats.tflite.operators.table import operator
+from armpy.network import Tensor
+from armpy.tensor import TensorInfo
+
+_SEGMENT_FUNCTIONS = {
+    "UNSORTED_SEGMENT_MAX": "max",
+    "UNSORTED_SEGMENT_MIN": "min",
+    "UNSORTED_SEGMENT_PROD": "mul",
+    "UNSORTED_SEGMENT_SUM": "add",
+}
+
+
+def _positions(x: Tensor, axis: int) -> Tensor:
+    return x.network.add_constant(np.arange(x.shape[axis], dtype=np.int32)).along(axis, x.rank)
+
+
+def _chosen(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return condition.apply(layers.WhereDescriptor(), x.stored(), y.stored())
+
+
+@operator("GATHER_ND")
+def gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    return x.apply(layers.GatherNdDescriptor(), indices)
+
+
+@operator("SCATTER_ND")
+def scatter_nd(node: Node, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
+    zeros = node.network.fill(TensorInfo(integers(shape, "the shape"), updates.dtype), 0)
+    function = "max" if updates.dtype == "bool" else "add"
+    return zeros.apply(layers.ScatterNdDescriptor(function), indices, updates.stored())
+
+
+@operator("SPARSE_TO_DENSE")
+def sparse_to_dense(
+    node: Node, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor
+) -> Tensor:
+    indices = indices if indices.rank == 2 else indices.reshape(indices.size, 1)
+    updates = broadcast_to(node, values.stored(), node.network.to_tensor(indices.shape[:1]))
+    dense = broadcast_to(node, default.stored().reshape(), shape)
+    return dense.apply(layers.ScatterNdDescriptor(), indices, updates)
+
+
+@operator("SEGMENT_SUM")
+def segment_sum(node: Node, x: Tensor, segments: Tensor) -> Tensor:
+    """The segments decide the output's shape, so they must be known when planning."""
+    return _segments(x, segments, max(integers(segments, "the segments"), default=-1) + 1, "add")
+
+
+@operator(*_SEGMENT_FUNCTIONS)
+def unsorted_segments(node: Node, x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
+    [rows] = integers(count, "the number of segments", 1)
+    return _segments(x, segments, rows, _SEGMENT_FUNCTIONS[node.record.kind])
+
+
+def _segments(x: Tensor, segments: Tensor, count: int, function: str) -> Tensor:
+    """The rows of negative segments go to a spare row, which is dropped."""
+    lowest, highest = x.dtype.limits
+    if x.dtype.is_float:
+        highest = float(np.finfo(x.dtype.numpy).max)
+        lowest = -highest
+    start = {"add": 0, "mul": 1, "max": lowest, "min": highest}[function]
+    totals = x.network.fill(TensorInfo((count + 1, *x.shape[segments.rank :]), x.dtype), start)
+    rows = segments.map(lambda row: np.where(row < 0, count, row)).reshape(*segments.shape, 1)
+    return totals.apply(layers.ScatterNdDescriptor(function), rows, x.stored())[:count]
+
+
+@operator("ONE_HOT")
+def one_hot(
+    node: Node, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int = 0
+) -> Tensor:
+    [size] = integers(depth, "the depth", 1)
+    return indices.apply(layers.OneHotDescriptor(size, axis), on.stored(), off.stored())
+
+
+@operator("DYNAMIC_UPDATE_SLICE")
+def dynamic_update_slice(node: Node, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    """The starts are clamped so that the update fits."""
+    require_rank(update, x.rank)
+    if starts.shape != (x.rank,) or np.greater(update.shape, x.shape).any():
+        raise ModelError(f"{update.info} cannot be placed in {x.info} at {starts.info}")
+    if not update.size:
+        return x
+    inside = node.network.add_constant(np.True_)
+    for axis, (size, limit) in enumerate(zip(update.shape, x.shape, strict=True)):
+        if size < limit:
+            offsets = _positions(x, axis) - np.clip(starts[axis], 0, limit - size).cast("int32")
+            sources = np.clip(offsets, 0, size - 1)
+            update = update.apply(layers.GatherDescriptor(axis), sources.reshape(limit))
+            inside = inside & (offsets == sources)
+    return _chosen(inside, update, x)
+
+
+@operator("REVERSE_SEQUENCE")
+def reverse_sequence(
+    node: Node, x: Tensor, lengths: Tensor, *, seq_dim: int = 0, batch_dim: int = 0
+) -> Tensor:
+    along, batch = checked_axis(seq_dim, x.rank), checked_axis(batch_dim, x.rank)
+    if along == batch or lengths.shape != (x.shape[batch],):
+        raise ModelError(f"{lengths.info} are not the lengths of the sequences in {x.info}")
+    sources = _positions(x, along).map(
+        lambda at, length: np.where(at < length, length - 1 - at, at),
+        lengths.cast("int32").along(batch, x.rank),
+    )
+    sources = broadcast_to(node, sources, node.network.to_tensor(x.shape))
+    return x.apply(layers.GatherElementsDescriptor(along), sources)
+
+
+@operator("MATRIX_SET_DIAG")
+def matrix_set_diag(node: Node, x: Tensor, diagonal: Tensor) -> Tensor:
+    if x.rank < 2 or diagonal.shape != (*x.shape[:-2], min(x.shape[-2:])):
+        raise ModelError(f"{diagonal.info} is not a diagonal of {x.info}")
+    laid = diagonal[..., None] if x.shape[-2] <= x.shape[-1] else diagonal[..., None, :]
+    return _chosen(_positions(x, -2) == _positions(x, -1), laid, x)
+
+
+@operator("MATRIX_DIAG")
+def matrix_diag(node: Node, diagonal: Tensor) -> Tensor:
+    square = TensorInfo((*diagonal.shape, *diagonal.shape[-1:]), diagonal.dtype)
+    return matrix_set_diag(node, node.network.fill(square, 0), diagonal)
+
+
+@operator("WHERE")
+def where(node: Node, condition: Tensor) -> Tensor:
+    """The condition decides the output's shape, so it must be known when planning."""
+    return node.network.add_constant(np.argwhere(condition.value).astype(np.int64))

@@ -1,0 +1,47 @@
+"""Reads where the values of a sparse tensor belong."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tflite
+
+from armpy.errors import ModelError
+from armpy.formats.tflite.flatbuffer import member_names, numbers, tables
+from armpy.tensor import Array, TensorInfo
+
+
+def sparse_positions(sparsity: Any, info: TensorInfo, name: str) -> Array:
+    """The flat position of each stored value."""
+    try:
+        return _positions(sparsity, info)
+    except (AttributeError, LookupError, ValueError) as error:
+        raise ModelError(f"the sparsity of tensor {name!r} does not fit {info}") from error
+
+
+def _positions(sparsity: Any, info: TensorInfo) -> Array:
+    """Each level divides the entries of the one before. Levels beyond the rank are in blocks."""
+    axes = [*range(info.rank), *numbers(sparsity, "BlockMap")]
+    coordinates = np.zeros((1, info.rank), np.int64)
+    order, levels = numbers(sparsity, "TraversalOrder"), tables(sparsity, "DimMetadata")
+    for dimension, level in zip(order, levels, strict=True):
+        size, axis = level.DenseSize(), axes[dimension]
+        if level.Format() == tflite.DimensionType.DENSE:
+            if size * len(coordinates) > info.size:
+                raise ValueError("more entries than elements")
+            counts, steps = size, np.tile(np.arange(size), len(coordinates))
+        else:
+            counts, steps = np.diff(_vector(level, "ArraySegments")), _vector(level, "ArrayIndices")
+            if counts.sum() != len(steps):
+                raise ValueError("the segments do not cover the indices")
+        coordinates = np.repeat(coordinates, counts, axis=0)
+        coordinates[:, axis] = coordinates[:, axis] * size + steps
+    return np.asarray(np.ravel_multi_index(tuple(coordinates.T), info.shape))
+
+
+def _vector(level: Any, field: str) -> Array:
+    kind = member_names(tflite.SparseIndexVector)[getattr(level, f"{field}Type")()]
+    vector, place = getattr(tflite, kind)(), getattr(level, field)()
+    vector.Init(place.Bytes, place.Pos)
+    return np.array(numbers(vector, "Values"), np.int64)
