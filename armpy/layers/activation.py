@@ -12,6 +12,8 @@ import attrs
 from armpy.expressions import Symbol, call
 from armpy.layers.arithmetic import FormulaDescriptor
 from armpy.layers.descriptor import Infos
+from armpy.layers.fixed_point import Arithmetic, scale_of
+from armpy.layers.integer_formulas import Rule, clamp_rule, leaky_rule
 from armpy.tensor import DataType, TensorInfo
 
 if TYPE_CHECKING:
@@ -33,9 +35,11 @@ class ActivationFunction(enum.StrEnum):
     RELU = "relu"
     SIGMOID = "sigmoid"
     SOFT_RELU = "soft_relu"  # log(1 + exp(x))
+    SOFT_SIGN = "soft_sign"  # x / (1 + abs(x))
     SQRT = "sqrt"
     SQUARE = "square"
     TANH = "tanh"  # a [1] * tanh(b [1] * x)
+    THRESHOLDED_RELU = "thresholded_relu"  # x above a [1], else 0
 
 
 def _gelu_tanh(x: Symbol) -> Symbol:
@@ -59,9 +63,11 @@ _FORMULAS: dict[str, Any] = {
     "relu": lambda x: call("max", x, 0),
     "sigmoid": lambda x: 1 / (1 + call("exp", -x)),
     "soft_relu": lambda x: call("max", x, 0) + call("log1p", call("exp", -abs(x))),
+    "soft_sign": lambda x: x / (1 + abs(x)),
     "sqrt": lambda x: call("sqrt", x),
     "square": lambda x: x * x,
     "tanh": _tanh,
+    "thresholded_relu": lambda x, a=1.0: call("where", x > a, x, 0),
 }
 _DEFINED_ON_INTEGERS = ("abs", "relu", "square")
 
@@ -74,10 +80,22 @@ class ActivationDescriptor(FormulaDescriptor):
     a: float | None = None
     b: float | None = None
 
+    def _parameters(self) -> list[float]:
+        given = zip((self.a, self.b), _FORMULAS[self.function].__defaults__ or (), strict=False)
+        return [default if each is None else each for each, default in given]
+
     def formula(self, *operands: Symbol) -> Symbol:
-        formula = _FORMULAS[self.function]
-        given = zip((self.a, self.b), formula.__defaults__ or (), strict=False)
-        return formula(*operands, *(default if each is None else each for each, default in given))
+        return _FORMULAS[self.function](*operands, *self._parameters())
+
+    def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
+        if self.arithmetic != Arithmetic.TFLITE:
+            return None
+        if self.function == "leaky_relu":
+            return leaky_rule(inputs[0], output, *self._parameters())
+        if self.function in ("relu", "bounded_relu"):
+            high, low = self._parameters() or (math.inf, 0)
+            return clamp_rule(inputs[0], output, low, high)
+        return None
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         if self.function not in _DEFINED_ON_INTEGERS:
@@ -96,6 +114,11 @@ class PreluDescriptor(FormulaDescriptor):
     """Scales the first input's negative values by the second, which broadcasts against it."""
 
     input_counts = (2, 2)
+
+    def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
+        if self.arithmetic != Arithmetic.TFLITE or inputs[1].dtype.itemsize > 1:
+            return None
+        return leaky_rule(inputs[0], output, scale_of(inputs[1]))
 
     def formula(self, *operands: Symbol) -> Symbol:
         x, slope = operands

@@ -11,7 +11,9 @@ import attrs
 from armpy.errors import InvalidLayerError
 from armpy.expressions import Symbol, call, trace, typed
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
-from armpy.layers.fixed_point import Arithmetic
+from armpy.layers.fixed_point import Arithmetic, is_narrow
+from armpy.layers.integer_formulas import Rule, binary_rule, by_rule
+from armpy.layers.lookup_tables import tabulated
 from armpy.tensor import DataType, TensorInfo
 
 if TYPE_CHECKING:
@@ -20,13 +22,20 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class FormulaDescriptor(RealValuedDescriptor):
-    """An elementwise layer that is defined by `formula`; `output_type` converts its result."""
+    """An elementwise layer that is defined by `formula`; `output_type` converts its result.
+
+    `arithmetic` says how the sum, difference or product of quantised inputs is rounded.
+    """
 
     output_type: DataType | str | None = attrs.field(default=None, kw_only=True)
     arithmetic: Arithmetic | str = attrs.field(default=Arithmetic.TFLITE, kw_only=True)
 
     def formula(self, *operands: Symbol) -> Symbol:
         raise NotImplementedError
+
+    def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
+        """The formula from steps of the quantised inputs to steps of the output, if it has one."""
+        return None
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         types = tuple(DataType.FLOAT32 if info.quantization else info.dtype for info in inputs)
@@ -41,9 +50,14 @@ class FormulaDescriptor(RealValuedDescriptor):
         return [TensorInfo(shape, self.output_type or dtype)]
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        infos, [output] = [each.info for each in inputs], outputs
+        if is_narrow(*infos, output):
+            if rule := self.integer_rule(infos, output):
+                return [by_rule(rule, inputs, output)]
+            if sum(info.dtype.itemsize for info in infos) <= 2:
+                return [tabulated(self.formula, inputs, output, self.arithmetic)]
         # 16-bit floats are left to the expression, whose promotion rule depends on them.
         first, *others = (each.decoded() if each.info.quantization else each for each in inputs)
-        [output] = outputs
         if output.quantization:
             return [first.map(self.formula, *others).encoded(output)]
         return [first.map(lambda *operands: self.formula(*operands).cast(output.dtype), *others)]
@@ -125,6 +139,9 @@ class ElementwiseBinaryDescriptor(FormulaDescriptor):
     input_counts = (2, 2)
 
     operation: BinaryOperation | str
+
+    def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
+        return binary_rule(str(self.operation), self.arithmetic, inputs[0], inputs[1], output)
 
     def formula(self, *operands: Symbol) -> Symbol:
         return call(str(self.operation), *operands)

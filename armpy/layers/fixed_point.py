@@ -45,13 +45,18 @@ def centred(x: Symbol, info: TensorInfo) -> Symbol:
 
 def saturated(steps: Symbol, output: TensorInfo) -> Symbol:
     """Store a whole number of the output's steps."""
-    stored = steps + zero_of(output) if zero_of(output) else steps
-    return call("clip", stored, *output.dtype.limits).cast(output.dtype)
+    (low, high), zero = output.dtype.limits, zero_of(output)
+    kept = call("clip", steps, low - zero, high - zero)
+    return (kept + zero if zero else kept).cast(output.dtype)
+
+
+def rounded(real: Symbol, arithmetic: str) -> Symbol:
+    return call("round" if arithmetic == Arithmetic.ONNX else "round_away", real)
 
 
 def split_scale(scale: npt.ArrayLike) -> tuple[Array, Array]:
     """`scale = multiplier * 2 ** (exponent - 31)`, where the multiplier has 31 bits or is 0."""
-    fraction, exponent = np.frexp(np.minimum(np.asarray(scale, np.float64), 2.0**29))
+    fraction, exponent = np.frexp(np.clip(np.asarray(scale, np.float64), -(2.0**29), 2.0**29))
     multiplier = np.floor(fraction * 2**31 + 0.5)
     carried = multiplier == 2**31
     multiplier, exponent = np.where(carried, 2**30, multiplier), exponent + carried
@@ -66,8 +71,17 @@ def halved_away(x: Symbol, times_less_one: Any) -> Symbol:
 
 def scaled(x: Symbol, scale: npt.ArrayLike) -> Symbol:
     """An int32 times one number, by TFLite's two roundings."""
-    multiplier, exponent = (int(each) for each in split_scale(scale))
-    high = call("multiply_high", x << exponent if exponent > 0 else x, multiplier)
+    if np.array_equal(scale, 1):
+        return x
+    return multiplied(x, *(int(each) for each in split_scale(scale)))
+
+
+def multiplied(x: Symbol, multiplier: int, exponent: int) -> Symbol:
+    """`scaled`, for a scale that is split already."""
+    if exponent > 0:
+        most = (2**31 - 1) >> exponent
+        x = call("clip", x, -most, most) << exponent
+    high = call("multiply_high", x, multiplier)
     return halved_away(high, -exponent - 1) if exponent < 0 else high
 
 

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from armpy.expressions import call
 from armpy.layers.descriptor import Descriptor, Infos
+from armpy.layers.fixed_point import is_narrow, saturated, scale_of, zero_of
+from armpy.layers.lookup_tables import looked_up
 from armpy.layers.views import ReshapeDescriptor
 from armpy.tensor import TensorInfo
 
@@ -40,8 +43,20 @@ class ConcatDescriptor(Descriptor):
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         if self.is_basic([each.info for each in inputs], outputs):
             return None
-        first, *others = (each.encoded(outputs[0]) for each in inputs)
+        first, *others = (_brought_to(outputs[0], each) for each in inputs)
         return [first.apply(self, *others)]
+
+
+def _brought_to(output: TensorInfo, x: Tensor) -> Tensor:
+    """TFLite's float32 rule, whose offset is rounded by itself."""
+    if x.info.quantization == output.quantization or not is_narrow(x.info, output):
+        return x.encoded(output)
+    ratio = scale_of(x.info) * (1 / scale_of(output))
+    offset = -zero_of(x.info) * ratio
+    moved = looked_up(
+        lambda each: saturated(call("round_away", each * ratio + offset), output), [x]
+    )
+    return moved.labelled(output.quantization)
 
 
 @attrs.frozen

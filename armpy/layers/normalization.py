@@ -12,6 +12,8 @@ import attrs
 import numpy as np
 
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
+from armpy.layers.fixed_point import is_narrow
+from armpy.layers.lookup_tables import integer_log_softmax, integer_softmax
 from armpy.layers.pooling import Pooling2dDescriptor
 from armpy.layers.windows import DataLayout
 from armpy.tensor import TensorInfo
@@ -63,6 +65,11 @@ class SoftmaxDescriptor(RealValuedDescriptor):
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         return _along_axes(self, inputs[0], [self.axis])
 
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        if inputs[0].size and is_narrow(inputs[0].info, outputs[0]):
+            return [integer_softmax(inputs[0], self.beta, self.axis, outputs[0])]
+        return super().expand(inputs, outputs)
+
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         x = inputs[0] if self.beta == 1 else inputs[0] * self.beta
         powers = x.map(lambda value, top: np.exp(value - top), x.max([self.axis], keep_dims=True))
@@ -78,6 +85,11 @@ class LogSoftmaxDescriptor(RealValuedDescriptor):
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         return _along_axes(self, inputs[0], [self.axis])
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        if inputs[0].size and is_narrow(inputs[0].info, outputs[0]):
+            return [integer_log_softmax(inputs[0], self.beta, self.axis, outputs[0])]
+        return super().expand(inputs, outputs)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         x, axes = inputs[0] if self.beta == 1 else inputs[0] * self.beta, [self.axis]

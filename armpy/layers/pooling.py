@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,15 @@ import attrs
 import numpy as np
 
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
+from armpy.layers.fixed_point import (
+    Arithmetic,
+    divided_away,
+    is_narrow,
+    requantized,
+    scale_of,
+    zero_of,
+)
+from armpy.layers.integer_formulas import rescaled
 from armpy.layers.windows import (
     DataLayout,
     Pair,
@@ -98,9 +108,27 @@ class Pooling2dDescriptor(RealValuedDescriptor):
             return [
                 channels_first(channels_last(x).apply(inner, output=channels_last_info(output)))
             ]
-        if self.algorithm == "max" and x.info.quantization and not x.info.is_per_axis:
-            return [x.stored().apply(self).labelled(x.info.quantization).encoded(output)]
+        if is_narrow(x.info, output):
+            if self.algorithm == "max":
+                return [rescaled(x.stored().apply(self).labelled(x.info.quantization), output)]
+            if self.algorithm != "l2" and math.prod(self.window) * 256**x.dtype.itemsize < 2**31:
+                return [self._summed_exactly(x, output)]
         return super().expand(inputs, outputs)
+
+    def _summed_exactly(self, x: Tensor, output: TensorInfo) -> Tensor:
+        """An average that keeps the quantisation rounds the stored values, as TFLite's does."""
+        images, zero = (x.shape[1:3], output.shape[1:3]), zero_of(x.info)
+        cells = attrs.evolve(self, padding_method=PaddingMethod.EXCLUDE)._cell_counts(*images)
+        counts = self._divisors(*images) if self.algorithm == "average" else np.array(1)
+        sums = self._pooled(x.stored(), "sum") - (cells * zero).astype(np.int32)
+        if self.algorithm == "average" and x.info.with_shape(output.shape) == output:
+            means = sums.map(
+                lambda total, count: divided_away(total + count * zero, count).cast(x.dtype),
+                counts.astype(np.int32),
+            )
+            return means.labelled(output.quantization)
+        ratio = float(scale_of(x.info)) / float(scale_of(output))
+        return requantized(sums, ratio / counts, output, Arithmetic.NEAREST)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         [x] = inputs
@@ -132,6 +160,9 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         return padding
 
     def _divisors(self, image: Sequence[int], output: Sequence[int]) -> Array:
+        return np.maximum(self._cell_counts(image, output), 1)
+
+    def _cell_counts(self, image: Sequence[int], output: Sequence[int]) -> Array:
         """How many cells count in each window, shaped to broadcast against the output."""
         counts = []
         for axis, (before, after) in enumerate(self.padding):
@@ -140,5 +171,5 @@ class Pooling2dDescriptor(RealValuedDescriptor):
             if self.padding_method == PaddingMethod.EXCLUDE:
                 before = after = 0
             counts.append(((cells >= -before) & (cells < image[axis] + after)).sum(axis=1))
-        table = np.maximum(np.outer(counts[0], counts[1]), 1)[..., None]
+        table = np.outer(counts[0], counts[1])[..., None]
         return table[:1, :1] if (table == table[0, 0]).all() else table

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import attrs
 
 from armpy.layers.descriptor import Descriptor, Infos
+from armpy.layers.fixed_point import is_narrow
+from armpy.layers.integer_formulas import rescaled
 from armpy.tensor import DataType, Quantization, TensorInfo
 
 if TYPE_CHECKING:
@@ -39,6 +41,8 @@ class QuantizeDescriptor(Descriptor):
         return (given.dtype, given.quantization) == (inferred.dtype, inferred.quantization)
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        if is_narrow(inputs[0].info, outputs[0]) and not self.ties_to_even:
+            return [rescaled(inputs[0], outputs[0])]
         return [inputs[0].encoded(outputs[0], ties_to_even=self.ties_to_even)]
 
 

@@ -12,6 +12,8 @@ import numpy as np
 
 from armpy.expressions import call
 from armpy.layers.descriptor import Descriptor, Infos, RealValuedDescriptor
+from armpy.layers.fixed_point import is_narrow
+from armpy.layers.integer_reductions import integer_reduction
 from armpy.tensor import DataType, Shape, TensorInfo
 
 if TYPE_CHECKING:
@@ -105,6 +107,14 @@ class ReduceDescriptor(RealValuedDescriptor):
             and x.dtype is not DataType.BOOLEAN
             and super().is_basic(inputs, outputs)
         )
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        [x], [output] = inputs, outputs
+        if is_narrow(x.info, output):
+            exact = integer_reduction(self.operation, x, self.axes_of(self.axes, x.rank), output)
+            if exact is not None:
+                return [exact]
+        return super().expand(inputs, outputs)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         [x], [output] = inputs, outputs

@@ -77,7 +77,7 @@ def fully_connected(
 ) -> Tensor:
     if weights_format != WeightsFormat.DEFAULT:
         raise UnsupportedError("shuffled weights are not supported")
-    layer = layers.FullyConnectedDescriptor(transpose_weights=True)
+    layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic="nearest")
     rows = node.apply(layer, *_operands(x, weights, bias))
     if not keep_num_dims:
         return rows
