@@ -45,18 +45,16 @@ def custom(kind, raw_options, *inputs, shapes=((),)):
 @pytest.mark.parametrize(
     ("kind", "corners", "centres"),
     [
-        *itertools.product(["NEAREST_NEIGHBOR"], [False, True], [False, True]),
-        *(("BILINEAR", *flags) for flags in [(False, False), (True, False), (False, True)]),
+        *itertools.product(["RESIZE_NEAREST_NEIGHBOR"], [False, True], [False, True]),
+        *(("RESIZE_BILINEAR", *flags) for flags in [(False, False), (True, False), (False, True)]),
     ],
 )
 def test_resize(kind, corners, centres, dtype):
-    name = "Resize" + kind.title().replace("_", "")
+    name = kind.title().replace("_", "")
     table = options(name, align_corners=corners, half_pixel_centers=centres)
     for size in [14, 18], [3, 61], [1, 4], [13, 9]:
-        model = single_operator(
-            f"RESIZE_{kind}", sample(2, 7, 9, 2, dtype=dtype), size, options=table
-        )
-        assert_matches_litert(model, steps=int(kind == "BILINEAR" and dtype == "uint8"))
+        model = single_operator(kind, sample(2, 7, 9, 2, dtype=dtype), size, options=table)
+        assert_matches_litert(model, steps=int(kind == "RESIZE_BILINEAR" and dtype == "uint8"))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8", "int16"])
@@ -125,9 +123,15 @@ def test_pooling_3d(kind, padding):
 @pytest.mark.parametrize("regular", [False, True])
 def test_detection_post_process(regular):
     anchors = Data(rng.uniform(0.2, 0.8, (30, 4)).astype(np.float32), constant=True)
-    settings = dict(max_detections=5, num_classes=3, max_classes_per_detection=1)
-    settings |= dict(nms_score_threshold=0.1, nms_iou_threshold=0.3, use_regular_nms=regular)
-    settings |= dict(y_scale=10.0, x_scale=9.0, h_scale=5.0, w_scale=4.0, detections_per_class=2)
+    settings = {"max_detections": 5, "num_classes": 3, "max_classes_per_detection": 1}
+    settings |= {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.3, "use_regular_nms": regular}
+    settings |= {
+        "y_scale": 10.0,
+        "x_scale": 9.0,
+        "h_scale": 5.0,
+        "w_scale": 4.0,
+        "detections_per_class": 2,
+    }
     inputs = sample(1, 30, 4), rng.random((1, 30, 4), np.float32), anchors
     raw = flexbuffers.Dumps(settings)
     assert_matches_litert(custom("TFLite_Detection_PostProcess", raw, *inputs, shapes=[()] * 4))
@@ -162,8 +166,13 @@ CASES = [
     case("SPARSE_TO_DENSE", np.int32([1, 4]), [6], ON, OFF, dtype="float32"),
     case("SEGMENT_SUM", X, [0, 0, 1]),
     *(
-        case(f"UNSORTED_SEGMENT_{name}", X, np.int32(ids), [4])
-        for name in ("MAX", "MIN", "PROD", "SUM")
+        case(kind, X, np.int32(ids), [4])
+        for kind in (
+            "UNSORTED_SEGMENT_MAX",
+            "UNSORTED_SEGMENT_MIN",
+            "UNSORTED_SEGMENT_PROD",
+            "UNSORTED_SEGMENT_SUM",
+        )
         for ids in ([2, 0, 2], [1, -1, 0])
     ),
     *(

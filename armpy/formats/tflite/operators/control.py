@@ -56,7 +56,9 @@ def call_once(node: Node, *, init_subgraph_index: int) -> None:
 
 
 @operator("VAR_HANDLE")
-def var_handle(node: Node, *, container: bytes | None, shared_name: bytes | None) -> Tensor:
+def var_handle(
+    node: Node, *, container: bytes | None = None, shared_name: bytes | None = None
+) -> Tensor:
     handle = node.program.resources.handle(container, shared_name)
     return node.network.add_constant(np.int32(handle))
 

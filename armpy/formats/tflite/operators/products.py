@@ -15,7 +15,7 @@ from armpy.network import Tensor
 from armpy.tensor import DataType, Quantization
 
 
-def _operands(
+def product_operands(
     x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Make the operands all real, or all quantised."""
@@ -62,7 +62,7 @@ def conv_2d(
     else:
         groups = max(x.shape[3] // max(weights.shape[3], 1), 1)
         layer = layers.Convolution2dDescriptor(stride, pads, dilation, groups=groups)
-    return node.apply(layer, *_operands(x, weights, bias))
+    return node.apply(layer, *product_operands(x, weights, bias))
 
 
 @operator("FULLY_CONNECTED")
@@ -78,7 +78,7 @@ def fully_connected(
     if weights_format != WeightsFormat.DEFAULT:
         raise UnsupportedError("shuffled weights are not supported")
     layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic="nearest")
-    rows = node.apply(layer, *_operands(x, weights, bias))
+    rows = node.apply(layer, *product_operands(x, weights, bias))
     if not keep_num_dims:
         return rows
     if x.shape[-1:] != weights.shape[1:]:
@@ -90,4 +90,4 @@ def fully_connected(
 def batch_matmul(
     node: Node, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False
 ) -> Tensor:
-    return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), *_operands(x, y))
+    return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), *product_operands(x, y))

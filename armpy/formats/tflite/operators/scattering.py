@@ -24,6 +24,10 @@ def _positions(x: Tensor, axis: int) -> Tensor:
     return x.network.add_constant(np.arange(x.shape[axis], dtype=np.int32)).along(axis, x.rank)
 
 
+def _clamped(positions: Tensor, last: int) -> Tensor:
+    return positions.map(lambda at: np.clip(at, 0, last).cast("int32"))
+
+
 def _chosen(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return condition.apply(layers.WhereDescriptor(), x.stored(), y.stored())
 
@@ -93,8 +97,8 @@ def dynamic_update_slice(node: Node, x: Tensor, update: Tensor, starts: Tensor) 
     inside = node.network.add_constant(np.True_)
     for axis, (size, limit) in enumerate(zip(update.shape, x.shape, strict=True)):
         if size < limit:
-            offsets = _positions(x, axis) - np.clip(starts[axis], 0, limit - size).cast("int32")
-            sources = np.clip(offsets, 0, size - 1)
+            offsets = _positions(x, axis) - _clamped(starts[axis], limit - size)
+            sources = _clamped(offsets, size - 1)
             update = update.apply(layers.GatherDescriptor(axis), sources.reshape(limit))
             inside = inside & (offsets == sources)
     return _chosen(inside, update, x)

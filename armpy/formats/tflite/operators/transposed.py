@@ -11,7 +11,7 @@ from armpy import layers
 from armpy.formats.tflite.operators.custom_options import native_window
 from armpy.formats.tflite.operators.node import Node, integers, require_rank
 from armpy.formats.tflite.operators.padding import spatial_padding
-from armpy.formats.tflite.operators.products import _operands
+from armpy.formats.tflite.operators.products import product_operands
 from armpy.formats.tflite.operators.table import operator
 from armpy.layers.windows import window_span
 from armpy.network import Tensor
@@ -56,7 +56,7 @@ def transpose_conv(
     stride = (stride_h, stride_w)
     geometry = transposed_geometry(padding, x, image, weights.shape[1:3], stride, (1, 1))
     layer = layers.TransposeConvolution2dDescriptor(*geometry)
-    return node.apply(layer, *_operands(x, weights, bias))
+    return node.apply(layer, *product_operands(x, weights, bias))
 
 
 @operator("Convolution2DTransposeBias", custom=native_window("stride_w", "stride_h"))

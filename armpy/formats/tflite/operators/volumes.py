@@ -12,7 +12,7 @@ from armpy.errors import ModelError
 from armpy.formats.tflite.operators.custom_options import flexbuffer_map
 from armpy.formats.tflite.operators.node import Node, integers, require_rank
 from armpy.formats.tflite.operators.padding import spatial_padding
-from armpy.formats.tflite.operators.products import _operands
+from armpy.formats.tflite.operators.products import product_operands
 from armpy.formats.tflite.operators.table import operator
 from armpy.formats.tflite.operators.transposed import transposed_geometry
 from armpy.layers.transposed_convolution import TransposeConvolutionNdDescriptor
@@ -40,7 +40,7 @@ def conv_3d(
     stride, dilation = _steps(node, x, weights)
     pads = spatial_padding(padding, x.shape[1:4], weights.shape[:3], stride, dilation)
     layer = layers.Convolution3dDescriptor(stride, pads, dilation)
-    return node.apply(layer, *_operands(x, weights.transpose(4, 0, 1, 2, 3), bias))
+    return node.apply(layer, *product_operands(x, weights.transpose(4, 0, 1, 2, 3), bias))
 
 
 @operator("CONV_3D_TRANSPOSE")
@@ -56,7 +56,7 @@ def conv_3d_transpose(
     image = integers(shape, "the output shape", 5)[1:4]
     geometry = transposed_geometry(padding, x, image, weights.shape[:3], *_steps(node, x, weights))
     layer = TransposeConvolutionNdDescriptor(*geometry)
-    return node.apply(layer, *_operands(x, weights.transpose(3, 0, 1, 2, 4), bias))
+    return node.apply(layer, *product_operands(x, weights.transpose(3, 0, 1, 2, 4), bias))
 
 
 @operator(*_ALGORITHMS, custom=flexbuffer_map)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tflite import Padding
-
 from armpy import layers
-from armpy.errors import ModelError
 from armpy.formats.tflite.operators.node import Node, require_rank
+from armpy.formats.tflite.operators.padding import spatial_padding
 from armpy.formats.tflite.operators.table import operator
-from armpy.layers.windows import Pair, same_padding
+from armpy.layers.windows import Pair
 from armpy.network import Tensor
 
 _ALGORITHMS = {"AVERAGE_POOL_2D": "average", "L2_POOL_2D": "l2", "MAX_POOL_2D": "max"}
@@ -20,13 +18,7 @@ def explicit_padding(
     padding: int, x: Tensor, window: Sequence[int], stride: Pair, dilation: Pair = (1, 1)
 ) -> tuple[Pair, Pair]:
     require_rank(x, 4)
-    if padding == Padding.VALID:
-        return (0, 0), (0, 0)
-    if padding != Padding.SAME:
-        raise ModelError(f"padding {padding} is neither SAME nor VALID")
-    if min(stride) < 1:
-        raise ModelError(f"stride {stride} must be at least 1")
-    rows, columns = map(same_padding, x.shape[1:3], window, stride, dilation)
+    rows, columns = spatial_padding(padding, x.shape[1:3], window, stride, dilation)
     return rows, columns
 
 

@@ -1,0 +1,88 @@
+"""Writes docs/operators.md from the importers' own tables."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import onnx
+import tflite
+
+import armpy.formats.onnx.operators  # noqa: F401 (fills ONNX's table)
+from armpy.formats.onnx.schemas import find_schema
+from armpy.formats.onnx.table import _OPERATORS as ONNX_OPERATORS
+from armpy.formats.tflite.flatbuffer import member_names
+from armpy.formats.tflite.operators.table import BUILTIN_OPERATORS, CUSTOM_OPERATORS
+
+PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
+MARK = "<!-- tools/operator_tables.py writes the rest of this page. -->\n"
+NEWEST_OPSET = onnx.defs.onnx_opset_version()
+NOT_OPERATORS = {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
+#: The first pattern that matches an operator's name gives the reason for which it is refused.
+REASONS = {
+    "Values decide the output's shape": (
+        "UNIQUE|NON_MAX_.*|.*LOOKUP_SPARSE|Unique|NonZero|Compress|NonMaxS.*|ImageDecoder"
+    ),
+    "No strings or hash tables": "HASHTABLE.*|SKIP_GRAM|LSH_PROJECTION|String.*|Regex.*",
+    "No complex numbers": "RFFT2D|REAL|IMAG|COMPLEX_ABS",
+    "They draw random numbers": "RANDOM_.*|MULTINOMIAL|Random.*|Multinomial|Bernoulli",
+    "No sequences or optional values": ".*Sequence.*|Optional.*",
+    "No loops at run time": "Loop|Scan",
+    "LiteRT has no kernel for them either": "CALL|DELEGATE|CONCAT_EMBEDDINGS",
+    "Not implemented": ".*",
+}
+
+
+def table(heading: str, groups: Mapping[str, Iterable[str]]) -> str:
+    rows = [
+        f"| {label} | {', '.join(sorted(names))} |\n" for label, names in groups.items() if names
+    ]
+    return "".join([f"| {heading} | Operators |\n| --- | --- |\n", *rows])
+
+
+def refusals(names: Iterable[str]) -> str:
+    groups: dict[str, list[str]] = {reason: [] for reason in REASONS}
+    for name in names:
+        groups[next(why for why, rule in REASONS.items() if re.fullmatch(rule, name))].append(name)
+    return table("Why refused", groups)
+
+
+def tflite_section() -> list[str]:
+    families = defaultdict(list)
+    for name, operator in BUILTIN_OPERATORS.items():
+        families[operator.function.__module__.rpartition(".")[2].capitalize()].append(name)
+    known = set(member_names(tflite.BuiltinOperator).values()) - NOT_OPERATORS
+    return [
+        f"## TFLite\n\n{len(BUILTIN_OPERATORS)} built-in operators run.\n",
+        table("Family", {**dict(sorted(families.items())), "Custom": CUSTOM_OPERATORS}),
+        refusals(known - set(BUILTIN_OPERATORS)),
+    ]
+
+
+def onnx_section() -> list[str]:
+    domains = defaultdict(list)
+    for domain, name in sorted(ONNX_OPERATORS):
+        domains[domain or "ai.onnx"].append(name)
+    others = {
+        each.name: schema
+        for each in onnx.defs.get_all_schemas()
+        if not each.domain and ("", each.name) not in ONNX_OPERATORS
+        if (schema := find_schema("", each.name, NEWEST_OPSET))
+    }
+    functions = {name for name, schema in others.items() if schema.is_function}
+    return [
+        f"## ONNX\n\nUp to opset {NEWEST_OPSET}.\n",
+        table("Domain", domains),
+        "ONNX defines the following by other operators. Each runs if armpy has all that it needs.\n",
+        table("Domain", {"ai.onnx": functions}),
+        refusals(others.keys() - functions),
+    ]
+
+
+def current_page() -> str:
+    introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    return "\n".join([introduction + MARK, *tflite_section(), *onnx_section()])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page(), encoding="utf-8")
