@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import attrs
-import numpy as np
 
+from armpy.expressions import Symbol
 from armpy.layers.activation import ActivationDescriptor
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
-from armpy.layers.joining import ConcatDescriptor
+from armpy.layers.integer_lstm import IntegerLstm, integer_form_problem, is_integer_form
 from armpy.layers.normalization import LayerNormalizationDescriptor
+from armpy.layers.unrolling import clipped, unroll
 from armpy.tensor import Shape, TensorInfo
 
 if TYPE_CHECKING:
     from armpy.network import Tensor
+
+
+_Item = TypeVar("_Item", TensorInfo, "Tensor")
 
 
 @attrs.frozen
@@ -35,11 +39,18 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
     - lengths (batch,): at later steps a sequence keeps its state and gives zeros
 
     The outputs are the last output state, the last cell state, and every step's output.
+
+    With int8 `x`, output state and matrices, int32 biases, and int16 for the rest, the layer
+    computes in LiteRT's integer arithmetic, as Arm NN's QLstm does. The cell's scale is then a
+    power of two, and weights are symmetric and may have a scale per row. A bias is in the scale
+    of the sum that it joins. Other quantised forms compute in float32.
     """
 
     input_counts = (6, 11)
 
     cifg_enabled: bool = False
+    #: With `cifg_enabled`, leave out the forget gate instead, as 1 - input.
+    cifg_keeps_input: bool = False
     peephole_enabled: bool = False
     layer_norm_enabled: bool = False
     projection_enabled: bool = False
@@ -56,6 +67,11 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
     gate_activation: ActivationDescriptor = attrs.Factory(lambda: ActivationDescriptor("sigmoid"))
     hidden_activation: ActivationDescriptor | None = None
     layer_norm_eps: float = 1e-8
+    #: Integer form: the scale of each gate's sum before its layer normalisation.
+    intermediate_scales: tuple[float, ...] = ()
+    #: Integer form: the quantisation of the output before its projection; 0 is the output state's.
+    hidden_state_scale: float = 0.0
+    hidden_state_zero_point: int = 0
 
     def validate(self) -> None:
         bounds = (self.clipping_thres_cell, self.clipping_thres_proj, self.clipping_thres_gate)
@@ -63,12 +79,13 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
             raise self.error("a clipping threshold cannot be negative")
 
     @property
-    def _gates(self) -> tuple[str, ...]:
-        return ("input", "forget", "cell", "output")[self.cifg_enabled :]
+    def gates(self) -> tuple[str, ...]:
+        coupled = ("input",) if self.cifg_keeps_input else ("forget",)
+        return (*(coupled if self.cifg_enabled else ("input", "forget")), "cell", "output")
 
     def _shapes(self, x: Shape, output_state: Shape, cell_state: Shape) -> dict[str, Shape]:
         """The name and shape of each input."""
-        batch, units, gates = x[self.time_major], cell_state[1], len(self._gates)
+        batch, units, gates = x[self.time_major], cell_state[1], len(self.gates)
         outputs = output_state[1] if self.projection_enabled else units
         listed = [
             ("x", x, True),
@@ -100,46 +117,63 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
             elif not info.dtype.is_integer:
                 raise self.error(f"the lengths are integers, not {info}")
         self.require_real(x, hidden, cell)
+        if is_integer_form(named := self._named(inputs)):
+            self._check_integer_form(named)
         sequence = hidden.with_shape((*x.shape[:2], hidden.shape[1]))
         return [hidden.with_shape(hidden.shape), cell.with_shape(cell.shape), sequence]
+
+    def _named(self, inputs: Sequence[_Item]) -> dict[str, _Item]:
+        return dict(zip(self._shapes(*(each.shape for each in inputs[:3])), inputs, strict=True))
+
+    def _check_integer_form(self, infos: Mapping[str, TensorInfo]) -> None:
+        if problem := integer_form_problem(infos):
+            raise self.error(problem)
+        tanh, sigmoid = ActivationDescriptor("tanh"), ActivationDescriptor("sigmoid")
+        curves = (self.gate_activation, self.activation_func, self.hidden_activation or tanh)
+        if curves != (sigmoid, tanh, tanh) or self.clipping_thres_gate:
+            raise self.error("the integer form has only sigmoid and tanh, and no clip on its gates")
+        if self.layer_norm_enabled and len(self.intermediate_scales) != len(self.gates):
+            raise self.error("integer layer normalisation needs an intermediate scale per gate")
+        if not (all(s > 0 for s in self.intermediate_scales) and self.hidden_state_scale >= 0):
+            raise self.error("a scale must be positive")
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        if not is_integer_form(self._named([each.info for each in inputs])):
+            return super().expand(inputs, outputs)
+        given = self._named([self._steps_first(inputs[0]), *inputs[1:]])
+        hidden, cell, sequence = IntegerLstm(self, given).build()
+        results = (hidden, cell, self._steps_first(sequence))
+        return [result.encoded(info) for result, info in zip(results, outputs, strict=True)]
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         x, hidden, cell = inputs[:3]
         given = {
             name: each if name == "lengths" else each.cast(x.dtype)
-            for name, each in zip(
-                self._shapes(x.shape, hidden.shape, cell.shape), inputs, strict=True
-            )
+            for name, each in self._named(inputs).items()
         }
-        order = (0, 1, 2) if self.time_major else (1, 0, 2)
-        x = x.transpose(*order)
-        steps, batch, _ = x.shape
-        driven = x @ given["input weights"].transpose(1, 0)
-        if not steps:
-            return [hidden, cell, driven.reshape(*outputs[2].shape)]
+        driven = self._steps_first(x) @ given["input weights"].transpose(1, 0)
         driven = driven if self.layer_norm_enabled else driven + given["bias"]
-        recurrent = given["recurrent weights"].transpose(1, 0)
-        projection = (
-            given["projection weights"].transpose(1, 0) if self.projection_enabled else None
-        )
-        factors = self._gate_factors(given)
-        results = {}
-        for step in range(steps)[:: -1 if self.reverse else 1]:
-            result, new_cell = self._step(hidden @ recurrent + driven[step], cell, factors)
-            if projection is not None:
-                projected = result @ projection + given["projection bias"]
-                result = _clipped(projected, self.clipping_thres_proj)
-            if self.lengths_enabled:
-                live = given["lengths"].reshape(batch, 1) > step
-                hidden, cell = _where(live, result, hidden), _where(live, new_cell, cell)
-                result = live.map(lambda keep, value: np.where(keep, value, 0), result)
-            else:
-                hidden, cell = result, new_cell
-            results[step] = result.reshape(1, *result.shape)
-        first, *others = (results[step] for step in range(steps))
-        return [hidden, cell, first.apply(ConcatDescriptor(0), *others).transpose(*order)]
+        recurrent, rows = given["recurrent weights"].transpose(1, 0), self.gate_rows(given)
+        if self.projection_enabled:
+            projection = given["projection weights"].transpose(1, 0)
 
-    def _gate_factors(self, given: Mapping[str, Tensor]) -> dict[tuple[str, str], Tensor]:
+        def step(row: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
+            hidden, cell = self._step(hidden @ recurrent + row, cell, rows)
+            if self.projection_enabled:
+                hidden = (hidden @ projection).map(
+                    lambda total, bias: clipped(total + bias, self.clipping_thres_proj),
+                    given["projection bias"],
+                )
+            return [hidden, cell]
+
+        *states, sequence = unroll(step, driven, [hidden, cell], self.reverse, given.get("lengths"))
+        return [*states, self._steps_first(sequence)]
+
+    def _steps_first(self, x: Tensor) -> Tensor:
+        """This is its own inverse."""
+        return x if self.time_major else x.transpose(1, 0, 2)
+
+    def gate_rows(self, given: Mapping[str, Tensor]) -> dict[tuple[str, str], Tensor]:
         """Each gate's row of the per-unit weights, cut out once for all steps."""
         stacked = {}
         if self.peephole_enabled:
@@ -150,37 +184,41 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
         return {
             (kind, gate): rows[at]
             for kind, rows in stacked.items()
-            for at, gate in enumerate(g for g in self._gates if (kind, g) != ("peephole", "cell"))
+            for at, gate in enumerate(g for g in self.gates if (kind, g) != ("peephole", "cell"))
         }
 
+    def uncoupled(self, gates: Sequence[Symbol], one: int = 1) -> Sequence[Symbol]:
+        """The input, forget and cell gates, from those of them that the layer computes."""
+        if not self.cifg_enabled:
+            return gates
+        first, new = gates
+        return (first, one - first, new) if self.cifg_keeps_input else (one - first, first, new)
+
     def _step(
-        self, sums: Tensor, cell: Tensor, factors: Mapping[tuple[str, str], Tensor]
+        self, sums: Tensor, cell: Tensor, rows: Mapping[tuple[str, str], Tensor]
     ) -> tuple[Tensor, Tensor]:
         """The output before its projection, and the new cell state."""
         units = cell.shape[1]
 
-        def gate(name: str, state: Tensor) -> Tensor:
-            start = self._gates.index(name) * units
+        def argument(name: str, state: Tensor) -> Tensor:
+            start = self.gates.index(name) * units
             value = sums[:, start : start + units]
-            if ("peephole", name) in factors:
-                value = value + state * factors["peephole", name]
+            if ("peephole", name) in rows:
+                value = value.map(lambda v, c, w: v + c * w, state, rows["peephole", name])
             if self.layer_norm_enabled:
                 norm = LayerNormalizationDescriptor(self.layer_norm_eps)
-                value = value.apply(norm, factors["gamma", name], factors["beta", name])
+                value = value.apply(norm, rows["gamma", name], rows["beta", name])
+            return value
+
+        def opened(name: str, value: Symbol) -> Symbol:
             activation = self.activation_func if name == "cell" else self.gate_activation
-            return _clipped(value, self.clipping_thres_gate).apply(activation)
+            return activation.formula(clipped(value, self.clipping_thres_gate))
 
-        forget = gate("forget", cell)
-        admitted = 1 - forget if self.cifg_enabled else gate("input", cell)
-        cell = _clipped(forget * cell + admitted * gate("cell", cell), self.clipping_thres_cell)
-        return gate("output", cell) * cell.apply(
-            self.hidden_activation or self.activation_func
-        ), cell
+        def update(old: Symbol, *arguments: Symbol) -> Symbol:
+            admitted, forget, new = self.uncoupled([*map(opened, self.gates, arguments)])
+            return clipped(forget * old + admitted * new, self.clipping_thres_cell)
 
-
-def _clipped(x: Tensor, bound: float) -> Tensor:
-    return x.map(lambda value: np.minimum(np.maximum(value, -bound), bound)) if bound else x
-
-
-def _where(condition: Tensor, yes: Tensor, no: Tensor) -> Tensor:
-    return condition.map(lambda keep, first, second: np.where(keep, first, second), yes, no)
+        cell = cell.map(update, *(argument(name, cell) for name in self.gates[:-1]))
+        squash = (self.hidden_activation or self.activation_func).formula
+        hidden = argument("output", cell).map(lambda v, c: opened("output", v) * squash(c), cell)
+        return hidden, cell

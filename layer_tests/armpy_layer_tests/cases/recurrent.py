@@ -33,6 +33,7 @@ def cases() -> Iterator[LayerCase]:
     yield _case("everything", Lstm(**{k: v for each in _OPTIONS.values() for k, v in each.items()}))
     yield _case("relu-output", Lstm(hidden_activation=ActivationDescriptor("relu")))
     yield _case("quantised-weights", Lstm(), weights=QINT8)
+    yield _case("cifg-keeps-input", Lstm(cifg_enabled=True, cifg_keeps_input=True))
     yield _case("one-step", Lstm(), steps=1)
     yield _case("no-steps", Lstm(), steps=0)
     yield _case("empty", Lstm(), batch=0)
@@ -66,7 +67,7 @@ def _case(
 
 def _expected(layer: Lstm, x: Array, h: Array, c: Array, *weights: Array) -> tuple[Array, ...]:
     """One sample, step and gate at a time."""
-    names = "fco" if layer.cifg_enabled else "ifco"
+    names = ("ico" if layer.cifg_keeps_input else "fco") if layer.cifg_enabled else "ifco"
     w, r, bias = (dict(zip(names, np.split(each, len(names)), strict=True)) for each in weights[:3])
     rest = list(weights[3:])
     peephole = (
@@ -89,8 +90,8 @@ def _expected(layer: Lstm, x: Array, h: Array, c: Array, *weights: Array) -> tup
         steps = range(rest[-1][n] if layer.lengths_enabled else len(sample))
         for t in reversed(steps) if layer.reverse else steps:
             state = (sample[t], h[n], c[n])
-            f = gate("f", *state)
-            i = 1 - f if layer.cifg_enabled else gate("i", *state)
+            f = gate("f", *state) if "f" in names else 1 - gate("i", *state)
+            i = gate("i", *state) if "i" in names else 1 - f
             c[n] = _clip(f * c[n] + i * gate("c", *state), layer.clipping_thres_cell)
             squashed = np.maximum(c[n], 0) if layer.hidden_activation else np.tanh(c[n])
             out = gate("o", sample[t], h[n], c[n]) * squashed

@@ -34,9 +34,11 @@ _ACTIVATIONS: dict[str, Callable[[float], float]] = {
     "relu": lambda x: max(x, 0),
     "sigmoid": lambda x: 1 / (1 + math.exp(-x)),
     "soft_relu": lambda x: math.log(1 + math.exp(x)),
+    "soft_sign": lambda x: x / (1 + math.fabs(x)),
     "sqrt": lambda x: math.sqrt(x) if x >= 0 else math.nan,
     "square": lambda x: x * x,
     "tanh": math.tanh,
+    "thresholded_relu": lambda x: 0 if x <= 1 else x,
 }
 _WITH_PARAMETERS: dict[str, Callable[[float], float]] = {  # a = 1.5, b = -0.25
     "bounded_relu": lambda x: min(max(x, -0.25), 1.5),

@@ -1,0 +1,135 @@
+"""Scan and Loop, unrolled while planning."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from armpy.errors import UnsupportedError
+from armpy.formats.onnx.operators.arguments import axis_of, integers, require, scalar
+from armpy.formats.onnx.table import Ints, NodeContext, Subgraph, operator
+from armpy.layers.unrolling import check_step_count, stacked
+from armpy.network import Network, Tensor
+from armpy.tensor import TensorInfo
+
+#: Bounds nested loops, whose steps multiply.
+_MAX_LAYERS = 500_000
+
+
+@operator("Loop")
+def loop(
+    node: NodeContext,
+    trips: Tensor | None = None,
+    condition: Tensor | None = None,
+    *states: Tensor,
+    body: Subgraph,
+) -> list[Tensor]:
+    network, count = node.network, len(states)
+    limit = None if trips is None else scalar(trips)
+    require(limit is not None or condition is not None, "it never ends")
+    going = network.add_constant(True) if condition is None else condition
+    if condition is None:
+        check_step_count(limit or 0)
+
+    def iterate(step: int) -> list[Tensor]:
+        inputs = (network.add_constant(np.int64(step)), going, *states)
+        return _iterate(network, body, inputs, node.output_count + 1, count + 1)
+
+    rows = []
+    for step in itertools.count() if limit is None else range(limit):
+        if condition is not None and not scalar(going):
+            break
+        check_step_count(step + 1)
+        going, *results = iterate(step)
+        states = tuple(results[:count])
+        rows.append(results[count:])
+    if not rows and node.output_count > count:
+        return [*states, *map(_no_rows, iterate(0)[count + 1 :])]
+    return [*states, *map(stacked, zip(*rows, strict=True))]
+
+
+@operator("Scan", since=9)
+def scan(
+    node: NodeContext,
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    scan_input_axes: Ints = (),
+    scan_input_directions: Ints = (),
+    scan_output_axes: Ints = (),
+    scan_output_directions: Ints = (),
+) -> list[Tensor]:
+    require(0 < num_scan_inputs <= len(inputs), f"it cannot scan {num_scan_inputs} of its inputs")
+    network, count = node.network, len(inputs) - num_scan_inputs
+    states = list(inputs[:count])
+    sequences = [
+        _moved(x, axis_of(axis, x.rank), 0)[:: -1 if backward else 1]
+        for x, axis, backward in _settings(inputs[count:], scan_input_axes, scan_input_directions)
+    ]
+    steps = sequences[0].shape[0]
+    require(all(x.shape[0] == steps for x in sequences), "its sequences differ in length")
+    check_step_count(steps)
+    rows = []
+    for items in zip(*sequences, strict=True):
+        results = _iterate(network, body, [*states, *items], node.output_count, count)
+        states = results[:count]
+        rows.append(results[count:])
+    outputs = [stacked(column) for column in zip(*rows, strict=True)]
+    if not steps:
+        blanks = [network.fill(TensorInfo(x.shape[1:], x.dtype), 0) for x in sequences]
+        outputs = [_no_rows(each) for each in body(*states, *blanks)[count:]]
+    return states + [
+        _moved(y[:: -1 if backward else 1], 0, axis_of(axis, y.rank))
+        for y, axis, backward in _settings(outputs, scan_output_axes, scan_output_directions)
+    ]
+
+
+@operator("Scan", since=8)
+def scan_8(
+    node: NodeContext,
+    lengths: Tensor | None,
+    *inputs: Tensor,
+    body: Subgraph,
+    num_scan_inputs: int,
+    directions: Ints = (),
+) -> list[Tensor]:
+    """Every input has a batch axis first."""
+    batches = {x.shape[:1] for x in inputs}
+    require(len(batches) == 1 and inputs[-1].rank > 1, "its inputs must share a batch axis")
+    if set(integers(lengths)) - {inputs[-1].shape[1]} or batches == {(0,)}:
+        raise UnsupportedError("in opset 8, sequences are whole and the batch is not empty")
+    samples = [
+        scan(node, *x, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions)
+        for x in zip(*inputs, strict=True)
+    ]
+    return [stacked(column) for column in zip(*samples, strict=True)]
+
+
+def _iterate(
+    network: Network, body: Subgraph, inputs: Sequence[Tensor], outputs: int, carried: int
+) -> list[Tensor]:
+    if len(network.layers) > _MAX_LAYERS:
+        raise UnsupportedError(f"loops are unrolled, to at most {_MAX_LAYERS} layers")
+    results = body(*inputs)
+    require(len(results) == outputs >= carried, f"its body has {len(results)} outputs")
+    return results
+
+
+def _settings(
+    tensors: Sequence[Tensor], axes: Ints, directions: Ints
+) -> list[tuple[Tensor, int, int]]:
+    zeros = [0] * len(tensors)
+    axes, directions = axes or zeros, directions or zeros
+    require(len(axes) == len(directions) == len(zeros), "each sequence has one axis and direction")
+    return list(zip(tensors, axes, directions, strict=True))
+
+
+def _moved(x: Tensor, source: int, target: int) -> Tensor:
+    order = [axis for axis in range(x.rank) if axis != source]
+    return x.transpose(*order[:target], source, *order[target:])
+
+
+def _no_rows(like: Tensor) -> Tensor:
+    return like.network.add_constant(np.empty((0, *like.shape), like.dtype.numpy))

@@ -1,0 +1,243 @@
+"""The LSTM in LiteRT's 8x8_16 arithmetic: int8 activations and weights, and an int16 cell."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from armpy.expressions import Symbol, call
+from armpy.layers.fixed_point import halved_away, scaled, split_scale, zero_of
+from armpy.layers.gate_tables import ONE, sigmoid_table, tanh_table
+from armpy.layers.indexing import GatherDescriptor
+from armpy.layers.matrices import BatchMatMulDescriptor
+from armpy.layers.unrolling import clipped, unroll
+from armpy.tensor import Array, DataType, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.layers.recurrent import UnidirectionalSequenceLstmDescriptor
+    from armpy.network import Tensor
+
+_GATE_BITS = 3
+_TYPES = {
+    "x": "int8",
+    "output state": "int8",
+    "cell state": "int16",
+    "input weights": "int8",
+    "recurrent weights": "int8",
+    "bias": "int32",
+    "peephole weights": "int16",
+    "layer norm weights": "int16",
+    "projection weights": "int8",
+    "projection bias": "int32",
+}
+
+
+def is_integer_form(infos: Mapping[str, TensorInfo]) -> bool:
+    return all(
+        info.dtype == _TYPES[name] and info.quantization
+        for name, info in infos.items()
+        if name != "lengths"
+    )
+
+
+def integer_form_problem(infos: Mapping[str, TensorInfo]) -> str | None:
+    """What keeps tensors of the right types from the integer arithmetic."""
+    for name, info in infos.items():
+        if not (quantization := info.quantization):
+            continue
+        is_activation = name in ("x", "output state", "cell state")
+        if info.is_per_axis and (is_activation or quantization.axis not in (0, -info.rank)):
+            return f"the {name} cannot be quantised along axis {quantization.axis}"
+        if name not in ("x", "output state") and np.any(quantization.zero_point):
+            return f"the zero point of the {name} must be 0"
+    bits = 15 + math.log2(_scales(infos["cell state"]))
+    if abs(bits - round(bits)) > 1e-3 or not 0 <= round(bits) <= 6:
+        return "the cell state's scale must be a power of two, from 2**-15 to 2**-9"
+    return None
+
+
+class IntegerLstm:
+    """Builds the steps. Biases are taken in the scale of the sums that they are added to."""
+
+    def __init__(
+        self, layer: UnidirectionalSequenceLstmDescriptor, given: Mapping[str, Tensor]
+    ) -> None:
+        self._layer, self._infos = layer, {name: each.info for name, each in given.items()}
+        self._given = {name: each.stored() for name, each in given.items()}
+        self._network = network = given["x"].network
+        self._units = units = given["cell state"].shape[1]
+        self._cell_bits = 15 + round(math.log2(self._scale("cell state")))
+        self._sigmoid = network.add_constant(sigmoid_table())
+        self._tanh = {b: network.add_constant(tanh_table(b)) for b in (_GATE_BITS, self._cell_bits)}
+        self._state_zero = zero_of(self._infos["output state"])
+        self._hidden_scale = np.float32(layer.hidden_state_scale or self._scale("output state"))
+        self._hidden_zero = (
+            layer.hidden_state_zero_point if layer.hidden_state_scale else self._state_zero
+        )
+        scales = layer.intermediate_scales if layer.layer_norm_enabled else ()
+        self._sum_scales = np.float32(scales or [2 ** (_GATE_BITS - 15)] * len(layer.gates))
+        self._column_scales = np.repeat(self._sum_scales, units)
+        self._recurrent = self._given["recurrent weights"].transpose(1, 0)
+        self._recurrent_factors = self._gate_factors("recurrent weights", "output state")
+        self._rows = layer.gate_rows(self._given)
+        if layer.projection_enabled:
+            self._projection = self._given["projection weights"].transpose(1, 0)
+            scale = self._scale("projection weights") * self._hidden_scale
+            self._projection_factors = self._constants(scale / self._scale("output state"))
+
+    def build(self) -> list[Tensor]:
+        """The two states and the sequence, for an `x` whose steps come first."""
+        given = self._given
+        weights = given["input weights"].transpose(1, 0)
+        sums = _product(given["x"], weights, zero_of(self._infos["x"]))
+        sums = sums if self._layer.layer_norm_enabled else sums + given["bias"]
+        driven = sums.map(
+            lambda *operands: _saturated(_rescaled(*operands)),
+            *self._gate_factors("input weights", "x"),
+        )
+        states = [given["output state"], given["cell state"]]
+        reverse, lengths = self._layer.reverse, given.get("lengths")
+        results = unroll(self._step, driven, states, reverse, lengths, self._state_zero)
+        names = ("output state", "cell state", "output state")
+        return [
+            result.labelled(self._infos[name].quantization)
+            for result, name in zip(results, names, strict=True)
+        ]
+
+    def _scale(self, name: str) -> Array:
+        return _scales(self._infos[name])
+
+    def _row_scale(self, name: str, row: int) -> Any:
+        return np.broadcast_to(self._scale(name), self._infos[name].shape[:1])[row]
+
+    def _constants(self, scales: Array) -> list[Tensor]:
+        return [self._network.add_constant(each) for each in split_scale(scales)]
+
+    def _gate_factors(self, weights: str, source: str) -> list[Tensor]:
+        return self._constants(self._scale(weights) * self._scale(source) / self._column_scales)
+
+    def _step(self, driven: Tensor, state: Tensor, cell: Tensor) -> list[Tensor]:
+        layer = self._layer
+        sums = _product(state, self._recurrent, self._state_zero).map(
+            lambda total, base, *factors: _saturated(_rescaled(total, *factors) + base),
+            driven,
+            *self._recurrent_factors,
+        )
+        gates = {name: self._gate(name, sums, cell) for name in layer.gates[:-1]}
+        bound = int(min(np.float32(layer.clipping_thres_cell) / self._scale("cell state"), ONE))
+
+        def update(*operands: Symbol) -> Symbol:
+            old, *opened = (each.cast(DataType.INT32) for each in operands)
+            admitted, forget, new = layer.uncoupled(opened, ONE)
+            added = halved_away(admitted * new, 14 + self._cell_bits)
+            return clipped(_saturated(halved_away(forget * old, 14) + added), bound)
+
+        cell = cell.map(update, *gates.values())
+        scale = np.float32(2**-30 / float(self._hidden_scale))
+        hidden = self._gate("output", sums, cell).map(
+            lambda gate, squashed: _saturated(
+                scaled(gate.cast(DataType.INT32) * squashed, scale) + self._hidden_zero,
+                DataType.INT8,
+            ),
+            self._tanh[self._cell_bits].apply(GatherDescriptor(), cell),
+        )
+        return [self._projected(hidden) if layer.projection_enabled else hidden, cell]
+
+    def _projected(self, hidden: Tensor) -> Tensor:
+        limit = np.float32(self._layer.clipping_thres_proj) / self._scale("output state")
+        return _product(hidden, self._projection, self._hidden_zero).map(
+            lambda total, bias, *factors: clipped(
+                _saturated(_rescaled(total + bias, *factors) + self._state_zero, DataType.INT8),
+                int(min(limit, 127)),
+            ),
+            self._given["projection bias"],
+            *self._projection_factors,
+        )
+
+    def _gate(self, name: str, sums: Tensor, cell: Tensor) -> Tensor:
+        at = self._layer.gates.index(name)
+        value = sums[:, at * self._units : (at + 1) * self._units]
+        if ("peephole", name) in self._rows:
+            scale = self._row_scale("peephole weights", at - (name == "output"))
+            factor = np.float32(2 ** (self._cell_bits - 15)) * scale / self._sum_scales[at]
+            value = value.map(
+                lambda base, state, weight: _saturated(
+                    scaled(state.cast(DataType.INT32) * weight, factor) + base
+                ),
+                cell,
+                self._rows["peephole", name],
+            )
+        if self._layer.layer_norm_enabled:
+            scale = self._row_scale("layer norm weights", at)
+            value = _normalized(value, self._rows["gamma", name], self._rows["beta", name], scale)
+        table = self._tanh[_GATE_BITS] if name == "cell" else self._sigmoid
+        return table.apply(GatherDescriptor(), value)
+
+
+def _scales(info: TensorInfo) -> Any:
+    assert info.quantization
+    return np.asarray(info.quantization.scale, np.float32)
+
+
+def _product(x: Tensor, weights: Tensor, zero_point: int) -> Tensor:
+    return x.apply(BatchMatMulDescriptor(zero_points=(zero_point, 0)), weights)
+
+
+def _rescaled(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
+    """`scaled`, for a scale that is an operand."""
+    high = call("multiply_high", x << call("max", exponent, 0), multiplier)
+    return call("where", exponent < 0, halved_away(high, call("max", ~exponent, 0)), high)
+
+
+def _saturated(x: Symbol, dtype: DataType = DataType.INT16) -> Symbol:
+    return call("clip", x, *dtype.limits).cast(dtype)
+
+
+def _normalized(x: Tensor, gamma: Tensor, beta: Tensor, scale: Any) -> Tensor:
+    """Layer normalisation with 10 fractional bits, to a result with 12."""
+    units, least = max(x.shape[1], 1), max(1, int(np.float32(10_000) * scale))
+    wide = x.cast(DataType.INT64)
+    mean = wide.sum(1, True).map(lambda total: total * 1024 / units)
+
+    def variance_of(squares: Symbol, mean: Symbol) -> Symbol:
+        value = ((squares * (2**20 // units) - mean * mean) / 2**20).cast(DataType.INT32)
+        return call("where", value < 1, least, value)
+
+    variance = (wide * wide).sum(1, True).map(variance_of, mean)
+    pairs = variance.map(_missing_bit_pairs)
+
+    def normalize(
+        x: Symbol, mean: Symbol, inverse: Symbol, exponent: Symbol, gamma: Symbol, beta: Symbol
+    ) -> Symbol:
+        value = _rescaled(x.cast(DataType.INT32) * 1024 - mean, inverse, exponent) * gamma + beta
+        return _saturated(scaled(halved_away(value, 9), scale * 2**12))
+
+    exponent = variance.map(lambda v, n: call("where", v > 1, call("min", n - 11, 0), 0), pairs)
+    return x.map(normalize, mean, variance.map(_inverse_root, pairs), exponent, gamma, beta)
+
+
+def _missing_bit_pairs(x: Symbol) -> Symbol:
+    """The power of 4 that brings x between 2**27 and 2**29."""
+    first, *others = ((x < 2**bit).cast(DataType.INT32) for bit in range(3, 30, 2))
+    return sum(others, first - 1)
+
+
+def _inverse_root(x: Symbol, pairs: Symbol) -> Symbol:
+    """The multiplier of 1 / sqrt(x), by five Newton steps on numbers with 3 integer bits."""
+
+    def times(a: Any, b: Any) -> Symbol:
+        return call("multiply_high", a, b)
+
+    def shifted(value: Symbol, bits: int) -> Symbol:
+        return _saturated(value.cast(DataType.INT64) << bits, DataType.INT32)
+
+    normal = call("where", pairs < 0, x >> 2, x << 2 * call("max", pairs, 0))
+    half, root = ((normal >> 1) + 1) >> 1, x * 0 + 2**28
+    for _ in range(5):
+        cube = shifted(times(times(root, root), root), 6)
+        root = shifted(times(root, 3 * 2**27) - times(half, cube), 3)
+    root = times(root, round(2**30.5)) << call("max", pairs - 11, 0)
+    return call("where", x > 1, root, 2**31 - 1)
