@@ -23,14 +23,14 @@ def read_model(source: ModelSource) -> Model:
         )
     path = Path(source)
     try:
-        return _parse(path.read_bytes(), path.absolute().parent)
+        return _parse(path.read_bytes(), path.absolute())
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from None
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from error
 
 
-def _parse(content: bytes, folder: Path | None) -> Model:
+def _parse(content: bytes, path: Path | None) -> Model:
     if not content:
         raise ModelError("the model is empty")
     if content.startswith(b"version https://git-lfs"):
@@ -42,4 +42,4 @@ def _parse(content: bytes, folder: Path | None) -> Model:
         return TfliteModel(content)
     from armpy.formats.onnx import OnnxModel
 
-    return OnnxModel(content, folder)
+    return OnnxModel(content, path)

@@ -7,7 +7,7 @@ from typing import Any
 
 from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.onnx.graph import Graph, Node, blaming
-from armpy.formats.onnx.table import NodeContext, Operator
+from armpy.formats.onnx.table import NodeContext, Operator, TensorList
 from armpy.formats.onnx.tensors import StoredTensor
 from armpy.network import Network, Tensor
 
@@ -32,9 +32,12 @@ def build_graph(network: Network, graph: Graph, inputs: Tensors, outer: Tensors)
 
 def _build_node(network: Network, node: Node, tensors: Tensors) -> Sequence[Tensor]:
     inputs = [tensors[name] for name in node.inputs]
-    infos = tuple(None if each is None else each.info for each in inputs)
+    infos = tuple(each.info if isinstance(each, Tensor) else None for each in inputs)
+    lists = {position for position, each in enumerate(inputs) if isinstance(each, TensorList)}
     if node.schema:
-        node.schema.check_inputs(infos)
+        node.schema.check_inputs(infos, lists)
+    elif lists and isinstance(node.implementation, Operator):
+        raise ModelError("it takes no sequence")
     if not isinstance(operator := node.implementation, Operator):
         body = operator(infos)
         given = dict.fromkeys(body.inputs) | dict(zip(body.inputs, inputs, strict=False))
@@ -49,7 +52,7 @@ def _build_node(network: Network, node: Node, tensors: Tensors) -> Sequence[Tens
         except TypeError as error:
             raise ModelError(str(error)) from None
     results = operator.function(*inputs, **attributes)
-    return [results] if isinstance(results, Tensor) else results
+    return [results] if isinstance(results, Tensor | TensorList) else results
 
 
 def _live(attribute: Any, network: Network, tensors: Tensors) -> Any:

@@ -22,8 +22,8 @@ _REMARKS = {"doc_string", "metadata_props", "producer_name", "producer_version",
 
 
 class OnnxModel(Model):
-    def __init__(self, content: bytes, folder: Path | None) -> None:
-        """`folder` is the only place where external data may lie."""
+    def __init__(self, content: bytes, path: Path | None) -> None:
+        """`path` is the model's file, beside which external data may lie."""
         try:
             proto = onnx.ModelProto.FromString(content)
         except DecodeError:
@@ -32,7 +32,7 @@ class OnnxModel(Model):
             raise ModelError("this is no ONNX or TFLite model, or it has no outputs")
         _check_names(proto)
 
-        parser = Parser(folder, proto.functions)
+        parser = Parser(path, proto.functions)
         self._graph = parser.main_graph(proto)
         inputs: dict[str, TensorSpec] = {}
         outputs: dict[str, TensorSpec] = {}
@@ -50,7 +50,7 @@ class OnnxModel(Model):
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         results = build_graph(network, self._graph, inputs, {})
         for name, tensor in dict(zip(self._graph.outputs, results, strict=True)).items():
-            if tensor is None or tensor.dtype is not self.outputs[name].dtype:
+            if not isinstance(tensor, Tensor) or tensor.dtype is not self.outputs[name].dtype:
                 raise ModelError(f"output {name!r} is declared {self.outputs[name]}, not {tensor}")
             network.add_output(name, tensor)
 

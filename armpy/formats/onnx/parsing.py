@@ -40,8 +40,10 @@ class _Scope:
 
 
 class Parser:
-    def __init__(self, folder: Path | None, functions: Iterable[onnx.FunctionProto] = ()) -> None:
-        self._folder = folder
+    def __init__(
+        self, model_path: Path | None, functions: Iterable[onnx.FunctionProto] = ()
+    ) -> None:
+        self._model_path = model_path
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
         self._unsupported: defaultdict[str, list[str]] = defaultdict(list)
         self._node_count = 0
@@ -82,7 +84,7 @@ class Parser:
         for name, tensor in stored.items():
             with self.noting(name):
                 read = read_packed if name in packed else read_tensor
-                initializers[name] = read(tensor, self._folder)
+                initializers[name] = read(tensor, self._model_path)
         nodes = self._nodes(proto.node, outputs, {*inputs, *stored}, scope)
         return Graph(inputs, outputs, initializers, nodes)
 
@@ -140,7 +142,7 @@ class Parser:
             case AttributeProto.STRINGS:
                 return tuple(each.decode(errors="replace") for each in proto.strings)
             case AttributeProto.TENSOR | AttributeProto.SPARSE_TENSOR:
-                return read_tensor(onnx.helper.get_attribute_value(proto), self._folder)
+                return read_tensor(onnx.helper.get_attribute_value(proto), self._model_path)
             case AttributeProto.GRAPH:
                 return self._graph(proto.g, scope)
         raise UnsupportedError(f"with attribute {proto.name!r}")

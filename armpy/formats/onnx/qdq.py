@@ -51,7 +51,7 @@ def _fused(product: Node, left: Node, right: Node) -> Node:
 
     def build(node: NodeContext, /, *inputs: Any, **attributes: Any) -> Any:
         real, stored = inputs[:count], inputs[count:]
-        schema.check_inputs([None if each is None else each.info for each in real])
+        schema.check_inputs([getattr(each, "info", None) for each in real], lists=())
         # Building this checks the operands; it is pruned if it goes unused.
         on_floats = plain.function(*[node] * plain.takes_node, *real, **attributes)
         bias, axis = real[2] if count > 2 else None, right.attributes.get("axis", 1)

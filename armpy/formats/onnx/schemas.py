@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -56,12 +56,16 @@ class Schema:
         defaults = {name: each.default_value for name, each in self._attributes.items()}
         return {name: value for name, value in defaults.items() if value.type}
 
-    def check_inputs(self, inputs: Sequence[TensorInfo | None]) -> None:
+    def check_inputs(self, inputs: Sequence[TensorInfo | None], lists: Container[int]) -> None:
+        """`lists` holds the positions of the inputs that are sequences."""
         bound: dict[str, DataType] = {}
-        for position, info in enumerate(inputs):
-            position = min(position, len(self._inputs) - 1)
+        for given, info in enumerate(inputs):
+            position = min(given, len(self._inputs) - 1)
             declared = self._inputs[position]
-            if info is None:
+            if given in lists:
+                if not any(each.startswith("seq(") for each in declared.types):
+                    raise ModelError(f"input {declared.name} cannot be a sequence")
+            elif info is None:
                 if declared.option != onnx.defs.OpSchema.FormalParameterOption.Optional:
                     raise ModelError(f"input {declared.name} is missing")
             elif info.dtype not in self._types[position]:

@@ -25,6 +25,13 @@ Subgraph = Callable[..., list[Tensor]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+@attrs.frozen(eq=False)
+class TensorList:
+    """A value of ONNX's sequence type."""
+
+    tensors: tuple[Tensor, ...]
+
+
 @attrs.frozen
 class NodeContext:
     network: Network

@@ -62,10 +62,12 @@ def read_spec(value: onnx.ValueInfoProto) -> TensorSpec:
     return TensorSpec(sizes if declared.HasField("shape") else None, data_type(declared.elem_type))
 
 
-def read_tensor(proto: TensorProto | onnx.SparseTensorProto, folder: Path | None) -> StoredTensor:
+def read_tensor(
+    proto: TensorProto | onnx.SparseTensorProto, model_path: Path | None
+) -> StoredTensor:
     sparse = isinstance(proto, onnx.SparseTensorProto)
     try:
-        return StoredTensor.of(_sparse(proto, folder) if sparse else _dense(proto, folder))
+        return StoredTensor.of(_sparse(proto, model_path) if sparse else _dense(proto, model_path))
     except (ValueError, IndexError, TypeError, InvalidLayerError) as error:
         raise ModelError(f"tensor {tensor_name(proto)!r} is damaged: {error}") from None
 
@@ -74,33 +76,33 @@ def tensor_name(proto: TensorProto | onnx.SparseTensorProto) -> str:
     return proto.name if isinstance(proto, TensorProto) else proto.values.name
 
 
-def _dense(proto: TensorProto, folder: Path | None) -> Array:
+def _dense(proto: TensorProto, model_path: Path | None) -> Array:
     info = TensorInfo(proto.dims, data_type(proto.data_type))
     if proto.data_location == TensorProto.EXTERNAL:
-        values = _external(proto, info, folder)
+        values = _external(proto, info, model_path)
     else:
         values = onnx.numpy_helper.to_array(proto)
     return values.view(np.uint8) != 0 if info.dtype is DataType.BOOLEAN and info.rank else values
 
 
-def _sparse(proto: onnx.SparseTensorProto, folder: Path | None) -> Array:
-    values, indices = _dense(proto.values, folder), _dense(proto.indices, folder)
+def _sparse(proto: onnx.SparseTensorProto, model_path: Path | None) -> Array:
+    values, indices = _dense(proto.values, model_path), _dense(proto.indices, model_path)
     shape = TensorInfo(proto.dims).shape
     dense = np.zeros(math.prod(shape), values.dtype)
     dense[np.ravel_multi_index(tuple(indices.T), shape) if indices.ndim == 2 else indices] = values
     return dense.reshape(shape)
 
 
-def _external(proto: TensorProto, info: TensorInfo, folder: Path | None) -> Array:
+def _external(proto: TensorProto, info: TensorInfo, model_path: Path | None) -> Array:
     fields = {entry.key: entry.value for entry in proto.external_data}
     location = fields.get("location", "")
     subject = f"tensor {proto.name!r} is stored in {location!r}"
-    if folder is None:
+    if model_path is None:
         raise ModelError(f"{subject}; load the model by its path, so that this file can be found")
     offset, length = int(fields.get("offset", 0)), int(fields.get("length", 0)) or info.nbytes
     try:
-        path = (folder / location).resolve()
-        if not path.is_relative_to(folder.resolve()):
+        path = (model_path.parent / location).resolve()
+        if not _belongs_to_model(path, Path(location), model_path):
             raise ModelError(f"{subject}, which leads outside the model's folder")
         if not path.is_file():
             raise ModelError(f"{subject}, but the model's folder has no such file")
@@ -109,3 +111,15 @@ def _external(proto: TensorProto, info: TensorInfo, folder: Path | None) -> Arra
         return np.fromfile(path, info.dtype.numpy, info.size, offset=offset).reshape(info.shape)
     except (OSError, RuntimeError) as error:  # RuntimeError is a loop of links
         raise ModelError(f"{subject}, which cannot be read: {error}") from None
+
+
+def _belongs_to_model(target: Path, location: Path, model_path: Path) -> bool:
+    """Whether `location`, which resolves to `target`, is a place for this model's data.
+
+    Hugging Face's cache keeps every file in a folder `blobs`, and links to them by their names.
+    """
+    if location.is_absolute() or ".." in location.parts:
+        return False
+    store = model_path.resolve().parent
+    is_cached = model_path.is_symlink() and store.name == "blobs" and target.parent == store
+    return is_cached or target.is_relative_to(model_path.parent.resolve())

@@ -226,3 +226,22 @@ def test_bad_external_data(tmp_path, location, offset, problem):
     (path.parent / "link.bin").symlink_to(tmp_path / "weights.bin")
     with pytest.raises(armpy.ModelError, match=problem):
         armpy.load(path)
+
+
+def test_external_data_behind_the_links_of_a_cache(tmp_path):
+    def linked(location, store, target):
+        root = tmp_path / str(len(list(tmp_path.iterdir())))
+        (root / "snapshot").mkdir(parents=True)
+        (root / "snapshot/model.onnx").symlink_to(external_model(root / store, location))
+        (root / "snapshot/data").symlink_to(root / target)
+        return root / "snapshot/model.onnx"
+
+    session = armpy.load(linked("data", "blobs", "blobs/weights.bin"), backends=["CpuRef"])
+    np.testing.assert_array_equal(session.run(X)["y"], X * X[0])
+    for refused in (
+        linked("data", "blobs", "weights.bin"),
+        linked("data", "private", "private/weights.bin"),
+        linked("../blobs/weights.bin", "blobs", "blobs/weights.bin"),
+    ):
+        with pytest.raises(armpy.ModelError, match="outside"):
+            armpy.load(refused)

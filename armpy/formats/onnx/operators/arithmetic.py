@@ -35,7 +35,7 @@ _SAME_NAME = (
 )
 operator_family(unary, **{name: name.lower() for name in _SAME_NAME.split()})
 operator_family(unary, BitwiseNot="bitwise_not", Not="logical_not")
-operator_family(binary, Add="add", Sub="sub", Mul="mul", Div="div", Sum="add", Max="max", Min="min")
+operator_family(binary, Add="add", Mul="mul", Div="div", Sum="add", Max="max", Min="min")
 operator_family(binary, BitwiseAnd="bitwise_and", BitwiseOr="bitwise_or", BitwiseXor="bitwise_xor")
 operator_family(comparison, Equal="equal", Greater="greater", Less="less")
 operator_family(comparison, GreaterOrEqual="greater_or_equal", LessOrEqual="less_or_equal")
@@ -100,4 +100,5 @@ def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "
 @operator("BitCast")
 def bit_cast(x: Tensor, *, to: DataType) -> Tensor:
     require(x.dtype.itemsize == to.itemsize, f"{x.dtype} and {to} differ in width")
-    return x.bitcast("uint8") != 0 if to is DataType.BOOLEAN else x.bitcast(to)
+    x = x.cast("uint8") if x.dtype is DataType.BOOLEAN else x
+    return x != 0 if to is DataType.BOOLEAN else x.bitcast(to)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -11,17 +13,14 @@ from armpy import layers
 from armpy.formats.onnx.operators.arguments import axis_of, require, scalar, single
 from armpy.formats.onnx.table import NodeContext, operator, operator_family
 from armpy.network import Tensor
+from armpy.tensor import TensorInfo
 
-_Reduction = Literal["none", "add", "sub", "mul", "max", "min"]
+_Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
 
-def places(shape: tuple[int, ...], axis: int) -> np.ndarray:
+def _places(shape: tuple[int, ...], axis: int) -> np.ndarray:
     """Each element's coordinate on one axis, in a shape that broadcasts."""
     return np.indices(shape, np.int32, sparse=True)[axis]
-
-
-def choose(condition: Tensor, x: object, y: object) -> Tensor:
-    return condition.apply(layers.WhereDescriptor(), x, y)
 
 
 @operator("GatherElements")
@@ -34,21 +33,34 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return x.apply(layers.GatherNdDescriptor(batch_dims), indices)
 
 
+def _scatter(
+    layer: Callable[[str], layers.Descriptor], x: Tensor, indices: Tensor, updates: Tensor, how: str
+) -> Tensor:
+    if how != "mean":
+        return x.apply(layer("update" if how == "none" else how), indices, updates)
+    require(x.dtype.is_float or x.dtype.is_integer, "Booleans have no mean")
+    wide = x.decoded().dtype if x.dtype.is_float or x.dtype.itemsize == 8 else "int64"
+    total = x.cast(wide).apply(layer("add"), indices, updates.cast(wide))
+    own, added = (x.network.fill(TensorInfo(each.shape, "int32"), 1) for each in (x, updates))
+    counts = own.apply(layer("add"), indices, added).cast(wide)
+    return (total / counts if x.dtype.is_float else total // counts).cast(x.dtype)
+
+
 @operator("Scatter")
 @operator("ScatterElements")
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: _Reduction = "none"
 ) -> Tensor:
-    function = "update" if reduction == "none" else reduction
-    return x.apply(layers.ScatterElementsDescriptor(axis, function), indices, updates)
+    return _scatter(
+        functools.partial(layers.ScatterElementsDescriptor, axis), x, indices, updates, reduction
+    )
 
 
 @operator("ScatterND")
 def scatter_nd(
     x: Tensor, indices: Tensor, updates: Tensor, *, reduction: _Reduction = "none"
 ) -> Tensor:
-    function = "update" if reduction == "none" else reduction
-    return x.apply(layers.ScatterNdDescriptor(function), indices, updates)
+    return _scatter(layers.ScatterNdDescriptor, x, indices, updates, reduction)
 
 
 @operator("TensorScatter")
@@ -62,7 +74,7 @@ def tensor_scatter(
 ) -> Tensor:
     axis = axis_of(axis, cache.rank)
     require(axis and update.rank == cache.rank, f"it cannot write {update.info} along axis {axis}")
-    at = cache.network.to_tensor(places(update.shape, axis))
+    at = cache.network.to_tensor(_places(update.shape, axis))
     if starts is not None:
         at = at + starts.along(0, cache.rank)
     if mode == "circular":
@@ -91,10 +103,10 @@ def reverse_sequence(
 @operator("Trilu")
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank > 1, f"the input holds matrices, unlike {x.info}")
-    rows, columns = (x.network.to_tensor(places(x.shape[-2:], axis)) for axis in (0, 1))
+    rows, columns = (x.network.to_tensor(_places(x.shape[-2:], axis)) for axis in (0, 1))
     diagonal, edge = columns - rows, 0 if k is None else single(k)
     kept = diagonal >= edge if upper else diagonal <= edge
-    return choose(kept, x, np.zeros((), x.dtype.numpy))
+    return kept.apply(layers.WhereDescriptor(), x, np.zeros((), x.dtype.numpy))
 
 
 @operator("OneHot")

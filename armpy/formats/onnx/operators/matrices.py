@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from armpy.formats.onnx.operators.arguments import require
 from armpy.formats.onnx.table import NodeContext, operator
-from armpy.layers import BatchMatMulDescriptor
+from armpy.layers import ArgMinMaxDescriptor, BatchMatMulDescriptor, GatherDescriptor
 from armpy.network import Tensor
+from armpy.tensor import TensorInfo
 
 
 @operator("MatMul")
@@ -45,3 +50,22 @@ def _scaled(x: Tensor, factor: float) -> Tensor:
         return x
     # A whole factor keeps an integer product out of floating point.
     return x * (int(factor) if factor.is_integer() and x.dtype.is_integer else factor)
+
+
+@operator("Det")
+def determinant(x: Tensor) -> Tensor:
+    """Gaussian elimination with partial pivoting, one group of layers for each column."""
+    require(x.rank > 1 and x.shape[-1] == x.shape[-2], f"{x.info} does not hold square matrices")
+    count = math.prod(x.shape[:-2])
+    rest = x.decoded().reshape(count, *x.shape[-2:])
+    result = x.network.fill(TensorInfo((count, 1), rest.dtype), 1)
+    for size in range(x.shape[-1], 0, -1):
+        best = abs(rest[:, :, 0]).apply(ArgMinMaxDescriptor("max", 1, True))
+        order = best.map(
+            lambda at, row: np.where(row == 0, at, np.where(row == at, 0, row)), np.arange(size)
+        )
+        rest = rest.apply(GatherDescriptor(1, 1), order)
+        result = result.map(lambda r, p, at: r * np.where(at == 0, p, -p), rest[:, 0, :1], best)
+        factors = rest[:, 1:, :1].map(lambda v, p: np.where(p == 0, 0, v / p), rest[:, :1, :1])
+        rest = rest[:, 1:, 1:] - factors * rest[:, :1, 1:]
+    return result.reshape(*x.shape[:-2]).cast(x.dtype)

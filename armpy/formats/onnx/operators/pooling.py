@@ -15,6 +15,7 @@ from armpy.formats.onnx.operators.windows import (
     as_image,
     from_image,
     window_axes,
+    window_cells,
     window_fields,
 )
 from armpy.formats.onnx.table import Ints, NodeContext, operator
@@ -92,13 +93,7 @@ def _positions(
 ) -> Tensor:
     """The flat position in `x` of each window's first maximum."""
     image, area = x.shape[2:], math.prod(x.shape[2:])
-    grid = np.indices((*(axis.window for axis in axes), *maxima.shape[2:]), sparse=True)
-    cells = np.broadcast_arrays(
-        *(
-            grid[i] * axis.dilation + grid[len(axes) + i] * axis.stride - axis.padding[0]
-            for i, axis in enumerate(axes)
-        )
-    )
+    cells = window_cells(axes, maxima.shape[2:])
     inside = np.all(
         [(at >= 0) & (at < size) for at, size in zip(cells, image, strict=True)], axis=0
     )

@@ -30,7 +30,7 @@ def reduce(
     chosen = axes_of(integers(axes if axes_input is None else axes_input), x.rank)
     if not chosen and not noop_with_empty_axes:
         chosen = list(range(x.rank))
-    result = reduction(x.decoded(), chosen).cast(x.dtype)
+    result = reduction(x if reduction in (_sum, _max) else x.decoded(), chosen).cast(x.dtype)
     return result if keepdims else _without(result, chosen)
 
 

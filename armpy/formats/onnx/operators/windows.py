@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import attrs
+import numpy as np
 
 from armpy.formats.onnx.operators.arguments import require
 from armpy.formats.onnx.table import Ints
 from armpy.layers.windows import Pair, same_padding
 from armpy.network import Tensor
+from armpy.tensor import Array
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
@@ -22,6 +25,10 @@ class WindowAxis:
     stride: int = 1
     padding: Pair = (0, 0)
     dilation: int = 1
+
+    def count(self, size: int) -> int:
+        """How many windows fit an axis of this size."""
+        return (size + sum(self.padding) - (self.window - 1) * self.dilation - 1) // self.stride + 1
 
 
 def window_axes(
@@ -51,6 +58,17 @@ def window_axes(
         }[auto_pad]
         axes.append(WindowAxis(window[i], strides[i], padding, dilations[i]))
     return axes
+
+
+def window_cells(axes: list[WindowAxis], counts: Ints) -> Sequence[Array]:
+    """For each axis, the coordinate in the image of every cell of every window, cells first."""
+    grid = np.indices((*(axis.window for axis in axes), *counts), sparse=True)
+    return np.broadcast_arrays(
+        *(
+            grid[i] * axis.dilation + grid[len(axes) + i] * axis.stride - axis.padding[0]
+            for i, axis in enumerate(axes)
+        )
+    )
 
 
 def window_fields(axes: list[WindowAxis]) -> dict[str, Any]:
