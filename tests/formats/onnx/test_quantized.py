@@ -73,6 +73,25 @@ def test_integer_convolutions(given, group):
     check("QLinearConv", x, given(scales()), x_zero, *weights, *output, **window)
 
 
+def test_run_time_weights_meet_a_padded_constant_image(backend):
+    x, w = whole("uint8", 1, 3, 5, 4), whole("uint8", 2, 3, 3, 3)
+    check("ConvInteger", x, w, whole("uint8"), pads=[1, 1, 1, 1], backend=backend)
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 3, 4, 5), (1, 6, 2, 2, 5), (1, 3, 4, 2, 5)])
+def test_a_shuffle_between_pools(shape):
+    nodes = [
+        helper.make_node("MaxPool", ["x"], ["a"], kernel_shape=[2, 2]),
+        helper.make_node("Reshape", ["a", "split"], ["b"]),
+        helper.make_node("Transpose", ["b"], ["c"], perm=[0, 2, 1, 3, 4]),
+        helper.make_node("Reshape", ["c", "merged"], ["d"]),
+        helper.make_node("MaxPool", ["d"], ["y"], kernel_shape=[2, 2]),
+    ]
+    graph = make_graph(nodes, ["x"], initializers={"split": shape, "merged": (1, 6, 4, 5)})
+    x = random.standard_normal((1, 6, 5, 6), np.float32)
+    check_against_onnxruntime(make_model(graph), {"x": x})
+
+
 def test_zero_points_by_row_and_by_column(given, backend):
     a, b, p, q = whole("uint8", 3, 9), whole("int8", 9, 4), whole("uint8", 3), whole("int8", 4)
     model, inputs = node_model("MatMulInteger", 10, a, given(b), given(p), given(q))
