@@ -73,7 +73,7 @@ def onnx_section() -> list[str]:
     return [
         f"## ONNX\n\nUp to opset {NEWEST_OPSET}.\n",
         table("Domain", domains),
-        "ONNX defines the following by other operators. Each runs if armpy has all that it needs.\n",
+        "ONNX defines the following by other operators. Each runs if armpy has those.\n",
         table("Domain", {"ai.onnx": functions}),
         refusals(others.keys() - functions),
     ]

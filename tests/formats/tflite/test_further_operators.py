@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
 
 import armpy
@@ -84,7 +85,7 @@ def test_transpose_conv(padding, window, stride, image, dtype):
     table.fusedActivationFunction = padding  # none, or a ReLU
     inputs = [2, *image, 2], weights, x, bias
     model = single_operator("TRANSPOSE_CONV", *inputs, options=table, quantization=output)
-    assert_matches_litert(model, steps=int(dtype != "float32"))
+    assert_matches_litert(model)
 
 
 @pytest.mark.parametrize(("padding", "image"), [(1, (10, 12)), (2, (11, 13))])
@@ -217,6 +218,27 @@ def test_top_k(x):
     indices = model.graph.tensors[-1]
     indices.type, indices.quantization = schema.TensorType.INT32, None
     assert_matches_litert(model)
+
+
+@pytest.mark.parametrize("real", [True, False])
+def test_svdf_remembers_earlier_runs(real):
+    byte, word = ("float32", "float32") if real else ("int8", "int16")
+    bias = sample(3) if real else Data(np.int32([9000, -70000, 5]), Quantization(0.0004))
+    weights = sample(6, 5, dtype=byte, constant=True), sample(6, 4, dtype=word, constant=True)
+    table = options("SVDF", rank=2, fused_activation_function=1)
+    output = None if real else Quantization(30.0, -128)
+    x, bias = sample(2, 5, dtype=byte), Data(bias.values, bias.quantization, True)
+    model = single_operator("SVDF", x, *weights, bias, options=table, quantization=output)
+    state = model.tensor((2, 24), word, x.quantization)
+    model.graph.tensors[state].isVariable = True
+    model.graph.operators[0].inputs.append(state)
+    content = model.finish()
+    session, peer = armpy.load(content, backends=["CpuRef"]), Interpreter(model_content=content)
+    peer.allocate_tensors()
+    for frame in sample(6, 2, 5, dtype=byte).values:
+        peer.set_tensor(0, frame)
+        peer.invoke()
+        assert_outputs_match(session.run(frame), {"t4": peer.get_tensor(4)}, 1e-5, steps=1)
 
 
 def level(size=0, segments=None, indices=None):

@@ -4,6 +4,7 @@ from armpy.formats.tflite.operators import (  # noqa: F401
     control,
     detection,
     elementwise,
+    filters,
     joining,
     ordering,
     products,
