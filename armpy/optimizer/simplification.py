@@ -6,6 +6,7 @@ from armpy.network import Network, rewrite
 from armpy.optimizer.dequantizing import sink_dequantization
 from armpy.optimizer.layouts import to_channels_last
 from armpy.optimizer.padding import fold_padding
+from armpy.optimizer.patterns import fuse_patterns
 from armpy.optimizer.reshapes import merge_reshapes
 from armpy.optimizer.scaling import fold_scaling
 from armpy.optimizer.transposes import sink_transposes
@@ -17,5 +18,5 @@ def simplify(network: Network) -> None:
     rewrite(network, merge_reshapes)
     rewrite(network, to_channels_last)
     sink_transposes(network)
-    for rule in (merge_reshapes, fold_scaling, fold_padding):
+    for rule in (merge_reshapes, fuse_patterns, fold_scaling, fold_padding):
         rewrite(network, rule)
