@@ -45,6 +45,8 @@ class DataType(enum.StrEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> DataType:
+        if isinstance(value, np.dtype) and value in _BY_NUMPY_TYPE:
+            return _BY_NUMPY_TYPE[value]
         name = np.dtype(value).name if isinstance(value, np.dtype | type) else str(value)
         for member in cls:
             if name in (member.value, member.name.lower()):
@@ -89,6 +91,10 @@ class DataType(enum.StrEnum):
             return False, True
         bounds = np.iinfo(self.numpy)
         return bounds.min, bounds.max
+
+
+#: The quick way for the usual look-up. bfloat16 is left out because its import is slow.
+_BY_NUMPY_TYPE = {each.numpy: each for each in DataType if each is not DataType.BFLOAT16}
 
 
 class _UnknownDataTypeError(InvalidLayerError, ValueError):

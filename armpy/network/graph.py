@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -184,14 +183,9 @@ class Network:
             for i, info in enumerate(infos)
         ]
 
-    @contextlib.contextmanager
-    def named(self, name: str, placement: Placement | None = None) -> Iterator[None]:
+    def named(self, name: str, placement: Placement | None = None) -> _Naming:
         """Give this name to the layers that are added meanwhile."""
-        outer, self._scope = self._scope, (name, placement)
-        try:
-            yield
-        finally:
-            self._scope = outer
+        return _Naming(self, (name, placement), self._scope)
 
     def prune(self) -> None:
         """Drop the layers that no output depends on."""
@@ -224,6 +218,21 @@ class Network:
         result.outputs = result.add_network(self, result.inputs)
         result.prune()
         return result
+
+
+@attrs.define
+class _Naming:
+    """A class, because every pass enters one for each layer and a generator is slow to start."""
+
+    network: Network
+    inner: tuple[str | None, Placement | None]
+    outer: tuple[str | None, Placement | None]
+
+    def __enter__(self) -> None:
+        self.network._scope = self.inner
+
+    def __exit__(self, *exception: object) -> None:
+        self.network._scope = self.outer
 
 
 def _own_copy(value: npt.ArrayLike) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from armpy.layers import Descriptor
@@ -14,22 +13,24 @@ class Uses:
     """How often each tensor is read, by layers or as an output, kept exact during a rewrite."""
 
     def __init__(self, outputs: Iterable[Tensor]) -> None:
-        self._counts: Counter[Tensor] = Counter()
+        self._counts: dict[Tensor, int] = {}
+        #: The readings of all of a layer's outputs.
+        self._totals: dict[Layer | None, int] = {}
         self._positions: dict[Layer | None, int] = {}
         for tensor in outputs:
             self._change(tensor, 1)
 
     def __getitem__(self, tensor: Tensor) -> int:
-        return self._counts[tensor]
+        return self._counts.get(tensor, 0)
 
     def is_live(self, layer: Layer) -> bool:
-        return any(self._counts[tensor] for tensor in layer.outputs)
+        return bool(self._totals.get(layer))
 
     def sole_producer(
         self, tensor: Tensor, kind: type[Descriptor] | tuple[type[Descriptor], ...] = Descriptor
     ) -> Layer | None:
         """The layer that makes `tensor`, if it is of this kind and has no other reader."""
-        return tensor.made_by(kind) if self._counts[tensor] == 1 else None
+        return tensor.made_by(kind) if self[tensor] == 1 else None
 
     def age(self, tensor: Tensor) -> int:
         """A sort key that puts the most recently computed tensor first."""
@@ -46,19 +47,20 @@ class Uses:
 
     def move(self, old: Tensor, new: Tensor) -> None:
         """Hand the readers of `old` over to `new`."""
-        count = self._counts[old]
+        count = self[old]
         self._change(new, count)
         self._change(old, -count)
 
     def _change(self, tensor: Tensor, amount: int) -> None:
-        pending = [(tensor, amount)]
+        counts, totals, pending = self._counts, self._totals, [(tensor, amount)]
         while pending:
             tensor, amount = pending.pop()
             layer = tensor.producer
-            was_live = layer is not None and self.is_live(layer)
-            self._counts[tensor] += amount
-            if layer and self.is_live(layer) != was_live:
-                pending.extend((each, -1 if was_live else 1) for each in layer.inputs)
+            counts[tensor] = counts.get(tensor, 0) + amount
+            before = totals.get(layer, 0)
+            totals[layer] = before + amount
+            if layer and amount and not (before and before + amount):
+                pending += [(each, -1 if before else 1) for each in layer.inputs]
 
 
 #: Builds tensors to replace a layer's outputs, or returns None to keep the layer. It sees the
@@ -87,4 +89,4 @@ def rewrite(network: Network, rule: Rule) -> None:
         for old in layer.outputs:
             uses.move(old, replaced[old])
     network.outputs = {name: replaced.get(each, each) for name, each in network.outputs.items()}
-    network.prune()
+    network.layers = [layer for layer in network.layers if uses.is_live(layer)]
