@@ -33,6 +33,10 @@ def scale_of(info: TensorInfo) -> np.float32:
     return info.quantization.scales(0)[()]
 
 
+def scale_ratio(x: TensorInfo, output: TensorInfo) -> float:
+    return float(scale_of(x)) / float(scale_of(output))
+
+
 def zero_of(info: TensorInfo) -> int:
     assert info.quantization is not None
     return int(info.quantization.zero_points(0).item())

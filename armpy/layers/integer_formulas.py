@@ -1,4 +1,4 @@
-"""Piecewise linear layers on quantised values. Each rule maps stored values to a stored value.
+"""Piecewise linear layers on quantised values. A rule maps the inputs' steps to the output's.
 
 The precision in which a rule divides its scales is part of the rule.
 """
@@ -18,6 +18,7 @@ from armpy.layers.fixed_point import (
     rounded,
     saturated,
     scale_of,
+    scale_ratio,
     scaled,
     zero_of,
 )
@@ -44,8 +45,7 @@ def rescaled(x: Tensor, output: TensorInfo) -> Tensor:
     """The same real values in another type or quantisation."""
     if (x.dtype, x.info.quantization) == (output.dtype, output.quantization):
         return x
-    ratio = float(scale_of(x.info)) / float(scale_of(output))
-    return by_rule(lambda value: scaled(value, ratio), [x], output)
+    return by_rule(lambda value: scaled(value, scale_ratio(x.info, output)), [x], output)
 
 
 def binary_rule(
@@ -69,7 +69,7 @@ def binary_rule(
     if any(zero_of(info) for info in wide):
         return None  # 17 bits leave an int32 no room
     if operation == "mul":
-        return lambda a, b: scaled(a * b, first * second / result)
+        return lambda a, b: scaled(a * b, float(first) * float(second) / float(result))
     common = 2 * float(max(first, second))
 
     def aligned(x: Symbol, scale: np.float32, places: int) -> Symbol:
@@ -94,15 +94,13 @@ def binary_rule(
 def clamp_rule(x: TensorInfo, output: TensorInfo, low: float, high: float) -> Rule:
     ends = np.clip(np.float32([low, high]) / scale_of(output), -(2**20), 2**20).astype(np.float64)
     bottom, top = (int(end) for end in np.trunc(ends + np.copysign(0.5, ends)))
-    return lambda value: call("clip", scaled(value, scale_of(x) / scale_of(output)), bottom, top)
+    return lambda value: call("clip", scaled(value, scale_ratio(x, output)), bottom, top)
 
 
 def leaky_rule(x: TensorInfo, output: TensorInfo, slope: float | np.float32) -> Rule:
     """Given a second operand, the rule multiplies `slope` by it."""
-    above, below = (
-        scale_of(x) / scale_of(output),
-        scale_of(x) * np.float32(slope) / scale_of(output),
-    )
+    above = scale_ratio(x, output)
+    below = float(scale_of(x)) * float(np.float32(slope)) / float(scale_of(output))
 
     def rule(value: Symbol, *factor: Symbol) -> Symbol:
         product = value * factor[0] if factor else value

@@ -41,7 +41,11 @@ def integer_product(
     steps = np.asarray(scaling.scale, np.float64) * scale_of(x.info)
     if bias:
         sums = sums + _in_steps(bias[0], steps, sums.dtype)
-    if layer.arithmetic == Arithmetic.ONNX or x.dtype is DataType.UINT8:
+        narrow = bias[0].dtype is DataType.INT32 and layer.arithmetic == Arithmetic.TFLITE
+        if narrow and sums.dtype is DataType.INT64:  # the bias's type chooses the rule
+            sums = sums.map(lambda each: np.clip(each, *DataType.INT32.limits).cast("int32"))
+    first_tflite = layer.arithmetic == Arithmetic.TFLITE and x.dtype is DataType.UINT8
+    if first_tflite or layer.arithmetic == Arithmetic.ONNX:
         steps = steps.astype(np.float32).astype(np.float64)  # these multiply scales in float32
     return requantized(sums, steps / scale_of(output), output, layer.arithmetic)
 

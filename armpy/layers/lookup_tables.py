@@ -19,7 +19,7 @@ _POWER_PLACES = 30
 _LOG_PLACES = 16
 
 
-def _picked(table: Array, indices: Tensor) -> Tensor:
+def picked(table: Array, indices: Tensor) -> Tensor:
     return indices.network.to_tensor(table).apply(GatherDescriptor(), indices)
 
 
@@ -30,12 +30,12 @@ def looked_up(function: Callable[..., Symbol], inputs: Sequence[Tensor]) -> Tens
     values = [np.arange(256**dtype.itemsize).astype(dtype.numpy) for dtype in types]
     table = evaluate(typed(trace(function, len(inputs)), types), np.meshgrid(*values)).ravel()
     if len(inputs) == 1:
-        return _picked(table, inputs[0].stored())
+        return picked(table, inputs[0].stored())
     pairs = inputs[0].map(
         lambda a, b: a.bitcast("uint8").cast("int32") + (b.bitcast("uint8").cast("int32") << 8),
         inputs[1],
     )
-    return _picked(table, pairs)
+    return picked(table, pairs)
 
 
 def tabulated(
@@ -77,7 +77,7 @@ def integer_log_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -
         return np.asarray(np.rint(np.minimum(real * unit, 2.0**50)), np.int64)
 
     leading = total.map(lambda each: each.cast("float32").bitcast("int32") >> (23 - _LOG_PLACES))
-    fraction = _picked(fixed(np.log1p(np.arange(entries) / entries)), leading & (entries - 1))
+    fraction = picked(fixed(np.log1p(np.arange(entries) / entries)), leading & (entries - 1))
 
     def difference(gap: Symbol, bits: Symbol, rest: Symbol) -> Symbol:
         doublings = (bits >> _LOG_PLACES).cast("int64") - (127 + _POWER_PLACES)
@@ -97,5 +97,5 @@ def _powers(x: Tensor, beta: float, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     peak = x.stored().reduce("max" if beta >= 0 else "min", [axis], True)
     gaps = x.map(lambda each, top: abs(top.cast("int32") - each), peak)
     table = np.exp(-_slope(x, beta) * np.arange(256**x.dtype.itemsize))
-    powers = _picked(np.rint(table * 2**_POWER_PLACES).astype(np.int32), gaps)
+    powers = picked(np.rint(table * 2**_POWER_PLACES).astype(np.int32), gaps)
     return gaps, powers, powers.cast("int64").sum([axis], True)

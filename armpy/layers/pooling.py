@@ -16,7 +16,7 @@ from armpy.layers.fixed_point import (
     divided_away,
     is_narrow,
     requantized,
-    scale_of,
+    scale_ratio,
     zero_of,
 )
 from armpy.layers.integer_formulas import rescaled
@@ -127,8 +127,7 @@ class Pooling2dDescriptor(RealValuedDescriptor):
                 counts.astype(np.int32),
             )
             return means.labelled(output.quantization)
-        ratio = float(scale_of(x.info)) / float(scale_of(output))
-        return requantized(sums, ratio / counts, output, Arithmetic.NEAREST)
+        return requantized(sums, scale_ratio(x.info, output) / counts, output, Arithmetic.NEAREST)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         [x] = inputs

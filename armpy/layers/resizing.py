@@ -11,7 +11,9 @@ import attrs
 import numpy as np
 
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
+from armpy.layers.fixed_point import Arithmetic, is_narrow, requantized, scale_ratio
 from armpy.layers.indexing import GatherDescriptor
+from armpy.layers.integer_reductions import refined, weighted_sum
 from armpy.layers.windows import (
     DataLayout,
     channels_first,
@@ -143,6 +145,10 @@ class ResizeDescriptor(RealValuedDescriptor):
             ]
         if self.method == ResizeMethod.NEAREST and not x.info.is_per_axis:
             return [self.expand_plain(inputs, outputs)[0].encoded(output)]
+        if is_narrow(x.info, output):
+            [fine] = self.expand_plain([refined(x)], outputs)
+            ratio = np.asarray(scale_ratio(fine.info, output))
+            return [requantized(fine.stored(), ratio, output, Arithmetic.NEAREST)]
         return super().expand(inputs, outputs)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
@@ -214,6 +220,9 @@ class ResizeDescriptor(RealValuedDescriptor):
             weights *= (sources >= 0) & (sources <= last)
         totals = weights.sum(axis=1, keepdims=True)
         weights /= np.where(totals, totals, 1)
+        if x.info.quantization:
+            taps = x.stored().apply(GatherDescriptor(axis), sources.clip(0, last).astype(np.int32))
+            return weighted_sum(taps, weights, axis + 1).labelled(x.info.quantization)
         x = x if x.dtype.is_float else x.cast(DataType.FLOAT32)
         tables = sources.clip(0, last).astype(np.int32), weights.astype(x.dtype.numpy)
         return x.apply(ResampleDescriptor(axis), *tables)

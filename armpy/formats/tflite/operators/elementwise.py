@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
 
 from armpy import layers
 from armpy.errors import ModelError
+from armpy.formats.tflite.operators import int16_curves
 from armpy.formats.tflite.operators.node import Node
 from armpy.formats.tflite.operators.table import operator
+from armpy.layers.arithmetic import FormulaDescriptor
+from armpy.layers.fixed_point import scale_of
 from armpy.network import Tensor
+from armpy.tensor import TensorInfo
 
 _UNARY = ("ABS", "CEIL", "COS", "EXP", "FLOOR", "LOG", "LOGICAL_NOT", "NEG", "ROUND", "RSQRT")
-_ONE_INPUT: dict[str, layers.Descriptor] = {
+_ONE_INPUT: dict[str, FormulaDescriptor] = {
     **{
         kind: layers.ElementwiseUnaryDescriptor(kind.lower())
         for kind in (*_UNARY, "SIGN", "SIN", "SQRT", "SQUARE")
@@ -50,14 +55,36 @@ _TWO_INPUTS: dict[str, layers.Descriptor] = {
 
 @operator(*_ONE_INPUT)
 def unary(node: Node, x: Tensor) -> Tensor:
-    return node.apply(_ONE_INPUT[node.record.kind], x)
+    return _curve(node, _ONE_INPUT[node.record.kind], x)
+
+
+def _curve(node: Node, layer: FormulaDescriptor, x: Tensor) -> Tensor:
+    if int16_curves.is_symmetric_int16(x.info, node.output):
+        if node.record.kind in ("EXP", "GELU", "LOG", "RSQRT"):
+            return int16_curves.interpolated(layer.formula, x, node.output)
+        if node.record.kind == "TANH" and scale_of(node.output) == 2**-15:
+            return int16_curves.tanh(x)
+    return node.apply(layer, x)
 
 
 @operator(*_TWO_INPUTS)
-def binary(node: Node, x: Tensor, y: Tensor) -> Tensor:
+def binary(node: Node, x: Tensor, y: Tensor, *, pot_scale_int16: bool = False) -> Tensor:
     if x.dtype is not y.dtype:
         raise ModelError(f"its inputs {x.info} and {y.info} differ in type")
+    if node.record.kind in ("MAXIMUM", "MINIMUM"):
+        x, y = x.stored(), y.stored()  # LiteRT takes their scales to be the output's
+    if pot_scale_int16 and all(map(_has_binary_steps, (x.info, y.info, node.output))):
+        # LiteRT shifts the finer input to the output's scale, and so rounds it, before adding.
+        x, y = (_no_finer_than(node.output, each) for each in (x, y))
     return node.apply(_TWO_INPUTS[node.record.kind], x, y)
+
+
+def _has_binary_steps(info: TensorInfo) -> bool:
+    return int16_curves.is_symmetric_int16(info) and math.frexp(scale_of(info))[0] == 0.5
+
+
+def _no_finer_than(output: TensorInfo, x: Tensor) -> Tensor:
+    return x.encoded(output) if scale_of(x.info) < scale_of(output) else x
 
 
 @operator("LEAKY_RELU")
@@ -67,7 +94,7 @@ def leaky_relu(node: Node, x: Tensor, *, alpha: float = 0.0) -> Tensor:
 
 @operator("GELU")
 def gelu(node: Node, x: Tensor, *, approximate: bool = False) -> Tensor:
-    return node.apply(layers.ActivationDescriptor("gelu_tanh" if approximate else "gelu"), x)
+    return _curve(node, layers.ActivationDescriptor("gelu_tanh" if approximate else "gelu"), x)
 
 
 @operator("ADD_N")

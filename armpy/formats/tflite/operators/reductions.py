@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from armpy import layers
+from armpy.formats.tflite.operators import int16_curves
 from armpy.formats.tflite.operators.node import Node, checked_axis, integers
 from armpy.formats.tflite.operators.table import operator
 from armpy.network import Tensor
@@ -41,6 +42,9 @@ def arg_extreme(node: Node, x: Tensor, axis: Tensor) -> Tensor:
 
 @operator("SOFTMAX")
 def softmax(node: Node, x: Tensor, *, beta: float) -> Tensor:
+    in_range = x.rank and 0 < x.shape[-1] <= 2**16 and beta > 0
+    if in_range and int16_curves.is_symmetric_int16(x.info, node.output):
+        return int16_curves.softmax(x, beta)
     return node.apply(layers.SoftmaxDescriptor(beta), x)
 
 
