@@ -239,6 +239,7 @@ def test_local_response_normalization_has_a_symmetric_window():
 def test_every_operator_has_a_case():
     others = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
     covered = {each.id for each in EXACT} | set(re.findall(r'"([A-Z_0-9]+)"', others))
+    covered |= {start + end for start in re.findall(r'f"([A-Z_]+)\{', others) for end in covered}
     assert set(BUILTIN_OPERATORS) - covered == set()
 
 
