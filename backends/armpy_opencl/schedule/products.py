@@ -182,6 +182,7 @@ def _winograd_size(product: _Product, geometry: layers.Convolution2dDescriptor) 
     if (
         product.sums.dtype is DataType.FLOAT32
         and product.weights.info.constant
+        and not product.x.constant
         and window == [3, 3]
         and geometry.stride == geometry.dilation == (1, 1)
         and geometry.groups == 1
