@@ -25,7 +25,8 @@ class BackendRep(base.BackendRep):
         if not isinstance(inputs, Mapping):
             inputs = _named(list(self.session.inputs), inputs)
         results = self.session.run({name: _array(value) for name, value in inputs.items()})
-        return base.namedtupledict("Outputs", self._outputs)(*map(results.get, self._outputs))
+        outputs: Any = base.namedtupledict("Outputs", self._outputs)
+        return outputs(*(results[name] for name in self._outputs))
 
 
 class Backend(base.Backend):

@@ -30,10 +30,10 @@ def build_graph(network: Network, graph: Graph, inputs: Tensors, outer: Tensors)
     return [tensors[name] for name in graph.outputs]
 
 
-def _build_node(network: Network, node: Node, tensors: Tensors) -> Sequence[Tensor]:
+def _build_node(network: Network, node: Node, tensors: Tensors) -> Sequence[Any]:
     inputs = [tensors[name] for name in node.inputs]
     infos = tuple(each.info if isinstance(each, Tensor) else None for each in inputs)
-    lists = {position for position, each in enumerate(inputs) if isinstance(each, TensorList)}
+    lists = _lists(inputs)
     if node.schema:
         node.schema.check_inputs(infos, lists)
     elif lists and isinstance(node.implementation, Operator):
@@ -55,6 +55,10 @@ def _build_node(network: Network, node: Node, tensors: Tensors) -> Sequence[Tens
     return [results] if isinstance(results, Tensor | TensorList) else results
 
 
+def _lists(values: Sequence[object]) -> set[int]:
+    return {position for position, each in enumerate(values) if isinstance(each, TensorList)}
+
+
 def _live(attribute: Any, network: Network, tensors: Tensors) -> Any:
     """An attribute as operators take it: a stored tensor as a tensor, and a graph as a function."""
     if isinstance(attribute, StoredTensor):
@@ -66,6 +70,10 @@ def _live(attribute: Any, network: Network, tensors: Tensors) -> Any:
         names = [name for name in attribute.inputs if name not in attribute.initializers]
         if len(inputs) != len(names):
             raise ModelError(f"its subgraph takes {len(names)} inputs, not {len(inputs)}")
-        return build_graph(network, attribute, dict(zip(names, inputs, strict=True)), tensors)
+        results = build_graph(network, attribute, dict(zip(names, inputs, strict=True)), tensors)
+        # A loop's body has one input more, the step, ahead of the values that it carries.
+        if inputs and not _lists(results) <= _lists(inputs[1:]):
+            raise ModelError("its body gives a sequence where a tensor is expected")
+        return results
 
     return subgraph

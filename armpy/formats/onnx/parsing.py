@@ -26,6 +26,11 @@ from armpy.tensor import DataType, TensorInfo
 
 _MAX_CALL_DEPTH = 32
 _MAX_NODES = 1_000_000
+#: ONNX Runtime writes these in any opset. Each means this operator of at least this opset.
+_EARLY_OPERATORS = {
+    ("", "LayerNormalization"): ("LayerNormalization", 17),
+    ("", "SimplifiedLayerNormalization"): ("RMSNormalization", 23),
+}
 
 
 @attrs.frozen
@@ -118,8 +123,9 @@ class Parser:
 
         if not domain and not opset:
             raise ModelError("the model does not say which opset it uses")
-        operator = find_operator(domain, proto.op_type, opset)
-        if schema := find_schema(domain, proto.op_type, opset):
+        op_type, earliest = _EARLY_OPERATORS.get((domain, proto.op_type), (proto.op_type, opset))
+        operator = find_operator(domain, op_type, max(opset, earliest))
+        if schema := find_schema(domain, op_type, max(opset, earliest)):
             schema.check_node(proto)
             _refuse_attributes(proto, schema.has_attribute)
         # Read first, so that the operators in the body of an unsupported node are listed too.

@@ -111,3 +111,27 @@ def test_a_written_out_log_softmax_needs_one_axis(sum_axis):
     ]
     model = make_model(make_graph(nodes, ["x"]), 11)
     check_against_onnxruntime(model, {"x": np.float32([[1, 2], [4, 0]])})
+
+
+def test_a_loop_carries_a_sequence_but_does_not_stack_one():
+    def looping(output, *results):
+        insert = helper.make_node("SequenceInsert", ["old", "x"], ["new"])
+        inputs = [value_info("step", (), np.int64), value_info("going", (), bool), "old"]
+        body = make_graph([insert], inputs, [inputs[1], *results])
+        return sequence_model(
+            helper.make_node("Constant", [], ["trips"], value_int=2),
+            helper.make_node("Loop", ["trips", "", "rows"], output, body=body),
+            helper.make_node("SequenceAt", ["all", "at"], ["y"]),
+        )
+
+    x = np.float32([[1, 2], [3, 4], [5, 6]])
+    np.testing.assert_array_equal(load(looping(["all"], "new")).run(x)["y"], x)
+    with pytest.raises(armpy.ModelError, match="gives a sequence"):
+        load(looping(["all", "stacked"], "new", "new")).run(x)
+
+
+@pytest.mark.parametrize("kind", ["LayerNormalization", "SimplifiedLayerNormalization"])
+def test_a_normalisation_written_before_its_opset(kind):
+    model, inputs = node_model(kind, 11, TOKENS, (8,), axis=-1, epsilon=0.1)
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.FLOAT
+    check_against_onnxruntime(model, inputs)

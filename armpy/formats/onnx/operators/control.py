@@ -9,6 +9,12 @@ from armpy.network import Tensor
 from armpy.tensor import DataType, TensorInfo
 
 
+@operator("OptionalHasElement", since=18)
+def is_present(node: NodeContext, x: Tensor | None = None) -> Tensor:
+    return node.network.add_constant(x is not None)
+
+
+@operator("OptionalGetElement", since=18)
 @operator("Identity")
 def identity(x: Tensor) -> Tensor:
     return x
