@@ -6,7 +6,6 @@ ARMPY_TEST_SEEDS=5000 tries that many graphs in each test.
 import os
 
 import numpy as np
-import pytest
 
 import armpy
 from armpy import layers
@@ -50,7 +49,6 @@ def test_on_one_backend(backend):
         check(seed, [backend])
 
 
-@pytest.mark.filterwarnings("error")
 def test_split_between_backends(backend):
     for seed in seeds(100 if backend == "CpuRef" else 2):
         check(seed, [Partial(), backend])

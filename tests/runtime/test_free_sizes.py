@@ -1,0 +1,64 @@
+"""Plans for several sizes share one copy of the weights."""
+
+import numpy as np
+import pytest
+
+import armpy
+from armpy import DataType, TensorSpec, layers
+from armpy.formats import Model
+from armpy.network import Constant
+from armpy.runtime.loaded_network import WeightCache
+from support.graphs import noise
+
+
+class Product(Model):
+    def __init__(self, layer, weights):
+        self.layer, self.weights = layer, Constant.of(weights)
+        self.inputs = {"x": TensorSpec(("batch", "height", "width", 64), DataType.FLOAT32)}
+        self.outputs = {"y": TensorSpec(None, DataType.FLOAT32)}
+
+    def build(self, network, inputs):
+        weights = network.share_constant(self.weights, armpy.TensorInfo(self.weights.value.shape))
+        network.add_output("y", inputs["x"].apply(self.layer, weights))
+
+
+@pytest.fixture
+def handles(monkeypatch):
+    """Every weight handle that a plan has been given, by identity."""
+    found, handle_for = {}, WeightCache.handle_for
+
+    def noting(*arguments):
+        handle = handle_for(*arguments)
+        return found.setdefault(id(handle), handle)
+
+    monkeypatch.setattr(WeightCache, "handle_for", noting)
+    return found
+
+
+def run_sizes(model, backend, sizes, **options):
+    session = armpy.Session(model, [armpy.get_backend(backend, options)])
+    for batch, side in sizes:
+        x = noise(batch, side, side, 64)
+        expected = armpy.run_layer(model.layer, x, model.weights.value, backend="CpuRef")
+        np.testing.assert_allclose(session.run(x)["y"], expected, atol=1e-4 * abs(expected).max())
+
+
+CONVOLUTION = Product(layers.Convolution2dDescriptor(padding=1), noise(64, 3, 3, 64))
+
+
+def test_a_matrix_is_stored_once(backend, handles):
+    run_sizes(Product(layers.BatchMatMulDescriptor(), noise(64, 48)), backend, [(1, 1), (3, 20)])
+    assert len(handles) == 1
+
+
+def test_filters_are_stored_once_without_winograd(backend, handles):
+    options = {"winograd": False} if backend == "GpuAcc" else {}
+    run_sizes(CONVOLUTION, backend, [(1, 2), (2, 40)], **options)
+    assert len(handles) == 1
+
+
+def test_filters_are_stored_once_for_each_algorithm(backend, handles):
+    """GpuAcc chooses by size between the direct form and two Winograd tiles."""
+    run_sizes(CONVOLUTION, backend, [(1, 2), (1, 8), (1, 40), (2, 40), (1, 44), (1, 3)])
+    assert len(handles) == len({handle.info.shape for handle in handles.values()})
+    assert len(handles) <= (3 if backend == "GpuAcc" else 1)
