@@ -30,7 +30,7 @@ def is_narrow(*infos: TensorInfo) -> bool:
 
 def scale_of(info: TensorInfo) -> np.float32:
     assert info.quantization is not None
-    return info.quantization.scales(0)[()]
+    return np.float32(info.quantization.scales(0).item())
 
 
 def scale_ratio(x: TensorInfo, output: TensorInfo) -> float:

@@ -92,7 +92,9 @@ def binary_rule(
 
 
 def clamp_rule(x: TensorInfo, output: TensorInfo, low: float, high: float) -> Rule:
-    ends = np.clip(np.float32([low, high]) / scale_of(output), -(2**20), 2**20).astype(np.float64)
+    ends = np.clip(np.array([low, high], np.float32) / scale_of(output), -(2**20), 2**20).astype(
+        np.float64
+    )
     bottom, top = (int(end) for end in np.trunc(ends + np.copysign(0.5, ends)))
     return lambda value: call("clip", scaled(value, scale_ratio(x, output)), bottom, top)
 

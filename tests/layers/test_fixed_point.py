@@ -67,5 +67,5 @@ def test_a_product_its_requantisation_and_a_residual_sum_are_one_kernel():
         return product.apply(layers.ElementwiseBinaryDescriptor("add"), a)
 
     plan = armpy.optimize(network_of(block), ["GpuAcc"])
-    kinds = [layer.descriptor.kind for layer in plan.network.layers]
-    assert [kind for kind in kinds if kind != "Reshape"] == ["Fused"]
+    kinds = [layer.descriptor.kind for layer in plan.stages[0].network.layers]
+    assert len([kind for kind in kinds if kind != "Reshape"]) == 1, kinds

@@ -77,7 +77,9 @@ def softmax(x: Tensor, beta: float) -> Tensor:
     """In steps of 2**-15. Powers stop falling at exp(-10), and a table inverts their sum."""
     ratio = float(scale_of(x.info)) * beta / (10 / (_HIGH - _LOW))
     exponents = x.map(
-        lambda each, top: np.clip(scaled(each.cast("int32") - top, ratio), -(2**16 - 1), 0) + _HIGH,
+        lambda each, top: (
+            call("clip", scaled(each.cast("int32") - top, ratio), -(2**16 - 1), 0) + _HIGH
+        ),
         x.stored().max([-1], True),
     )
     powers = picked(_table(np.exp, -10, 0, 2), exponents).cast("int32")
