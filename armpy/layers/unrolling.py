@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+import attrs
 import numpy as np
 
 from armpy.errors import UnsupportedError
@@ -50,9 +51,9 @@ def unroll(
         return [*states, stacked(states[:1])[:0]]
     if lengths is not None:
         live = lengths.reshape(1, batch, 1) > np.arange(steps).reshape(steps, 1, 1)
-    results = {}
+    results, repeat = {}, _recorded(step, [sequence[0], *states])
     for at in range(steps)[:: -1 if reverse else 1]:
-        updated = step(sequence[at], *states)
+        updated = repeat(sequence[at], *states)
         if lengths is not None:
             keep = live[at]
             updated = [keep.map(_chosen, *pair) for pair in zip(updated, states, strict=True)]
@@ -78,6 +79,26 @@ def unroll_rnn(
         return [(state @ recurrent).map(lambda a, b: activation(a + b), row)]
 
     return unroll(step, driven, [state], reverse, lengths)
+
+
+def _recorded(
+    step: Callable[..., Sequence[Tensor]], examples: Sequence[Tensor]
+) -> Callable[..., Sequence[Tensor]]:
+    """Build a step once. Repeating its layers is far quicker than tracing and checking them."""
+    network = examples[0].network
+    start = len(network.layers)
+    blanks = [type(x)(network, attrs.evolve(x.info, constant=False)) for x in examples]
+    results, body = step(*blanks), network.layers[start:]
+    del network.layers[start:]
+
+    def repeat(*inputs: Tensor) -> list[Tensor]:
+        twins = dict(zip(blanks, inputs, strict=True))
+        for layer in body:
+            outputs = network.repeat_layer(layer, [twins.get(x, x) for x in layer.inputs])
+            twins.update(zip(layer.outputs, outputs, strict=True))
+        return [twins.get(x, x) for x in results]
+
+    return repeat
 
 
 def _chosen(condition: Symbol, yes: Symbol, no: Symbol | int) -> Symbol:

@@ -51,6 +51,8 @@ class Recurrent(ModelBuilder):
     def lstm_operands(self, variant, cell_bits=12):
         """One direction's 17 weights, and its two states."""
         size = PROJECTED if "projection" in variant else UNITS
+        if self.form == "integer" and "peephole" in variant:
+            size = UNITS  # LiteRT takes the projection's size for the peepholes'
         peepholes = self.gates(variant, UNITS, count=3, dtype="int16")
         projection = [self.weights(size, UNITS), self.weights(size, dtype="int32")]
         weights = [
@@ -136,7 +138,9 @@ def test_lstm_with_relu():
 @pytest.mark.parametrize("cell", ["LSTM", "RNN"])
 def test_bidirectional(cell, merge, auxiliary):
     model = Recurrent()
-    shape = (STEPS, BATCH, FEATURES) if merge else (BATCH, STEPS, FEATURES)
+    # LiteRT's batch-major RNN ignores a parallel input, against its own description.
+    time_major = merge or (cell, auxiliary) == ("RNN", "parallel")
+    shape = (STEPS, BATCH, FEATURES) if time_major else (BATCH, STEPS, FEATURES)
     inputs = [model.sequence(*shape)]
     if cell == "LSTM":
         (first, early), (second, late) = (model.lstm_operands("peephole") for _ in range(2))
@@ -146,7 +150,7 @@ def test_bidirectional(cell, merge, auxiliary):
     inputs.append(model.sequence(*shape) if auxiliary else -1)
     for _ in range(8 if cell == "LSTM" else 2):
         inputs.append(model.weights(UNITS, FEATURES) if auxiliary == "weighted" else -1)
-    fields = {"merge_outputs": merge, "time_major": merge, "fused_activation_function": TANH}
+    fields = {"merge_outputs": merge, "time_major": time_major, "fused_activation_function": TANH}
     kind, table = f"BIDIRECTIONAL_SEQUENCE_{cell}", f"BidirectionalSequence{cell}"
     check(model.finished(kind, inputs, table, 2 - merge, **fields))
 
