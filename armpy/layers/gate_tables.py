@@ -35,7 +35,7 @@ def _arguments() -> Array:
 
 
 def _times(a: Array, b: Array | int) -> Array:
-    return (a * b + 2**14) >> 15
+    return np.right_shift(a * b + 2**14, 15)
 
 
 def _fixed(value: float, fraction_bits: int = 15) -> int:

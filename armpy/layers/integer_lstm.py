@@ -78,7 +78,9 @@ class IntegerLstm:
             layer.hidden_state_zero_point if layer.hidden_state_scale else self._state_zero
         )
         scales = layer.intermediate_scales if layer.layer_norm_enabled else ()
-        self._sum_scales = np.float32(scales or [2 ** (_GATE_BITS - 15)] * len(layer.gates))
+        self._sum_scales = np.array(
+            scales or [2 ** (_GATE_BITS - 15)] * len(layer.gates), np.float32
+        )
         self._column_scales = np.repeat(self._sum_scales, units)
         self._recurrent = self._given["recurrent weights"].transpose(1, 0)
         self._recurrent_factors = self._gate_factors("recurrent weights", "output state")
@@ -127,7 +129,9 @@ class IntegerLstm:
             *self._recurrent_factors,
         )
         gates = {name: self._gate(name, sums, cell) for name in layer.gates[:-1]}
-        bound = int(min(np.float32(layer.clipping_thres_cell) / self._scale("cell state"), ONE))
+        bound = int(
+            np.minimum(np.float32(layer.clipping_thres_cell) / self._scale("cell state"), ONE)
+        )
 
         def update(*operands: Symbol) -> Symbol:
             old, *opened = (each.cast(DataType.INT32) for each in operands)
@@ -151,7 +155,7 @@ class IntegerLstm:
         return _product(hidden, self._projection, self._hidden_zero).map(
             lambda total, bias, *factors: clipped(
                 _saturated(_rescaled(total + bias, *factors) + self._state_zero, DataType.INT8),
-                int(min(limit, 127)),
+                int(np.minimum(limit, 127)),
             ),
             self._given["projection bias"],
             *self._projection_factors,

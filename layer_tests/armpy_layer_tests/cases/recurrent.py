@@ -8,9 +8,17 @@ import numpy as np
 
 from armpy.layers import ActivationDescriptor
 from armpy.layers import UnidirectionalSequenceLstmDescriptor as Lstm
-from armpy.tensor import Array
+from armpy.tensor import Array, Quantization
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.operands import FLOATS, QINT8, Operand, TypeLike, literal, random
+from armpy_layer_tests.operands import (
+    FLOATS,
+    QINT8,
+    ElementType,
+    Operand,
+    TypeLike,
+    literal,
+    random,
+)
 from armpy_layer_tests.scenarios import invalid
 
 _FEATURES, _UNITS, _PROJECTED = 4, 5, 3
@@ -37,6 +45,9 @@ def cases() -> Iterator[LayerCase]:
     yield _case("one-step", Lstm(), steps=1)
     yield _case("no-steps", Lstm(), steps=0)
     yield _case("empty", Lstm(), batch=0)
+    yield _integer_case("integer", Lstm())
+    yield _integer_case("integer-reverse", Lstm(**_OPTIONS["reverse-with-lengths"]))
+    yield invalid("power of two", Lstm(), *_integer_case("", Lstm(), cell_scale=3e-4).inputs)
     inputs = _case("plain", Lstm()).inputs
     yield invalid("take 7 inputs", Lstm(peephole_enabled=True), *inputs)
     yield invalid("input weights must have shape", Lstm(cifg_enabled=True), *inputs)
@@ -63,6 +74,23 @@ def _case(
     inputs += [random(shape, weights or kind, (-1, 1)).as_constant() for shape in constants]
     inputs += [literal([3, 1], "int32")] * layer.lengths_enabled
     return LayerCase(name, layer, inputs, partial(_expected, layer), [kind] * 3, magnitude=1)
+
+
+def _integer_case(name: str, layer: Lstm, cell_scale: float = 2**-12) -> LayerCase:
+    """The outputs' steps are coarser than the roundings on the way, so real arithmetic judges."""
+    state, weights = (ElementType("int8", Quantization(1 / 120, zero)) for zero in (5, 0))
+    cell, bias = (
+        ElementType("int16", Quantization(cell_scale)),
+        ElementType("int32", Quantization(1 / 120**2)),
+    )
+    kinds = (state, state, cell, weights, weights, bias)
+    operands = _case(name, layer).inputs
+    inputs = [
+        random(each.info.shape, kind, (-1, 1)).as_constant(each.info.constant)
+        for each, kind in zip(operands, kinds, strict=False)
+    ]
+    inputs += operands[len(kinds) :]
+    return LayerCase(name, layer, inputs, partial(_expected, layer), [QINT8] * 3)
 
 
 def _expected(layer: Lstm, x: Array, h: Array, c: Array, *weights: Array) -> tuple[Array, ...]:
