@@ -30,6 +30,8 @@ class OpenClBackend(TableBackend):
         given = {name: str(value) for name, value in self.options.items() if value is not None}
         self.device = get_device(given.get("device"), given.get("target"))
         self._memory = OpenClMemory(self.device)
+        #: The form that each 3x3 convolution's weights were given, by their content.
+        self.winograd_sizes: dict[bytes, int | None] = {}
 
     @property
     def device_name(self) -> str:

@@ -51,14 +51,8 @@ def test_a_matrix_is_stored_once(backend, handles):
     assert len(handles) == 1
 
 
-def test_filters_are_stored_once_without_winograd(backend, handles):
-    options = {"winograd": False} if backend == "GpuAcc" else {}
-    run_sizes(CONVOLUTION, backend, [(1, 2), (2, 40)], **options)
+@pytest.mark.parametrize("first", [(1, 2), (1, 8), (2, 40)])
+def test_filters_are_stored_once(backend, handles, first):
+    """Alone, these sizes would get the direct form and each of GpuAcc's Winograd tiles."""
+    run_sizes(CONVOLUTION, backend, [first, (1, 2), (1, 8), (2, 40)])
     assert len(handles) == 1
-
-
-def test_filters_are_stored_once_for_each_algorithm(backend, handles):
-    """GpuAcc chooses by size between the direct form and two Winograd tiles."""
-    run_sizes(CONVOLUTION, backend, [(1, 2), (1, 8), (1, 40), (2, 40), (1, 44), (1, 3)])
-    assert len(handles) == len({handle.info.shape for handle in handles.values()})
-    assert len(handles) <= (3 if backend == "GpuAcc" else 1)

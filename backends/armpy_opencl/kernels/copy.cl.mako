@@ -1,25 +1,16 @@
 ## Copies a tile of a stack of matrices, from one strided walk to another.
 ##   dtype, width  the unsigned type of an element's size, and the elements in a vector
 ##   stack_axes    how many axes number the matrices; each has a size and two strides as scalars
-##   transposes    the source is dense down the rows, the result across the columns, and both
-##                 are at least `width` long
+##   sides         the blocks that can be transposed in registers. The scalar `side` picks one if
+##                 the source is dense down the rows and the result across the columns.
 <%!
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load, store
 %>
 <%namespace name="runs" file="runs.cl.mako"/>
 
-<%def name="body()">
+<%def name="transpose(width)">
 <% T, V = value_type(dtype), value_type(dtype, width) %>
-<%include file="tile.cl.mako"/>
-int source_start = source_offset, result_start = result_offset, rest = matrix;
-% for axis in reversed(range(stack_axes)):
-source_start += rest % size${axis} * source_stride${axis};
-result_start += rest % size${axis} * result_stride${axis};
-rest /= size${axis};
-% endfor
-
-% if transposes:
 for (int down = 0; down <= (end_row - first_row - 1) / ${width}; down++)
 for (int across = 0; across < column_count; across += ${width}) {
     ## A block that would cross the edge moves back, and writes some elements a second time.
@@ -43,7 +34,24 @@ for (int across = 0; across < column_count; across += ${width}) {
     ${store(target, dtype, width, f"to + {i} * result_row_stride", f"v{rounds}_{i}")};
     % endfor
 }
-% else:
+</%def>
+
+<%def name="body()">
+<% T, V = value_type(dtype), value_type(dtype, width) %>
+<%include file="tile.cl.mako"/>
+int source_start = source_offset, result_start = result_offset, rest = matrix;
+% for axis in reversed(range(stack_axes)):
+source_start += rest % size${axis} * source_stride${axis};
+result_start += rest % size${axis} * result_stride${axis};
+rest /= size${axis};
+% endfor
+
+% for each in sides:
+if (side == ${each}) {
+    ${transpose(each)}
+    return;
+}
+% endfor
 source_start += first_column * source_column_stride;
 result_start += first_column * result_column_stride;
 for (int row = first_row; row < end_row; row++) {
@@ -59,5 +67,4 @@ for (int row = first_row; row < end_row; row++) {
             to[column * result_column_stride] = from[column * source_column_stride];
     }
 }
-% endif
 </%def>

@@ -32,6 +32,8 @@ Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
 
 #: With fewer channels, a window's row is read as one run, because a tap would be mostly overhead.
 _SHALLOW_CHANNELS = 16
+#: The width of a computed matrix may be a free size, so it does not get to choose the program.
+_UNPACKED_VECTORS = 2
 _UNCHANGED = trace(lambda sums: sums)
 
 
@@ -88,7 +90,7 @@ def schedule_product(
         return [_matrix_product(product)]
     if anchor.groups > 1 and weights.shape[-1] == 1:
         return [_depthwise(product, anchor)]
-    if backend.options.get("winograd", True) and (size := _winograd_size(product, anchor)):
+    if size := _winograd_size(product, anchor, backend):
         return [_winograd(product, anchor, size)]
     return [_convolution(product, anchor)]
 
@@ -151,8 +153,7 @@ def _matrix_product(product: _Product) -> Tensor:
         product.x, product.weights = (
             _spread(each, product.sums.shape[:-2]) for each in (product.x, product.weights)
         )
-    vectors = tiles.tile_vectors(product.target, product.sums.dtype, filters)
-    return product.apply(TiledMatMulDescriptor, product.weights, vectors, False)
+    return product.apply(TiledMatMulDescriptor, product.weights, _UNPACKED_VECTORS, False)
 
 
 def _spread(matrices: Tensor, batch: Sequence[int]) -> Tensor:
@@ -177,19 +178,26 @@ def _convolution(product: _Product, geometry: layers.Convolution2dDescriptor) ->
     return product.apply(TiledConvolutionDescriptor, packed, *fields)
 
 
-def _winograd_size(product: _Product, geometry: layers.Convolution2dDescriptor) -> int | None:
+def _winograd_size(
+    product: _Product, geometry: layers.Convolution2dDescriptor, backend: Any
+) -> int | None:
     filters, *window, channels = product.weights.shape
-    if (
-        product.sums.dtype is DataType.FLOAT32
+    if not (
+        backend.options.get("winograd", True)
+        and product.sums.dtype is DataType.FLOAT32
         and product.weights.info.constant
         and not product.x.constant
         and window == [3, 3]
         and geometry.stride == geometry.dilation == (1, 1)
         and geometry.groups == 1
     ):
-        images, height, width, _ = product.sums.shape
-        return tiles.winograd_size(images, height, width, channels, filters)
-    return None
+        return None
+    images, height, width, _ = product.sums.shape
+    size = tiles.winograd_size(images, height, width, channels, filters)
+    if product.weights.constant is None:
+        return size
+    # A session's later plans follow its first: another form would be another copy of the weights.
+    return backend.winograd_sizes.setdefault(product.weights.constant.key, size)
 
 
 def _winograd(product: _Product, geometry: layers.Convolution2dDescriptor, size: int) -> Tensor:

@@ -91,7 +91,11 @@ def _copy(
         (side or 1, side or width),
         cpu_rows=_INTERLEAVED_ROWS if interleaved else 1,
     )
+    # Whether a transpose is large enough for blocks is left to the run: a free size may decide it.
+    transposes = interleaved and 1 in (rows.source_stride, columns.source_stride)
+    sides = tuple(sorted({width, _NARROWEST_VECTOR})) if transposes else ()
     scalars = {**tiles.scalars, "source_offset": source_offset, "result_offset": result_offset}
+    scalars["side"] = side
     for name, axis in (("row", rows), ("column", columns)):
         scalars[f"source_{name}_stride"] = axis.source_stride
         scalars[f"result_{name}_stride"] = axis.result_stride
@@ -99,7 +103,7 @@ def _copy(
         scalars |= {f"{field}{number}": value for field, value in axis._asdict().items()}
     return Launch(
         "copy",
-        {"dtype": dtype, "width": side or width, "stack_axes": len(stack), "transposes": side > 0},
+        {"dtype": dtype, "width": width, "stack_axes": len(stack), "sides": sides},
         {"source": Buffer(source, dtype=dtype), "result": Buffer(result, True, dtype)},
         scalars,
         tiles.count * math.prod(axis.size for axis in stack),
