@@ -23,6 +23,8 @@ from support.tflite_builder import (
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
 WEIGHTS = np.array([[1, -2, 3], [-7, 5, 0]], np.int8)
+#: Rounding these rows to 8 bits changes nothing.
+LEVELS = np.array([[-127, 3, 50], [1, 127, -9]], np.float32)
 
 
 def load(content):
@@ -106,14 +108,14 @@ def test_float16_weights(backend):
 )
 def test_dynamic_range_weights_are_decoded(stored, quantization, scales):
     content = dense(Data(stored, quantization, constant=True)).finish()
-    np.testing.assert_equal(load(content).run(X)["t2"], X @ WEIGHTS.T * scales)
+    np.testing.assert_equal(load(content).run(LEVELS)["t2"], LEVELS @ WEIGHTS.T * scales)
 
 
 def test_int4_weights_are_unpacked():
     model = dense(Data(WEIGHTS, Quantization(0.5), constant=True))
     model.graph.tensors[1].type = schema.TensorType.INT4
     model.model.buffers[1].data = [0xE1, 0x93, 0x05]
-    np.testing.assert_equal(load(model.finish()).run(X)["t2"], X @ WEIGHTS.T * 0.5)
+    np.testing.assert_equal(load(model.finish()).run(LEVELS)["t2"], LEVELS @ WEIGHTS.T * 0.5)
 
 
 @pytest.mark.parametrize("offset", [1024, 1025])

@@ -9,10 +9,11 @@ import pytest
 
 import armpy
 from support.shared_models import assert_outputs_match, read_sample
-from support.tflite_builder import ModelBuilder, run_litert, schema
+from support.tflite_builder import run_litert
 
 FLOAT = [
     "deeplab_v3_float32",
+    "dtln_stage2_dynamic_range",
     "face_landmark_float16",
     "mlperf_tiny_resnet8_float32",
     "mnist_lstm_float32",
@@ -30,7 +31,6 @@ WITHIN_A_STEP = [
 ]
 #: These may be as far from LiteRT's reference kernels as its own fast ones are.
 WITHIN_THE_SPREAD = [
-    "dtln_stage2_dynamic_range",
     "movenet_lightning_int8",
     "ssd_mobilenet_v1_uint8",
 ]
@@ -58,51 +58,29 @@ def test_every_model_is_listed(manifest):
     assert set(manifest) == set(NAMES)
 
 
-def with_known_miss(name):
-    reason = "in float, one of its 512 states is 0.061 from LiteRT's, and the spread is 0.053"
-    miss = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-    return pytest.param(name, marks=[miss] if name == "dtln_stage2_dynamic_range" else [])
-
-
-@pytest.mark.parametrize("name", [*map(with_known_miss, NAMES)])
-def test_model_matches_litert(models, manifest, name):
-    path, results = models / f"{name}.tflite", []
+@pytest.mark.parametrize("name", NAMES)
+def test_model_matches_litert(models, manifest, name, backend):
+    path = models / f"{name}.tflite"
     inputs, wanted = read_sample(path)
     detects = DETECTIONS in manifest[name]["operators"]
-    for backend in "CpuRef", "GpuAcc":
-        if backend not in armpy.available_backends():
-            pytest.skip(f"{backend} is not available")
-        backends = [backend, "CpuRef"] if detects and backend != "CpuRef" else [backend]
-        with armpy.load(path, backends=backends) as session:
-            found = session.run(inputs)
-            fallen_back = {each.kind for each in session.placement if each.backend != backend}
-        assert fallen_back <= {"DetectionPostProcess"}
-        results.append(found := matched_by_box(found, wanted) if detects else found)
-        if name not in WITHIN_THE_SPREAD:
-            assert_outputs_match(found, wanted, steps=1)
-            continue
-        for output, spread in manifest[name]["peer_spread"].items():
-            np.testing.assert_allclose(
-                found[output], wanted[output], 0, spread, err_msg=output, strict=True
-            )
-    for output, values in results[0].items():
-        if values.dtype.kind != "f":
-            np.testing.assert_array_equal(results[1][output], values, err_msg=output)
-
-
-def test_a_dynamic_range_model_equals_its_dequantised_copy(models, backend):
-    """LiteRT quantises such a model's activations on the fly, while armpy keeps them in float."""
-    path, copy = models / "dtln_stage2_dynamic_range.tflite", ModelBuilder()
-    copy.model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
-    for tensor in copy.model.subgraphs[0].tensors:
-        if tensor.type == schema.TensorType.INT8:
-            buffer = copy.model.buffers[tensor.buffer]
-            weights = buffer.data.view(np.int8) * np.float32(tensor.quantization.scale.item())
-            buffer.data = weights.view(np.uint8)
-            tensor.type, tensor.quantization = schema.TensorType.FLOAT32, None
-    inputs, _ = read_sample(path)
-    found = armpy.load(path, backends=[backend]).run(inputs)
-    assert_outputs_match(found, run_litert(copy.finish(), inputs))
+    backends = [backend, "CpuRef"] if detects and backend != "CpuRef" else [backend]
+    with armpy.load(path, backends=backends) as session:
+        found = session.run(inputs)
+        fallen_back = {each.kind for each in session.placement if each.backend != backend}
+    assert fallen_back <= {"DetectionPostProcess"}
+    integers = [output for output, values in found.items() if values.dtype.kind != "f"]
+    if integers and backend != "CpuRef":
+        reference = armpy.load(path, backends=["CpuRef"]).run(inputs)
+        for output in integers:
+            np.testing.assert_array_equal(found[output], reference[output], err_msg=output)
+    found = matched_by_box(found, wanted) if detects else found
+    if name not in WITHIN_THE_SPREAD:
+        assert_outputs_match(found, wanted, steps=1)
+        return
+    for output, spread in manifest[name]["peer_spread"].items():
+        np.testing.assert_allclose(
+            found[output], wanted[output], 0, spread, err_msg=output, strict=True
+        )
 
 
 def test_appended_metadata_is_ignored(models, tmp_path):

@@ -7,6 +7,7 @@ from tflite import FullyConnectedOptionsWeightsFormat as WeightsFormat
 
 from armpy import layers
 from armpy.errors import ModelError, UnsupportedError
+from armpy.formats.tflite.operators import dynamic_range
 from armpy.formats.tflite.operators.node import Node, require_rank
 from armpy.formats.tflite.operators.table import operator
 from armpy.formats.tflite.operators.windows import explicit_padding
@@ -58,9 +59,12 @@ def conv_2d(
     pads = explicit_padding(padding, x, weights.shape[1:3], stride, dilation)
     layer: layers.Descriptor
     if node.record.kind == "DEPTHWISE_CONV_2D":
+        x = dynamic_range.rounded_images(x, weights)
         layer = layers.DepthwiseConvolution2dDescriptor(stride, pads, dilation)
     else:
         groups = max(x.shape[3] // max(weights.shape[3], 1), 1)
+        asymmetric = groups > 1 or dynamic_range.scales_differ(weights)
+        x = dynamic_range.rounded_images(x, weights, asymmetric)
         layer = layers.Convolution2dDescriptor(stride, pads, dilation, groups=groups)
     return node.apply(layer, *product_operands(x, weights, bias))
 
@@ -74,9 +78,11 @@ def fully_connected(
     *,
     keep_num_dims: bool = False,
     weights_format: int = WeightsFormat.DEFAULT,
+    asymmetric_quantize_inputs: bool = False,
 ) -> Tensor:
     if weights_format != WeightsFormat.DEFAULT:
         raise UnsupportedError("shuffled weights are not supported")
+    x = dynamic_range.rounded_flat_rows(x, weights, asymmetric_quantize_inputs)
     layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic="nearest")
     rows = node.apply(layer, *product_operands(x, weights, bias))
     if not keep_num_dims:
@@ -88,6 +94,13 @@ def fully_connected(
 
 @operator("BATCH_MATMUL")
 def batch_matmul(
-    node: Node, x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False
+    node: Node,
+    x: Tensor,
+    y: Tensor,
+    *,
+    adj_x: bool = False,
+    adj_y: bool = False,
+    asymmetric_quantize_inputs: bool = False,
 ) -> Tensor:
+    x = dynamic_range.rounded_rows(x, y, asymmetric_quantize_inputs, -2 if adj_x else -1)
     return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), *product_operands(x, y))

@@ -8,6 +8,7 @@ from typing import Any
 from tflite import Padding
 
 from armpy import layers
+from armpy.formats.tflite.operators import dynamic_range
 from armpy.formats.tflite.operators.custom_options import native_window
 from armpy.formats.tflite.operators.node import Node, integers, require_rank
 from armpy.formats.tflite.operators.padding import spatial_padding
@@ -56,6 +57,7 @@ def transpose_conv(
     stride = (stride_h, stride_w)
     geometry = transposed_geometry(padding, x, image, weights.shape[1:3], stride, (1, 1))
     layer = layers.TransposeConvolution2dDescriptor(*geometry)
+    x = dynamic_range.rounded_images(x, weights)
     return node.apply(layer, *product_operands(x, weights, bias))
 
 
