@@ -24,11 +24,11 @@ import armpy
 _notes = Console(stderr=True, markup=False, highlight=False)
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _inputs(model: Path, session: armpy.Session) -> Arrays:
+def sample_inputs(model: Path, session: armpy.Session) -> Arrays:
     """The sample beside the model if there is one; else seeded values, with free sizes of 1."""
     if (sample := model.with_suffix(".npz")).exists():
         with np.load(sample) as arrays:
@@ -47,7 +47,7 @@ def _inputs(model: Path, session: armpy.Session) -> Arrays:
     return inputs
 
 
-def _working_peers(model: Path, inputs: Arrays, threads: int) -> dict[str, Run]:
+def working_peers(model: Path, inputs: Arrays, threads: int) -> dict[str, Run]:
     runs = {}
     for peer in PEERS:
         if model.suffix in peer.suffixes:
@@ -85,7 +85,7 @@ def compare(
         typer.Option(help="A backend to time by itself; repeatable. The default is GpuAcc."),
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Turns that each runtime gets.")] = 7,
-    threads: Annotated[int, typer.Option(min=1, help="Threads for each peer.")] = _cores(),
+    threads: Annotated[int, typer.Option(min=1, help="Threads for each peer.")] = cores(),
     json_file: Annotated[
         Path | None, typer.Option("--json", help="Also write the results to this file.")
     ] = None,
@@ -98,7 +98,7 @@ def compare(
     """
     hardware: dict[str, Any] = {
         "Processor": cpuinfo.get_cpu_info().get("brand_raw", platform.machine()),
-        "Cores": _cores(),
+        "Cores": cores(),
         "Threads for each peer": threads,
     }
     results, failed = {}, False
@@ -107,10 +107,10 @@ def compare(
         _notes.print(f"{model.name}: compiling and timing")
         try:
             sessions = [armpy.load(model, backends=[each]) for each in backend or ["GpuAcc"]]
-            inputs = _inputs(model, sessions[0])
+            inputs = sample_inputs(model, sessions[0])
             ours = {f"armpy {each.backends[0].id}": each.run for each in sessions}
             results[model.name] = measure(
-                _working_peers(model, inputs, threads), ours, inputs, rounds
+                working_peers(model, inputs, threads), ours, inputs, rounds
             )
         except armpy.ArmpyError as error:
             _notes.print(f"{model.name}: {error}")

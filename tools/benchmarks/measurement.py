@@ -41,9 +41,9 @@ def measure(
     for _ in range(rounds):
         for name in order:
             time.sleep(_PAUSE_SECONDS)
-            _run_times(runs[name], inputs, _WARM_UP_SECONDS, 1)
+            run_times(runs[name], inputs, _WARM_UP_SECONDS, 1)
             times[name].append(
-                statistics.median(_run_times(runs[name], inputs, _ROUND_SECONDS, _FEWEST_RUNS))
+                statistics.median(run_times(runs[name], inputs, _ROUND_SECONDS, _FEWEST_RUNS))
             )
         order.append(order.pop(0))
     fastest = min((times[name] for name in peers), key=statistics.median)
@@ -56,7 +56,7 @@ def measure(
     return results
 
 
-def _run_times(run: Run, inputs: Arrays, seconds: float, fewest: int) -> list[float]:
+def run_times(run: Run, inputs: Arrays, seconds: float, fewest: int) -> list[float]:
     """The milliseconds of each run, repeated for that many seconds."""
     times: list[float] = []
     end = time.perf_counter() + seconds

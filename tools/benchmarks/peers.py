@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib.metadata
 import importlib.util
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -91,3 +93,21 @@ PEERS = (
     Peer("LiteRT XNNPACK", "ai-edge-litert", (".tflite",), _litert),
     Peer("OpenVINO f32", "openvino", (".onnx", ".tflite"), _openvino),
 )
+
+
+def tinygrad_opencl(model: Path, device: Any) -> Run:
+    """tinygrad's OpenCL backend, jitted and untuned, on the given pyopencl device."""
+    from tinygrad import Tensor, TinyJit
+    from tinygrad.nn.onnx import OnnxRunner
+    from tinygrad.runtime import ops_cl
+
+    # tinygrad has no setting for the platform, but takes its devices from this list.
+    ops_cl.CLDevice.device_ids = [ctypes.cast(device.int_ptr, ops_cl.cl.cl_device_id)]
+    runner = OnnxRunner(model).to("CL")
+    jitted = TinyJit(lambda **tensors: {k: v.realize() for k, v in runner(tensors).items()})
+
+    def run(inputs: Arrays) -> Arrays:
+        tensors = {name: Tensor(array, device="CL").realize() for name, array in inputs.items()}
+        return {name: tensor.numpy() for name, tensor in jitted(**tensors).items()}
+
+    return run

@@ -1,0 +1,101 @@
+"""The report's other costs: starting, new shapes, a run's overhead, memory and batches."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from classifiers import classifier_file
+from compare import cores
+from measurement import measure, run_times
+from peers import Arrays, Run
+from speeds import Rows, latest_plan, minilm_file, opencl_device, sentence, summary
+
+import armpy
+from armpy_opencl.driver import cl
+
+
+def _fresh_process(runtime: str, bytecode: Path, caches: Path) -> tuple[float, int]:
+    """The seconds to ResNet-50's first result, and the peak resident kilobytes."""
+    environment = os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(bytecode),
+        "ARMPY_CACHE_DIR": str(caches / "armpy"),
+        "POCL_CACHE_DIR": str(caches / "pocl"),
+    }
+    script, model = Path(__file__).with_name("first_result.py"), classifier_file("resnet50")
+    command = [sys.executable, str(script), runtime, str(model), str(cores())]
+    start = time.time()
+    end, kilobytes = subprocess.check_output(command, env=environment, text=True).split()
+    return float(end) - start, int(kilobytes)
+
+
+def start(rounds: int) -> Rows:
+    with tempfile.TemporaryDirectory() as folder:
+        bytecode, first, second = (Path(folder, name) for name in ("bytecode", "first", "second"))
+        _fresh_process("armpy", bytecode, first)  # writes the bytecode, as pip does
+        cold, _ = _fresh_process("armpy", bytecode, second)
+        warm = [_fresh_process("armpy", bytecode, second) for _ in range(min(rounds, 3))]
+        _, theirs = [_fresh_process("onnxruntime", bytecode, second) for _ in range(2)][-1]
+    yield "Start to ResNet-50's first result, empty caches, s", summary([cold], 15)
+    yield "Start to ResNet-50's first result, warm caches, s", summary([s for s, _ in warm], 2.5)
+    ratios = [kilobytes / theirs for _, kilobytes in warm]
+    yield "Peak memory on ResNet-50, warm, over ONNX Runtime's", summary(ratios, 2)
+
+
+def length(rounds: int) -> Rows:
+    with armpy.load(minilm_file(), backends=["GpuAcc"]) as session:
+        session.run(sentence(128))
+        lengths = np.random.default_rng(0).permutation(np.arange(8, 128))[:rounds]
+        seconds = [run_times(session.run, sentence(each), 0, 1)[0] / 1000 for each in lengths]
+    yield "First run of MiniLM at a new length, s", summary(seconds, 0.3)
+
+
+def _ratio(run: Run, baseline: Run, x: Arrays, rounds: int, target: float) -> dict[str, Any]:
+    result = measure({"baseline": baseline}, {"armpy": run}, x, rounds)[-1]
+    return {"value": result.ratio, "range": result.ratio_range, "target": target}
+
+
+def overhead(rounds: int) -> Rows:
+    x = np.linspace(-1, 1, 1024, dtype=np.float32)
+    network = armpy.Network()
+    network.add_output("y", network.add_input("x", armpy.TensorInfo(x.shape)) * 2)
+    context = opencl_device().context
+    queue = cl.CommandQueue(context)
+    source = """__kernel void twice(__global const float *x, __global float *y) {
+        y[get_global_id(0)] = 2 * x[get_global_id(0)];
+    }"""
+    kernel = cl.Program(context, source).build().twice
+    given, result = (cl.Buffer(context, cl.mem_flags.READ_WRITE, x.nbytes) for _ in range(2))
+    kernel.set_args(given, result)
+
+    def bare(inputs: Arrays) -> Arrays:
+        y = np.empty_like(x)
+        written = cl.enqueue_copy(queue, given, inputs["x"], is_blocking=False)
+        cl.enqueue_nd_range_kernel(queue, kernel, x.shape, None)
+        cl.enqueue_copy(queue, y, result)
+        del written  # dropping this event waits for it, so it is held until here
+        return {"y": y}
+
+    with armpy.load(network, backends=["GpuAcc"]) as session:
+        row = _ratio(session.run, bare, {"x": x}, rounds, 1.5)
+    yield "A one-layer network's run over a bare pyopencl write, launch and read", row
+
+
+def batch(rounds: int) -> Rows:
+    model = onnx.load(classifier_file("resnet18"))
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    one, ten = (armpy.load(model.SerializeToString(), backends=["GpuAcc"]) for _ in range(2))
+    x = np.random.default_rng(0).standard_normal((10, 3, 224, 224), np.float32)
+    row = _ratio(lambda _: ten.run(x), lambda _: one.run(x[:1]), {}, rounds, 10)
+    yield "ResNet-18's time at batch 10 over batch 1", row
+    growth = latest_plan(ten).arena_bytes / latest_plan(one).arena_bytes
+    yield "ResNet-18's activation memory at batch 10 over batch 1", summary([growth], 10)

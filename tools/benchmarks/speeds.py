@@ -1,0 +1,161 @@
+"""The report's whole-model timings, and the peak rate that they are set against."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from classifiers import CLASSIFIERS, classifier_file
+from compare import cores, sample_inputs, working_peers
+from measurement import measure, run_times
+from peers import PEERS, Arrays, Run, tinygrad_opencl
+
+import armpy
+from armpy.layers import (
+    BatchMatMulDescriptor,
+    Convolution2dDescriptor,
+    DepthwiseConvolution2dDescriptor,
+    FullyConnectedDescriptor,
+)
+from armpy_opencl.driver import cl
+
+#: Named rows of figures, yielded one by one so that each is stored as soon as it is known.
+Rows = Iterator[tuple[str, dict[str, Any]]]
+
+_PEAK_KERNEL = """
+#pragma OPENCL FP_CONTRACT ON
+{qualifier} void chains(__global float *out, float scale) {{
+    {start}
+    for (int i = 0; i < {steps}; i++) {{ {step} }}
+    *(__global float{lanes} *)out = {total};
+}}
+__kernel void peak(__global float *out, float scale) {{
+    chains(out + {lanes} * get_global_id(0), scale);
+}}
+"""
+
+
+def opencl_device() -> Any:
+    backend: Any = armpy.get_backend("GpuAcc")
+    return backend.device
+
+
+def latest_plan(session: Any) -> armpy.Plan:
+    plan: armpy.Plan = session._latest.plan
+    return plan
+
+
+def minilm_file() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+def sentence(length: int) -> Arrays:
+    ones = np.ones((1, length), np.int64)
+    words = np.random.default_rng(0).integers(1000, 30000, ones.shape)
+    return {"input_ids": words, "attention_mask": ones, "token_type_ids": 0 * ones}
+
+
+def _operations(network: armpy.Network) -> int:
+    """Two for each multiply-add of the convolutions and matrix products, as the model has them."""
+    total = 0
+    for layer in network.layers:
+        descriptor, output = layer.descriptor, layer.outputs[0].info
+        if isinstance(descriptor, BatchMatMulDescriptor):
+            total += output.size * layer.inputs[0].info.shape[-2 if descriptor.transpose_x else -1]
+        elif isinstance(descriptor, FullyConnectedDescriptor):
+            total += output.size * layer.inputs[1].info.size // output.shape[-1]
+        elif isinstance(descriptor, Convolution2dDescriptor | DepthwiseConvolution2dDescriptor):
+            filters = output.shape[-1 if descriptor.data_layout.name == "NHWC" else 1]
+            total += output.size * layer.inputs[1].info.size // filters
+    return 2 * total
+
+
+def _compared(session: armpy.Session, peers: dict[str, Run], x: Arrays, rounds: int) -> Any:
+    *theirs, ours = measure(peers, {"armpy": session.run}, x, rounds)
+    fastest = min(theirs, key=lambda result: result.median_ms)
+    return {
+        "ms": ours.median_ms,
+        "peer": fastest.runtime,
+        "peer_ms": fastest.median_ms,
+        "value": ours.ratio,
+        "range": ours.ratio_range,
+        "error": ours.error,
+        "operations": _operations(latest_plan(session).network),
+        "backends": list(dict.fromkeys(stage.backend.id for stage in latest_plan(session).stages)),
+    }
+
+
+def peak(rounds: int) -> Rows:
+    """Independent chains of multiply-adds in registers, compiled as the backend's kernels are."""
+    device = opencl_device()
+    lanes, chains, steps, tasks = max(device.target.lanes, 2), range(12), 100_000, 64 * cores()
+    source = _PEAK_KERNEL.format(
+        qualifier=device.target.function,
+        lanes=lanes,
+        steps=steps,
+        start=" ".join(
+            f"float{lanes} a{i} = *(__global float{lanes} *)out + {i}.0f;" for i in chains
+        ),
+        step=" ".join(f"a{i} = a{i} * scale + scale;" for i in chains),
+        total=" + ".join(f"a{i}" for i in chains),
+    )
+    kernel = cl.Program(device.context, source).build().peak
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    out = cl.Buffer(device.context, flags, hostbuf=np.zeros(tasks * lanes, np.float32))
+
+    def run(_: Arrays) -> Arrays:
+        kernel(device.queue, (tasks,), (1,), out, np.float32(0.5)).wait()
+        return {}
+
+    best_ms = min(run_times(run, {}, 0.2 * rounds, 3))
+    yield "float32", {"value": 2 * lanes * len(chains) * steps * tasks / best_ms / 1e6}
+
+
+def headline(rounds: int) -> Rows:
+    for name in (*CLASSIFIERS, "minilm"):
+        model = classifier_file(name) if name in CLASSIFIERS else minilm_file()
+        with armpy.load(model, backends=["GpuAcc"]) as session:
+            x = sample_inputs(model, session) if name in CLASSIFIERS else sentence(128)
+            yield name, _compared(session, working_peers(model, x, cores()), x, rounds)
+
+
+def models(rounds: int) -> Rows:
+    """Each model in ARMPY_TEST_MODELS, against its format's own runtime."""
+    folder = os.environ.get("ARMPY_TEST_MODELS")
+    for model in sorted(Path(folder).iterdir()) if folder else ():
+        if peer := next((each for each in PEERS if model.suffix in each.suffixes), None):
+            with armpy.load(model, backends=["GpuAcc", "CpuRef"]) as session:
+                runs = {f"{peer.name} {peer.version}": peer.load(model, cores())}
+                x = sample_inputs(model, session)
+                yield model.stem, _compared(session, runs, x, min(rounds, 3))
+
+
+def tinygrad(rounds: int) -> Rows:
+    os.environ["DEV"] = "CL"
+    version = importlib.metadata.version("tinygrad")
+    for name in ("resnet18", "mobilenet_v2"):
+        model = classifier_file(name)
+        with armpy.load(model, backends=["GpuAcc"]) as session:
+            x = sample_inputs(model, session)
+            run = tinygrad_opencl(model, opencl_device().context.devices[0])
+            run(x)  # the first call compiles, and the second, in `measure`, is captured
+            yield name, _compared(session, {f"tinygrad {version}": run}, x, min(rounds, 3))
+
+
+def reference(rounds: int) -> Rows:
+    model = classifier_file("resnet50")
+    with armpy.load(model, backends=["CpuRef"]) as session:
+        times = run_times(session.run, sample_inputs(model, session), 0, rounds + 1)[1:]
+    yield "ResNet-50 on CpuRef, ms", summary(times)
+
+
+def summary(values: list[float], target: float | None = None) -> dict[str, Any]:
+    spread = min(values), max(values)
+    return {"value": statistics.median(values), "range": spread, "target": target}
