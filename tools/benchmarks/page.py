@@ -92,9 +92,7 @@ def _chart(builds: dict[str, Json]) -> str:
     def line(ratio: float, y: float, path: str, colour: str = "#222") -> None:
         shapes.append(f'<path d="M{left + ratio * scale:.1f} {y}{path}" stroke="{colour}"/>')
 
-    text(
-        8, 16, "Time over the fastest peer's: shorter is faster. Grey is the peer, red the target."
-    )
+    text(8, 16, "Time over the fastest peer's. Grey marks the peer, and red the target.")
     for at, build in enumerate(builds):
         text(left + 150 * at, 34, build, _COLOURS[at % len(_COLOURS)])
     for model in dict.fromkeys(model for rows in builds.values() for model in rows):

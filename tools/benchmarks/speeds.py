@@ -19,6 +19,7 @@ import armpy
 from armpy.layers import (
     BatchMatMulDescriptor,
     Convolution2dDescriptor,
+    DataLayout,
     DepthwiseConvolution2dDescriptor,
     FullyConnectedDescriptor,
 )
@@ -72,7 +73,7 @@ def _operations(network: armpy.Network) -> int:
         elif isinstance(descriptor, FullyConnectedDescriptor):
             total += output.size * layer.inputs[1].info.size // output.shape[-1]
         elif isinstance(descriptor, Convolution2dDescriptor | DepthwiseConvolution2dDescriptor):
-            filters = output.shape[-1 if descriptor.data_layout.name == "NHWC" else 1]
+            filters = output.shape[-1 if descriptor.data_layout == DataLayout.NHWC else 1]
             total += output.size * layer.inputs[1].info.size // filters
     return 2 * total
 
@@ -97,7 +98,7 @@ def peak(rounds: int) -> Rows:
     device = opencl_device()
     lanes, chains, steps, tasks = max(device.target.lanes, 2), range(12), 100_000, 64 * cores()
     source = _PEAK_KERNEL.format(
-        qualifier=device.target.function,
+        qualifier=device.target.function(inlined=False),
         lanes=lanes,
         steps=steps,
         start=" ".join(
@@ -138,7 +139,7 @@ def models(rounds: int) -> Rows:
 
 
 def tinygrad(rounds: int) -> Rows:
-    os.environ["DEV"] = "CL"
+    os.environ.update(DEV="CL", PARALLEL="0")  # worker processes would choose their own platform
     version = importlib.metadata.version("tinygrad")
     for name in ("resnet18", "mobilenet_v2"):
         model = classifier_file(name)
