@@ -2,18 +2,16 @@
 ##   code      the ExpressionCode
 ##   rank      the number of axes, each with a size and, past axis 0, a stride for each input
 ##   repeated  the inputs that are the same all along a row
-##   width     the lanes of a vector; what is left of a row goes an element at a time
+##   width     the lanes of a vector; the last of a row may be stored in part
 ##   chunk     the elements of a task
 ## Each element is read before it is written and by one task alone, so y may be an input.
 <%!
 from armpy_opencl.codegen.types import value_type
-from armpy_opencl.codegen.vectors import load, store
+from armpy_opencl.codegen.vectors import load, store_first
 %>
 
 <%def name="helpers()">
-% for lanes in sorted({1, width}):
-${code.definition(target, f"{prefix}apply{lanes}", lanes)}
-% endfor
+${code.definition(target, f"{prefix}apply", width)}
 </%def>
 
 <%def name="locate()">
@@ -34,16 +32,17 @@ ${code.definition(target, f"{prefix}apply{lanes}", lanes)}
 % endfor
 </%def>
 
-<%def name="apply(lanes)">
+<%def name="apply(count)">
 <%
     operands = {
-        i: f"({value_type(dtype, lanes)})(same{i})" if i in repeated
-        else load(target, dtype, lanes, f"x{i} + row{i} + column")
+        i: f"({value_type(dtype, width)})(same{i})" if i in repeated
+        else load(target, dtype, width, f"x{i} + row{i} + column")
         for i, dtype in code.input_types.items()
     }
-    result = code.call(f"{prefix}apply{lanes}", operands, "at")
+    result = code.call(f"{prefix}apply", operands, "at")
 %>\
-    ${store(target, code.result_type, lanes, "y + at", result)};
+    const ${value_type(code.result_type, width)} result = ${result};
+    ${store_first(target, code.result_type, width, "y + at", "result", count)};
 </%def>
 
 <%def name="body()">
@@ -56,14 +55,14 @@ ${code.definition(target, f"{prefix}apply{lanes}", lanes)}
     while (at < end) {
         ${locate()}
         const int row_end = at + min(size0 - column, end - at);
-    % for lanes in sorted({1, width}, reverse=True):
-        % if target.native:
+    % if target.native:
         #pragma clang loop vectorize(disable) unroll(disable)
-        % endif
-        for (; at <= row_end - ${lanes}; at += ${lanes}, column += ${lanes}) {
-            ${apply(lanes)}
+    % endif
+        for (int left = row_end - at; left > 0; left -= ${width}, column += ${width}) {
+            at = row_end - left;
+            ${apply("left")}
         }
-    % endfor
+        at = row_end;
     }
 % endif
 </%def>
