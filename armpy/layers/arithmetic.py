@@ -55,7 +55,7 @@ class FormulaDescriptor(RealValuedDescriptor):
             if rule := self.integer_rule(infos, output):
                 return [by_rule(rule, inputs, output)]
             if sum(info.dtype.itemsize for info in infos) <= 2:
-                return [tabulated(self.formula, inputs, output, self.arithmetic)]
+                return [tabulated(self.formula, inputs, output)]
         # 16-bit floats are left to the expression, whose promotion rule depends on them.
         first, *others = (each.decoded() if each.info.quantization else each for each in inputs)
         if output.quantization:

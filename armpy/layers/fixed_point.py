@@ -19,7 +19,6 @@ class Arithmetic(enum.StrEnum):
     """How a quantised layer rounds its integers to the output's scale."""
 
     TFLITE = "tflite"  # a fixed-point multiply and a shift, each of which rounds
-    ONNX = "onnx"  # a float32 multiply; ties go to even
     NEAREST = "nearest"  # one rounding; ties go away from zero
 
 
@@ -54,8 +53,8 @@ def saturated(steps: Symbol, output: TensorInfo) -> Symbol:
     return (kept + zero if zero else kept).cast(output.dtype)
 
 
-def rounded(real: Symbol, arithmetic: str) -> Symbol:
-    return call("round" if arithmetic == Arithmetic.ONNX else "round_away", real)
+def rounded(real: Symbol) -> Symbol:
+    return call("round_away", real)
 
 
 def split_scale(scale: npt.ArrayLike) -> tuple[Array, Array]:
@@ -99,12 +98,7 @@ def requantized(sums: Tensor, scales: Array, output: TensorInfo, arithmetic: str
 
     The scales are operands, so that layers which differ in nothing else share a kernel.
     """
-    if arithmetic == Arithmetic.ONNX:
-        result = sums.map(
-            lambda x, scale: saturated(call("round", x.cast("float32") * scale), output),
-            np.asarray(scales, np.float32),
-        )
-    elif arithmetic == Arithmetic.NEAREST:
+    if arithmetic == Arithmetic.NEAREST:
         result = _rounded_once(sums, np.asarray(scales, np.float64), output)
     elif sums.dtype is DataType.INT64:
         result = _by_short_multiplier(sums, scales, output)

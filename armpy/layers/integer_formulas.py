@@ -56,14 +56,10 @@ def binary_rule(
         return lambda a, b: call(operation, scaled(a, first / result), scaled(b, second / result))
     if arithmetic != Arithmetic.TFLITE:
         if operation == "mul":
-            return lambda a, b: rounded(
-                a.cast("float32") * b * (first * second / result), arithmetic
-            )
+            return lambda a, b: rounded(a.cast("float32") * b * (first * second / result))
         if operation in _SUMS:
             combine = _SUMS[operation]
-            return lambda a, b: rounded(
-                combine(a * (first / result), b * (second / result)), arithmetic
-            )
+            return lambda a, b: rounded(combine(a * (first / result), b * (second / result)))
         return None
     wide = [info for info in (left, right) if info.dtype.itemsize > 1]
     if any(zero_of(info) for info in wide):

@@ -39,7 +39,7 @@ def looked_up(function: Callable[..., Symbol], inputs: Sequence[Tensor]) -> Tens
 
 
 def tabulated(
-    formula: Callable[..., Symbol], inputs: Sequence[Tensor], output: TensorInfo, arithmetic: str
+    formula: Callable[..., Symbol], inputs: Sequence[Tensor], output: TensorInfo
 ) -> Tensor:
     """`looked_up` for a formula of the real values."""
 
@@ -48,7 +48,7 @@ def tabulated(
             centred(value, x.info).cast("float32") * scale_of(x.info)
             for value, x in zip(stored, inputs, strict=True)
         )
-        return saturated(rounded(formula(*reals) / scale_of(output), arithmetic), output)
+        return saturated(rounded(formula(*reals) / scale_of(output)), output)
 
     return looked_up(on_stored, inputs).labelled(output.quantization)
 
@@ -88,14 +88,33 @@ def integer_log_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -
     return gaps.map(difference, leading, fraction).labelled(output.quantization)
 
 
+def integer_log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The real result, with its axes kept."""
+    total = _powers(x, 1, *axes)[2].cast("float32") / 2**_POWER_PLACES
+    whole, rest = of_binary_parts(np.log, total)
+    # Unlike a product, a quotient cannot be fused with the sum.
+    peak = x.stored().max(axes, True).map(lambda top: centred(top, x.info) / (1 / scale_of(x.info)))
+    return peak + (whole + rest)
+
+
+def of_binary_parts(function: Callable[[Array], Array], x: Tensor) -> tuple[Tensor, Tensor]:
+    """`function` of a float32's signed power of two, and of its significand to 16 places."""
+    bits, entries = x.bitcast("int32"), 2**_LOG_PLACES
+    powers = (np.arange(512, dtype=np.uint32) << 23).view(np.float32).astype(np.float64)
+    with np.errstate(all="ignore"):
+        coarse = function(powers).astype(np.float32)
+        fine = function(1 + (np.arange(entries) + 0.5) / entries).astype(np.float32)
+    return picked(coarse, bits >> 23), picked(fine, (bits >> (23 - _LOG_PLACES)) & (entries - 1))
+
+
 def _slope(x: Tensor, beta: float) -> float:
     return abs(beta) * float(scale_of(x.info))
 
 
-def _powers(x: Tensor, beta: float, axis: int) -> tuple[Tensor, Tensor, Tensor]:
+def _powers(x: Tensor, beta: float, *axes: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each value's steps from the one with the largest power, its own power, and their sum."""
-    peak = x.stored().reduce("max" if beta >= 0 else "min", [axis], True)
+    peak = x.stored().reduce("max" if beta >= 0 else "min", axes, True)
     gaps = x.map(lambda each, top: abs(top.cast("int32") - each), peak)
     table = np.exp(-_slope(x, beta) * np.arange(256**x.dtype.itemsize))
     powers = picked(np.rint(table * 2**_POWER_PLACES).astype(np.int32), gaps)
-    return gaps, powers, powers.cast("int64").sum([axis], True)
+    return gaps, powers, powers.cast("int64").sum(axes, True)

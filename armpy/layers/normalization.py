@@ -12,11 +12,12 @@ import attrs
 import numpy as np
 
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
-from armpy.layers.fixed_point import is_narrow
-from armpy.layers.lookup_tables import integer_log_softmax, integer_softmax
+from armpy.layers.fixed_point import is_narrow, scale_of
+from armpy.layers.integer_moments import l2_normalized, standardized, steps_of
+from armpy.layers.lookup_tables import integer_log_softmax, integer_softmax, of_binary_parts
 from armpy.layers.pooling import Pooling2dDescriptor
 from armpy.layers.windows import DataLayout
-from armpy.tensor import TensorInfo
+from armpy.tensor import DataType, TensorInfo
 
 if TYPE_CHECKING:
     from armpy.network import Tensor
@@ -132,6 +133,13 @@ class LayerNormalizationDescriptor(RealValuedDescriptor):
             and all(info.shape[-1:] == (info.size,) == x.shape[-1:] for info in factors)
         )
 
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        x, *factors = inputs
+        if x.size and is_narrow(x.info):
+            axes = self.axes_of(self.axes, x.rank)
+            return [standardized(x, factors, axes, self.eps, self.rms).encoded(outputs[0])]
+        return super().expand(inputs, outputs)
+
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         x, *factors = inputs
         axes = sorted(self.axes_of(self.axes, x.rank))
@@ -174,14 +182,15 @@ class InstanceNormalizationDescriptor(RealValuedDescriptor):
             raise self.error(f"gamma and beta must have shape ({channels},)")
         return [x.with_shape(x.shape)]
 
-    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         x, *given = inputs
         first = 1 if self.data_layout == DataLayout.NHWC else 2
         trailing = [1] * (x.rank - 2) if first == 2 else []
-        fields = [np.array(value, x.dtype.numpy) for value in (self.gamma, self.beta)]
+        dtype = np.float64 if x.dtype is DataType.FLOAT64 else np.float32
+        fields = [np.array(value, dtype) for value in (self.gamma, self.beta)]
         factors = [*(each.reshape(each.size, *trailing) for each in given), *fields[len(given) :]]
         axes = tuple(range(first, first + x.rank - 2))
-        return [x.apply(LayerNormalizationDescriptor(self.eps, axes), *factors)]
+        return [x.apply(LayerNormalizationDescriptor(self.eps, axes), *factors, output=outputs[0])]
 
 
 @attrs.frozen
@@ -199,6 +208,11 @@ class L2NormalizationDescriptor(RealValuedDescriptor):
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         return _along_axes(self, inputs[0], [self.summed_axis])
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        if inputs[0].size and is_narrow(inputs[0].info):
+            return [l2_normalized(inputs[0], self.summed_axis, self.eps).encoded(outputs[0])]
+        return super().expand(inputs, outputs)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         [x] = inputs
@@ -236,8 +250,25 @@ class NormalizationDescriptor(RealValuedDescriptor):
             raise self.error(f"within channels, the input has rank 4, not {x}")
         return _along_axes(self, x, [1])
 
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        [x] = inputs
+        if not (x.size and is_narrow(x.info)):
+            return super().expand(inputs, outputs)
+        steps, scale = steps_of(x), scale_of(x.info)
+        weight = self.alpha * float(scale) ** 2
+        # Unlike a product, a quotient cannot be fused with the sum.
+        sums = self._summed_squares(steps).cast("float32") / (1 / weight if weight else math.inf)
+        coarse, fine = of_binary_parts(lambda base: base**self.beta, sums + self.k)
+        return [(steps.cast("float32") * scale / (coarse * fine)).encoded(outputs[0])]
+
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         [x] = inputs
+        sums = self._summed_squares(x)
+        return [
+            x.map(lambda value, total: value / (total * self.alpha + self.k) ** self.beta, sums)
+        ]
+
+    def _summed_squares(self, x: Tensor) -> Tensor:
         last = self.data_layout == DataLayout.NHWC
         if self.norm_channel_type == NormalizationAlgorithmChannel.WITHIN:
             start, stop = (1, 3) if last else (2, 4)
@@ -250,10 +281,7 @@ class NormalizationDescriptor(RealValuedDescriptor):
         window = Pooling2dDescriptor(
             "sum", (sum(rows) + 1, sum(columns) + 1), padding=(rows, columns)
         )
-        sums = image.apply(window).reshape(*x.shape)
-        return [
-            x.map(lambda value, total: value / (total * self.alpha + self.k) ** self.beta, sums)
-        ]
+        return image.apply(window).reshape(*x.shape)
 
 
 def _along_axes(

@@ -16,10 +16,12 @@ from armpy.layers.fixed_point import (
     divided_away,
     is_narrow,
     requantized,
+    scale_of,
     scale_ratio,
     zero_of,
 )
 from armpy.layers.integer_formulas import rescaled
+from armpy.layers.integer_moments import steps_of
 from armpy.layers.windows import (
     DataLayout,
     Pair,
@@ -111,7 +113,11 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         if is_narrow(x.info, output):
             if self.algorithm == "max":
                 return [rescaled(x.stored().apply(self).labelled(x.info.quantization), output)]
-            if self.algorithm != "l2" and math.prod(self.window) * 256**x.dtype.itemsize < 2**31:
+            if self.algorithm == "l2":
+                squares = self._pooled(steps_of(x) ** 2, "sum").cast("float32")
+                counts = self._divisors(x.shape[1:3], output.shape[1:3]).astype(np.float32)
+                return [((squares / counts).map(np.sqrt) * scale_of(x.info)).encoded(output)]
+            if math.prod(self.window) * 256**x.dtype.itemsize < 2**31:
                 return [self._summed_exactly(x, output)]
         return super().expand(inputs, outputs)
 

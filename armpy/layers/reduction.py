@@ -13,6 +13,7 @@ import numpy as np
 from armpy.expressions import call
 from armpy.layers.descriptor import Descriptor, Infos, RealValuedDescriptor
 from armpy.layers.fixed_point import is_narrow
+from armpy.layers.integer_moments import moment
 from armpy.layers.integer_reductions import integer_reduction
 from armpy.tensor import DataType, Shape, TensorInfo
 
@@ -111,9 +112,12 @@ class ReduceDescriptor(RealValuedDescriptor):
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         [x], [output] = inputs, outputs
         if is_narrow(x.info, output):
-            exact = integer_reduction(self.operation, x, self.axes_of(self.axes, x.rank), output)
+            axes = self.axes_of(self.axes, x.rank)
+            exact = integer_reduction(self.operation, x, axes, output)
             if exact is not None:
                 return [exact]
+            if x.size and (real := moment(self.operation, x, axes, self.ddof)) is not None:
+                return [real.reshape(*output.shape).encoded(output)]
         return super().expand(inputs, outputs)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:

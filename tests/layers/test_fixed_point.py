@@ -35,7 +35,6 @@ REAL_A, REAL_B = (A - 3.0) * 0.5, (B + 9.0) * 0.25
 @pytest.mark.parametrize(
     ("arithmetic", "rounding"),
     [
-        ("onnx", np.rint),
         ("nearest", half_away),
         ("tflite", lambda steps: half_away(np.floor(steps * 16 + 0.5) / 16)),
     ],
@@ -46,12 +45,12 @@ def test_products_round_by_their_arithmetic(arithmetic, rounding, backend):
 
 
 @pytest.mark.parametrize(("name", "function"), [("add", np.add), ("mul", np.multiply)])
-def test_onnx_formulas_take_ties_to_even(name, function, backend):
-    actual = run(layers.ElementwiseBinaryDescriptor(name, arithmetic="onnx"), backend)
-    np.testing.assert_equal(actual, np.rint(function(REAL_A, REAL_B) / 4) + 5)
+def test_nearest_formulas_take_ties_away_from_zero(name, function, backend):
+    actual = run(layers.ElementwiseBinaryDescriptor(name, arithmetic="nearest"), backend)
+    np.testing.assert_equal(actual, half_away(function(REAL_A, REAL_B) / 4) + 5)
 
 
-@pytest.mark.parametrize("arithmetic", ["tflite", "onnx", "nearest"])
+@pytest.mark.parametrize("arithmetic", ["tflite", "nearest"])
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
 def test_extreme_scales_saturate_or_vanish(arithmetic, scale):
     actual = run(layers.BatchMatMulDescriptor(arithmetic=arithmetic), "CpuRef", Quantization(scale))

@@ -10,6 +10,7 @@ from support.tflite_builder import (
     ModelBuilder,
     assert_matches_litert,
     options,
+    run_litert,
     single_operator,
 )
 
@@ -154,10 +155,49 @@ def test_rectifiers(draws, kind):
     draws.check(kind, draws.data(span=16), options=table, span=14)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("dtype", TYPES)
 def test_prelu(dtype):
-    draws = Draws(dtype, 0)
-    draws.check("PRELU", draws.data(), draws.data((16,), 2), span=8)
+    draws, slopes = Draws(dtype, 0), Draws("uint8" if dtype == "uint8" else "int8", 1)
+    draws.check("PRELU", draws.data(), slopes.data((16,), 2), span=8)
+
+
+def real(data):
+    return (data.values.astype(float) - data.quantization.zero_point) * data.quantization.scale
+
+
+def ours(builder):
+    [result] = armpy.load(builder.finish(), backends=["CpuRef"]).run(builder.feeds).values()
+    return result
+
+
+def test_int16_slopes_give_the_real_result():
+    draws = Draws("int16", 0)
+    x, slopes = draws.data(), draws.data((16,), 1)
+    expected = np.where(real(x) < 0, real(slopes), 1) * x.values
+    np.testing.assert_allclose(ours(single_operator("PRELU", x, slopes)), expected, atol=0.51)
+
+
+@pytest.mark.parametrize(
+    "kind", ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
+)
+def test_comparisons(draws, kind):
+    x, y = draws.data(span=1), draws.data(span=0.7)
+    if draws.dtype == "int16" and kind not in ("EQUAL", "NOT_EQUAL"):
+        expected = getattr(np, kind.lower())(real(x), real(y))
+        np.testing.assert_equal(ours(single_operator(kind, x, y, dtype="bool")), expected)
+        y = Data(y.values, x.quantization)  # LiteRT ignores the scales
+    draws.check(kind, x, y, dtype="bool")
+
+
+@pytest.mark.parametrize("scale", [0.01, 0.1, 1, 5])
+def test_quotients_are_within_a_step_unless_litert_overshifts(scale):
+    values = np.arange(-128, 128, dtype=np.int8)
+    left, right = np.meshgrid(values, values[values != 5])
+    x, y = Data(left, Quantization(0.03, -7)), Data(right, Quantization(0.04, 5))
+    builder = single_operator("DIV", x, y, quantization=Quantization(scale, 3))
+    [theirs] = run_litert(builder.finish(), builder.feeds, "BUILTIN_REF").values()
+    expected = np.where(abs(real(x) / real(y)) < scale / 2, 3, theirs)
+    np.testing.assert_allclose(ours(builder).astype(int), expected, atol=1)
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from armpy.formats.tflite.operators import int16_curves
 from armpy.formats.tflite.operators.node import Node
 from armpy.formats.tflite.operators.table import operator
 from armpy.layers.arithmetic import FormulaDescriptor
-from armpy.layers.fixed_point import scale_of
+from armpy.layers.fixed_point import centred, is_narrow, scale_of, scaled
 from armpy.network import Tensor
-from armpy.tensor import TensorInfo
+from armpy.tensor import DataType, TensorInfo
 
 _UNARY = ("ABS", "CEIL", "COS", "EXP", "FLOOR", "LOG", "LOGICAL_NOT", "NEG", "ROUND", "RSQRT")
 _ONE_INPUT: dict[str, FormulaDescriptor] = {
@@ -69,14 +69,29 @@ def _curve(node: Node, layer: FormulaDescriptor, x: Tensor) -> Tensor:
 
 @operator(*_TWO_INPUTS)
 def binary(node: Node, x: Tensor, y: Tensor, *, pot_scale_int16: bool = False) -> Tensor:
-    if x.dtype is not y.dtype:
+    slopes_of_8_bits = node.record.kind == "PRELU" and y.dtype is DataType.INT8
+    if x.dtype is not y.dtype and not (slopes_of_8_bits and x.dtype is DataType.INT16):
         raise ModelError(f"its inputs {x.info} and {y.info} differ in type")
     if node.record.kind in ("MAXIMUM", "MINIMUM"):
         x, y = x.stored(), y.stored()  # LiteRT takes their scales to be the output's
+    if _is_rounded_comparison(node.record.kind, x.info, y.info):
+        x, y = _in_256ths(x), _in_256ths(y)
     if pot_scale_int16 and all(map(_has_binary_steps, (x.info, y.info, node.output))):
         # LiteRT shifts the finer input to the output's scale, and so rounds it, before adding.
         x, y = (_no_finer_than(node.output, each) for each in (x, y))
     return node.apply(_TWO_INPUTS[node.record.kind], x, y)
+
+
+def _is_rounded_comparison(kind: str, x: TensorInfo, y: TensorInfo) -> bool:
+    """LiteRT rounds what it compares, but for an int16 order. A scale from 1 up breaks that."""
+    widest = 2 if kind in ("EQUAL", "NOT_EQUAL") else 1
+    return isinstance(_TWO_INPUTS[kind], layers.ComparisonDescriptor) and all(
+        is_narrow(info) and info.dtype.itemsize <= widest and scale_of(info) < 1 for info in (x, y)
+    )
+
+
+def _in_256ths(x: Tensor) -> Tensor:
+    return x.map(lambda each: scaled(centred(each, x.info) << 8, scale_of(x.info)))
 
 
 def _has_binary_steps(info: TensorInfo) -> bool:
