@@ -12,6 +12,7 @@ from armpy_opencl import single_launch
 from armpy_opencl.binding import bind, enqueuer
 from armpy_opencl.device import describe_devices, get_device
 from armpy_opencl.handles import OpenClMemory
+from armpy_opencl.host_memory import SharedMemory
 from armpy_opencl.schedule import schedule_network
 from armpy_opencl.workloads import general, products
 from armpy_opencl.workloads.base import KernelWorkload
@@ -29,7 +30,7 @@ class OpenClBackend(TableBackend):
         super().__init__(options)
         given = {name: str(value) for name, value in self.options.items() if value is not None}
         self.device = get_device(given.get("device"), given.get("target"))
-        self._memory = OpenClMemory(self.device)
+        self._memory = (SharedMemory if self.device.target.native else OpenClMemory)(self.device)
         #: The form that each 3x3 convolution's weights were given, by their content.
         self.winograd_sizes: dict[bytes, int | None] = {}
 

@@ -84,14 +84,17 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
         return _Arena(_allocate(self.device, max(nbytes, SLACK_BYTES)))
 
     def create_view(self, arena: _Arena, offset: int, info: TensorInfo) -> OpenClTensorHandle:
-        region = (offset, self.footprint(info))
-        if region not in arena.regions:
-            with device_errors(f"place {info} at offset {offset}"):
-                arena.regions[region] = arena.buffer.get_sub_region(*region)
         handle = self.create_tensor_handle(info)
+        self.place(handle, arena, offset)
+        return handle
+
+    def place(self, handle: OpenClTensorHandle, arena: _Arena, offset: int) -> None:
+        region = (offset, self.footprint(handle.info))
+        if region not in arena.regions:
+            with device_errors(f"place {handle.info} at offset {offset}"):
+                arena.regions[region] = arena.buffer.get_sub_region(*region)
         handle.buffer, handle.root, handle.offset = arena.regions[region], arena.buffer, offset
         handle.is_allocated, handle.version = True, 1
-        return handle
 
 
 def _allocate(device: Device, nbytes: int) -> cl.Buffer:

@@ -11,13 +11,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from armpy import DataType, TensorInfo
 from armpy_opencl import binding
 from armpy_opencl.device import Device
 from armpy_opencl.driver import cl, device_errors
 from armpy_opencl.faults import Fault
-from armpy_opencl.handles import OpenClTensorHandle
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.host_memory import buffer_addresses
+from armpy_opencl.launch import Launches
 from armpy_opencl.target import Target
 from armpy_opencl.templates import Body, launch_body, lookup, scalar_argument
 
@@ -77,7 +76,7 @@ def _table(
 ) -> np.ndarray:
     handles = [buffer.handle for launch in launches for buffer in launch.buffers.values()]
     roots = [handle.root for handle in handles] + [fault.buffer for fault in faults.values()]
-    address_of = _addresses(device, list(dict.fromkeys(roots)))
+    address_of = buffer_addresses(device, list(dict.fromkeys(roots)))
     slots: list[int] = []
     for launch, number in zip(launches, numbers, strict=True):
         arguments = [
@@ -95,15 +94,3 @@ def _table(
         grain = max(grain, 1 if launch.coarse else _LEAST_FINE_CLAIM)
         slots += [number, launch.tasks, grain, len(arguments), *arguments]
     return np.array(slots, np.uint64)
-
-
-def _addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Buffer, int]:
-    found = OpenClTensorHandle(TensorInfo((len(buffers),), DataType.UINT64), device)
-    found.allocate()
-    arguments = {"memory": Buffer(found), "addresses": Buffer(found, written=True)}
-    [[bound]] = binding.bind(device, [[Launch("address", {}, arguments, {"slot": 0}, 1, True)]])
-    for slot, buffer in enumerate(buffers):
-        bound.kernel.set_arg(1, buffer)
-        bound.kernel.set_arg(3, np.int32(slot))
-        cl.enqueue_nd_range_kernel(device.queue, bound.kernel, (1,), (1,))
-    return dict(zip(buffers, found.read().tolist(), strict=True))

@@ -1,0 +1,71 @@
+"""Uses the fact that, on PoCL's processor device, a buffer is host memory that never moves."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy import DataType, DeviceError, TensorInfo
+from armpy.tensor import Array
+from armpy_opencl import binding
+from armpy_opencl.device import Device
+from armpy_opencl.driver import cl, device_errors, refuse_forked_child
+from armpy_opencl.handles import OpenClMemory, OpenClTensorHandle
+from armpy_opencl.launch import Buffer, Launch
+
+
+def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Buffer, int]:
+    """Where kernels see these buffers. A mapping would be allowed to give a copy instead."""
+    found = OpenClTensorHandle(TensorInfo((len(buffers),), DataType.UINT64), device)
+    found.allocate()
+    arguments = {"memory": Buffer(found), "addresses": Buffer(found, written=True)}
+    [[bound]] = binding.bind(device, [[Launch("address", {}, arguments, {"slot": 0}, 1, True)]])
+    for slot, buffer in enumerate(buffers):
+        bound.kernel.set_arg(1, buffer)
+        bound.kernel.set_arg(3, np.int32(slot))
+        cl.enqueue_nd_range_kernel(device.queue, bound.kernel, (1,), (1,))
+    return dict(zip(buffers, found.read().tolist(), strict=True))
+
+
+class _SharedHandle(OpenClTensorHandle):
+    """Copied to and from directly, which saves waking the device's threads for each copy."""
+
+    array: Array
+
+    def write(self, values: Array) -> None:
+        self._wait()
+        self.array[...] = values
+
+    def read(self) -> Array:
+        if self.device.faults.watched:
+            return super().read()
+        self._wait()
+        return self.array.copy()
+
+    def _wait(self) -> None:
+        refuse_forked_child()
+        try:
+            self.device.queue.finish()
+        except cl.Error as error:
+            raise DeviceError(f"OpenCL failed to compute {self.info}: {error}") from error
+
+
+class SharedMemory(OpenClMemory):
+    """Arenas that the host reads and writes in place."""
+
+    def create_arena(self, nbytes: int) -> Any:
+        arena = super().create_arena(nbytes)
+        with device_errors("find an arena's address"):
+            [address] = buffer_addresses(self.device, [arena.buffer]).values()
+        memory = (ctypes.c_uint8 * arena.buffer.size).from_address(address)
+        return arena, np.frombuffer(memory, np.uint8)
+
+    def create_view(self, arena: Any, offset: int, info: TensorInfo) -> OpenClTensorHandle:
+        on_device, on_host = arena
+        handle = _SharedHandle(info, self.device)
+        self.place(handle, on_device, offset)
+        handle.array = np.ndarray(info.shape, info.dtype.numpy, on_host, offset)
+        return handle
