@@ -9,7 +9,7 @@ from typing import Any
 from armpy.backend import CompositeWorkload, IWorkload, TableBackend
 from armpy.network import Network
 from armpy_opencl import single_launch
-from armpy_opencl.binding import bind, enqueuer
+from armpy_opencl.binding import bind_workloads, enqueuer
 from armpy_opencl.device import describe_devices, get_device
 from armpy_opencl.handles import OpenClMemory
 from armpy_opencl.host_memory import SharedMemory
@@ -23,13 +23,13 @@ class OpenClBackend(TableBackend):
 
     id = "GpuAcc"
     priority = 100
-    option_names = ("device", "target", "single_launch", "winograd")
+    option_names = ("device", "target", "schedule", "limits", "single_launch", "winograd")
     workloads = {**general.WORKLOADS, **products.WORKLOADS}
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
         super().__init__(options)
         given = {name: str(value) for name, value in self.options.items() if value is not None}
-        self.device = get_device(given.get("device"), given.get("target"))
+        self.device = get_device(*map(given.get, ("device", "target", "schedule", "limits")))
         self._memory = (SharedMemory if self.device.target.native else OpenClMemory)(self.device)
         #: The form that each 3x3 convolution's weights were given, by their content.
         self.winograd_sizes: dict[bytes, int | None] = {}
@@ -54,7 +54,7 @@ class OpenClBackend(TableBackend):
             everything = [launch for group in groups for launch in group if launch.tasks]
             if single_launch.pays(self.device, everything):
                 return single_launch.enqueuer(self.device, everything)
-        bound = bind(self.device, groups)
+        bound = bind_workloads(self.device, kernels, groups)
         for kernel, launches in zip(kernels, bound, strict=True):
             kernel.prebound = launches
         for workload in workloads:

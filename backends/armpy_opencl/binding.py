@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -15,6 +15,9 @@ from armpy_opencl.driver import cl, device_errors
 from armpy_opencl.faults import Fault
 from armpy_opencl.launch import Launch, Launches
 from armpy_opencl.templates import KERNEL_NAME, launch_source, scalar_argument
+
+if TYPE_CHECKING:
+    from armpy_opencl.workloads.base import KernelWorkload
 
 #: PoCL compiles a kernel again for each work-group size, so there is only this one, and 1.
 _GROUP_SIZE = 64
@@ -31,6 +34,33 @@ class BoundLaunch:
     global_size: tuple[int]
     local_size: tuple[int]
     faults: tuple[Fault, ...]
+
+
+class GroupTooLargeError(DeviceError):
+    """A built kernel cannot run in its cooperative launch's groups, but may in those of `limit`."""
+
+    def __init__(self, device: Device, launch: Launch, limit: int) -> None:
+        super().__init__(
+            f"{device.name} lacks the registers or local memory for the kernel "
+            f"{launch.template} in work-groups of {launch.group}"
+        )
+        self.launch, self.limit = launch, limit
+
+
+def bind_workloads(
+    device: Device, workloads: Sequence[KernelWorkload], groups: Sequence[Launches]
+) -> list[list[BoundLaunch]]:
+    """Bind each workload's launches, and ask for smaller work-groups where they do not fit."""
+    groups = list(groups)
+    while True:
+        try:
+            return bind(device, groups)
+        except GroupTooLargeError as error:
+            at = next(i for i, g in enumerate(groups) if any(x is error.launch for x in g))
+            if not 0 < error.limit < workloads[at].work_group_limit:
+                raise
+            workloads[at].work_group_limit = error.limit
+            groups[at] = workloads[at].launches()
 
 
 def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
@@ -62,21 +92,38 @@ def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> B
     handles = [buffer.handle for buffer in launch.buffers.values()]
     if foreign := [handle for handle in handles if handle.device is not device]:
         raise BackendError(f"{foreign[0]} was created for another OpenCL device or target")
-    kernel = cl.Kernel(device.programs.get(source), KERNEL_NAME)
     arguments: list[Any] = [
         np.int32(0),
         *(handle.buffer for handle in handles),
         *map(scalar_argument, launch.scalars.values()),
         *([fault.buffer] if fault else []),
     ]
+    nbytes = sum(each.nbytes if isinstance(each, np.generic) else 8 for each in arguments)
+    if nbytes > device.limits.argument_bytes:
+        raise DeviceError(
+            f"the kernel {launch.template} has {nbytes:,} bytes of arguments, "
+            f"and {device.name} takes {device.limits.argument_bytes:,}"
+        )
+    kernel = cl.Kernel(device.programs.get(source), KERNEL_NAME)
     for position, argument in enumerate(arguments):
         kernel.set_arg(position, argument)
-    limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.cl)
-    group = min(_GROUP_SIZE, limit, device.cl.max_work_item_sizes[0])
-    if launch.coarse and device.is_cpu:
-        group = 1
-    size = -(-launch.tasks // group) * group
+    group = _group_size(device, launch, kernel)
+    size = group * (launch.tasks if launch.group else -(-launch.tasks // group))
     return BoundLaunch(launch, kernel, (size,), (group,), (fault,) if fault else ())
+
+
+def _group_size(device: Device, launch: Launch, kernel: cl.Kernel) -> int:
+    query, asked = kernel.get_work_group_info, cl.kernel_work_group_info
+    limit = min(query(asked.WORK_GROUP_SIZE, device.cl), device.limits.work_group)
+    if launch.group:
+        if launch.group > limit:
+            raise GroupTooLargeError(device, launch, limit)
+        if query(asked.LOCAL_MEM_SIZE, device.cl) > device.limits.local_memory:
+            raise GroupTooLargeError(device, launch, launch.group // 2)
+        return launch.group
+    if launch.coarse and device.is_cpu and device.schedule == "cpu":
+        return 1
+    return min(launch.local_size or _GROUP_SIZE, limit)
 
 
 def rehearse(device: Device, bound: BoundLaunch) -> None:

@@ -10,6 +10,7 @@ import threading
 from armpy.errors import BackendError, DeviceError
 from armpy_opencl.driver import HOW_TO_GET_A_DEVICE, all_devices, cl, device_errors, is_pocl
 from armpy_opencl.faults import PendingFaults
+from armpy_opencl.limits import Limits
 from armpy_opencl.processor import (
     PORTABLE,
     PORTABLE_128,
@@ -27,12 +28,18 @@ _opening = threading.Lock()
 class Device:
     """A device with its context, its one in-order queue and its compiled programs."""
 
-    def __init__(self, device: cl.Device, target: str | None) -> None:
+    def __init__(
+        self, device: cl.Device, target: str | None, schedule: str | None, limits: str
+    ) -> None:
         self.cl = device
         self.name = device.name.strip()
         self.is_cpu = _is_cpu(device)
         self.is_pocl = is_pocl(device)
-        self.has_float64 = "cl_khr_fp64" in device.extensions.split()
+        #: The family of kernels and tiles: "cpu" or "gpu".
+        self.schedule = schedule or ("cpu" if self.is_cpu else "gpu")
+        self.limits = Limits.of(device, self.is_cpu).lowered(limits)
+        self.has_float64, self.has_int64 = self.limits.has_float64, self.limits.has_int64
+        self.vendor = self.limits.vendor
         self.compute_units = device.max_compute_units
         if self.is_pocl and self.is_cpu:
             if not shutil.which("ld"):  # PoCL would abort the process
@@ -41,12 +48,21 @@ class Device:
         with device_errors(f"open {self.name}"):
             self.context = cl.Context([device])
             self.queue = cl.CommandQueue(self.context)
-        self.programs = Programs(self.context)
+        self.programs = Programs(self.context, self._build_options())
         self.faults = PendingFaults()
         self.target = self._choose_target(target)
 
+    def _build_options(self) -> list[str]:
+        wanted = {
+            "-cl-std=CL1.2": self.schedule == "gpu",
+            "-DNARROW_INDEX": self.schedule == "gpu" or not self.has_int64,
+            "-cl-denorms-are-zero": not self.limits.has_denormals,
+        }
+        return [option for option, applies in wanted.items() if applies]
+
     def _choose_target(self, name: str | None) -> Target:
-        native = native_targets(host_features()) if self.is_pocl and self.is_cpu else []
+        on_host = self.is_pocl and self.is_cpu and self.schedule == "cpu" and self.has_int64
+        native = native_targets(host_features()) if on_host else []
         offered = [*native, PORTABLE_128, PORTABLE]
         candidates = [target for target in offered if name in (None, target.name)]
         if not candidates:
@@ -62,10 +78,19 @@ class Device:
         raise BackendError(f"{self.name} cannot compile kernels: {failure}")
 
 
-def get_device(choice: str | None = None, target: str | None = None) -> Device:
+def get_device(
+    choice: str | None = None,
+    target: str | None = None,
+    schedule: str | None = None,
+    limits: str | None = None,
+) -> Device:
     """The best working device among those that `choice` names. Each is opened once a process."""
     choice = choice or os.environ.get("PYOPENCL_CTX")
     target = target or os.environ.get("ARMPY_OPENCL_TARGET")
+    schedule = schedule or os.environ.get("ARMPY_OPENCL_SCHEDULE") or None
+    limits = limits or os.environ.get("ARMPY_OPENCL_LIMITS", "")
+    if schedule not in (None, "cpu", "gpu"):
+        raise BackendError(f"there is no schedule {schedule!r}; the schedules: cpu, gpu")
     with _opening:
         devices = all_devices()
         if not devices:
@@ -77,7 +102,7 @@ def get_device(choice: str | None = None, target: str | None = None) -> Device:
         reasons = []
         for device in sorted(chosen, key=lambda d: (_is_cpu(d), _shares_memory(d))):
             try:
-                return _open(device, target or None)
+                return _open(device, target or None, schedule, limits)
             except (BackendError, DeviceError) as error:
                 reasons.append(str(error))
         raise BackendError("; ".join(dict.fromkeys(reasons)))

@@ -72,7 +72,7 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
     def __init__(self, device: Device) -> None:
         self.device = device
         self.alignment = max(device.cl.mem_base_addr_align // 8, 128)
-        self.largest_arena = device.cl.max_mem_alloc_size
+        self.largest_arena = device.limits.largest_allocation
 
     def create_tensor_handle(self, info: TensorInfo) -> OpenClTensorHandle:
         return OpenClTensorHandle(info, self.device)
@@ -99,6 +99,10 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
 
 def _allocate(device: Device, nbytes: int) -> cl.Buffer:
     refuse_forked_child()
+    if nbytes > (largest := device.limits.largest_allocation):
+        raise DeviceError(
+            f"{device.name} allocates at most {largest:,} bytes at once, not {nbytes:,}"
+        )
     with device_errors(f"allocate {nbytes:,} bytes on {device.name}"):
         return cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
 

@@ -43,6 +43,12 @@ class Launch:
     #: With a message, the body gets `__global int *fault`, and sets `*fault = 1` on bad data.
     #: The next read from the device then raises InputError with that message.
     fault: str | None = None
+    #: Makes the launch cooperative: a task is a work-group of exactly this many work-items. The
+    #: body stands in the kernel itself, so it may declare `__local` arrays and use barriers. It
+    #: sees `lane`, the work-item's number in the group, and the template sees `group`.
+    group: int | None = None
+    #: The work-group size that an ordinary launch prefers.
+    local_size: int | None = None
 
 
 Launches = Sequence[Launch]

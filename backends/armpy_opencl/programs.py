@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import warnings
+from collections.abc import Sequence
 
 from armpy_opencl import disk_cache
 from armpy_opencl.driver import cl, device_errors, is_pocl
@@ -13,10 +14,10 @@ from armpy_opencl.driver import cl, device_errors, is_pocl
 class Programs:
     """A context's programs by source. Binaries go to disk, but PoCL has a cache of its own."""
 
-    def __init__(self, context: cl.Context) -> None:
+    def __init__(self, context: cl.Context, options: Sequence[str] = ()) -> None:
         self._context = context
         self._device = device = context.devices[0]
-        self._options = ["-w"]
+        self._options = ["-w", *options]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         driver = (device.platform.version, device.name, device.version, device.driver_version)

@@ -38,14 +38,14 @@ def launch_body(launch: Launch, target: Target, prefix: str = "k_") -> Body:
     parameters = tuple(
         # The text tells apart numbers that are equal but render differently: 1, 1.0, 0.0, -0.0.
         (name, value, repr(value) if isinstance(value, int | float) else "")
-        for name, value in launch.parameters.items()
+        for name, value in {"group": launch.group, **launch.parameters}.items()
     )
     return _render(launch.template, parameters, tuple(_arguments(launch)), target, prefix)
 
 
 def launch_source(launch: Launch, target: Target) -> str:
     """A program whose kernel takes the task count, the buffers, the scalars and the fault flag."""
-    return _wrap(launch_body(launch, target), target)
+    return _wrap(launch_body(launch, target), target, launch.group)
 
 
 def probe_source(target: Target) -> str:
@@ -83,5 +83,5 @@ def _render(
 
 
 @functools.lru_cache(maxsize=4096)
-def _wrap(body: Body, target: Target) -> str:
-    return lookup.get_template("kernel.cl.mako").render(launched=body, target=target)
+def _wrap(body: Body, target: Target, group: int | None = None) -> str:
+    return lookup.get_template("kernel.cl.mako").render(launched=body, target=target, group=group)

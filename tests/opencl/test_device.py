@@ -31,7 +31,7 @@ def machine(monkeypatch):
     }
     monkeypatch.delenv("PYOPENCL_CTX", raising=False)
     monkeypatch.setattr(device, "all_devices", lambda: devices)
-    monkeypatch.setattr(device, "_open", lambda chosen, target: chosen)
+    monkeypatch.setattr(device, "_open", lambda chosen, *settings: chosen)
     return devices
 
 

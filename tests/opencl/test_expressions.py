@@ -135,9 +135,9 @@ def test_every_float16_survives(opencl):
     check(opencl, lambda x: x.bitcast("float16").bitcast("uint16"), bits)
 
 
-@pytest.mark.parametrize("is_cpu", [True, False])
-def test_broadcasts(opencl, monkeypatch, is_cpu):
-    monkeypatch.setattr(armpy.get_backend(opencl).device, "is_cpu", is_cpu)
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+def test_broadcasts(opencl, monkeypatch, schedule):
+    monkeypatch.setattr(armpy.get_backend(opencl).device, "schedule", schedule)
     random = np.random.default_rng(0)
     for shapes in [((2, 1, 3, 5, 1, 1, 37), (7, 1, 1, 1, 4, 1)), ((), (1, 1)), ((0, 3), (3,))]:
         a, b = (random.integers(-99, 99, shape) for shape in shapes)

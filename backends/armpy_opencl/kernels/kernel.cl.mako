@@ -7,9 +7,19 @@ ${code.statements}
 </%def>
 <%def name="declared(code)">${"".join(f", {kind} {name}" for kind, name in code.arguments)}</%def>
 <%include file="prelude.cl.mako"/>
+% if group:
+${launched.helpers}
+__kernel __attribute__((reqd_work_group_size(${group}, 1, 1)))
+void run_tasks(const int task_count${declared(launched)}) {
+const int task = (int)get_group_id(0), lane = (int)get_local_id(0);
+if (task >= task_count) return;
+${launched.statements}
+}
+% else:
 ${task_function("run_task", launched)}
 
 __kernel void run_tasks(const int task_count${declared(launched)}) {
     if (get_global_id(0) < (size_t)task_count)
         run_task((int)get_global_id(0)${"".join(f", {name}" for _, name in launched.arguments)});
 }
+% endif

@@ -6,6 +6,12 @@ from armpy_opencl.codegen.types import vector_of
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
+## An offset into a tensor. It always fits an int, but a processor addresses faster with a long.
+#ifdef NARROW_INDEX
+typedef int index_t;
+#else
+typedef long index_t;
+#endif
 % if target.native:
 ## Wide vectors only ever go to inlined functions, so their ABI does not matter.
 #pragma clang diagnostic ignored "-Wpsabi"

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import abc
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 from armpy import DataType, IWorkload, WorkloadInfo
-from armpy_opencl.binding import BoundLaunch, bind, enqueuer
+from armpy_opencl.binding import BoundLaunch, bind_workloads, enqueuer
 from armpy_opencl.device import Device
 from armpy_opencl.launch import Launches
 from armpy_opencl.target import Target
@@ -27,14 +29,26 @@ class KernelWorkload(IWorkload):
     def target(self) -> Target:
         return self.device.target
 
+    @functools.cached_property
+    def work_group_limit(self) -> int:
+        """The largest cooperative group. Binding lowers it if a built kernel takes fewer."""
+        return self.device.limits.work_group
+
+    @classmethod
+    def why_unsupported_types(cls, types: Iterable[DataType], device: Device) -> str | None:
+        for dtype in types:
+            if dtype.itemsize == 8 and not (
+                device.has_float64 if dtype.is_float else device.has_int64
+            ):
+                return f"{device.name} has no {dtype}"
+        return None
+
     @classmethod
     def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
         if not descriptor.is_basic(info.inputs, info.outputs):
             return f"it has no kernel for this form of {descriptor.kind}"
-        types = {each.dtype for each in (*info.inputs, *info.outputs)}
-        if DataType.FLOAT64 in types and not backend.device.has_float64:
-            return f"{backend.device_name} has no float64"
-        return None
+        types = (each.dtype for each in (*info.inputs, *info.outputs))
+        return cls.why_unsupported_types(types, backend.device)
 
     @abc.abstractmethod
     def launches(self) -> Launches:
@@ -42,7 +56,9 @@ class KernelWorkload(IWorkload):
 
     def configure(self) -> None:
         prebound, self.prebound = self.prebound, None
-        self.bound = bind(self.device, [self.launches()])[0] if prebound is None else prebound
+        if prebound is None:
+            [prebound] = bind_workloads(self.device, [self], [self.launches()])
+        self.bound = prebound
         self._enqueue = enqueuer(self.device, self.bound)
 
     def run(self) -> None:

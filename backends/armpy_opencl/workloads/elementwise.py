@@ -36,7 +36,7 @@ class ElementwiseWorkload(KernelWorkload):
         scalars = {"total": total, **{f"size{axis}": size for axis, size in enumerate(sizes)}}
         for name, steps in zip(buffers, strides, strict=True):
             scalars |= {f"{name}_stride{axis}": step for axis, step in enumerate(steps[1:], 1)}
-        coarse = self.device.is_cpu
+        coarse = self.device.schedule == "cpu"
         chunk = _ELEMENTS_PER_CPU_TASK if coarse else 1
         parameters = {
             "code": code,

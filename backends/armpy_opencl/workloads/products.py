@@ -167,7 +167,9 @@ class PadImageWorkload(KernelWorkload):
         batch, padded_height, padded_width, _ = output.info.shape
         dtype, lines = x.info.dtype, batch * padded_height
         chunk = (
-            tiles.ceil_div(1 << 13, padded_width * channels) if self.backend.device.is_cpu else 1
+            tiles.ceil_div(1 << 13, padded_width * channels)
+            if self.backend.device.schedule == "cpu"
+            else 1
         )
         scalars = {
             "lines": lines,

@@ -40,7 +40,7 @@ class ReduceWorkload(KernelWorkload):
 
     def _part_length(self, outer: int, length: int, inner: int) -> int:
         device = self.device
-        tasks_per_unit, fewest_vectors = (16, 2048) if device.is_cpu else (1024, 32)
+        tasks_per_unit, fewest_vectors = (16, 2048) if device.schedule == "cpu" else (1024, 32)
         width = vector_width(device, self.inputs[0].info.dtype)
         unsplit_tasks = outer * ceil_div(inner, width)
         parts = max(tasks_per_unit * device.compute_units // unsplit_tasks, 1)
@@ -83,7 +83,7 @@ class PoolingWorkload(KernelWorkload):
         batch, result_height, result_width, channels = y.info.shape
         result_dtype = _wrapping(operation, y.info.dtype)
         width = vector_width(self.device, result_dtype)
-        grouped = self.device.is_cpu and channels % (_POOLED_VECTORS * width) == 0
+        grouped = self.device.schedule == "cpu" and channels % (_POOLED_VECTORS * width) == 0
         vectors = _POOLED_VECTORS if grouped else 1
         tiles = Tiles.of(
             self.device, (result_width, channels), (1, vectors * width), math.prod(layer.window)

@@ -43,7 +43,7 @@ class RowWorkload(KernelWorkload):
             return []
         length = y.info.shape[-1]
         rows = y.info.size // length
-        coarse = self.device.is_cpu
+        coarse = self.device.schedule == "cpu"
         task_rows = ceil_div(_ELEMENTS_PER_CPU_TASK, length) if coarse else 1
         scalars: dict[str, Any] = {"rows": rows, "row_length": length, "task_rows": task_rows}
         if isinstance(layer, layers.LayerNormalizationDescriptor):

@@ -36,7 +36,9 @@ class ScatterRowsWorkload(KernelWorkload):
         [data, indices, updates], [y] = self.inputs, self.outputs
         (rows, columns), operation = y.info.shape, _FOLDS[self.descriptor.function]
         dtype = y.info.dtype if operation in ("max", "min") else _wrapping(y.info.dtype)
-        bands, width = (_CPU_BANDS, _CPU_COLUMNS) if self.device.is_cpu else (_GPU_BANDS, 1)
+        bands, width = (
+            (_CPU_BANDS, _CPU_COLUMNS) if self.device.schedule == "cpu" else (_GPU_BANDS, 1)
+        )
         tiles = Tiles(rows, columns, ceil_div(rows, bands), width)
         launch = Launch(
             "scatter",

@@ -14,7 +14,7 @@ from armpy_opencl.workloads.base import KernelWorkload
 
 
 def wanted_tasks(device: Device, products: int) -> int:
-    return tiles.wanted_tasks(device.compute_units if device.is_cpu else None, products)
+    return tiles.wanted_tasks(device.compute_units if device.schedule == "cpu" else None, products)
 
 
 class TiledWorkload(KernelWorkload):

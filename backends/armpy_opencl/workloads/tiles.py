@@ -14,7 +14,7 @@ _CPU_TASK_READS = 8192
 
 def vector_width(device: Device, dtype: DataType) -> int:
     """How many elements fill a CPU's register, or a GPU's widest load."""
-    nbytes = 4 * device.target.lanes if device.is_cpu else 16
+    nbytes = 4 * device.target.lanes if device.schedule == "cpu" else 16
     return min(max(nbytes // (4 if dtype.is_half else dtype.itemsize), 4), 16)
 
 
@@ -40,7 +40,7 @@ class Tiles:
         it is `cpu_rows` high.
         """
         (rows, columns), (height, width) = matrix, block
-        if device.is_cpu:
+        if device.schedule == "cpu":
             elements = _CPU_TASK_READS // reads
             most_blocks = max(elements // min(rows, cpu_rows) // width, 1)
             width *= min(ceil_div(columns, width), most_blocks)
