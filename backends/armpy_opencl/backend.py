@@ -14,6 +14,8 @@ from armpy_opencl.device import describe_devices, get_device
 from armpy_opencl.handles import OpenClMemory
 from armpy_opencl.host_memory import SharedMemory
 from armpy_opencl.schedule import schedule_network
+from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.tuning.loading import Tuning
 from armpy_opencl.workloads import general, products
 from armpy_opencl.workloads.base import KernelWorkload
 
@@ -23,7 +25,16 @@ class OpenClBackend(TableBackend):
 
     id = "GpuAcc"
     priority = 100
-    option_names = ("device", "target", "schedule", "limits", "single_launch", "winograd")
+    option_names = (
+        "device",
+        "target",
+        "schedule",
+        "limits",
+        "single_launch",
+        "winograd",
+        "tune",
+        "tuning_file",
+    )
     workloads = {**general.WORKLOADS, **products.WORKLOADS}
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
@@ -33,6 +44,9 @@ class OpenClBackend(TableBackend):
         self._memory = (SharedMemory if self.device.target.native else OpenClMemory)(self.device)
         #: The form that each 3x3 convolution's weights were given, by their content.
         self.winograd_sizes: dict[bytes, int | None] = {}
+        #: Tuned choices by `problem_key`, which scheduling prefers to its defaults.
+        self.choices: dict[str, Choice] = {}
+        self.tuning = Tuning(self)
 
     @property
     def device_name(self) -> str:
@@ -45,6 +59,7 @@ class OpenClBackend(TableBackend):
         return self._memory
 
     def optimize_subgraph(self, subgraph: Network) -> None:
+        self.tuning.choose(subgraph)
         schedule_network(subgraph, self)
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:

@@ -10,6 +10,7 @@ import attrs
 from armpy import Descriptor, Tensor, TensorInfo
 from armpy.expressions import Expression
 from armpy.layers import Convolution2dDescriptor, ElementwiseDescriptor, PadDescriptor
+from armpy_opencl.schedule.choices import Choice
 
 
 @attrs.frozen
@@ -54,6 +55,7 @@ class TiledConvolutionDescriptor(TiledDescriptor):
 @attrs.frozen
 class TiledDepthwiseDescriptor(TiledDescriptor):
     geometry: Convolution2dDescriptor
+    choice: Choice
 
 
 @attrs.frozen

@@ -18,6 +18,14 @@ from armpy.expressions import Expression, inline, trace
 from armpy.network import Layer, Uses, rewrite
 from armpy_opencl.codegen import winograd
 from armpy_opencl.schedule import tiles
+from armpy_opencl.schedule.choices import (
+    UNCHANGED,
+    WINOGRAD_SIZES,
+    Choice,
+    candidates,
+    problem_key,
+    split_product,
+)
 from armpy_opencl.schedule.descriptors import (
     PadImageDescriptor,
     TiledConvolutionDescriptor,
@@ -28,22 +36,10 @@ from armpy_opencl.schedule.descriptors import (
 )
 from armpy_opencl.target import Target
 
-Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
-
 #: With fewer channels, a window's row is read as one run, because a tap would be mostly overhead.
 _SHALLOW_CHANNELS = 16
 #: The width of a computed matrix may be a free size, so it does not get to choose the program.
 _UNPACKED_VECTORS = 2
-_UNCHANGED = trace(lambda sums: sums)
-
-
-def split_product(descriptor: Descriptor) -> tuple[Anchor, Expression] | None:
-    """The convolution or matrix product in a layer, and its epilogue."""
-    if isinstance(descriptor, Anchor):
-        return descriptor, _UNCHANGED
-    if isinstance(descriptor, layers.FusedDescriptor) and isinstance(descriptor.anchor, Anchor):
-        return descriptor.anchor, descriptor.epilogue
-    return None
 
 
 def schedule_network(network: Network, backend: Any) -> None:
@@ -58,6 +54,7 @@ class _Product:
     """A product on its way to a kernel."""
 
     target: Target
+    choice: Choice
     x: Tensor
     weights: Tensor
     sums: TensorInfo
@@ -85,14 +82,33 @@ def schedule_product(
     x, weights, *operands = inputs
     [sums] = anchor.infer([x.info, weights.info])
     target, zero_points = backend.device.target, anchor.zero_points or (0, 0)
-    product = _Product(target, x.stored(), weights.stored(), sums, epilogue, operands, zero_points)
+    choice = _choose(descriptor, x, weights, backend)
+    product = _Product(
+        target, choice, x.stored(), weights.stored(), sums, epilogue, operands, zero_points
+    )
     if isinstance(anchor, layers.BatchMatMulDescriptor):
         return [_matrix_product(product)]
-    if anchor.groups > 1 and weights.shape[-1] == 1:
+    if choice.algorithm == "depthwise":
         return [_depthwise(product, anchor)]
-    if size := _winograd_size(product, anchor, backend):
+    if size := WINOGRAD_SIZES.get(choice.algorithm):
         return [_winograd(product, anchor, size)]
     return [_convolution(product, anchor)]
+
+
+def _choose(descriptor: Descriptor, x: Tensor, weights: Tensor, backend: Any) -> Choice:
+    """The tuned choice if this device offers it, or else the default."""
+    infos = [x.info, weights.info]
+    offered = candidates(descriptor, infos, backend)
+    if x.constant:  # Winograd's input transform cannot be folded
+        offered = [each for each in offered if each.algorithm not in WINOGRAD_SIZES]
+    if (tuned := backend.choices.get(problem_key(descriptor, infos))) in offered:
+        return offered[offered.index(tuned)]
+    by_size = {WINOGRAD_SIZES.get(each.algorithm): each for each in reversed(offered)}
+    if len(by_size) == 1 or weights.constant is None:
+        return offered[0]
+    # A session's later plans follow its first: another form would be another copy of the weights.
+    size = WINOGRAD_SIZES.get(offered[0].algorithm)
+    return by_size[backend.winograd_sizes.setdefault(weights.constant.key, size)]
 
 
 def _centred(values: Tensor, zero_point: int, dtype: DataType) -> Tensor:
@@ -132,7 +148,9 @@ def _packed(product: _Product, groups: int, taps: int) -> tuple[Tensor, int]:
     """Weights as [group][block][tap][depth / dot][filter in block][dot], and the tile's width."""
     weights = product.weights.reshape(groups, product.weights.shape[0] // groups, taps, -1)
     _, filters, _, depth = weights.shape
-    vectors = tiles.tile_vectors(product.target, product.sums.dtype, filters)
+    vectors = product.choice.tile[1] or tiles.tile_vectors(
+        product.target, product.sums.dtype, filters
+    )
     block, dot = vectors * tiles.lanes_for(product.target, product.sums.dtype), product.dot
     if filters % block or depth % dot:
         padding = ((0, 0), (0, -filters % block), (0, 0), (0, -depth % dot))
@@ -178,28 +196,6 @@ def _convolution(product: _Product, geometry: layers.Convolution2dDescriptor) ->
     return product.apply(TiledConvolutionDescriptor, packed, *fields)
 
 
-def _winograd_size(
-    product: _Product, geometry: layers.Convolution2dDescriptor, backend: Any
-) -> int | None:
-    filters, *window, channels = product.weights.shape
-    if not (
-        backend.options.get("winograd", True)
-        and product.sums.dtype is DataType.FLOAT32
-        and product.weights.info.constant
-        and not product.x.constant
-        and window == [3, 3]
-        and geometry.stride == geometry.dilation == (1, 1)
-        and geometry.groups == 1
-    ):
-        return None
-    images, height, width, _ = product.sums.shape
-    size = tiles.winograd_size(images, height, width, channels, filters)
-    if product.weights.constant is None:
-        return size
-    # A session's later plans follow its first: another form would be another copy of the weights.
-    return backend.winograd_sizes.setdefault(product.weights.constant.key, size)
-
-
 def _winograd(product: _Product, geometry: layers.Convolution2dDescriptor, size: int) -> Tensor:
     """Transform the input, multiply matrices for each position in a tile, and transform back."""
     filters, _, _, channels = product.weights.shape
@@ -213,7 +209,7 @@ def _winograd(product: _Product, geometry: layers.Convolution2dDescriptor, size:
     grid = tiles.ceil_div(height, size), tiles.ceil_div(width, size)
     x = product.x.apply(WinogradInputDescriptor(size, geometry.padding, grid))
     sums = TensorInfo((*x.shape[:2], filters))
-    x = x.apply(TiledMatMulDescriptor(sums, _UNCHANGED, 1, vectors, True), packed)
+    x = x.apply(TiledMatMulDescriptor(sums, UNCHANGED, 1, vectors, True), packed)
     back = WinogradOutputDescriptor(product.sums, product.epilogue, 1, size, grid)
     return x.apply(back, *product.operands)
 
@@ -227,4 +223,4 @@ def _depthwise(product: _Product, geometry: layers.Convolution2dDescriptor) -> T
     if product.has_pair_instruction:
         product.dot, weights = 2, weights & 0xFFFF
     packed = weights.reshape(filters, rows, columns).transpose(1, 2, 0)
-    return product.apply(TiledDepthwiseDescriptor, packed, geometry)
+    return product.apply(TiledDepthwiseDescriptor, packed, geometry, product.choice)

@@ -7,6 +7,9 @@ import attrs
 from armpy import DataType
 from armpy_opencl.target import Target
 
+#: The filters in one vector of the gpu family.
+GPU_LANES = 4
+
 _MOST_ROWS = 12  # each row needs a general register for its pointer
 _TASKS_PER_CORE = 8  # enough for a late core to even out
 _CHUNK_BYTES = 192 << 10  # input that stays in the second-level cache beside a block of weights

@@ -140,12 +140,13 @@ class DepthwiseWorkload(TiledWorkload):
     def launches(self) -> Launches:
         geometry, sums = self.descriptor.geometry, self.descriptor.sums
         window = self.inputs[1].info.shape[:2]
-        line_tiles = tiles.ceil_div(sums.shape[2], _DEPTHWISE_COLUMNS)
+        columns = self.descriptor.choice.tile[0] or _DEPTHWISE_COLUMNS
+        line_tiles = tiles.ceil_div(sums.shape[2], columns)
         count = math.prod(sums.shape[:2]) * line_tiles
         # A depthwise product costs several times a dense one, which reuses all that it loads.
         chunk = tiles.ceil_div(count, self.wanted_tasks(4 * math.prod(window)))
         parameters = {
-            "tile_columns": _DEPTHWISE_COLUMNS,
+            "tile_columns": columns,
             "taps": window[1] if window[1] <= _DEPTHWISE_TAPS else 1,
             "stride_across": geometry.stride[1],
             "dilation_across": geometry.dilation[1],

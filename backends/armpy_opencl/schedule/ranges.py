@@ -1,0 +1,104 @@
+"""Finds the tensors of a scheduled network whose values float16 could not hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from armpy import DataType, Network, Tensor, layers
+from armpy.expressions import Expression, Step, typed
+from armpy.network import Layer
+from armpy_opencl.schedule.descriptors import TiledDescriptor
+
+HALF = np.finfo(np.float16)
+#: Layers whose results are of moderate size, whatever their inputs are.
+_NORMALISING = (layers.SoftmaxDescriptor, layers.LayerNormalizationDescriptor)
+_GROWING = frozenset(["exp", "power", "sinh", "cosh"])
+_SHRINKING = frozenset(["log", "log1p", "sqrt", "tanh", "erf", "sin", "cos", "atan", "sign"])
+_STEPPING = frozenset(["floor", "ceil", "trunc", "round", "round_away", "floor_div", "bitcast"])
+
+
+def formula(layer: Layer) -> Expression | None:
+    """The typed expression of an elementwise layer, or of an epilogue, which reads sums first."""
+    descriptor, types = layer.descriptor, tuple(each.dtype for each in layer.inputs)
+    if isinstance(descriptor, TiledDescriptor):
+        operands = types[descriptor.factor_count :]
+        return typed(descriptor.epilogue, (descriptor.sums.dtype, *operands))
+    if isinstance(descriptor, layers.ElementwiseDescriptor):
+        return typed(descriptor.expression, types)
+    return None
+
+
+def large_tensors(network: Network, magnitude: Callable[[Tensor], float]) -> set[Tensor]:
+    """What comes of large constants, wide integers, squares or exponentials, until it shrinks."""
+    large: set[Tensor] = set()
+
+    def is_large(tensor: Tensor) -> bool:
+        if tensor.constant and tensor.dtype is DataType.FLOAT32:
+            return magnitude(tensor) > float(HALF.max)
+        return tensor in large
+
+    for layer in network.layers:
+        descriptor, inputs = layer.descriptor, [is_large(each) for each in layer.inputs]
+        if isinstance(descriptor, TiledDescriptor):
+            inputs[: descriptor.factor_count] = [any(inputs[: descriptor.factor_count])]
+        if expression := formula(layer):
+            grows = _gives_large(expression, inputs)
+        else:
+            grows = any(inputs) and not isinstance(descriptor, _NORMALISING)
+        if grows:
+            large.update(each for each in layer.outputs if each.dtype.is_float)
+    return large
+
+
+def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
+    steps = expression.steps
+    large: list[bool] = []
+
+    def is_large(step: Step, dtype: DataType) -> bool:
+        name, operands = step.operation, step.operands
+        if name == "constant":
+            return float(HALF.max) < abs(step.value) < np.inf
+        if not dtype.is_float:
+            return dtype.itemsize > 1
+        if name == "input":
+            return inputs[int(step.value)]
+        if name in _GROWING or (name == "mul" and steps[operands[0]] == steps[operands[1]]):
+            return True
+        if name == "div":
+            numerator, divisor = operands
+            return large[numerator] and not large[divisor]
+        if name in ("min", "max"):
+            # A clip without a bound on one side has the largest float there.
+            side = 1 if name == "min" else -1
+            operands = tuple(
+                at
+                for at in operands
+                if steps[at].operation != "constant" or side * steps[at].value < 0
+            )
+        return name not in _SHRINKING and any(large[at] for at in operands)
+
+    for at, step in enumerate(steps):
+        large.append(is_large(step, expression.type_of(at)))
+    return large[-1]
+
+
+def decisive_tensors(network: Network) -> set[Tensor]:
+    """What is rounded to whole numbers or ranked, back to the products that it comes from."""
+    decisive: set[Tensor] = set()
+    for layer in reversed(network.layers):
+        if _decides(layer) or not decisive.isdisjoint(layer.outputs):
+            descriptor = layer.descriptor
+            factors = descriptor.factor_count if isinstance(descriptor, TiledDescriptor) else 0
+            decisive.update(each for each in layer.inputs[factors:] if each.dtype.is_float)
+    return decisive
+
+
+def _decides(layer: Layer) -> bool:
+    expression = formula(layer)
+    return any(not each.dtype.is_float for each in layer.outputs) or any(
+        step.operation in _STEPPING or (step.operation == "cast" and step.dtype.is_integer)
+        for step in (expression.steps if expression else ())
+        if step.dtype
+    )
