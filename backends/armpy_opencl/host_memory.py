@@ -61,7 +61,7 @@ class SharedMemory(OpenClMemory):
         with device_errors("find an arena's address"):
             [address] = buffer_addresses(self.device, [arena.buffer]).values()
         memory = (ctypes.c_uint8 * arena.buffer.size).from_address(address)
-        return arena, np.frombuffer(memory, np.uint8)
+        return arena, np.ctypeslib.as_array(memory)
 
     def create_view(self, arena: Any, offset: int, info: TensorInfo) -> OpenClTensorHandle:
         on_device, on_host = arena
