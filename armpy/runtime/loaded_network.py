@@ -30,7 +30,9 @@ class WeightCache:
         return handle
 
 
-class _LoadedStage:
+class LoadedStage:
+    """One backend's part of a plan. `run` only starts the work; reading an output waits for it."""
+
     def __init__(self, stage: Stage, weights: WeightCache) -> None:
         backend, network, layout = stage.backend, stage.network, stage.memory
         handles: dict[Tensor, ITensorHandle] = {}
@@ -70,7 +72,7 @@ class LoadedNetwork:
     def __init__(self, plan: Plan, weights: WeightCache | None = None) -> None:
         self.plan = plan
         weights = weights or WeightCache()
-        self._stages = [_LoadedStage(stage, weights) for stage in plan.stages]
+        self._stages = [LoadedStage(stage, weights) for stage in plan.stages]
         self._input_names = [(name, f"in:{name}") for name in plan.network.inputs]
         # An array that the caller gave, or gets under another name too, is returned as a copy.
         taken = {passed for _, passed in self._input_names}

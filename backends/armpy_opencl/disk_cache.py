@@ -29,6 +29,9 @@ def store(key: str, data: bytes) -> None:
         path.write_bytes(hashlib.sha256(data).digest() + data)
 
 
+def folder() -> Path:
+    return Path(os.environ.get("ARMPY_CACHE_DIR") or platformdirs.user_cache_dir("armpy"))
+
+
 def _path(key: str) -> Path:
-    folder = os.environ.get("ARMPY_CACHE_DIR") or platformdirs.user_cache_dir("armpy")
-    return Path(folder, "opencl", hashlib.sha256(key.encode()).hexdigest())
+    return folder() / "opencl" / hashlib.sha256(key.encode()).hexdigest()

@@ -13,6 +13,7 @@ from armpy_cli.commands.backends import backends
 from armpy_cli.commands.layer_tests import layer_tests
 from armpy_cli.commands.new_backend import new_backend
 from armpy_cli.commands.run import run
+from armpy_cli.commands.tune import tune
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(backends)
 app.command()(run)
+app.command()(tune)
 app.command()(layer_tests)
 app.command()(new_backend)
 

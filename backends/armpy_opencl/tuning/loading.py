@@ -1,0 +1,72 @@
+"""What the options `tuning_file` and `tune` do when a network is planned."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from armpy import BackendError, Network
+from armpy_opencl import disk_cache
+from armpy_opencl.tuning.problems import problems_of
+from armpy_opencl.tuning.store import Entry, Setup, TuningFile
+from armpy_opencl.tuning.tuner import Tuner
+
+_log = logging.getLogger("armpy")
+
+
+def default_path() -> Path:
+    return disk_cache.folder() / "tuning.json"
+
+
+class Tuning:
+    """A backend's tuning file, read when first needed, and its tuner if it has a budget."""
+
+    def __init__(self, backend: Any) -> None:
+        self._backend, device = backend, backend.device
+        named = backend.options.get("tuning_file")
+        if not isinstance(named, str | os.PathLike | None):
+            raise BackendError(f"the option tuning_file takes a path, not {named!r}")
+        path = Path(named) if named else default_path()
+        setup = Setup(device.name, device.cl.driver_version, device.target.name, device.schedule)
+        self._file = TuningFile(path, setup, named=bool(named))
+        budget = _seconds(backend.options.get("tune"))
+        self.tuner = Tuner(backend, self._file, budget) if budget else None
+
+    @functools.cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return self._file.read(expect_setup=not self.tuner)
+
+    def choose(self, network: Network) -> None:
+        """Give the backend its choices for a network that is about to be scheduled."""
+        entries = self._entries
+        if not (entries or self.tuner):
+            return
+        problems = problems_of(network, self._backend)
+        stale = [p.key for p in problems if p.key in entries and not p.choice_in(entries[p.key])]
+        if stale:
+            _log.warning(
+                "ignoring %d stale choices in the tuning file %s: they are not on offer here",
+                len(stale),
+                self._file.path,
+            )
+        for key in stale:
+            del entries[key]
+        if self.tuner:
+            self.tuner.tune(network, problems, entries)
+        for problem in problems:
+            if (entry := entries.get(problem.key)) and entry.choice and entry.confirmed:
+                self._backend.choices[problem.key] = problem.choice_in(entry)
+
+
+def _seconds(option: Any) -> float:
+    try:
+        seconds = math.nan if option is True else float(option or 0)
+    except (TypeError, ValueError):
+        seconds = math.nan
+    if not seconds >= 0:
+        raise BackendError(f"the option tune takes a budget in seconds, not {option!r}")
+    return seconds

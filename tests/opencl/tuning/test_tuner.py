@@ -1,0 +1,147 @@
+"""The kernels are real, and the times are scripted."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+
+import armpy
+from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.tuning import problems, trial
+
+X = np.random.default_rng(1).normal(size=(8, 16)).astype(np.float32)
+SMALL, LARGE = (
+    np.random.default_rng(2).normal(size=shape).astype(np.float32) for shape in [(16, 32), (32, 64)]
+)
+
+
+@pytest.fixture(autouse=True)
+def file(opencl, tmp_path, monkeypatch):
+    """The default file. Two candidates a layer keep the compiling short."""
+    offered = problems.candidates
+    monkeypatch.setattr(problems, "candidates", lambda *given: offered(*given)[:2])
+    monkeypatch.setattr("armpy_opencl.tuning.loading.default_path", lambda: tmp_path / "t.json")
+    return tmp_path / "t.json"
+
+
+def load(timer=None, clock=lambda: 0, **options):
+    network = armpy.Network()
+    x = network.add_input("x", armpy.TensorInfo(X.shape, X.dtype))
+    network.add_output("y", x @ network.add_constant(SMALL) @ network.add_constant(LARGE))
+    backend = armpy.get_backend("GpuAcc", {"tune": 100 if timer else 0, **options})
+    if timer:
+        backend.tuning.tuner.timer, backend.tuning.tuner.clock = timer, clock
+    result = armpy.load(network, backend).run(X)["y"]
+    np.testing.assert_allclose(result, X @ SMALL @ LARGE, atol=1e-3)
+    return backend
+
+
+def report(backend):
+    return backend.tuning.tuner.report
+
+
+def candidates_win(trial):
+    return 0.001 if trial.choices else 0.002
+
+
+def never(trial):
+    raise AssertionError("nothing is left to time")
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+def test_winners_serve_this_load_and_later_ones(schedule):
+    tuned = load(candidates_win, schedule=schedule)
+    assert len(tuned.choices) == 2
+    assert [each.speedup for each in report(tuned).layers] == [2, 2]
+    assert [each.verdict for each in report(tuned).comparisons] == ["kept"]
+    assert load(schedule=schedule).choices == tuned.choices
+    assert load(never, schedule=schedule).choices == tuned.choices
+
+
+def test_a_narrow_lead_leaves_the_default():
+    tuned = load(lambda trial: 0.00097 if trial.choices else 0.001)
+    assert report(tuned).complete
+    assert not tuned.choices
+
+
+def test_choices_that_slow_the_whole_model_are_dropped():
+    tuned = load(lambda trial: 0.003 if trial.whole and trial.choices else candidates_win(trial))
+    assert [each.verdict for each in report(tuned).comparisons] == ["dropped"]
+    assert tuned.choices == load().choices == load(never).choices == {}
+
+
+def test_the_budget_goes_to_the_largest_layer_and_a_rerun_does_the_rest():
+    now = [0]
+
+    def slow(trial):
+        now[0] += 0 if trial.whole else 5
+        return candidates_win(trial)
+
+    first = load(slow, lambda: now[0])
+    progress = [(each.shapes, each.tried) for each in report(first).layers]
+    assert progress == [("8x32 * 32x64", 1), ("8x16 * 16x32", 0)]
+    assert not report(first).complete
+    assert len(load().choices) == 1
+    assert [each.speedup for each in report(load(candidates_win)).layers] == [None, 2]
+    assert len(load().choices) == 2
+
+
+def test_an_interrupted_tuning_is_unused_until_it_is_resumed():
+    calls = itertools.count()
+
+    def impatient(trial):
+        if next(calls) == 30:
+            raise KeyboardInterrupt
+        return candidates_win(trial)
+
+    with pytest.raises(KeyboardInterrupt):
+        load(impatient)
+    assert not load().choices
+    assert [each.speedup for each in report(load(candidates_win)).layers] == [None, 2]
+    assert len(load().choices) == 2
+
+
+@pytest.mark.parametrize("reason", ["differs", "does not build"])
+def test_a_faulty_candidate_is_skipped(monkeypatch, reason):
+    schedule = trial.schedule_network
+
+    def faulty(network, backend):
+        if backend.choices and reason == "does not build":
+            raise armpy.DeviceError(reason)
+        if backend.choices:
+            network.outputs["result"] += 1
+        schedule(network, backend)
+
+    monkeypatch.setattr(trial, "schedule_network", faulty)
+    tuned = load(candidates_win)
+    assert not tuned.choices
+    assert [reason in each.skipped[0] for each in report(tuned).layers] == [True, True]
+
+
+@pytest.mark.parametrize("change", [{"algorithm": "1; }"}, {"tile": [0, 999]}, {"new": 1}])
+def test_a_choice_that_is_not_on_offer_is_ignored_and_tuned_again(file, caplog, change):
+    tuned = load(candidates_win)
+    content = json.loads(file.read_text())
+    next(iter(content["devices"][0]["layers"].values()))["choice"].update(change)
+    file.write_text(json.dumps(content))
+    [kept] = load().choices.values()
+    assert isinstance(kept, Choice)
+    assert "1 stale choices" in caplog.text
+    assert load(candidates_win).choices == tuned.choices
+
+
+def test_a_named_file_replaces_the_default(file, tmp_path):
+    shipped = tmp_path / "shipped.json"
+    load(candidates_win, tuning_file=shipped)
+    assert not load().choices
+    assert not file.exists()
+    assert len(load(tuning_file=str(shipped)).choices) == 2
+
+
+@pytest.mark.parametrize(
+    "options", [{"tune": -1}, {"tune": "soon"}, {"tune": True}, {"tuning_file": 3}]
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(armpy.BackendError, match=f"option {next(iter(options))} takes"):
+        armpy.get_backend("GpuAcc", options)

@@ -1,0 +1,88 @@
+"""`armpy tune`."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import attrs
+import typer
+
+import armpy
+from armpy_cli import terminal
+from armpy_cli.loading import ModelArgument, OptionFlags, parse_options
+
+if TYPE_CHECKING:
+    from armpy_opencl.tuning import LayerReport, TuningReport
+
+
+def tune(
+    model: ModelArgument,
+    shapes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--shape", metavar="NAME=1,3,224,224", help="The shape of an input with free sizes."
+        ),
+    ] = None,
+    budget: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Stop after about this long.")
+    ] = 60,
+    file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="Where results go. Default: the cache folder."),
+    ] = None,
+    options: OptionFlags = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Find the fastest kernels for a model on this OpenCL device."""
+    from armpy_opencl import tuning  # the other commands work without OpenCL
+
+    by_backend = parse_options(options)
+    own = by_backend.pop("gpuacc", None)
+    if by_backend:
+        raise armpy.BackendError(f"only GpuAcc is tuned, not {next(iter(by_backend))!r}")
+    sizes = dict(map(_parse_shape, shapes or ()))
+    try:
+        with terminal.showing_progress(f"tuning {model.name}"):
+            report = tuning.tune(model, sizes, budget=budget, file=file, options=own)
+    except KeyboardInterrupt:
+        terminal.alert("interrupted", "what was timed is saved; run the command again to resume")
+        raise typer.Exit(130) from None
+    if as_json:
+        print(json.dumps({**attrs.asdict(report), "complete": report.complete}, indent=1))
+    else:
+        _show(report)
+
+
+def _parse_shape(argument: str) -> tuple[str, list[int]]:
+    parts = re.fullmatch(r"(.+)=([0-9]{1,18}(?:[,x][0-9]{1,18})*)", argument)
+    if not parts:
+        raise armpy.InputError(f"--shape takes NAME=SIZES, as in x=1,3,224,224, not {argument!r}")
+    return parts[1], [int(size) for size in re.split("[,x]", parts[2])]
+
+
+def _show(report: TuningReport) -> None:
+    terminal.say(f"Device: {report.device}")
+    if not report.layers:
+        terminal.say("The model has no convolution or matrix product to tune.")
+        return
+    terminal.say_table([("layers", "shapes", "tried", "choice"), *map(_row, report.layers)])
+    for layer in report.layers:
+        for reason in layer.skipped:
+            terminal.alert("warning", f"skipped a candidate for {layer.name!r}: {reason}")
+    for each in report.comparisons:
+        tuned = "failed" if each.tuned is None else f"{each.tuned * 1000:.2f} ms"
+        times = f"{each.untuned * 1000:.2f} ms untuned, {tuned} tuned"
+        terminal.say(f"Model: {times}; the choices are {each.verdict}")
+    terminal.say(f"Saved: {report.file}")
+    if not report.complete:
+        terminal.say("The budget ran out; run the command again to continue.")
+
+
+def _row(layer: LayerReport) -> tuple[str, ...]:
+    fields = ", ".join(f"{name} {value}" for name, value in (layer.choice or {}).items())
+    gain = f" ({layer.speedup:.2f}x)" if layer.speedup else ""
+    tried = f"{layer.tried}/{layer.candidates}"
+    return str(layer.count), layer.shapes, tried, (fields or "default") + gain
