@@ -1,11 +1,46 @@
 """`armpy backends`."""
 
+import json
+from typing import Annotated
+
+import typer
+
 import armpy
 from armpy_cli import terminal
+from armpy_cli.loading import OptionFlags, parse_options
 
 
-def backends() -> None:
-    """List the backends, their devices, and why one is missing."""
+def backends(
+    check: Annotated[
+        bool, typer.Option("--check", help="Test GpuAcc's kernels on the OpenCL driver.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the check as JSON.")] = False,
+    option: OptionFlags = None,
+) -> None:
+    """List the backends, their devices, and why one is missing; or check the OpenCL driver."""
+    if check:
+        _check(parse_options(option), as_json)
+    elif as_json or option:
+        raise typer.BadParameter("--json and --option need --check")
+    else:
+        _list()
+
+
+def _check(options: dict[str, dict[str, str]], as_json: bool) -> None:
+    from armpy_cli.check import check_driver, show_report  # other commands need no cases
+
+    if others := options.keys() - {"gpuacc"}:
+        raise typer.BadParameter(f"--check takes options for GpuAcc, not for {min(others)}")
+    with terminal.showing_progress("checking"):
+        report = check_driver(options.get("gpuacc", {}))
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        show_report(report)
+    raise typer.Exit(0 if report["passed"] else 1)
+
+
+def _list() -> None:
     for status in armpy.backend_statuses():
         if status.backend is None:
             terminal.say(f"{status.id}: unavailable", "bold red")

@@ -1,0 +1,63 @@
+"""The part of `armpy backends --check` that touches the driver, in a process that it may kill.
+
+The arguments are a file, GpuAcc's options as JSON, and how many checks to pass over. Each step
+appends a line of JSON to the file, because a driver may print to standard output.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import sys
+import traceback
+from typing import Any
+
+import attrs
+
+import armpy
+from armpy_layer_tests.smoke import smoke_cases, wrong_values
+
+_SECONDS_UNTIL_HUNG = 120
+
+
+def _facts(backend: Any) -> dict[str, Any]:
+    device, platform = backend.device, backend.device.cl.platform
+    return {
+        "platform": f"{platform.name}, {platform.version}",
+        "device": device.name,
+        "driver": device.cl.driver_version,
+        "opencl": f"{device.cl.version}, {device.cl.opencl_c_version}",
+        "compute_units": device.compute_units,
+        **attrs.asdict(device.limits),
+        "vendor": f"{device.cl.vendor} (treated as {device.vendor})",
+        "extensions": " ".join(device.cl.extensions.split()),
+        "schedule": device.schedule,
+        "target": device.target.name,
+    }
+
+
+def _explained(error: Exception) -> str:
+    return str(error) if isinstance(error, armpy.ArmpyError) else traceback.format_exc()
+
+
+def main(path: str, options: str, done: str) -> None:
+    def tell(**event: Any) -> None:
+        with open(path, "a") as file:  # noqa: PTH123
+            print(json.dumps(event), file=file)
+        faulthandler.dump_traceback_later(_SECONDS_UNTIL_HUNG, exit=True)
+
+    faulthandler.dump_traceback_later(_SECONDS_UNTIL_HUNG, exit=True)
+    try:
+        backend = armpy.get_backend("GpuAcc", json.loads(options))
+        tell(facts=_facts(backend))
+    except Exception as error:  # a driver may fail in any way
+        return tell(error=_explained(error))
+    for case in list(smoke_cases())[int(done) :]:
+        try:
+            tell(problem=wrong_values(case, backend))
+        except Exception as error:
+            tell(problem=_explained(error))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
