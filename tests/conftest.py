@@ -36,5 +36,7 @@ def backend(request):
 def pytest_collection_modifyitems(items):
     """Mark the tests that use an OpenCL device, so that `-m opencl` repeats them on another."""
     for item in items:
+        if item.get_closest_marker("oclgrind"):  # it brings its own device
+            continue
         if "opencl" in item.fixturenames or "GpuAcc" in item.name or "opencl" in item.nodeid:
             item.add_marker("opencl")

@@ -1,4 +1,5 @@
-## Normalises each row of float32 [rows, row_length], in up to three sweeps.
+## Normalises each row of [rows, row_length] in float32, in up to three sweeps.
+##   types    how the source and the result are stored
 ##   form     softmax, log_softmax, or a layer normalisation: standard or rms
 ##   exp      the ExpressionCode of the exponential, for the first two
 ##   factors  0, 1 with gamma, or 2 with gamma and beta
@@ -6,6 +7,7 @@
 <%!
 from armpy import DataType
 from armpy_opencl.codegen import vectors
+from armpy_opencl.codegen.types import storage_type
 
 FLOAT = DataType.FLOAT32
 # Vectors are summed in blocks of this many, to keep a long row's rounding error small.
@@ -30,7 +32,8 @@ ${target.function()} float ${prefix}${name}_of_lanes(float${width} v${width}) {
 ## replaces a value's lanes outside the row, and `put`, which stores a result. If `summed`, what
 ## it adds to `part` ends in the float of that name.
 <%def name="sweep(pointer, summed=None)">
-<% V, read = f"float{width}", vectors.load(target, FLOAT, width, f"{pointer} + at") %>
+<% V, read = f"float{width}", vectors.load(target, types[pointer == "y"], width, f"{pointer} + at") %>
+<% clamped = f"({V})({', '.join(f'{pointer}[min(at + {i}, row_length - 1)]' for i in range(width))})" %>\
 % if summed:
 float ${summed};
 % endif
@@ -43,16 +46,17 @@ float ${summed};
             ${V} v = ${read};
             ${caller.body(
                 masked=lambda value, outside: value,
-                put=lambda value: vectors.store(target, FLOAT, width, "y + at", value))}
+                put=lambda value: vectors.store(target, types[1], width, "y + at", value))}
         }
         whole += part;
         part = (${V})(0.0f);
     }
     if (at < row_length) {
-        ${V} v = ${read};
+        ## Another task may be writing the next row, and OpenCL C calls even an unused read a race.
+        ${V} v = ${read if target.native else clamped};
         ${caller.body(
             masked=lambda value, outside: f"(inside ? {value} : ({V})({outside}))",
-            put=lambda value: vectors.store_first(target, FLOAT, width, "y + at", value, "row_length - at"))}
+            put=lambda value: vectors.store_first(target, types[1], width, "y + at", value, "row_length - at"))}
     }
 % if summed:
     ${summed} = ${prefix}sum_of_lanes(whole + part);
@@ -122,8 +126,8 @@ const int first_row = task * task_rows, end_row = first_row + min(task_rows, row
 const int full = row_length - row_length % ${width};
 const int${width} inside = (int${width})(${", ".join(map(str, range(width)))}) < row_length - full;
 for (int row = first_row; row < end_row; row++) {
-    __global const float *x = source + row * row_length;
-    __global float *y = result + row * row_length;
+    __global const ${storage_type(types[0])} *x = source + row * row_length;
+    __global ${storage_type(types[1])} *y = result + row * row_length;
     ${softmax() if exp else layer_normalization()}
 }
 </%def>

@@ -1,0 +1,125 @@
+"""Runs cases on the device that `oclgrind` supplies, and writes what it saw as JSON.
+
+The arguments: a folder that holds `kernels` and Oclgrind's `log`, GpuAcc's options as JSON, and
+the names of the cases if not all.
+"""
+
+import collections
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import tiny_cases
+
+from armpy_layer_tests.smoke import wrong_values
+from armpy_opencl import OpenClBackend, binding, templates
+from armpy_opencl.driver import cl
+from armpy_opencl.handles import SLACK_BYTES, OpenClTensorHandle
+from armpy_opencl.schedule import choices, tiles
+from armpy_opencl.workloads import elementwise, rows, sequential
+from armpy_opencl.workloads import tiles as workload_tiles
+
+#: As a float it is NaN, so a result that depends on the bytes after a tensor is wrong.
+CANARY = 0xFF
+
+
+class Watched(OpenClBackend):
+    def create_memory_manager(self):
+        """No arena: Oclgrind does not see an overrun that stays inside the parent buffer."""
+        return None
+
+
+def guard_slack(handles):
+    """Kernels may read the bytes after a tensor, so Oclgrind lets them write there too."""
+    reserve = OpenClTensorHandle.reserve
+
+    def reserve_guarded(handle):
+        reserve(handle)
+        filling = np.full(handle.buffer.size, CANARY, np.uint8)
+        cl.enqueue_copy(handle.device.queue, handle.buffer, filling)
+        handles.append((handle.buffer, handle.info))
+
+    OpenClTensorHandle.reserve = reserve_guarded
+
+
+def overruns(queue, handles):
+    slack = np.empty(SLACK_BYTES, np.uint8)
+    while handles:
+        buffer, info = handles.pop()
+        cl.enqueue_copy(queue, slack, buffer, src_offset=info.nbytes)
+        if (slack != CANARY).any():
+            yield f"a kernel wrote past the end of {info}"
+
+
+def shrink_tasks():
+    """The cpu schedule would make one task of a tiny layer."""
+    for module, name, size in (
+        (elementwise, "_ELEMENTS_PER_CPU_TASK", 64),
+        (rows, "_ELEMENTS_PER_CPU_TASK", 32),
+        (sequential, "_CPU_COLUMNS", 16),
+        (workload_tiles, "_CPU_TASK_READS", 64),
+        (tiles, "_LEAST_TASK_PRODUCTS", 64),
+    ):
+        assert hasattr(module, name)
+        setattr(module, name, size)
+
+
+def record_launches(most_tasks, sources):
+    bind = binding._bind
+
+    def bind_recorded(device, launch, source, fault):
+        bound = bind(device, launch, source, fault)
+        most_tasks[launch.template] = max(most_tasks[launch.template], launch.tasks)
+        sources.add(source)
+        return bound
+
+    binding._bind = bind_recorded
+
+
+def runs(backend):
+    """Each case with the choices to force. A product runs once in each algorithm and staging.
+
+    The tiles and work-groups of one such form take turns from case to case.
+    """
+    for case in tiny_cases.layer_cases():
+        yield case, {}
+    turns = collections.Counter()
+    for case in tiny_cases.products():
+        problem = case.descriptor, [each.info for each in case.inputs]
+        forms = collections.defaultdict(list)
+        for choice in choices.candidates(*problem, backend):
+            forms[choice.algorithm, choice.local].append(choice)
+        for form, offered in forms.items():
+            yield case, {choices.problem_key(*problem): offered[turns[form] % len(offered)]}
+            turns[form] += 1
+
+
+def main(folder, options, *names):
+    folder, handles, launched, sources = Path(folder), [], collections.Counter(), set()
+    templates.lookup.directories = [str(folder / "kernels")]
+    guard_slack(handles)
+    shrink_tasks()
+    record_launches(launched, sources)
+    backend = Watched(json.loads(options))
+    assert "Oclgrind" in backend.device_name
+    problems = {}
+    with (folder / "log").open() as log:
+        for case, forced in runs(backend):
+            if names and case.scenario not in names:
+                continue
+            backend.choices = forced
+            found = [wrong_values(case, backend), *overruns(backend.device.queue, handles)]
+            name = " ".join([case.scenario, *map(str, forced.values())])
+            problems[name] = "\n".join(filter(None, [*found, log.read()[:900]]))
+    seen = {
+        "problems": problems,
+        "launched": launched,
+        "loaded": list(templates.lookup._collection),
+        "sources": "".join(sources),
+    }
+    (folder / "seen.json").write_text(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

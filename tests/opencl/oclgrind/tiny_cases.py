@@ -1,0 +1,90 @@
+"""Cases small enough for a simulator, at sizes that leave partial vectors, tiles and groups."""
+
+from functools import partial
+
+import numpy as np
+
+from armpy import layers
+from armpy_layer_tests.case import LayerCase
+from armpy_layer_tests.cases.pooling import pool
+from armpy_layer_tests.operands import literal, random
+from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
+
+near, same = partial(LayerCase, magnitude=1), partial(LayerCase, exact=True)
+
+
+def products():
+    for kind in ("float32", "uint8"):
+        case = partial(product_case, kind=kind)
+        yield case(f"{kind} matrices", (37, 21), (21, 35))
+        yield case(f"{kind} row", (1, 150), (150, 19))
+        yield case(f"{kind} computed matrices", (2, 9, 13), (2, 13, 19))
+        yield case(f"{kind} dilated", (2, 4, 5, 17), (7, 2, 2, 17), padding=SAME, dilation=(1, 2))
+        yield case(f"{kind} depthwise", (2, 5, 9, 7), (7, 3, 3, 1), groups=7, padding=SAME)
+    yield product_case("pointwise", (1, 5, 7, 9), (19, 1, 1, 9))
+    yield product_case("grouped", (1, 4, 5, 6), (15, 2, 2, 2), groups=3, stride=(1, 2))
+    yield product_case("padded", (1, 25, 23, 15), (3, 2, 2, 15), padding=SAME, stride=(9, 9))
+    yield product_case("3x3", (2, 5, 7, 5), (7, 3, 3, 5), padding=SAME)
+
+
+def movement():
+    x = random((5, 3, 19))
+    for order in ((1, 0, 2), (0, 2, 1), (2, 1, 0)):
+        yield same(f"{order}", layers.TransposeDescriptor(order), [x], partial(_permuted, order))
+    yield same(
+        "bytes", layers.TransposeDescriptor((1, 0)), [random((35, 37), "int8")], np.transpose
+    )
+    yield same(
+        "concat", layers.ConcatDescriptor(2), [x, random((5, 3, 2))], lambda *a: np.dstack(a)
+    )
+    inputs = [random((4, 19)), literal([[3], [0], [3]], "int32"), random((3, 19))]
+    yield near("scatter", layers.ScatterNdDescriptor("add"), inputs, _scattered)
+    inputs = [x, random((7, 2), "int32", (0, 4)), random((7, 2), within=(-1, 1))]
+    yield near("resample", layers.ResampleDescriptor(0), inputs, _resampled)
+    doubling = layers.ElementwiseDescriptor(lambda x, y: x * 2 + y)
+    inputs = [random((5, 19), "float16"), random((5, 1), "float16")]
+    yield near("half", doubling, inputs, lambda x, y: x * 2 + y, magnitude=9)
+
+
+def folds():
+    for shape, axis in (((5, 19), 1), ((2, 2500), 1), ((2, 5, 19), 1), ((300, 5), 0)):
+        for operation, kind in (("max", "float32"), ("sum", "int32")):
+            layer = layers.ReduceDescriptor(operation, (axis,))
+            expected = partial(getattr(np, operation), axis=axis)
+            yield same(f"{operation} {shape}", layer, [random(shape, kind, (-99, 99))], expected)
+    for window, padding in (((3, 2), SAME), ((9, 11), ((0, 0), (0, 0)))):
+        layer = layers.Pooling2dDescriptor("average", window, (2, 2), padding)
+        yield near(f"average {window}", layer, [random((1, 9, 11, 7))], partial(pool, layer))
+    for shape in ((5, 19), (2, 1100)):
+        x = random(shape)
+        yield LayerCase(
+            f"softmax {shape}", layers.SoftmaxDescriptor(), [x], softmax, magnitude=1e-3
+        )
+        yield near(f"log {shape}", layers.LogSoftmaxDescriptor(), [x], lambda x: np.log(softmax(x)))
+        yield near(f"norm {shape}", layers.LayerNormalizationDescriptor(), [x], standardised)
+    x = random((3, 19))
+    yield near("running sum", layers.CumSumDescriptor(), [x], partial(np.cumsum, axis=0))
+    yield same("top", layers.TopKDescriptor(5), [x], _top_five, ["float32", "int32"])
+
+
+def layer_cases():
+    """The check of a driver's cases, but for the large one, and more of every other layer."""
+    small = (case for case in smoke_cases() if case.inputs[0].info.size < 2000)
+    return [*small, *movement(), *folds()]
+
+
+def _permuted(order, x):
+    return x.transpose(order)
+
+
+def _scattered(data, rows, updates):
+    np.add.at(data, rows[:, 0], updates)
+    return data
+
+
+def _resampled(x, sources, weights):
+    return np.einsum("it,it...->i...", weights, x[sources])
+
+
+def _top_five(x):
+    return -np.sort(-x)[:, :5], np.argsort(-x)[:, :5]
