@@ -168,8 +168,13 @@ def _power(block: Block, base: str, exponent: str) -> str:
 def _multiply_high(block: Block, a: str, b: str) -> str:
     half = "0x40000000L"
     if block.width == 1 or not _has_avx(block.target):
-        wide = block.of("int64")
-        return block.cast(f"({wide.cast(a)} * {wide.cast(b)} + {half}) >> 31")
+        wide, bits = block.of("int64"), block.unsigned.reinterpret
+        whole = block.cast(f"({wide.cast(a)} * {wide.cast(b)} + {half}) >> 31")
+        if block.target.native:
+            return whole
+        high, low = bits(f"mul_hi({a}, {b})"), f"({bits(a)} * {bits(b)})"
+        in_halves = block.reinterpret(f"({high} << 1) + ((({low} >> 30) + 1u) >> 1)")
+        return f"WIDE_OR_NARROW({whole}, {in_halves})"
     # vpmuldq multiplies the even lanes, so the odd ones take a second turn.
     pairs = Block(block.target, block.width // 2, DataType.UINT64, block.statements)
     evens = [pairs.let(pairs.reinterpret(each)) for each in (a, b)]

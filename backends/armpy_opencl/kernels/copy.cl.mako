@@ -36,15 +36,19 @@ for (int across = 0; across < column_count; across += ${width}) {
 }
 </%def>
 
-<%def name="body()">
-<% T, V = value_type(dtype), value_type(dtype, width) %>
-<%include file="tile.cl.mako"/>
+<%def name="find_matrix()">
 int source_start = source_offset, result_start = result_offset, rest = matrix;
 % for axis in reversed(range(stack_axes)):
 source_start += rest % size${axis} * source_stride${axis};
 result_start += rest % size${axis} * result_stride${axis};
 rest /= size${axis};
 % endfor
+</%def>
+
+<%def name="body()">
+<% T, V = value_type(dtype), value_type(dtype, width) %>
+<%include file="tile.cl.mako"/>
+${find_matrix()}
 
 % for each in sides:
 if (side == ${each}) {
@@ -63,7 +67,7 @@ for (int row = first_row; row < end_row; row++) {
         const ${V} repeated = (${V})(*from);
         ${runs.write_run(dtype, width, "repeated")}
     } else {
-        for (long column = 0; column < column_count; column++)
+        for (index_t column = 0; column < column_count; column++)
             to[column * result_column_stride] = from[column * source_column_stride];
     }
 }

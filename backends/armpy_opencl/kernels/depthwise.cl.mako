@@ -4,10 +4,12 @@
 ## taps                             window columns that are written out; the rest is a loop
 ## stride_across, dilation_across   fixed, because they decide which windows share a value
 ## dot                              2 if integer weights are 16-bit values with a zero beside them
+## weight_type                      the type of the sums, or if `spread` the stored one
 ## lanes, input_type, epilogue      as in product.cl.mako
 ##
-## Weights are [window row][window column][channel]. A task is a chunk of tiles.
+## Weights are [window row][window column][channel]. Tasks are as in image_tiles.cl.mako.
 <%namespace name="finish" file="epilogue.cl.mako"/>
+<%namespace name="image" file="image_tiles.cl.mako"/>
 <%!
 from armpy_opencl.codegen.products import multiply_add
 from armpy_opencl.codegen.types import storage_type, value_type
@@ -30,7 +32,7 @@ columns = sorted(readers)
 value = convert(target, input_type, epilogue.sum_type, lanes, load(target, input_type, lanes, "x"))
 %>\
 % for previous, column in zip([0, *columns], columns):
-    x += ${column - previous} * (long)filters;
+    x += ${column - previous} * (${image.offset()})filters;
     ${f"if ((uint)(left + dx + {column}) < (uint)width) " if checked else ""}{
         const ${vector} value = ${value}${" - zero_point" if epilogue.sum_type.is_integer else ""};
   % for t, tap in readers[column]:
@@ -45,27 +47,31 @@ value = convert(target, input_type, epilogue.sum_type, lanes, load(target, input
 vector = value_type(epilogue.sum_type, lanes)
 reach = (tile_columns - 1) * stride_across + (taps - 1) * dilation_across
 %>\
-    const int end_tile = min((task + 1) * chunk_tiles, tiles);
-    for (int tile = task * chunk_tiles; tile < end_tile; tile++) {
+    ${image.each_tile()}
         const int line = tile / line_tiles, across = tile % line_tiles * ${tile_columns};
         const int top = line % output_height * stride_down - pad_top;
         const int left = across * ${stride_across} - pad_left;
-        const long corner = (((long)(line / output_height) * height + top) * width + left) * filters;
+        const ${image.offset()} corner = (((${image.offset()})(line / output_height) * height + top) * width + left) * filters;
         const int row = line * output_width + across;
 
-        for (int channel = 0; channel < filters; channel += ${lanes}) {
+        ${image.each_vector("filters")}
             ${vector} ${", ".join(f"sum{t} = 0" for t in range(tile_columns))};
-            __global const ${storage_type(epilogue.sum_type)} *w = weights + channel;
+            __global const ${storage_type(weight_type)} *w = weights + channel;
             #pragma nounroll
             for (int dy = 0; dy < span_down; dy += dilation_down)
             #pragma nounroll
             for (int dx = 0; dx < ${"span_across" if taps == 1 else 1}; dx += ${dilation_across}, w += ${taps} * filters) {
                 if ((uint)(top + dy) >= (uint)height) continue;
 % for tap in range(taps):
-                const ${vector} w${tap} = ${load(target, epilogue.sum_type, lanes, f"(w + {tap} * filters)")};
+<% weight = load(target, weight_type, lanes, f"(w + {tap} * filters)") %>\
+  % if spread and weight_type.is_integer:
+                const ${vector} w${tap} = ${convert(target, weight_type, epilogue.sum_type, lanes, weight)} - weight_zero;
+  % else:
+                const ${vector} w${tap} = ${weight};
+  % endif
 % endfor
                 __global const ${storage_type(input_type)} *x =
-                    input + (corner + ((long)dy * width + dx) * filters + channel);
+                    input + (corner + ((${image.offset()})dy * width + dx) * filters + channel);
                 if (left + dx >= 0 && left + dx + ${reach} < width) {
                     ${accumulate(checked=False)}
                 } else {

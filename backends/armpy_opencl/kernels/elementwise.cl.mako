@@ -3,9 +3,10 @@
 ##   rank      the number of axes, each with a size and, past axis 0, a stride for each input
 ##   repeated  the inputs that are the same all along a row
 ##   width     the lanes of a vector; the last of a row may be stored in part
-##   chunk     the elements of a task
+##   chunk     the elements of a task. If that is one vector, `width` divides a row.
 ## Each element is read before it is written and by one task alone, so y may be an input.
 <%!
+from armpy_opencl.codegen.aligned import load_aligned, store_aligned
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load, store_first
 %>
@@ -32,24 +33,30 @@ ${code.definition(target, f"{prefix}apply", width)}
 % endfor
 </%def>
 
-<%def name="apply(count)">
+## Stores `count` lanes at most, or without it a whole aligned vector.
+<%def name="apply(count=None)">
 <%
     operands = {
         i: f"({value_type(dtype, width)})(same{i})" if i in repeated
-        else load(target, dtype, width, f"x{i} + row{i} + column")
+        else load(target, dtype, width, f"x{i} + row{i} + column") if count
+        else load_aligned(dtype, width, f"x{i} + row{i} + column")
         for i, dtype in code.input_types.items()
     }
     result = code.call(f"{prefix}apply", operands, "at")
 %>\
     const ${value_type(code.result_type, width)} result = ${result};
+% if count:
     ${store_first(target, code.result_type, width, "y + at", "result", count)};
+% else:
+    ${store_aligned(code.result_type, width, "y + at", "result")};
+% endif
 </%def>
 
 <%def name="body()">
     int at = task * ${chunk};
-% if chunk == 1:
+% if chunk == width:
     ${locate()}
-    ${apply(1)}
+    ${apply()}
 % else:
     const int end = at + min(${chunk}, total - at);
     while (at < end) {

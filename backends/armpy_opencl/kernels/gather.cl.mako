@@ -1,7 +1,7 @@
 ## The source is a stack of tables of `size` rows. Each gives `picks` rows of the result, and
 ## `tables_per_batch` tables in a row share their indices.
 ##   dtype, width  the unsigned type of an element's size, and the elements in a vector
-##   signed        whether the indices' type is
+##   given_type    a C type that holds any index and `size`
 <%!
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load
@@ -15,9 +15,9 @@ int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
     const int first_index = table / tables_per_batch * picks;
     for (; pick < picks && row < end_row; pick++, row++) {
-        const ${"long" if signed else "ulong"} given = indices[first_index + pick];
+        const ${given_type} given = indices[first_index + pick];
         int index = 0;
-        if (given >= size${" || given < -size" if signed else ""})
+        if (given >= size${" || given < -size" if given_type[0] != "u" else ""})
             *fault = 1;
         else
             index = (int)given < 0 ? (int)given + size : (int)given;

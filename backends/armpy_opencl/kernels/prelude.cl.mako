@@ -7,10 +7,13 @@ from armpy_opencl.codegen.types import vector_of
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 ## An offset into a tensor. It always fits an int, but a processor addresses faster with a long.
+## WIDE_OR_NARROW likewise picks between texts that compute one value with and without longs.
 #ifdef NARROW_INDEX
 typedef int index_t;
+#define WIDE_OR_NARROW(wide, narrow) (narrow)
 #else
 typedef long index_t;
+#define WIDE_OR_NARROW(wide, narrow) (wide)
 #endif
 % if target.native:
 ## Wide vectors only ever go to inlined functions, so their ABI does not matter.

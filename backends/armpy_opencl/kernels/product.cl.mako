@@ -4,7 +4,7 @@
 ## tile_rows, tile_vectors   the tile; a block is tile_vectors * lanes filters
 ## lanes                     sums per vector
 ## dot                       depth that one multiply-add covers: 1, or 2 or 4 for 8-bit inputs
-## input_type                the input's element type
+## input_type, weight_type   the types by which the input and the weights are read
 ## windowed                  false if each row reads one run of the input, `pixel_step` after the last
 ## epilogue                  see epilogue.cl.mako
 ##
@@ -25,13 +25,13 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
 <%def name="accumulate()">
 <% vector = value_type(epilogue.sum_type, lanes) %>\
     #pragma nounroll
-    for (long k = 0; k < depth; k += ${dot}, w += weight_step) {
+    for (index_t k = 0; k < depth; k += ${dot}, w += weight_step) {
 % if target.native:
         __asm__("prefetcht1 (%0)" : : "r"(next_block));
         next_block += prefetch_step;
 % endif
 % for v in range(tile_vectors):
-        const ${vector} w${v} = ${load(target, epilogue.sum_type, lanes, f"(w + {v * lanes})")};
+        const ${vector} w${v} = ${load(target, weight_type, lanes, f"(w + {v * lanes})")};
 % endfor
 % for m in range(tile_rows):
         ${broadcast(target, vector, input_type, dot, f"value{m}", f"x{m} + k")}
@@ -47,7 +47,7 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
     int down = pixel / output_width, across = pixel % output_width;
 % for m in range(tile_rows):
     const int top${m} = down * stride_down - pad_top, left${m} = across * stride_across - pad_left;
-    const long corner${m} = (((long)image * height + top${m}) * width + left${m}) * pixel_step;
+    const index_t corner${m} = (((index_t)image * height + top${m}) * width + left${m}) * pixel_step;
     if (row + ${m + 1} < end_row && ++across == output_width) {
         across = 0;
         if (++down == output_height) { down = 0; image++; }
@@ -57,7 +57,7 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
     for (int dy = 0; dy < span_down; dy += dilation_down)
     #pragma nounroll
     for (int dx = 0; dx < span_across; dx += dilation_across) {
-        const long tap = ((long)dy * width + dx) * pixel_step;
+        const index_t tap = ((index_t)dy * width + dx) * pixel_step;
 % for m in range(tile_rows):
         __global const ${storage_type(input_type)} *x${m} =
             ((uint)(top${m} + dy) < (uint)height) & ((uint)(left${m} + dx) < (uint)width)
@@ -83,7 +83,7 @@ rows, vectors = range(tile_rows), range(tile_vectors)
         const int skipped = block % group_blocks * ${tile_vectors * lanes};
         const int column = group * group_filters + skipped, count = group_filters - skipped;
         __global const ${storage_type(input_type)} *channels = input + group * depth;
-        __global const ${storage_type(epilogue.sum_type)} *block_weights =
+        __global const ${storage_type(weight_type)} *block_weights =
             weights + (size_t)batch * batch_step + (size_t)block * block_step;
 % if target.native:
         ## The next block's weights are fetched bit by bit while this one's are in use.
@@ -91,7 +91,7 @@ rows, vectors = range(tile_rows), range(tile_vectors)
 % endif
 
         for (int row = first_row; row < end_row; row += ${tile_rows}) {
-            __global const ${storage_type(epilogue.sum_type)} *w = block_weights;
+            __global const ${storage_type(weight_type)} *w = block_weights;
 % for m in rows:
             ${vector} ${", ".join(f"sum{m}_{v} = 0" for v in vectors)};
 % endfor

@@ -14,7 +14,8 @@ BLOCK = 16
 
 ## Folds `steps` vectors, `stride` apart from `from`, into a new variable `total`. It works in
 ## blocks, which a processor overlaps, and a float sum carries each block's rounding error on.
-<%def name="accumulate(steps, stride)">
+## `read` replaces the text that loads the vector at `from`.
+<%def name="accumulate(steps, stride, read=None)">
 <%
     V, neutral = value_type(dtype, width), identity(operation, dtype, width)
     compensated = operation == "sum" and dtype.is_float
@@ -23,7 +24,7 @@ BLOCK = 16
     for (int left = ${steps}; left > 0; left -= ${BLOCK}) {
         ${V} block = ${neutral};
         for (int i = left < ${BLOCK} ? left : ${BLOCK}; i > 0; i--, from += ${stride}) {
-            const ${V} value = ${load(target, dtype, width, "from")};
+            const ${V} value = ${read or load(target, dtype, width, "from")};
             block = ${fold(operation, dtype, "block", "value")};
         }
         % if compensated:

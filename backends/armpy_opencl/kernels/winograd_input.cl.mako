@@ -1,36 +1,39 @@
 ## Brings overlapping input tiles to Winograd's domain: output[position in tile][tile][channel].
-## `size` is the side of an output tile. A task is a chunk of tiles.
+## `size` is the side of an output tile. Tasks are as in image_tiles.cl.mako.
+<%namespace name="image" file="image_tiles.cl.mako"/>
 <%!
 from armpy import DataType
+from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import load, store_first
 from armpy_opencl.codegen.winograd import combination, matrices
 %>
 
 <%def name="body()">
 <%
-vector, side = f"float{lanes}", range(size + 2)
+vector, side = value_type(DataType.FLOAT32, lanes), range(size + 2)
 transform = matrices(size)[0]
 %>\
     const size_t plane = (size_t)tiles * channels;
-    const int end_tile = min((task + 1) * chunk_tiles, tiles);
-    for (int tile = task * chunk_tiles; tile < end_tile; tile++) {
+    ${image.each_tile()}
         const int line = tile / line_tiles;
         const int top = line % image_lines * ${size} - pad_top, left = tile % line_tiles * ${size} - pad_left;
-        const long corner = (((long)(line / image_lines) * height + top) * width + left) * channels;
+        const ${image.offset()} corner = (((${image.offset()})(line / image_lines) * height + top) * width + left) * channels;
 
-        for (int channel = 0; channel < channels; channel += ${lanes}) {
+        ${image.each_vector("channels")}
             ${vector} halfway[${size + 2}][${size + 2}];
+            ${image.unroll()}
             for (int y = 0; y < ${size + 2}; y++) {
-                __global const float *x = input + (corner + (long)y * width * channels + channel);
+                __global const ${storage_type(input_type)} *x = input + (corner + (${image.offset()})y * width * channels + channel);
                 const uint limit = (uint)(top + y) < (uint)height ? width : 0;
 % for i in side:
                 ${vector} d${i} = 0;
-                if ((uint)(left + ${i}) < limit) d${i} = ${load(target, DataType.FLOAT32, lanes, f"(x + {i} * channels)")};
+                if ((uint)(left + ${i}) < limit) d${i} = ${load(target, input_type, lanes, f"(x + {i} * channels)")};
 % endfor
 % for i in side:
                 halfway[${i}][y] = ${combination(transform[i], [f"d{j}" for j in side])};
 % endfor
             }
+            ${image.unroll()}
             for (int x = 0; x < ${size + 2}; x++) {
                 __global float *to = output + x * plane + (size_t)tile * channels + channel;
 % for i in side:

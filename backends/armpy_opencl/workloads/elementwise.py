@@ -7,8 +7,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from armpy import DataType, WorkloadInfo
+from armpy import WorkloadInfo
 from armpy.tensor import Shape
+from armpy_opencl.codegen.aligned import aligned_width
 from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
@@ -20,9 +21,8 @@ class ElementwiseWorkload(KernelWorkload):
     @classmethod
     def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
         steps = descriptor.typed_for(info.inputs).steps
-        if any(step.dtype is DataType.FLOAT64 for step in steps) and not backend.device.has_float64:
-            return f"{backend.device_name} has no float64"
-        return super().why_unsupported(descriptor, info, backend)
+        reason = cls.why_unsupported_types((step.dtype for step in steps), backend.device)
+        return reason or super().why_unsupported(descriptor, info, backend)
 
     def launches(self) -> Launches:
         (output,) = self.outputs
@@ -37,12 +37,14 @@ class ElementwiseWorkload(KernelWorkload):
         for name, steps in zip(buffers, strides, strict=True):
             scalars |= {f"{name}_stride{axis}": step for axis, step in enumerate(steps[1:], 1)}
         coarse = self.device.schedule == "cpu"
-        chunk = _ELEMENTS_PER_CPU_TASK if coarse else 1
+        width = self.target.lanes if coarse else aligned_width(sizes[0])
+        width = width if code.vectorises(self.target) else 1
+        chunk = _ELEMENTS_PER_CPU_TASK if coarse else width
         parameters = {
             "code": code,
             "rank": len(sizes),
             "repeated": frozenset(i for i, s in zip(inputs, strides, strict=True) if not s[0]),
-            "width": self.target.lanes if coarse and code.vectorises(self.target) else 1,
+            "width": width,
             "chunk": chunk,
         }
         buffers["y"] = Buffer(output, written=True)

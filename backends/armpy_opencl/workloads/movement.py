@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from armpy import DataType
 from armpy.layers.views import contiguous_strides
-from armpy_opencl.device import Device
 from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.teams import group_size, power_of_two_within
 from armpy_opencl.workloads.tiles import Tiles, vector_width
 
 #: Copies are padded to this many axes beside rows and columns, so that most share one program.
@@ -19,6 +19,10 @@ _SHARED_STACK_AXES = 3
 #: How many rows a CPU copies together when they share cache lines.
 _INTERLEAVED_ROWS = 64
 _NARROWEST_VECTOR = 4
+#: A narrower matrix would leave most of a tile in local memory empty.
+_LEAST_STAGED_SIDE = 12
+#: The most elements of such a tile that one work-item moves.
+_STAGED_PER_LANE = 8
 
 
 class _Axis(NamedTuple):
@@ -72,7 +76,7 @@ def _arranged(axes: list[_Axis], width: int) -> tuple[list[_Axis], _Axis, _Axis,
 
 
 def _copy(
-    device: Device,
+    workload: KernelWorkload,
     source: OpenClTensorHandle,
     result: OpenClTensorHandle,
     axes: Iterable[_Axis],
@@ -80,41 +84,47 @@ def _copy(
     result_offset: int = 0,
 ) -> Launch:
     """Copies between two strided walks, neither of them empty."""
-    dtype = _bits_of(source)
+    device, dtype = workload.device, _bits_of(source)
     width = vector_width(device, dtype)
     stack, rows, columns, side = _arranged(_collapsed(axes), width)
     stack += [_UNIT_AXIS] * (_SHARED_STACK_AXES - len(stack))
     interleaved = columns.source_stride not in (0, 1) or columns.result_stride != 1
-    tiles = Tiles.of(
-        device,
-        (rows.size, columns.size),
-        (side or 1, side or width),
-        cpu_rows=_INTERLEAVED_ROWS if interleaved else 1,
-    )
-    # Whether a transpose is large enough for blocks is left to the run: a free size may decide it.
-    transposes = interleaved and 1 in (rows.source_stride, columns.source_stride)
-    sides = tuple(sorted({width, _NARROWEST_VECTOR})) if transposes else ()
-    scalars = {**tiles.scalars, "source_offset": source_offset, "result_offset": result_offset}
-    scalars["side"] = side
+    scalars = {"source_offset": source_offset, "result_offset": result_offset}
     for name, axis in (("row", rows), ("column", columns)):
         scalars[f"source_{name}_stride"] = axis.source_stride
         scalars[f"result_{name}_stride"] = axis.result_stride
     for number, axis in enumerate(stack):
         scalars |= {f"{field}{number}": value for field, value in axis._asdict().items()}
-    return Launch(
-        "copy",
-        {"dtype": dtype, "width": width, "stack_axes": len(stack), "sides": sides},
-        {"source": Buffer(source, dtype=dtype), "result": Buffer(result, True, dtype)},
-        scalars,
-        tiles.count * math.prod(axis.size for axis in stack),
-        coarse=True,
+    parameters: dict[str, Any] = {"dtype": dtype, "stack_axes": len(stack)}
+    buffers = {"source": Buffer(source, dtype=dtype), "result": Buffer(result, True, dtype)}
+    matrix, matrices = (rows.size, columns.size), math.prod(axis.size for axis in stack)
+
+    on_gpu = device.schedule == "gpu"
+    if on_gpu and side and device.limits.has_local_memory and min(matrix) >= _LEAST_STAGED_SIDE:
+        group = group_size(workload)
+        parameters["edge"] = edge = power_of_two_within(math.isqrt(_STAGED_PER_LANE * group))
+        tiles = Tiles(*matrix, edge, edge)
+        tasks = tiles.count * matrices
+        return Launch("transpose", parameters, buffers, tiles.scalars | scalars, tasks, group=group)
+    if on_gpu and side and (rows.size % side or columns.size % side):
+        side = 0  # blocks would overlap
+    # Neighbouring work-items of a GPU should move neighbouring elements.
+    run = 1 if on_gpu and interleaved else width
+    tiles = Tiles.of(
+        device, matrix, (side or 1, side or run), cpu_rows=_INTERLEAVED_ROWS if interleaved else 1
     )
+    # Whether a transpose is large enough for blocks is left to the run: a free size may decide it.
+    transposes = interleaved and 1 in (rows.source_stride, columns.source_stride)
+    sides = tuple(sorted({width, _NARROWEST_VECTOR})) if transposes else ()
+    parameters |= {"width": width, "sides": sides}
+    scalars = {**tiles.scalars, **scalars, "side": side}
+    return Launch("copy", parameters, buffers, scalars, tiles.count * matrices, coarse=True)
 
 
 class ReshapeWorkload(KernelWorkload):
     def launches(self) -> Launches:
         [x], [y] = self.inputs, self.outputs
-        return [] if x is y else [_copy(self.device, x, y, [_Axis(x.info.size, 1, 1)])]
+        return [] if x is y else [_copy(self, x, y, [_Axis(x.info.size, 1, 1)])]
 
 
 class StridedCopyWorkload(KernelWorkload):
@@ -122,7 +132,7 @@ class StridedCopyWorkload(KernelWorkload):
         [x], [y] = self.inputs, self.outputs
         view = self.descriptor.view(x.info.shape)
         axes = map(_Axis, view.sizes, view.strides, contiguous_strides(view.sizes))
-        return [_copy(self.device, x, y, axes, source_offset=view.offset)]
+        return [_copy(self, x, y, axes, source_offset=view.offset)]
 
 
 class ConcatWorkload(KernelWorkload):
@@ -133,7 +143,7 @@ class ConcatWorkload(KernelWorkload):
         for x in self.inputs:
             if run := x.info.size // outer:
                 axes = [_Axis(outer, run, y.info.size // outer), _Axis(run, 1, 1)]
-                launches.append(_copy(self.device, x, y, axes, result_offset=offset))
+                launches.append(_copy(self, x, y, axes, result_offset=offset))
                 offset += run
         return launches
 
@@ -146,9 +156,11 @@ class GatherWorkload(KernelWorkload):
         inner = math.prod(shape[axis + 1 :])
         width = vector_width(self.device, dtype) if inner > 1 else 1
         tiles = Tiles.of(self.device, (y.info.size // inner, inner), (1, width))
+        sign = "u" if indices.info.dtype.is_unsigned else ""
+        wide = "long" if self.device.has_int64 else "int"
         launch = Launch(
             "gather",
-            {"dtype": dtype, "width": width, "signed": not indices.info.dtype.is_unsigned},
+            {"dtype": dtype, "width": width, "given_type": sign + wide},
             {
                 "source": Buffer(data, dtype=dtype),
                 "indices": Buffer(indices),

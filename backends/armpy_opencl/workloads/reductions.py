@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 
 from armpy import DataType, TensorInfo
+from armpy_opencl.codegen.aligned import aligned_width
 from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.teams import group_size, team_size
 from armpy_opencl.workloads.tiles import Tiles, vector_width
 
 #: How many vectors of channels a CPU pools at once, to share the cost of walking the window.
 _POOLED_VECTORS = 4
+#: How many teams read side by side in a row, so that together they fill a GPU's memory access.
+_NEIGHBOURING_TEAMS = 16
 
 
 def _wrapping(operation: str, dtype: DataType) -> DataType:
@@ -38,13 +42,28 @@ class ReduceWorkload(KernelWorkload):
             x, length = partial, parts
         return [*launches, self._launch(x, y, outer, length, inner, length)]
 
+    @property
+    def _in_teams(self) -> bool:
+        # Teams fold scalars, and C would multiply those of 16 bits as signed ints, which overflow.
+        dtype = self.inputs[0].info.dtype
+        overflows = self.descriptor.operation == "prod" and dtype.is_integer and dtype.itemsize == 2
+        return self.device.schedule == "gpu" and not overflows
+
+    def _team(self, length: int, inner: int) -> int:
+        if inner == 1:
+            return team_size(length // aligned_width(length), group_size(self))
+        neighbours = min(inner // aligned_width(inner), _NEIGHBOURING_TEAMS)
+        return team_size(length, group_size(self) // neighbours)
+
     def _part_length(self, outer: int, length: int, inner: int) -> int:
         device = self.device
-        tasks_per_unit, fewest_vectors = (16, 2048) if device.schedule == "cpu" else (1024, 32)
+        tasks_per_unit, fewest_vectors = (16, 2048) if device.schedule == "cpu" else (1024, 16)
         width = vector_width(device, self.inputs[0].info.dtype)
-        unsplit_tasks = outer * ceil_div(inner, width)
+        team = self._team(length, inner) if self._in_teams else 1
+        unsplit_tasks = outer * ceil_div(inner, width) * team
         parts = max(tasks_per_unit * device.compute_units // unsplit_tasks, 1)
-        return max(ceil_div(length, parts), fewest_vectors * (width if inner == 1 else 1))
+        part = max(ceil_div(length, parts), fewest_vectors * team * (width if inner == 1 else 1))
+        return part + -part % aligned_width(length) if self._in_teams else part
 
     def _launch(
         self,
@@ -57,23 +76,26 @@ class ReduceWorkload(KernelWorkload):
     ) -> Launch:
         operation = str(self.descriptor.operation)
         dtype, result_dtype = (_wrapping(operation, each.info.dtype) for each in (x, y))
-        width, parts = vector_width(self.device, dtype), ceil_div(length, part)
+        parts = ceil_div(length, part)
+        parameters = {
+            "operation": operation,
+            "dtype": dtype,
+            "result_dtype": result_dtype,
+            "dense": inner == 1,
+        }
+        buffers = {"source": Buffer(x, dtype=dtype), "result": Buffer(y, True, result_dtype)}
+        scalars = {"axis_length": length, "part_length": part, "parts": parts}
+        if self._in_teams:
+            parameters["width"] = aligned_width(length if inner == 1 else inner)
+            group, team = group_size(self), self._team(part, inner)
+            items = outer * parts * inner // aligned_width(inner)
+            scalars |= {"columns": inner, "items": items, "team": team}
+            tasks = ceil_div(items, group // team)
+            return Launch("team_reduce", parameters, buffers, scalars, tasks, group=group)
+        parameters["width"] = width = vector_width(self.device, dtype)
         block = (1, width if inner > 1 else 1)
         tiles = Tiles.of(self.device, (outer * parts, inner), block, reads=part)
-        return Launch(
-            "reduce",
-            {
-                "operation": operation,
-                "dtype": dtype,
-                "result_dtype": result_dtype,
-                "width": width,
-                "dense": inner == 1,
-            },
-            {"source": Buffer(x, dtype=dtype), "result": Buffer(y, True, result_dtype)},
-            {**tiles.scalars, "axis_length": length, "part_length": part, "parts": parts},
-            tiles.count,
-            coarse=True,
-        )
+        return Launch("reduce", parameters, buffers, tiles.scalars | scalars, tiles.count, True)
 
 
 class PoolingWorkload(KernelWorkload):

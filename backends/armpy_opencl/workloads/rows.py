@@ -8,10 +8,12 @@ import numpy as np
 
 from armpy import DataType, WorkloadInfo, layers
 from armpy.expressions import Symbol, call, trace, typed
+from armpy_opencl.codegen.aligned import aligned_width
 from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.teams import group_size, team_size
 from armpy_opencl.workloads.tiles import vector_width
 
 _ELEMENTS_PER_CPU_TASK = 4096
@@ -43,9 +45,7 @@ class RowWorkload(KernelWorkload):
             return []
         length = y.info.shape[-1]
         rows = y.info.size // length
-        coarse = self.device.schedule == "cpu"
-        task_rows = ceil_div(_ELEMENTS_PER_CPU_TASK, length) if coarse else 1
-        scalars: dict[str, Any] = {"rows": rows, "row_length": length, "task_rows": task_rows}
+        scalars: dict[str, Any] = {"rows": rows, "row_length": length}
         if isinstance(layer, layers.LayerNormalizationDescriptor):
             form, exp = "rms" if layer.rms else "standard", None
             scalars["eps"] = np.float32(layer.eps)
@@ -53,8 +53,16 @@ class RowWorkload(KernelWorkload):
             form = "softmax" if isinstance(layer, layers.SoftmaxDescriptor) else "log_softmax"
             exp = ExpressionCode(typed(trace(_normal_exp, 1), (DataType.FLOAT32,)))
             scalars |= {"sharpness": np.float32(layer.beta), **exp.scalars}
-        width = vector_width(self.device, DataType.FLOAT32)
+        on_cpu = self.device.schedule == "cpu"
+        width = vector_width(self.device, DataType.FLOAT32) if on_cpu else aligned_width(length)
         parameters = {"form": form, "exp": exp, "factors": len(self.inputs) - 1, "width": width}
+        parameters["types"] = self.inputs[0].info.dtype, y.info.dtype
         buffers = dict(zip(("source", "gamma", "beta"), map(Buffer, self.inputs), strict=False))
         buffers["result"] = Buffer(y, written=True)
-        return [Launch("rows", parameters, buffers, scalars, ceil_div(rows, task_rows), coarse)]
+        if on_cpu:
+            scalars["task_rows"] = task_rows = ceil_div(_ELEMENTS_PER_CPU_TASK, length)
+            return [Launch("rows", parameters, buffers, scalars, ceil_div(rows, task_rows), True)]
+        group = group_size(self)
+        scalars["team"] = team = team_size(length // width, group)
+        tasks = ceil_div(rows, group // team)
+        return [Launch("team_rows", parameters, buffers, scalars, tasks, group=group)]

@@ -1,0 +1,26 @@
+"""C text that moves whole vectors at aligned places in global memory.
+
+`vloadn` promises only an element's alignment, so a GPU's compiler may split it into scalar loads.
+Every tensor starts aligned, so these serve wherever the offset is a multiple of the width.
+"""
+
+from __future__ import annotations
+
+from armpy import DataType
+from armpy_opencl.codegen.types import storage_type, vector_of
+from armpy_opencl.codegen.vectors import decode, encode
+
+
+def aligned_width(run: int) -> int:
+    """The width at which runs of this many elements, laid end to end, are whole vectors."""
+    return 1 if run % 4 else 4
+
+
+def load_aligned(dtype: DataType, width: int, pointer: str) -> str:
+    vector = vector_of(storage_type(dtype), width)
+    return decode(dtype, width, f"(*(__global const {vector} *)({pointer}))")
+
+
+def store_aligned(dtype: DataType, width: int, pointer: str, value: str) -> str:
+    vector = vector_of(storage_type(dtype), width)
+    return f"*(__global {vector} *)({pointer}) = {encode(dtype, width, value)}"
