@@ -51,7 +51,7 @@ def measure(
     for name, own in times.items():
         ratios = [mine / theirs for mine, theirs in zip(own, fastest, strict=True)]
         median, ratio = statistics.median(own), statistics.median(ratios)
-        error = _largest_error(outputs[name], expected)
+        error = largest_error(outputs[name], expected)
         results.append(Result(name, median, ratio, (min(ratios), max(ratios)), error, own))
     return results
 
@@ -66,7 +66,7 @@ def run_times(run: Run, inputs: Arrays, seconds: float, fewest: int) -> list[flo
     return times
 
 
-def _largest_error(actual: Arrays, expected: Arrays) -> float:
+def largest_error(actual: Arrays, expected: Arrays) -> float:
     errors = [0.0]
     for name, array in expected.items():
         if name not in actual or actual[name].shape != array.shape:

@@ -97,6 +97,9 @@ def peak(rounds: int) -> Rows:
     """Independent chains of multiply-adds in registers, compiled as the backend's kernels are."""
     device = opencl_device()
     lanes, chains, steps, tasks = max(device.target.lanes, 2), range(12), 100_000, 64 * cores()
+    group: tuple[int] | None = (1,)
+    if not device.is_cpu:  # a GPU hides latency with thousands of work-items a compute unit
+        steps, tasks, group = 4000, 8192 * device.compute_units, None
     source = _PEAK_KERNEL.format(
         qualifier=device.target.function(inlined=False),
         lanes=lanes,
@@ -112,7 +115,7 @@ def peak(rounds: int) -> Rows:
     out = cl.Buffer(device.context, flags, hostbuf=np.zeros(tasks * lanes, np.float32))
 
     def run(_: Arrays) -> Arrays:
-        kernel(device.queue, (tasks,), (1,), out, np.float32(0.5)).wait()
+        kernel(device.queue, (tasks,), group, out, np.float32(0.5)).wait()
         return {}
 
     best_ms = min(run_times(run, {}, 0.2 * rounds, 3))
