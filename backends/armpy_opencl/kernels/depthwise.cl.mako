@@ -11,9 +11,9 @@
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%namespace name="image" file="image_tiles.cl.mako"/>
 <%!
-from armpy_opencl.codegen.products import multiply_add
+from armpy_opencl.codegen.products import load_factor, multiply_add
 from armpy_opencl.codegen.types import storage_type, value_type
-from armpy_opencl.codegen.vectors import convert, load
+from armpy_opencl.codegen.vectors import convert
 %>
 
 <%def name="helpers()">
@@ -29,10 +29,10 @@ for t in range(tile_columns):
     for tap in range(taps):
         readers.setdefault(t * stride_across + tap * dilation_across, []).append((t, tap))
 columns = sorted(readers)
-value = convert(target, input_type, epilogue.sum_type, lanes, load(target, input_type, lanes, "x"))
+value = convert(target, input_type, epilogue.sum_type, lanes, load_factor(target, input_type, lanes, "x"))
 %>\
 % for previous, column in zip([0, *columns], columns):
-    x += ${column - previous} * (${image.offset()})filters;
+    x += ${column - previous} * (index_t)filters;
     ${f"if ((uint)(left + dx + {column}) < (uint)width) " if checked else ""}{
         const ${vector} value = ${value}${" - zero_point" if epilogue.sum_type.is_integer else ""};
   % for t, tap in readers[column]:
@@ -51,7 +51,7 @@ reach = (tile_columns - 1) * stride_across + (taps - 1) * dilation_across
         const int line = tile / line_tiles, across = tile % line_tiles * ${tile_columns};
         const int top = line % output_height * stride_down - pad_top;
         const int left = across * ${stride_across} - pad_left;
-        const ${image.offset()} corner = (((${image.offset()})(line / output_height) * height + top) * width + left) * filters;
+        const index_t corner = (((index_t)(line / output_height) * height + top) * width + left) * filters;
         const int row = line * output_width + across;
 
         ${image.each_vector("filters")}
@@ -63,7 +63,7 @@ reach = (tile_columns - 1) * stride_across + (taps - 1) * dilation_across
             for (int dx = 0; dx < ${"span_across" if taps == 1 else 1}; dx += ${dilation_across}, w += ${taps} * filters) {
                 if ((uint)(top + dy) >= (uint)height) continue;
 % for tap in range(taps):
-<% weight = load(target, weight_type, lanes, f"(w + {tap} * filters)") %>\
+<% weight = load_factor(target, weight_type, lanes, f"(w + {tap} * filters)") %>\
   % if spread and weight_type.is_integer:
                 const ${vector} w${tap} = ${convert(target, weight_type, epilogue.sum_type, lanes, weight)} - weight_zero;
   % else:
@@ -71,7 +71,7 @@ reach = (tile_columns - 1) * stride_across + (taps - 1) * dilation_across
   % endif
 % endfor
                 __global const ${storage_type(input_type)} *x =
-                    input + (corner + ((${image.offset()})dy * width + dx) * filters + channel);
+                    input + (corner + ((index_t)dy * width + dx) * filters + channel);
                 if (left + dx >= 0 && left + dx + ${reach} < width) {
                     ${accumulate(checked=False)}
                 } else {

@@ -17,13 +17,13 @@ transform = matrices(size)[0]
     ${image.each_tile()}
         const int line = tile / line_tiles;
         const int top = line % image_lines * ${size} - pad_top, left = tile % line_tiles * ${size} - pad_left;
-        const ${image.offset()} corner = (((${image.offset()})(line / image_lines) * height + top) * width + left) * channels;
+        const index_t corner = (((index_t)(line / image_lines) * height + top) * width + left) * channels;
 
         ${image.each_vector("channels")}
             ${vector} halfway[${size + 2}][${size + 2}];
             ${image.unroll()}
             for (int y = 0; y < ${size + 2}; y++) {
-                __global const ${storage_type(input_type)} *x = input + (corner + (${image.offset()})y * width * channels + channel);
+                __global const ${storage_type(input_type)} *x = input + (corner + (index_t)y * width * channels + channel);
                 const uint limit = (uint)(top + y) < (uint)height ? width : 0;
 % for i in side:
                 ${vector} d${i} = 0;

@@ -1,8 +1,10 @@
 ## Brings input[position in tile][tile][filter] back from Winograd's domain, and finishes it.
-## `size` is the side of an output tile. A task is a chunk of tiles.
+## `size` is the side of an output tile. Tasks are as in image_tiles.cl.mako.
 <%namespace name="finish" file="epilogue.cl.mako"/>
+<%namespace name="image" file="image_tiles.cl.mako"/>
 <%!
 from armpy import DataType
+from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load
 from armpy_opencl.codegen.winograd import combination, matrices
 %>
@@ -13,18 +15,18 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
 
 <%def name="body()">
 <%
-vector, side = f"float{lanes}", range(size + 2)
+vector, side = value_type(DataType.FLOAT32, lanes), range(size + 2)
 transform = matrices(size)[2]
 %>\
     const size_t plane = (size_t)tiles * filters;
-    const int end_tile = min((task + 1) * chunk_tiles, tiles);
-    for (int tile = task * chunk_tiles; tile < end_tile; tile++) {
+    ${image.each_tile()}
         const int line = tile / line_tiles;
         const int top = line % image_lines * ${size}, left = tile % line_tiles * ${size};
         const int corner = (line / image_lines * height + top) * width + left;
 
-        for (int channel = 0; channel < filters; channel += ${lanes}) {
+        ${image.each_vector("filters")}
             ${vector} halfway[${size}][${size + 2}];
+            ${image.unroll()}
             for (int x = 0; x < ${size + 2}; x++) {
                 __global const float *from = input + x * plane + (size_t)tile * filters + channel;
 % for i in side:
@@ -35,7 +37,7 @@ transform = matrices(size)[2]
 % endfor
             }
             ${finish.load_shared(epilogue, lanes, "channel")}
-            #pragma nounroll
+            #pragma ${"unroll" if spread else "nounroll"}
             for (int y = 0; y < ${size} && top + y < height; y++) {
 % for i in range(size):
                 if (left + ${i} < width) {

@@ -151,7 +151,7 @@ def _cpu_options(algorithm: str, work: _Work, device: Any) -> Iterator[Choice]:
 
 
 def _gpu_options(algorithm: str, work: _Work, device: Any) -> Iterator[Choice]:
-    limits = device.limits
+    limits, itemsize = device.limits, max(work.dtype.itemsize, 4)
     sizes = [size for size in _GROUP_SIZES if size <= limits.work_group] or [limits.work_group]
     if algorithm == "depthwise":
         yield from (Choice(algorithm, (rows, 1), (1, size)) for size in sizes for rows in (4, 2, 1))
@@ -165,7 +165,7 @@ def _gpu_options(algorithm: str, work: _Work, device: Any) -> Iterator[Choice]:
     if limits.has_local_memory:
         for (rows, vectors), (down, across) in _STAGED_SHAPES:
             staged = STAGED_DEPTH * (rows * down + vectors * GPU_LANES * across)
-            fits = staged * max(work.dtype.itemsize, 4) <= limits.local_memory
+            fits = staged * itemsize <= limits.local_memory
             if fits and down * across <= limits.work_group:
                 yield Choice(algorithm, (rows, vectors), (down, across), local=True)
     for size in sizes:
@@ -173,7 +173,9 @@ def _gpu_options(algorithm: str, work: _Work, device: Any) -> Iterator[Choice]:
             yield Choice(algorithm, tile, group(size, tile[1], 8 if work.rows > 4 else size))
     if algorithm == "direct":
         for size in dict.fromkeys([sizes[0], min(256, limits.work_group)]):
-            yield from (Choice("split", (rows, 1), group(size, 1, 8)) for rows in (4, 1))
+            for rows in (4, 1):
+                if size * rows * GPU_LANES * itemsize <= limits.local_memory:
+                    yield Choice("split", (rows, 1), group(size, 1, 8))
 
 
 def _gpu_default(options: Sequence[Choice], work: _Work, device: Any) -> Choice:

@@ -59,6 +59,16 @@ class TiledDepthwiseDescriptor(TiledDescriptor):
 
 
 @attrs.frozen
+class GpuProductDescriptor(TiledDescriptor):
+    """A convolution, or without `geometry` a matrix product. Weights end in [depth][filter]."""
+
+    choice: Choice
+    zero_points: tuple[int, int]
+    geometry: Convolution2dDescriptor | None = None
+    window: tuple[int, int] = (1, 1)
+
+
+@attrs.frozen
 class PadImageDescriptor(Descriptor):
     """Pads the rows and columns of a channels-last image, in one pass."""
 
@@ -87,7 +97,7 @@ class WinogradInputDescriptor(Descriptor):
     def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
         batch, _, _, channels = inputs[0].shape
         tiles = batch * self.grid[0] * self.grid[1]
-        return [inputs[0].with_shape(((self.size + 2) ** 2, tiles, channels))]
+        return [TensorInfo(((self.size + 2) ** 2, tiles, channels))]
 
 
 @attrs.frozen

@@ -98,7 +98,7 @@ def _needs_float32(layer: Layer) -> list[Tensor]:
 
 def _with_tied(network: Network, kept: set[Tensor]) -> set[Tensor]:
     """Add the tensors that must have the same type as a kept one."""
-    tied = defaultdict(list)
+    tied: dict[Tensor, list[Tensor]] = defaultdict(list)
     for layer in network.layers:
         if isinstance(layer.descriptor, _UNIFORM):
             for each in (group := _floats([*layer.inputs, *layer.outputs])):

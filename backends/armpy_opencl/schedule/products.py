@@ -27,6 +27,7 @@ from armpy_opencl.schedule.choices import (
     split_product,
 )
 from armpy_opencl.schedule.descriptors import (
+    GpuProductDescriptor,
     PadImageDescriptor,
     TiledConvolutionDescriptor,
     TiledDepthwiseDescriptor,
@@ -61,6 +62,7 @@ class _Product:
     epilogue: Expression
     operands: list[Tensor]
     zero_points: tuple[int, int]
+    for_gpu: bool
     dot: int = 1
 
     @property
@@ -83,8 +85,9 @@ def schedule_product(
     [sums] = anchor.infer([x.info, weights.info])
     target, zero_points = backend.device.target, anchor.zero_points or (0, 0)
     choice = _choose(descriptor, x, weights, backend)
+    for_gpu = backend.device.schedule == "gpu"
     product = _Product(
-        target, choice, x.stored(), weights.stored(), sums, epilogue, operands, zero_points
+        target, choice, x.stored(), weights.stored(), sums, epilogue, operands, zero_points, for_gpu
     )
     if isinstance(anchor, layers.BatchMatMulDescriptor):
         return [_matrix_product(product)]
@@ -92,7 +95,7 @@ def schedule_product(
         return [_depthwise(product, anchor)]
     if size := WINOGRAD_SIZES.get(choice.algorithm):
         return [_winograd(product, anchor, size)]
-    return [_convolution(product, anchor)]
+    return [(_gpu_convolution if product.for_gpu else _convolution)(product, anchor)]
 
 
 def _choose(descriptor: Descriptor, x: Tensor, weights: Tensor, backend: Any) -> Choice:
@@ -159,18 +162,32 @@ def _packed(product: _Product, groups: int, taps: int) -> tuple[Tensor, int]:
     return blocks.transpose(0, 1, 3, 4, 2, 5), vectors
 
 
+def _gpu_packed(weights: Tensor) -> Tensor:
+    """From [matrix][filter][depth] to [matrix][depth][filter], in whole vectors of filters.
+
+    Every tile reads this one layout, so tuning and other input sizes need no further copy.
+    """
+    if missing := -weights.shape[1] % tiles.GPU_LANES:
+        weights = weights.apply(layers.PadDescriptor(((0, 0), (0, missing), (0, 0))))
+    return weights.transpose(0, 2, 1)
+
+
 def _matrix_product(product: _Product) -> Tensor:
     *batch, depth, filters = product.weights.shape
-    if math.prod(batch) == 1 and product.weights.info.constant:
+    if math.prod(batch) == 1 and product.weights.info.constant and not product.for_gpu:
         product.weights = product.weights.reshape(depth, filters).transpose(1, 0)
         _choose_arithmetic(product)
         packed, vectors = _packed(product, groups=1, taps=1)
         return product.apply(TiledMatMulDescriptor, packed, vectors, True)
-    _widen(product)
+    if not product.for_gpu:
+        _widen(product)
     if math.prod(batch) > 1:
         product.x, product.weights = (
             _spread(each, product.sums.shape[:-2]) for each in (product.x, product.weights)
         )
+    if product.for_gpu:
+        fields = product.choice, product.zero_points
+        return product.apply(GpuProductDescriptor, product.weights, *fields)
     return product.apply(TiledMatMulDescriptor, product.weights, _UNPACKED_VECTORS, False)
 
 
@@ -196,6 +213,13 @@ def _convolution(product: _Product, geometry: layers.Convolution2dDescriptor) ->
     return product.apply(TiledConvolutionDescriptor, packed, *fields)
 
 
+def _gpu_convolution(product: _Product, geometry: layers.Convolution2dDescriptor) -> Tensor:
+    filters, rows, columns, _ = product.weights.shape
+    packed = _gpu_packed(product.weights.reshape(geometry.groups, filters // geometry.groups, -1))
+    fields = product.choice, product.zero_points, geometry, (rows, columns)
+    return product.apply(GpuProductDescriptor, packed, *fields)
+
+
 def _winograd(product: _Product, geometry: layers.Convolution2dDescriptor, size: int) -> Tensor:
     """Transform the input, multiply matrices for each position in a tile, and transform back."""
     filters, _, _, channels = product.weights.shape
@@ -203,13 +227,17 @@ def _winograd(product: _Product, geometry: layers.Convolution2dDescriptor, size:
     transform = product.x.network.add_constant(np.kron(along_axis, along_axis).astype(np.float32))
     taps = product.weights.reshape(filters, 9, channels).transpose(1, 0, 2).reshape(9, -1)
     product.weights = (transform @ taps).reshape(positions * filters, channels)
-    packed, vectors = _packed(product, groups=positions, taps=1)
 
     _, height, width, _ = product.sums.shape
     grid = tiles.ceil_div(height, size), tiles.ceil_div(width, size)
     x = product.x.apply(WinogradInputDescriptor(size, geometry.padding, grid))
     sums = TensorInfo((*x.shape[:2], filters))
-    x = x.apply(TiledMatMulDescriptor(sums, UNCHANGED, 1, vectors, True), packed)
+    if product.for_gpu:
+        packed = _gpu_packed(product.weights.reshape(positions, filters, channels))
+        x = x.apply(GpuProductDescriptor(sums, UNCHANGED, 1, product.choice, (0, 0)), packed)
+    else:
+        packed, vectors = _packed(product, groups=positions, taps=1)
+        x = x.apply(TiledMatMulDescriptor(sums, UNCHANGED, 1, vectors, True), packed)
     back = WinogradOutputDescriptor(product.sums, product.epilogue, 1, size, grid)
     return x.apply(back, *product.operands)
 
@@ -219,7 +247,9 @@ def _depthwise(product: _Product, geometry: layers.Convolution2dDescriptor) -> T
     if filters > geometry.groups:
         sources = np.arange(filters, dtype=np.int32) // (filters // geometry.groups)
         product.x = product.x.apply(layers.GatherDescriptor(3), sources)
-    weights = _centred(product.weights, product.zero_points[1], product.sums.dtype)
+    weights = product.weights
+    if not product.for_gpu:
+        weights = _centred(weights, product.zero_points[1], product.sums.dtype)
     if product.has_pair_instruction:
         product.dot, weights = 2, weights & 0xFFFF
     packed = weights.reshape(filters, rows, columns).transpose(1, 2, 0)

@@ -16,7 +16,8 @@ from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule import descriptors, schedule_product, split_product, tiles
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.elementwise import ElementwiseWorkload
-from armpy_opencl.workloads.tiled import TiledWorkload
+from armpy_opencl.workloads.gpu_products import GpuProductWorkload
+from armpy_opencl.workloads.tiled import TiledWorkload, image_tasks
 from armpy_opencl.workloads.winograd import WinogradInputWorkload, WinogradOutputWorkload
 
 _CACHE_LINE = 64
@@ -139,25 +140,35 @@ class ConvolutionWorkload(_ProductWorkload):
 class DepthwiseWorkload(TiledWorkload):
     def launches(self) -> Launches:
         geometry, sums = self.descriptor.geometry, self.descriptor.sums
-        window = self.inputs[1].info.shape[:2]
-        columns = self.descriptor.choice.tile[0] or _DEPTHWISE_COLUMNS
+        choice, weights = self.descriptor.choice, self.inputs[1]
+        window = weights.info.shape[:2]
+        columns = choice.tile[0] or _DEPTHWISE_COLUMNS
         line_tiles = tiles.ceil_div(sums.shape[2], columns)
         count = math.prod(sums.shape[:2]) * line_tiles
         # A depthwise product costs several times a dense one, which reuses all that it loads.
-        chunk = tiles.ceil_div(count, self.wanted_tasks(4 * math.prod(window)))
+        products = 4 * math.prod(window) * sums.size
+        vectors = tiles.ceil_div(sums.shape[-1], self.lanes)
+        tasks, task_scalars = image_tasks(self.device, count, vectors, products)
+        zero_point, weight_zero = geometry.zero_points or (0, 0)
         parameters = {
             "tile_columns": columns,
+            "weight_type": weights.info.dtype,
             "taps": window[1] if window[1] <= _DEPTHWISE_TAPS else 1,
             "stride_across": geometry.stride[1],
             "dilation_across": geometry.dilation[1],
         }
         scalars = self.window_scalars(window) | {
-            "tiles": count,
+            **task_scalars,
             "line_tiles": line_tiles,
-            "chunk_tiles": chunk,
-            "zero_point": (geometry.zero_points or (0, 0))[0],
+            "zero_point": zero_point,
         }
-        return self.tiled_launch("depthwise", parameters, scalars, tiles.ceil_div(count, chunk))
+        if self.device.schedule == "cpu":
+            return self.tiled_launch("depthwise", parameters, scalars, tasks)
+        scalars["weight_zero"] = weight_zero
+        [launch] = self.tiled_launch(
+            "depthwise", parameters, scalars, tasks, weights=Buffer(weights)
+        )
+        return [attrs.evolve(launch, local_size=math.prod(choice.group))]
 
 
 class PadImageWorkload(KernelWorkload):
@@ -181,7 +192,7 @@ class PadImageWorkload(KernelWorkload):
             "padded_length": padded_width * channels,
             "pad_top": top,
             "pad_left": left * channels,
-            "value": dtype.numpy.type(self.descriptor.value),
+            "value": (np.float32 if dtype.is_half else dtype.numpy.type)(self.descriptor.value),
         }
         parameters = {"dtype": dtype, "lanes": tiles.lanes_for(self.target, dtype)}
         buffers = {"input": Buffer(x), "output": Buffer(output, written=True)}
@@ -193,6 +204,7 @@ WORKLOADS: dict[type[Descriptor], type[IWorkload]] = {
     layers.BatchMatMulDescriptor: ScheduledWorkload,
     layers.Convolution2dDescriptor: ScheduledWorkload,
     layers.FusedDescriptor: ScheduledWorkload,
+    descriptors.GpuProductDescriptor: GpuProductWorkload,
     descriptors.PadImageDescriptor: PadImageWorkload,
     descriptors.TiledConvolutionDescriptor: ConvolutionWorkload,
     descriptors.TiledDepthwiseDescriptor: DepthwiseWorkload,

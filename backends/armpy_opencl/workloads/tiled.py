@@ -17,11 +17,23 @@ def wanted_tasks(device: Device, products: int) -> int:
     return tiles.wanted_tasks(device.compute_units if device.schedule == "cpu" else None, products)
 
 
+def image_tasks(
+    device: Device, count: int, channel_vectors: int, products: int
+) -> tuple[int, dict[str, int]]:
+    """The number of tasks for `count` tiles, and the scalars of kernels/image_tiles.cl.mako."""
+    if device.schedule == "gpu":
+        return count * channel_vectors, {"tiles": count, "channel_vectors": channel_vectors}
+    chunk = tiles.ceil_div(count, wanted_tasks(device, products))
+    return tiles.ceil_div(count, chunk), {"tiles": count, "chunk_tiles": chunk}
+
+
 class TiledWorkload(KernelWorkload):
     """What the tiled kernels share: their buffers, their epilogue, their number of tasks."""
 
     @property
     def lanes(self) -> int:
+        if self.device.schedule == "gpu":
+            return tiles.GPU_LANES
         return tiles.lanes_for(self.target, self.descriptor.sums.dtype)
 
     def wanted_tasks(self, products_per_sum: int) -> int:
@@ -41,17 +53,26 @@ class TiledWorkload(KernelWorkload):
             self.inputs[layer.factor_count :],
         )
         epilogue = Epilogue.of(layer.epilogue, sums, [operand.info for operand in operands])
+        # Packed integers are read a lane at a time, but float16 weights by their own type.
+        weight_type = next((w.info.dtype for w in weights if w.info.dtype.is_half), sums.dtype)
         buffers = {
             "input": Buffer(x),
-            **({"weights": Buffer(weights[0], dtype=sums.dtype)} if weights else {}),
+            **({"weights": Buffer(weights[0], dtype=weight_type)} if weights else {}),
             "output": Buffer(self.outputs[0], written=True),
             **{f"operand{i}": Buffer(operand) for i, operand in enumerate(operands)},
             **more_buffers,
         }
         shared = {"lanes": self.lanes, "dot": layer.dot, "input_type": x.info.dtype}
-        parameters = {**shared, "epilogue": epilogue, **parameters}
+        spread = self.device.schedule == "gpu"
+        parameters = {
+            **shared,
+            "weight_type": weight_type,
+            "epilogue": epilogue,
+            "spread": spread,
+            **parameters,
+        }
         scalars = {"filters": sums.shape[-1], **epilogue.code.scalars, **scalars}
-        return [Launch(template, parameters, buffers, scalars, tasks, coarse=True)]
+        return [Launch(template, parameters, buffers, scalars, tasks, coarse=not spread)]
 
     def window_scalars(self, window: tuple[int, ...]) -> dict[str, int]:
         geometry = self.descriptor.geometry

@@ -1,0 +1,216 @@
+## Convolution and matrix product on a GPU. A row is an output pixel.
+##
+## A work-group is `group_down` by `group_across` work-items. Neighbours across hold neighbouring
+## vectors of 4 filters, and each keeps a tile of `tile_rows` by `tile_vectors` sums in registers.
+##
+## form     "direct": every work-item reads its operands from global memory.
+##          "staged": the group shares STAGED_DEPTH of both operands through local memory.
+##          "split": the work-items down the group share one tile's depth, and then add up.
+## shape    (group_down, group_across) if staged; the other forms take them as scalars
+## input_type, weight_type        as stored; integers are widened and centred as they are read
+## input_aligned, weights_aligned whether each vector of 4 starts at a multiple of 4
+## windowed, epilogue             as in product.cl.mako
+##
+## Weights are [matrix][tap][depth][filter]. A matrix is one of a batch, or a convolution's group.
+<%namespace name="finish" file="epilogue.cl.mako"/>
+<%!
+from armpy_opencl.codegen.aligned import load_aligned
+from armpy_opencl.codegen.types import storage_type, value_type
+from armpy_opencl.codegen.vectors import convert, load
+from armpy_opencl.schedule.choices import STAGED_DEPTH
+
+QUADS = STAGED_DEPTH // 4
+%>
+
+<%def name="widened(dtype, width, aligned, pointer, zero)"><%
+stored = load_aligned(dtype, width, pointer) if aligned else load(target, dtype, width, pointer)
+%>${convert(target, dtype, epilogue.sum_type, width, stored)}${f" - {zero}" if epilogue.sum_type.is_integer else ""}</%def>
+
+<%def name="helpers()">
+<% vector, scalar = value_type(epilogue.sum_type, 4), value_type(epilogue.sum_type) %>\
+${epilogue.code.definition(target, prefix + "finish", 4)}
+
+## The first `count` of four values from `at` in a line. Those outside its `length` are 0.
+static inline ${vector} ${prefix}inputs(
+    __global const ${storage_type(input_type)} *input, int line, int at, uint length, int count, ${scalar} zero
+) {
+    ${vector} values = 0;
+% if input_aligned:
+    if (count > 0 && (uint)at < length) values = ${widened(input_type, 4, True, "input + (line + at)", "zero")};
+% else:
+  % for i in range(4):
+    if (count > ${i} && (uint)(at + ${i}) < length)
+        values.s${i} = ${widened(input_type, 1, False, f"input + (line + at + {i})", "zero")};
+  % endfor
+% endif
+    return values;
+}
+
+static inline ${vector} ${prefix}weights(
+    __global const ${storage_type(weight_type)} *weights, int at, int present, ${scalar} zero
+) {
+    ${vector} values = 0;
+    if (present) values = ${widened(weight_type, 4, weights_aligned, "weights + at", "zero")};
+    return values;
+}
+</%def>
+
+## Finds where the row `offset` of this group's block reads. Rows past the end repeat the last.
+<%def name="locate(j, offset)">\
+    const int row${j} = min(first_row + ${offset}, end_row - 1);
+% if windowed:
+    const int top${j} = row${j} / output_width % output_height * stride_down - pad_top;
+    const int left${j} = (row${j} % output_width * stride_across - pad_left) * pixel_step + first_channel;
+    const int line${j} = (row${j} / (output_width * output_height) * height + top${j}) * line_length;
+% else:
+    const int line${j} = row${j} * pixel_step + first_channel;
+% endif
+</%def>
+
+<%def name="read_inputs(j, k)">\
+% if windowed:
+${prefix}inputs(input, line${j} + dy * line_length, left${j} + dx * pixel_step + ${k},
+            (uint)(top${j} + dy) < (uint)height ? line_length : 0, depth - (${k}), input_zero)\
+% else:
+${prefix}inputs(input, line${j}, ${k}, depth, depth - (${k}), input_zero)\
+% endif
+</%def>
+
+## Columns past the end repeat the first, and their sums are never stored.
+<%def name="read_weights(k, column, present)">\
+${prefix}weights(weights, tap_weights + (${k}) * weight_step + (${column} < group_filters ? ${column} : 0),
+            ${present}, weight_zero)\
+</%def>
+
+## Opens a loop over every tap's depth. What a step overshoots is carried on into the next tap.
+<%def name="each_step(first, step, multiple)">\
+    int k = ${first}, tap_weights = matrix * matrix_step;
+% if windowed:
+    const int tap_depth = (depth + ${multiple - 1}) / ${multiple} * ${multiple};
+    for (int dy = 0; dy < span_down; dy += dilation_down)
+    for (int dx = 0; dx < span_across; dx += dilation_across, k -= tap_depth, tap_weights += depth * weight_step)
+% endif
+    for (; k < depth; k += ${step})\
+</%def>
+
+## Adds four of the depth to one row of the tile, from `x${m}` and the weights w0_0, w1_0, ...
+<%def name="multiply_add(m)">\
+% for v in range(tile_vectors):
+  % for i in range(4):
+        sums[${m}][${v}] += x${m}.s${i} * w${i}_${v};
+  % endfor
+% endfor
+</%def>
+
+<%def name="sum_from_global(vector)">
+<% split = form == "split" %>\
+% for m in range(tile_rows):
+${locate(m, m if split else f"down + {m} * group_down")}\
+% endfor
+${each_step("4 * down", "4 * group_down", 4) if split else each_step(0, 4, 4)} {
+% for v in range(tile_vectors):
+  % for i in range(4):
+        const ${vector} w${i}_${v} = ${read_weights(f"k + {i}", f"first_filter + 4 * (across + {v} * group_across)", 1 if input_aligned else f"k + {i} < depth")};
+  % endfor
+% endfor
+% for m in range(tile_rows):
+        const ${vector} x${m} = ${read_inputs(m, "k")};
+${multiply_add(m)}\
+% endfor
+    }
+</%def>
+
+<%def name="add_stage(vector)">
+    #pragma unroll
+    for (int quad = 0; quad < ${QUADS}; quad++) {
+% for v in range(tile_vectors):
+  % for i in range(4):
+        const ${vector} w${i}_${v} = staged_weights[((4 * quad + ${i}) * ${tile_vectors} + ${v}) * group_across + across];
+  % endfor
+% endfor
+% for m in range(tile_rows):
+        const ${vector} x${m} = staged_inputs[(down + ${m} * group_down) * ${QUADS} + quad];
+${multiply_add(m)}\
+% endfor
+    }
+</%def>
+
+## The next stage is fetched into registers before this one is multiplied, which hides the wait.
+<%def name="sum_from_local(vector)">
+<%
+width = tile_vectors * shape[1]
+counts = {"inputs": tile_rows * shape[0] * QUADS, "weights": STAGED_DEPTH * width}
+slots = {name: [f"(lane + {at})" for at in range(0, count, group)] for name, count in counts.items()}
+%>\
+    __local ${vector} staged_inputs[${counts["inputs"]}], staged_weights[${counts["weights"]}];
+% for j, slot in enumerate(slots["inputs"]):
+${locate(j, f"{slot} / {QUADS}")}\
+% endfor
+    int is_staged = 0;
+${each_step(0, STAGED_DEPTH, STAGED_DEPTH)} {
+% for j, slot in enumerate(slots["inputs"]):
+        const ${vector} next_inputs${j} = ${read_inputs(j, f"k + {slot} % {QUADS} * 4")};
+% endfor
+% for j, slot in enumerate(slots["weights"]):
+<% k = f"k + {slot} / {width}" %>\
+        const ${vector} next_weights${j} = ${read_weights(k, f"first_filter + {slot} % {width} * 4", f"{k} < depth")};
+% endfor
+        if (is_staged) {${add_stage(vector)}}
+        barrier(CLK_LOCAL_MEM_FENCE);
+% for name, count in counts.items():
+  % for j, slot in enumerate(slots[name]):
+        ${f"if ({slot} < {count}) " if count % group else ""}staged_${name}[${slot}] = next_${name}${j};
+  % endfor
+% endfor
+        barrier(CLK_LOCAL_MEM_FENCE);
+        is_staged = 1;
+    }
+    if (is_staged) {${add_stage(vector)}}
+</%def>
+
+<%def name="body()">
+<% vector = value_type(epilogue.sum_type, 4) %>\
+% if form == "staged":
+    const int group_down = ${shape[0]}, group_across = ${shape[1]};
+% endif
+    const int down = lane / group_across, across = lane % group_across;
+    const int matrix = task / (row_blocks * filter_blocks), batch = matrix / groups;
+    const int first_row = batch * batch_rows + task / filter_blocks % row_blocks * block_rows;
+    const int end_row = (batch + 1) * batch_rows;
+    const int first_filter = task % filter_blocks * group_across * ${4 * tile_vectors};
+    const int first_channel = matrix % groups * depth;
+    ${vector} sums[${tile_rows}][${tile_vectors}] = {${", ".join(["{" + ", ".join([f"({vector})(0)"] * tile_vectors) + "}"] * tile_rows)}};
+${sum_from_local(vector) if form == "staged" else sum_from_global(vector)}
+
+% if form == "split":
+    __local ${vector} shares[${tile_rows}][${group}];
+  % for m in range(tile_rows):
+    shares[${m}][lane] = sums[${m}][0];
+  % endfor
+    barrier(CLK_LOCAL_MEM_FENCE);
+% endif
+    #pragma unroll
+    for (int v = 0; v < ${tile_vectors}; v++) {
+        const int skipped = first_filter + 4 * (across + v * group_across);
+        const int column = matrix % groups * group_filters + skipped, count = group_filters - skipped;
+        if (count <= 0) continue;
+        ${finish.load_shared(epilogue, 4, "column")}
+% if form == "split":
+        for (int m = down; m < ${tile_rows}; m += group_down) {
+            const int row = first_row + m;
+            ${vector} total = 0;
+            for (int share = across; share < ${group}; share += group_across) total += shares[m][share];
+% else:
+        #pragma unroll
+        for (int m = 0; m < ${tile_rows}; m++) {
+            const int row = first_row + down + m * group_down;
+            const ${vector} total = sums[m][v];
+% endif
+            if (row < end_row) ${finish.store(epilogue, 4, "total", "row", "column", "count")}
+        }
+    }
+% if form != "direct":
+    ## Without it, PoCL sends every work-item down the first one's branches after the last barrier.
+    barrier(CLK_LOCAL_MEM_FENCE);
+% endif
+</%def>

@@ -1,0 +1,86 @@
+"""The gpu family's workload for convolutions and matrix products."""
+
+from __future__ import annotations
+
+import math
+
+import attrs
+
+from armpy_opencl.launch import Buffer, Launches
+from armpy_opencl.schedule.tiles import GPU_LANES, ceil_div
+from armpy_opencl.workloads.tiled import TiledWorkload
+
+#: With fewer channels, a window's row is read as one run, which fills the vectors.
+_SHALLOW_CHANNELS = 16
+
+
+class GpuProductWorkload(TiledWorkload):
+    def launches(self) -> Launches:
+        layer, sums, choice = self.descriptor, self.descriptor.sums, self.descriptor.choice
+        x, weights = (handle.info for handle in self.inputs[:2])
+        groups = layer.geometry.groups if layer.geometry else 1
+        matrices, group_filters = math.prod(weights.shape[:-2]), sums.shape[-1] // groups
+        if not sums.size:
+            return []
+        rows = sums.size // (matrices * group_filters)
+        depth, window = self._depth_and_window()
+        form = "staged" if choice.local else "split" if choice.algorithm == "split" else "direct"
+        (tile_rows, tile_vectors), (down, across) = choice.tile, self._group()
+        block_rows = tile_rows if form == "split" else tile_rows * down
+        row_blocks = ceil_div(rows, block_rows)
+        filter_blocks = ceil_div(group_filters, across * tile_vectors * GPU_LANES)
+        input_zero, weight_zero = map(sums.dtype.numpy.type, layer.zero_points)
+        scalars = {
+            "batch_rows": rows,
+            "block_rows": block_rows,
+            "row_blocks": row_blocks,
+            "filter_blocks": filter_blocks,
+            "groups": groups,
+            "group_filters": group_filters,
+            "depth": depth,
+            "pixel_step": x.shape[-1],
+            "weight_step": weights.shape[-1],
+            "matrix_step": math.prod(weights.shape[-2:]),
+            "input_zero": input_zero,
+            "weight_zero": weight_zero,
+            **({} if choice.local else {"group_down": down, "group_across": across}),
+            **window,
+        }
+        parameters = {
+            "form": form,
+            "shape": (down, across) if choice.local else None,
+            "tile_rows": tile_rows,
+            "tile_vectors": tile_vectors,
+            "windowed": bool(window),
+            "weight_type": weights.dtype,
+            "input_aligned": depth % GPU_LANES == x.shape[-1] % GPU_LANES == 0,
+            "weights_aligned": weights.shape[-1] % GPU_LANES == 0,
+        }
+        tasks = matrices * row_blocks * filter_blocks
+        [launch] = self.tiled_launch(
+            "gpu_product", parameters, scalars, tasks, weights=Buffer(self.inputs[1])
+        )
+        return [attrs.evolve(launch, group=down * across)]
+
+    def _group(self) -> tuple[int, int]:
+        """The chosen work-group, halved until the built kernel takes it."""
+        down, across = self.descriptor.choice.group
+        while down * across > self.work_group_limit:
+            down, across = (down // 2, across) if down >= across else (down, across // 2)
+        return down, across
+
+    def _depth_and_window(self) -> tuple[int, dict[str, int]]:
+        """How many values a tap reads, and the window's scalars unless rows are plain runs."""
+        layer, geometry, x = self.descriptor, self.descriptor.geometry, self.inputs[0].info
+        if geometry is None:
+            return x.shape[-1], {}
+        (rows, columns), depth = layer.window, x.shape[-1] // geometry.groups
+        if layer.window == geometry.stride == (1, 1) and x.shape[:3] == layer.sums.shape[:3]:
+            return depth, {}
+        if depth < _SHALLOW_CHANNELS and geometry.groups == geometry.dilation[1] == 1:
+            columns, depth = 1, columns * depth
+        return depth, self.window_scalars((rows, columns)) | {
+            "stride_across": geometry.stride[1],
+            "dilation_across": geometry.dilation[1],
+            "line_length": math.prod(x.shape[2:]),
+        }
