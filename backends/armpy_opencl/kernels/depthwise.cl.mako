@@ -33,6 +33,10 @@ value = convert(target, input_type, epilogue.sum_type, lanes, load_factor(target
 %>\
 % for previous, column in zip([0, *columns], columns):
     x += ${column - previous} * (index_t)filters;
+  % if target.native:
+    ## Hides the pointer from the optimiser, which would keep one for each column and spill them.
+    __asm__("" : "+r"(x));
+  % endif
     ${f"if ((uint)(left + dx + {column}) < (uint)width) " if checked else ""}{
         const ${vector} value = ${value}${" - zero_point" if epilogue.sum_type.is_integer else ""};
   % for t, tap in readers[column]:
