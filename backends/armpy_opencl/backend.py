@@ -6,16 +6,19 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from armpy.backend import CompositeWorkload, IWorkload, TableBackend
+import attrs
+
+from armpy.backend import CompositeWorkload, IWorkload, QueueDescriptor, TableBackend
+from armpy.errors import BackendError
 from armpy.network import Network
-from armpy_opencl import single_launch
+from armpy_opencl import disk_cache, single_launch
 from armpy_opencl.binding import bind_workloads, enqueuer
 from armpy_opencl.device import describe_devices, get_device
 from armpy_opencl.handles import OpenClMemory
 from armpy_opencl.host_memory import SharedMemory
 from armpy_opencl.schedule import schedule_network
 from armpy_opencl.schedule.choices import Choice
-from armpy_opencl.tuning.loading import Tuning
+from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.workloads import general, products
 from armpy_opencl.workloads.base import KernelWorkload
 
@@ -32,6 +35,7 @@ class OpenClBackend(TableBackend):
         "limits",
         "single_launch",
         "winograd",
+        "precision",
         "tune",
         "tuning_file",
     )
@@ -40,13 +44,21 @@ class OpenClBackend(TableBackend):
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
         super().__init__(options)
         given = {name: str(value) for name, value in self.options.items() if value is not None}
+        self._precision = given.get("precision", "float32")
+        if self._precision not in ("float32", "float16"):
+            raise BackendError(f"GpuAcc's precision is float32 or float16, not {self._precision!r}")
+        self._magnitudes: dict[bytes, float] = {}
         self.device = get_device(*map(given.get, ("device", "target", "schedule", "limits")))
         self._memory = (SharedMemory if self.device.target.native else OpenClMemory)(self.device)
         #: The form that each 3x3 convolution's weights were given, by their content.
         self.winograd_sizes: dict[bytes, int | None] = {}
         #: Tuned choices by `problem_key`, which scheduling prefers to its defaults.
         self.choices: dict[str, Choice] = {}
-        self.tuning = Tuning(self)
+        self.tuning = None
+        if given.keys() & {"tune", "tuning_file"} or disk_cache.has_tuning_file():
+            from armpy_opencl.tuning.loading import Tuning  # other loads are spared the import
+
+            self.tuning = Tuning(self)
 
     @property
     def device_name(self) -> str:
@@ -59,8 +71,17 @@ class OpenClBackend(TableBackend):
         return self._memory
 
     def optimize_subgraph(self, subgraph: Network) -> None:
-        self.tuning.choose(subgraph)
+        if self.tuning:
+            self.tuning.choose(subgraph)
         schedule_network(subgraph, self)
+        if self._precision == "float16":
+            store_as_half(subgraph, self._magnitudes)
+
+    def create_workload(self, queue: QueueDescriptor) -> IWorkload:
+        if not isinstance(queue.descriptor, HalfStorageDescriptor):
+            return super().create_workload(queue)
+        layer = queue.descriptor.layer
+        return self.workloads[type(layer)](attrs.evolve(queue, descriptor=layer), self)
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
         kernels = [each for each in workloads if isinstance(each, KernelWorkload)]

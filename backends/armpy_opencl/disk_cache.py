@@ -29,9 +29,17 @@ def store(key: str, data: bytes) -> None:
         path.write_bytes(hashlib.sha256(data).digest() + data)
 
 
-def folder() -> Path:
+def tuning_file() -> Path:
+    return _folder() / "tuning.json"
+
+
+def has_tuning_file() -> bool:
+    return os.access(tuning_file(), os.F_OK)
+
+
+def _folder() -> Path:
     return Path(os.environ.get("ARMPY_CACHE_DIR") or platformdirs.user_cache_dir("armpy"))
 
 
 def _path(key: str) -> Path:
-    return folder() / "opencl" / hashlib.sha256(key.encode()).hexdigest()
+    return _folder() / "opencl" / hashlib.sha256(key.encode()).hexdigest()

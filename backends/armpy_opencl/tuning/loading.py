@@ -13,13 +13,10 @@ from armpy import BackendError, Network
 from armpy_opencl import disk_cache
 from armpy_opencl.tuning.problems import problems_of
 from armpy_opencl.tuning.store import Entry, Setup, TuningFile
+from armpy_opencl.tuning.trial import stores_half
 from armpy_opencl.tuning.tuner import Tuner
 
 _log = logging.getLogger("armpy")
-
-
-def default_path() -> Path:
-    return disk_cache.folder() / "tuning.json"
 
 
 class Tuning:
@@ -30,8 +27,9 @@ class Tuning:
         named = backend.options.get("tuning_file")
         if not isinstance(named, str | os.PathLike | None):
             raise BackendError(f"the option tuning_file takes a path, not {named!r}")
-        path = Path(named) if named else default_path()
-        setup = Setup(device.name, device.cl.driver_version, device.target.name, device.schedule)
+        path = Path(named) if named else disk_cache.tuning_file()
+        schedule = device.schedule + (" float16" if stores_half(backend) else "")
+        setup = Setup(device.name, device.cl.driver_version, device.target.name, schedule)
         self._file = TuningFile(path, setup, named=bool(named))
         budget = _seconds(backend.options.get("tune"))
         self.tuner = Tuner(backend, self._file, budget) if budget else None

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from armpy.optimizer import Stage
 from armpy.optimizer.memory import plan_memory
 from armpy.runtime.loaded_network import LoadedStage, WeightCache
 from armpy.tensor import Array
+from armpy_opencl.binding import progress
 from armpy_opencl.driver import device_errors
-from armpy_opencl.schedule import schedule_network
 from armpy_opencl.schedule.choices import Choice
 
 #: A sample repeats a short layer for about this long, so that one wait does not decide it.
@@ -33,11 +34,12 @@ class Trial:
     ) -> None:
         self.choices, self.whole = dict(choices), whole
         backend = type(backend)(backend.options)  # scheduling leaves state in a backend
-        backend.choices = self.choices
+        backend.choices, backend.tuning = self.choices, None
         network = network.copy()
-        schedule_network(network, backend)
+        backend.optimize_subgraph(network)
         memory = plan_memory(network, backend.create_memory_manager()) if whole else None
-        self._stage = LoadedStage(Stage(backend, network, memory), WeightCache())
+        with contextlib.nullcontext() if whole else _without_progress():
+            self._stage = LoadedStage(Stage(backend, network, memory), WeightCache())
         self._queue = backend.device.queue
         random = np.random.default_rng(0)
         self._inputs = [
@@ -78,8 +80,20 @@ class Trial:
         return seconds
 
 
+@contextlib.contextmanager
+def _without_progress() -> Iterator[None]:
+    """A candidate's "kernel 1 of 1" would hide how far the search has come."""
+    unwanted = logging.Filter("no such logger")
+    progress.addFilter(unwanted)
+    try:
+        yield
+    finally:
+        progress.removeFilter(unwanted)
+
+
 def _made_up(info: TensorInfo, random: np.random.Generator, whole: bool) -> Array:
     dtype = info.dtype.numpy
+    values: Array
     if dtype.kind not in "iub":
         values = random.uniform(-1, 1, info.shape)
     elif whole:  # these may be indices or counts
@@ -89,11 +103,15 @@ def _made_up(info: TensorInfo, random: np.random.Generator, whole: bool) -> Arra
     return np.asarray(values).astype(dtype)
 
 
-def agree(actual: Array, expected: Array) -> bool:
+def stores_half(backend: Any) -> bool:
+    return backend.options.get("precision") == "float16"
+
+
+def agree(actual: Array, expected: Array, half: bool = False) -> bool:
     """Integers must be equal. Floats may differ as sums in another order do."""
     if expected.dtype.kind in "iub":
         return np.array_equal(actual, expected)
-    tolerance = _TOLERANCES[expected.dtype.itemsize]
+    tolerance = _TOLERANCES[2 if half else expected.dtype.itemsize]
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     return np.allclose(actual, expected, rtol=0, atol=tolerance * largest, equal_nan=True)

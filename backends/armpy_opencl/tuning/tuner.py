@@ -19,7 +19,7 @@ from armpy_opencl.tuning.problems import Problem, fields_of
 from armpy_opencl.tuning.racing import Sampler, clear_speedup, rounds
 from armpy_opencl.tuning.report import Comparison, LayerReport, TuningReport
 from armpy_opencl.tuning.store import Entry, TuningFile
-from armpy_opencl.tuning.trial import Trial, agree
+from armpy_opencl.tuning.trial import Trial, agree, stores_half
 
 _UNTRIED = Entry(None, tried=0, confirmed=True)
 _MODEL_ROUNDS = 15
@@ -86,12 +86,12 @@ class Tuner:
         """Race each untried candidate against the best so far."""
         key, network = problem.key, problem.network()
         default = Trial(network, self.backend, {})
-        expected = default.results()
+        [expected] = default.results()
 
         def checked(choice: Choice) -> Trial | None:
             try:
                 trial = Trial(network, self.backend, {key: choice})
-                if all(map(agree, trial.results(), expected)):
+                if agree(trial.results()[0], expected, stores_half(self.backend)):
                     return trial
                 reason = "its result differs from the default's"
             except ArmpyError as error:

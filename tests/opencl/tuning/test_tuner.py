@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import armpy
+from armpy_opencl import OpenClBackend
 from armpy_opencl.schedule.choices import Choice
-from armpy_opencl.tuning import problems, trial
+from armpy_opencl.tuning import problems
 
 X = np.random.default_rng(1).normal(size=(8, 16)).astype(np.float32)
 SMALL, LARGE = (
@@ -21,7 +22,7 @@ def file(opencl, tmp_path, monkeypatch):
     """The default file. Two candidates a layer keep the compiling short."""
     offered = problems.candidates
     monkeypatch.setattr(problems, "candidates", lambda *given: offered(*given)[:2])
-    monkeypatch.setattr("armpy_opencl.tuning.loading.default_path", lambda: tmp_path / "t.json")
+    monkeypatch.setattr("armpy_opencl.disk_cache.tuning_file", lambda: tmp_path / "t.json")
     return tmp_path / "t.json"
 
 
@@ -33,7 +34,8 @@ def load(timer=None, clock=lambda: 0, **options):
     if timer:
         backend.tuning.tuner.timer, backend.tuning.tuner.clock = timer, clock
     result = armpy.load(network, backend).run(X)["y"]
-    np.testing.assert_allclose(result, X @ SMALL @ LARGE, atol=1e-3)
+    tolerance = 0.2 if "precision" in options else 1e-3  # the values reach 100
+    np.testing.assert_allclose(result, X @ SMALL @ LARGE, atol=tolerance)
     return backend
 
 
@@ -57,6 +59,11 @@ def test_winners_serve_this_load_and_later_ones(schedule):
     assert [each.verdict for each in report(tuned).comparisons] == ["kept"]
     assert load(schedule=schedule).choices == tuned.choices
     assert load(never, schedule=schedule).choices == tuned.choices
+
+
+def test_half_precision_is_tuned_apart():
+    assert len(load(candidates_win, precision="float16").choices) == 2
+    assert not load().choices
 
 
 def test_a_narrow_lead_leaves_the_default():
@@ -104,16 +111,16 @@ def test_an_interrupted_tuning_is_unused_until_it_is_resumed():
 
 @pytest.mark.parametrize("reason", ["differs", "does not build"])
 def test_a_faulty_candidate_is_skipped(monkeypatch, reason):
-    schedule = trial.schedule_network
+    schedule = OpenClBackend.optimize_subgraph
 
-    def faulty(network, backend):
+    def faulty(backend, network):
         if backend.choices and reason == "does not build":
             raise armpy.DeviceError(reason)
         if backend.choices:
             network.outputs["result"] += 1
-        schedule(network, backend)
+        schedule(backend, network)
 
-    monkeypatch.setattr(trial, "schedule_network", faulty)
+    monkeypatch.setattr(OpenClBackend, "optimize_subgraph", faulty)
     tuned = load(candidates_win)
     assert not tuned.choices
     assert [reason in each.skipped[0] for each in report(tuned).layers] == [True, True]
