@@ -72,7 +72,7 @@ def smoke_cases() -> Iterator[LayerCase]:
     yield product_case("convolution", (1, 7, 9, 3), (19, 3, 3, 3), padding=SAME, stride=(2, 1))
     yield product_case("8-bit convolution", (1, 5, 7, 5), (7, 3, 2, 5), "uint8", padding=SAME)
     yield product_case("depthwise", (1, 5, 9, 19), (19, 3, 3, 1), groups=19, padding=SAME)
-    yield product_case("wide 3x3 convolution", (1, 19, 15, 67), (67, 3, 3, 67), padding=SAME)
+    yield product_case("3x3 convolution", (2, 5, 7, 5), (7, 3, 3, 5), padding=SAME)
 
 
 def wrong_values(case: LayerCase, backend: armpy.IBackend) -> str:

@@ -15,9 +15,37 @@ from typing import Any
 import attrs
 
 import armpy
+from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.smoke import smoke_cases, wrong_values
+from armpy_opencl.schedule.choices import Choice, candidates, problem_key
 
 _SECONDS_UNTIL_HUNG = 120
+#: Layers this small would never get the kernels that large ones do, so these run in every form.
+_IN_EVERY_FORM = ("matrix product", "3x3 convolution")
+
+
+def choices_by_form(case: LayerCase, backend: Any) -> dict[object, list[dict[str, Choice]]]:
+    """Values for `backend.choices` that force a product's candidates, by algorithm and staging."""
+    problem = case.make_descriptor(), [each.info for each in case.inputs]
+    forms: dict[object, list[dict[str, Choice]]] = {}
+    for choice in candidates(*problem, backend):
+        forms.setdefault((choice.algorithm, choice.local), []).append(
+            {problem_key(*problem): choice}
+        )
+    return forms
+
+
+def _problem(case: LayerCase, backend: Any) -> str:
+    forms = choices_by_form(case, backend).values() if case.scenario in _IN_EVERY_FORM else [[{}]]
+    for forced, *_ in forms:
+        backend.choices = forced
+        try:
+            problem = wrong_values(case, backend)
+        except Exception as error:
+            problem = _explained(error)
+        if problem:
+            return "\n".join([*map(str, forced.values()), problem])
+    return ""
 
 
 def _facts(backend: Any) -> dict[str, Any]:
@@ -53,10 +81,7 @@ def main(path: str, options: str, done: str) -> None:
     except Exception as error:  # a driver may fail in any way
         return tell(error=_explained(error))
     for case in list(smoke_cases())[int(done) :]:
-        try:
-            tell(problem=wrong_values(case, backend))
-        except Exception as error:
-            tell(problem=_explained(error))
+        tell(problem=_problem(case, backend))
 
 
 if __name__ == "__main__":
