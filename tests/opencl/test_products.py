@@ -9,6 +9,7 @@ import pytest
 import armpy
 from armpy import layers
 from armpy_opencl.schedule.choices import Choice, candidates, problem_key
+from armpy_opencl.workloads.gpu_products import GpuProductWorkload
 
 PAD = ((1, 2), (2, 0))
 # input shape, weights shape, fields
@@ -153,6 +154,14 @@ def test_gpu_choice(opencl, case, arithmetic, algorithm, tile, local):
         pytest.skip("the device's limits rule this choice out")
     scheduled = run_choice(backend, fitting[-1], descriptor, x, weights, infos)
     assert fitting[-1] in [getattr(each, "choice", None) for each in scheduled]
+
+
+def test_a_staged_group_shrinks_to_the_kernels_own_limit(opencl, monkeypatch):
+    monkeypatch.setattr(GpuProductWorkload, "work_group_limit", 12)
+    backend = armpy.get_backend(opencl, {"schedule": "gpu"})
+    choice = Choice("direct", (4, 1), (8, 8), local=True)
+    [scheduled] = run_choice(backend, choice, *problem("aligned", "float"))
+    assert scheduled.choice == choice
 
 
 def test_cpu_choice_sets_the_algorithm_and_the_tile(opencl):
