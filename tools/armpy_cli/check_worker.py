@@ -36,8 +36,8 @@ def choices_by_form(case: LayerCase, backend: Any) -> dict[object, list[dict[str
 
 
 def _problem(case: LayerCase, backend: Any) -> str:
-    forms = choices_by_form(case, backend).values() if case.scenario in _IN_EVERY_FORM else [[{}]]
-    for forced, *_ in forms:
+    forms = choices_by_form(case, backend) if case.scenario in _IN_EVERY_FORM else {}
+    for forced in [offered[0] for offered in forms.values()] or [{}]:
         backend.choices = forced
         try:
             problem = wrong_values(case, backend)

@@ -9,14 +9,18 @@ import json
 import sys
 from pathlib import Path
 
+import attrs
 import numpy as np
 import tiny_cases
 
+from armpy import DataType
+from armpy_cli.check_worker import choices_by_form
+from armpy_layer_tests.comparison import RELATIVE_TOLERANCES
 from armpy_layer_tests.smoke import wrong_values
 from armpy_opencl import OpenClBackend, binding, templates
 from armpy_opencl.driver import cl
 from armpy_opencl.handles import SLACK_BYTES, OpenClTensorHandle
-from armpy_opencl.schedule import choices, tiles
+from armpy_opencl.schedule import tiles
 from armpy_opencl.workloads import elementwise, rows, sequential
 from armpy_opencl.workloads import tiles as workload_tiles
 
@@ -86,13 +90,17 @@ def runs(backend):
         yield case, {}
     turns = collections.Counter()
     for case in tiny_cases.products():
-        problem = case.descriptor, [each.info for each in case.inputs]
-        forms = collections.defaultdict(list)
-        for choice in choices.candidates(*problem, backend):
-            forms[choice.algorithm, choice.local].append(choice)
-        for form, offered in forms.items():
-            yield case, {choices.problem_key(*problem): offered[turns[form] % len(offered)]}
+        for form, offered in choices_by_form(case, backend).items():
+            yield case, offered[turns[form] % len(offered)]
             turns[form] += 1
+
+
+def in_half_precision(case):
+    """The case with float32's tolerance scaled up to float16's, for terms of up to 8."""
+    ratio = RELATIVE_TOLERANCES[DataType.FLOAT16] / RELATIVE_TOLERANCES[DataType.FLOAT32]
+    if case.inputs[0].info.dtype is not DataType.FLOAT32:
+        return case
+    return attrs.evolve(case, exact=False, magnitude=8 * ratio * case.magnitude)
 
 
 def main(folder, options, *names):
@@ -108,6 +116,8 @@ def main(folder, options, *names):
         for case, forced in runs(backend):
             if names and case.scenario not in names:
                 continue
+            if backend.options.get("precision") == "float16":
+                case = in_half_precision(case)
             backend.choices = forced
             found = [wrong_values(case, backend), *overruns(backend.device.queue, handles)]
             name = " ".join([case.scenario, *map(str, forced.values())])

@@ -20,6 +20,11 @@ KERNELS = Path(armpy_opencl.__file__).parent / "kernels"
 NATIVE_ONLY = {"single_launch.cl.mako", "address.cl.mako"}
 CONFIGURATIONS = {
     "gpu": {"schedule": "gpu"},
+    "gpu-small-half": {
+        "schedule": "gpu",
+        "limits": "work_group=32,no_local_memory",
+        "precision": "float16",
+    },
     "cpu-portable128": {"schedule": "cpu", "target": "portable128"},
     "cpu-portable": {"schedule": "cpu", "target": "portable"},
 }

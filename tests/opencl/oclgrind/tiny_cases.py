@@ -21,6 +21,7 @@ def products():
         yield case(f"{kind} computed matrices", (2, 9, 13), (2, 13, 19))
         yield case(f"{kind} dilated", (2, 4, 5, 17), (7, 2, 2, 17), padding=SAME, dilation=(1, 2))
         yield case(f"{kind} depthwise", (2, 5, 9, 7), (7, 3, 3, 1), groups=7, padding=SAME)
+    yield product_case("aligned", (1, 5, 5, 12), (20, 2, 2, 12), padding=SAME)
     yield product_case("pointwise", (1, 5, 7, 9), (19, 1, 1, 9))
     yield product_case("grouped", (1, 4, 5, 6), (15, 2, 2, 2), groups=3, stride=(1, 2))
     yield product_case("padded", (1, 25, 23, 15), (3, 2, 2, 15), padding=SAME, stride=(9, 9))
@@ -47,7 +48,7 @@ def movement():
 
 
 def folds():
-    for shape, axis in (((5, 19), 1), ((2, 2500), 1), ((2, 5, 19), 1), ((300, 5), 0)):
+    for shape, axis in (((5, 19), 1), ((2, 2500), 1), ((2, 5, 19), 1), ((70, 12), 0)):
         for operation, kind in (("max", "float32"), ("sum", "int32")):
             layer = layers.ReduceDescriptor(operation, (axis,))
             expected = partial(getattr(np, operation), axis=axis)
@@ -55,7 +56,7 @@ def folds():
     for window, padding in (((3, 2), SAME), ((9, 11), ((0, 0), (0, 0)))):
         layer = layers.Pooling2dDescriptor("average", window, (2, 2), padding)
         yield near(f"average {window}", layer, [random((1, 9, 11, 7))], partial(pool, layer))
-    for shape in ((5, 19), (2, 1100)):
+    for shape in ((5, 19), (3, 520)):
         x = random(shape)
         yield LayerCase(
             f"softmax {shape}", layers.SoftmaxDescriptor(), [x], softmax, magnitude=1e-3
@@ -63,14 +64,14 @@ def folds():
         yield near(f"log {shape}", layers.LogSoftmaxDescriptor(), [x], lambda x: np.log(softmax(x)))
         yield near(f"norm {shape}", layers.LayerNormalizationDescriptor(), [x], standardised)
     x = random((3, 19))
+    rms = layers.LayerNormalizationDescriptor(eps=0.5, rms=True)
+    yield near("rms", rms, [x], lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5))
     yield near("running sum", layers.CumSumDescriptor(), [x], partial(np.cumsum, axis=0))
     yield same("top", layers.TopKDescriptor(5), [x], _top_five, ["float32", "int32"])
 
 
 def layer_cases():
-    """The check of a driver's cases, but for the large one, and more of every other layer."""
-    small = (case for case in smoke_cases() if case.inputs[0].info.size < 2000)
-    return [*small, *movement(), *folds()]
+    return [*smoke_cases(), *movement(), *folds()]
 
 
 def _permuted(order, x):
