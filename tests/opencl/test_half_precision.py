@@ -25,7 +25,8 @@ def network_of(build, x):
 
 
 def planned(network, precision, **options):
-    return armpy.optimize(network, ["GpuAcc"], {"GpuAcc": {"precision": precision, **options}})
+    options |= {"precision": precision, "single_launch": False}
+    return armpy.optimize(network, ["GpuAcc"], {"GpuAcc": options})
 
 
 def run(model, x, backends=None):
@@ -53,18 +54,20 @@ def image_network(x):
     return (x @ weights(50, 70)).mean([0])
 
 
-@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
-def test_memory_halves_and_results_are_near(opencl, schedule):
+@pytest.mark.parametrize(
+    "options", [{}, {"schedule": "cpu", "target": "portable128"}, {"schedule": "gpu"}], ids=str
+)
+def test_memory_halves_and_results_are_near(opencl, options):
     x = normal(1, 22, 22, 3)
     network = network_of(image_network, x)
-    full, half = (planned(network, each, schedule=schedule) for each in ("float32", "float16"))
+    full, half = (planned(network, each, **options) for each in ("float32", "float16"))
     assert weight_bytes(half) < 0.52 * weight_bytes(full)
     expected = run(network, x, ["CpuRef"])
     np.testing.assert_allclose(run(half, x), expected, atol=2**-8 * np.abs(expected).max())
 
     # Winograd's intermediates stay float32, and would be the largest tensors here.
     full, half = (
-        planned(network, each, schedule=schedule, winograd=False) for each in ("float32", "float16")
+        planned(network, each, winograd=False, **options) for each in ("float32", "float16")
     )
     assert half.arena_bytes < 0.55 * full.arena_bytes
 

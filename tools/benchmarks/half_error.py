@@ -17,13 +17,17 @@ import armpy
 
 def _run(model: Path, precision: str) -> tuple[Arrays, int, int]:
     """The outputs on the model's sample, and the bytes of constants and of activations."""
-    options = {"GpuAcc": {"precision": precision}}
+    options = {"GpuAcc": {"precision": precision, "single_launch": False}}  # compiles less
     with armpy.load(model, backends=["GpuAcc", "CpuRef"], options=options) as session:
         outputs = session.run(sample_inputs(model, session))
         plan = latest_plan(session)
     layers = [layer for stage in plan.stages for layer in stage.network.layers]
     constants = {x.constant.key: x.info.nbytes for one in layers for x in one.inputs if x.constant}
     return outputs, sum(constants.values()), plan.arena_bytes
+
+
+def _mean_error(near: Arrays, exact: Arrays) -> float:
+    return max(float(abs(near[k] - v).mean() / (abs(v).max() or 1)) for k, v in exact.items())
 
 
 def _float_models() -> list[Path]:
@@ -36,8 +40,9 @@ def _float_models() -> list[Path]:
 
 
 if __name__ == "__main__":
-    print("| Model | Error | Weights | Activations |\n|---|---|---|---|")
+    print("| Model | Largest error | Mean error | Weights | Activations |\n|---|---|---|---|---|")
     for path in list(map(Path, sys.argv[1:])) or sorted(_float_models()):
         (exact, *full), (near, *half) = _run(path, "float32"), _run(path, "float16")
         sizes = " | ".join(f"{new / old:.0%}" for new, old in zip(half, full, strict=True))
-        print(f"| {path.stem} | {largest_error(near, exact):.1e} | {sizes} |", flush=True)
+        errors = f"{largest_error(near, exact):.1e} | {_mean_error(near, exact):.1e}"
+        print(f"| {path.stem} | {errors} | {sizes} |", flush=True)

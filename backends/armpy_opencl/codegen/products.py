@@ -3,13 +3,30 @@
 from __future__ import annotations
 
 from armpy import DataType
+from armpy_opencl.codegen.vectors import load
 from armpy_opencl.target import Target
+
+
+def load_factor(target: Target, dtype: DataType, width: int, pointer: str) -> str:
+    """Like `load` from global memory, but the device converts float16, which may alter a NaN."""
+    if dtype is not DataType.FLOAT16:
+        return load(target, dtype, width, pointer)
+    if target.native:
+        return _f16c(width, f"LOAD_UNALIGNED(ushort{width}, {pointer})")
+    return f"vload_half{width if width > 1 else ''}(0, (__global const half *)({pointer}))"
+
+
+def _f16c(width: int, stored: str) -> str:
+    """Every processor with AVX2 has this instruction."""
+    return f'({{ float{width} f_; __asm__("vcvtph2ps %1, %0" : "=v"(f_) : "v"({stored})); f_; }})'
 
 
 def broadcast(target: Target, vector: str, dtype: DataType, dot: int, name: str, at: str) -> str:
     """Declare `name` with the `dot` input values at a pointer in every lane."""
+    if dtype is DataType.FLOAT16 and target.native:
+        return f"const {vector} {name} = {_f16c(target.lanes, f'(ushort{target.lanes})(*({at}))')};"
     if dot == 1:
-        return f"const {vector} {name} = ({vector})(*({at}));"
+        return f"const {vector} {name} = ({vector}){load_factor(target, dtype, 1, at)};"
     if dot == 4:
         # The instruction wants unsigned inputs; the schedule allows for the shift by 128.
         shift = "" if dtype.is_unsigned else " ^ (int)0x80808080"

@@ -15,15 +15,18 @@
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%!
 from armpy_opencl.codegen.aligned import load_aligned
+from armpy_opencl.codegen.products import load_factor
 from armpy_opencl.codegen.types import storage_type, value_type
-from armpy_opencl.codegen.vectors import convert, load
+from armpy_opencl.codegen.vectors import convert
 from armpy_opencl.schedule.choices import STAGED_DEPTH
 
 QUADS = STAGED_DEPTH // 4
 %>
 
 <%def name="widened(dtype, width, aligned, pointer, zero)"><%
-stored = load_aligned(dtype, width, pointer) if aligned else load(target, dtype, width, pointer)
+stored = load_aligned(dtype, width, pointer) if aligned else load_factor(target, dtype, width, pointer)
+if aligned and dtype == "float16":
+    stored = f"vloada_half{width}(0, (__global const half *)({pointer}))"
 %>${convert(target, dtype, epilogue.sum_type, width, stored)}${f" - {zero}" if epilogue.sum_type.is_integer else ""}</%def>
 
 <%def name="helpers()">

@@ -12,9 +12,8 @@
 ## A task is a chunk of rows by a span of blocks. Taps outside the image read the `border` row.
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%!
-from armpy_opencl.codegen.products import broadcast, multiply_add
+from armpy_opencl.codegen.products import broadcast, load_factor, multiply_add
 from armpy_opencl.codegen.types import storage_type, value_type
-from armpy_opencl.codegen.vectors import load
 %>
 
 <%def name="helpers()">
@@ -31,7 +30,7 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
         next_block += prefetch_step;
 % endif
 % for v in range(tile_vectors):
-        const ${vector} w${v} = ${load(target, weight_type, lanes, f"(w + {v * lanes})")};
+        const ${vector} w${v} = ${load_factor(target, weight_type, lanes, f"(w + {v * lanes})")};
 % endfor
 % for m in range(tile_rows):
         ${broadcast(target, vector, input_type, dot, f"value{m}", f"x{m} + k")}

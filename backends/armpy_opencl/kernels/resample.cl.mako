@@ -1,9 +1,10 @@
 ## The source is a stack of tables of `size` rows. Each gives `picks` rows of the result, and each
 ## of those is a weighted sum of `taps` rows.
-##   dtype, width  the type, and the elements in a vector
+##   source_type   the source's type
+##   dtype, width  the result's type, and the elements in a vector
 ##   unrolled      `taps`, or 0 to loop over them
 <%!
-from armpy_opencl.codegen.types import value_type
+from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import load, store_first
 %>
 <%namespace name="runs" file="runs.cl.mako"/>
@@ -12,22 +13,21 @@ from armpy_opencl.codegen.vectors import load, store_first
     <% T = value_type(dtype) %>
     const int index${t} = indices[pick * taps + ${t}];
     const ${T} weight${t} = weights[pick * taps + ${t}];
-    __global const ${T} *from${t} =
+    __global const ${storage_type(source_type)} *from${t} =
         top + (index${t} < 0 ? 0 : index${t} < size ? index${t} : size - 1) * columns;
 </%def>
 
 <%def name="body()">
 <%
-T = value_type(dtype)
 def term(t):
-    return f"weight{t} * " + load(target, dtype, width, f"from{t} + column")
+    return f"weight{t} * " + load(target, source_type, width, f"from{t} + column")
 %>
 <%include file="tile.cl.mako"/>
 int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
-    __global const ${T} *top = source + (table * size * columns + first_column);
+    __global const ${storage_type(source_type)} *top = source + (table * size * columns + first_column);
     for (; pick < picks && row < end_row; pick++, row++) {
-        __global ${T} *to = result + (row * columns + first_column);
+        __global ${storage_type(dtype)} *to = result + (row * columns + first_column);
         % if unrolled:
         % for t in range(unrolled):
         ${tap(t)}

@@ -32,8 +32,12 @@ ${target.function()} float ${prefix}${name}_of_lanes(float${width} v${width}) {
 ## replaces a value's lanes outside the row, and `put`, which stores a result. If `summed`, what
 ## it adds to `part` ends in the float of that name.
 <%def name="sweep(pointer, summed=None)">
-<% V, read = f"float{width}", vectors.load(target, types[pointer == "y"], width, f"{pointer} + at") %>
-<% clamped = f"({V})({', '.join(f'{pointer}[min(at + {i}, row_length - 1)]' for i in range(width))})" %>\
+<%
+V, dtype = f"float{width}", types[pointer == "y"]
+read = vectors.load(target, dtype, width, f"{pointer} + at")
+lanes = [vectors.decode(dtype, 1, f"{pointer}[min(at + {i}, row_length - 1)]") for i in range(width)]
+clamped = f"({V})({', '.join(lanes)})"
+%>\
 % if summed:
 float ${summed};
 % endif

@@ -15,14 +15,19 @@ _UNROLLED_TAPS = (2, 4)
 class ResampleWorkload(KernelWorkload):
     def launches(self) -> Launches:
         [x, sources, weights], [y] = self.inputs, self.outputs
-        shape, dtype, (picks, taps) = x.info.shape, x.info.dtype, sources.info.shape
+        shape, dtype, (picks, taps) = x.info.shape, y.info.dtype, sources.info.shape
         axis = self.descriptor.axis % len(shape)
         inner = math.prod(shape[axis + 1 :])
         width = vector_width(self.device, dtype) if inner > 1 else 1
         tiles = Tiles.of(self.device, (y.info.size // inner, inner), (1, width))
         launch = Launch(
             "resample",
-            {"dtype": dtype, "width": width, "unrolled": taps if taps in _UNROLLED_TAPS else 0},
+            {
+                "source_type": x.info.dtype,
+                "dtype": dtype,
+                "width": width,
+                "unrolled": taps if taps in _UNROLLED_TAPS else 0,
+            },
             {
                 "source": Buffer(x),
                 "indices": Buffer(sources),

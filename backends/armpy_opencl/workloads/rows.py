@@ -55,7 +55,12 @@ class RowWorkload(KernelWorkload):
             scalars |= {"sharpness": np.float32(layer.beta), **exp.scalars}
         on_cpu = self.device.schedule == "cpu"
         width = vector_width(self.device, DataType.FLOAT32) if on_cpu else aligned_width(length)
-        parameters = {"form": form, "exp": exp, "factors": len(self.inputs) - 1, "width": width}
+        parameters: dict[str, Any] = {
+            "form": form,
+            "exp": exp,
+            "factors": len(self.inputs) - 1,
+            "width": width,
+        }
         parameters["types"] = self.inputs[0].info.dtype, y.info.dtype
         buffers = dict(zip(("source", "gamma", "beta"), map(Buffer, self.inputs), strict=False))
         buffers["result"] = Buffer(y, written=True)
