@@ -16,13 +16,7 @@ from measurement import measure, run_times
 from peers import PEERS, Arrays, Run, tinygrad_opencl
 
 import armpy
-from armpy.layers import (
-    BatchMatMulDescriptor,
-    Convolution2dDescriptor,
-    DataLayout,
-    DepthwiseConvolution2dDescriptor,
-    FullyConnectedDescriptor,
-)
+from armpy.analysis.operation_counts import count_operations
 from armpy_opencl.driver import cl
 
 #: Named rows of figures, yielded one by one so that each is stored as soon as it is known.
@@ -63,21 +57,6 @@ def sentence(length: int) -> Arrays:
     return {"input_ids": words, "attention_mask": ones, "token_type_ids": 0 * ones}
 
 
-def _operations(network: armpy.Network) -> int:
-    """Two for each multiply-add of the convolutions and matrix products, as the model has them."""
-    total = 0
-    for layer in network.layers:
-        descriptor, output = layer.descriptor, layer.outputs[0].info
-        if isinstance(descriptor, BatchMatMulDescriptor):
-            total += output.size * layer.inputs[0].info.shape[-2 if descriptor.transpose_x else -1]
-        elif isinstance(descriptor, FullyConnectedDescriptor):
-            total += output.size * layer.inputs[1].info.size // output.shape[-1]
-        elif isinstance(descriptor, Convolution2dDescriptor | DepthwiseConvolution2dDescriptor):
-            filters = output.shape[-1 if descriptor.data_layout == DataLayout.NHWC else 1]
-            total += output.size * layer.inputs[1].info.size // filters
-    return 2 * total
-
-
 def _compared(session: armpy.Session, peers: dict[str, Run], x: Arrays, rounds: int) -> Any:
     *theirs, ours = measure(peers, {"armpy": session.run}, x, rounds)
     fastest = min(theirs, key=lambda result: result.median_ms)
@@ -88,7 +67,7 @@ def _compared(session: armpy.Session, peers: dict[str, Run], x: Arrays, rounds: 
         "value": ours.ratio,
         "range": ours.ratio_range,
         "error": ours.error,
-        "operations": _operations(latest_plan(session).network),
+        "operations": count_operations(latest_plan(session).network.layers).operations,
         "backends": list(dict.fromkeys(stage.backend.id for stage in latest_plan(session).stages)),
     }
 
