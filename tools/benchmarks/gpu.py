@@ -37,6 +37,9 @@ _console = Console(markup=False, highlight=False)
 def _operations(workload: Any) -> int:
     """Two for each multiply-add that the kernel makes, without its padding and epilogue."""
     layer, inputs = workload.descriptor, [each.info for each in workload.inputs]
+    if isinstance(layer, descriptors.GpuProductDescriptor):
+        depth = inputs[0].shape[-1] // (layer.geometry.groups if layer.geometry else 1)
+        return int(2 * layer.sums.size * math.prod(layer.window) * depth)
     if isinstance(layer, descriptors.TiledConvolutionDescriptor):
         return 2 * layer.sums.size * math.prod(layer.window) * layer.depth
     if isinstance(layer, descriptors.TiledDepthwiseDescriptor):
