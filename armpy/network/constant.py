@@ -38,6 +38,9 @@ class Constant:
         """Wrap an array, which nobody may change afterwards."""
         return cls(lambda: value)
 
+    def __reduce__(self) -> tuple[Callable[[Array], Constant], tuple[Array]]:
+        return Constant.of, (self.value,)
+
     @property
     def key(self) -> bytes:
         if self._key is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -58,6 +58,16 @@ class State:
     initial: Array
 
 
+@attrs.frozen(eq=False)
+class NamedResult:
+    """A tensor as a model file names it, with the name and kind of the operator that writes it."""
+
+    layer: str
+    kind: str
+    name: str
+    tensor: Tensor
+
+
 class Network:
     """A graph of layers with static shapes, built by calling its methods and its tensors'."""
 
@@ -67,11 +77,17 @@ class Network:
         self.outputs: dict[str, Tensor] = {}
         self.states: list[State] = []
         self.layers: list[Layer] = []
+        #: Filled by importers, for those who look inside a model. A copy starts without them.
+        self.named_results: list[NamedResult] = []
         self.folder = folder
         self._scope: tuple[str | None, Placement | None] = (None, None)
 
     def __repr__(self) -> str:
         return f"<Network {list(self.inputs)} -> {list(self.outputs)}, {len(self.layers)} layers>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The layers come first, so that pickle meets them in order and does not recurse."""
+        return {"layers": self.layers, **vars(self)}
 
     def add_input(self, name: str, info: TensorInfo) -> Tensor:
         if name in self.inputs:
@@ -186,6 +202,14 @@ class Network:
     def named(self, name: str, placement: Placement | None = None) -> _Naming:
         """Give this name to the layers that are added meanwhile."""
         return _Naming(self, (name, placement), self._scope)
+
+    def note_results(self, layer: str, kind: str, results: Mapping[str, object]) -> None:
+        """Record what a file's operator wrote, leaving out what is no tensor, such as a list."""
+        self.named_results += [
+            NamedResult(layer, kind, name, each)
+            for name, each in results.items()
+            if isinstance(each, Tensor)
+        ]
 
     def prune(self) -> None:
         """Drop the layers that no output depends on."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from typing import Any
 
 import attrs
 
@@ -45,6 +46,10 @@ class Plan:
     def __repr__(self) -> str:
         route = " -> ".join(stage.backend.id for stage in self.stages) or "no backend"
         return f"<Plan of {len(self.placement)} layers on {route}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = {backend.id: backend.options for backend in self.backends}
+        return optimize, (self.network, list(options), options)
 
     @property
     def arena_bytes(self) -> int:

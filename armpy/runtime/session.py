@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import pickle
 import threading
 from typing import Any, Self
 
@@ -11,8 +13,11 @@ from armpy.errors import BackendError, LifecycleError
 from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_model
 from armpy.network import Placement
 from armpy.optimizer import Plan
+from armpy.runtime import processes
 from armpy.runtime.inputs import InputSignature, checked_inputs, named_inputs
+from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.runtime.planning import PlanCache
+from armpy.runtime.submitting import RunFuture, RunQueue
 from armpy.tensor import Array
 
 
@@ -20,18 +25,47 @@ class Session:
     """Runs a model on inputs of any shape that it admits. Make one with `armpy.load`."""
 
     def __init__(self, model: Model, backends: list[IBackend], plan: Plan | None = None) -> None:
-        self._model, self._backends = model, backends
-        self._lock = threading.Lock()
+        self._describe(model, {each.id: each.options for each in backends}, os.urandom(16))
+        self._backends = backends
+        self._open(plan)
+
+    def _describe(self, model: Model, settings: processes.BackendSettings, token: bytes) -> None:
+        """Set up all that needs no device. An unpickled session stays so until it is used."""
+        self._model, self._settings, self._token = model, settings, token
+        self._backends = []
+        self._lock, self._queue = threading.Lock(), RunQueue()
         self._state: dict[str, Array] = {}
-        plans = PlanCache(model, backends)
-        self._latest = plans.adopt(plan) if plan else plans.for_declared_shapes()
-        self._plans: PlanCache | None = plans
+        self._plans: PlanCache | None = None
+        self._latest: LoadedNetwork | None = None
+        #: Why the session can no longer run.
+        self._refusal = ""
         #: Inputs like these go straight to the latest plan.
         self._repeated: InputSignature | None = None
+        processes.sessions.add(self)
+
+    def _open(self, plan: Plan | None = None) -> PlanCache:
+        """The plans, which the first call makes. The caller holds the lock."""
+        if self._refusal:
+            raise LifecycleError(self._refusal)
+        if self._plans is None:
+            self._backends = self._backends or choose_backends(list(self._settings), self._settings)
+            plans = PlanCache(self._model, self._backends)
+            self._latest = plans.adopt(plan) if plan else plans.for_declared_shapes()
+            self._plans = plans
+        return self._plans
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The model is a pickle of its own, which a process that has the session leaves unread.
+        model = pickle.dumps(self._model, pickle.HIGHEST_PROTOCOL)
+        return processes.restore, (type(self), self._token, model, self._settings)
 
     def __repr__(self) -> str:
-        ids = ", ".join(backend.id for backend in self._backends)
-        return f"<Session {list(self.inputs)} -> {list(self.outputs)} on {ids}>"
+        inputs, outputs = (
+            ", ".join(f"{name}: {spec}" for name, spec in specs.items())
+            for specs in (self.inputs, self.outputs)
+        )
+        closed = ", closed" if self._refusal else ""
+        return f"<Session ({inputs}) -> ({outputs}) on {', '.join(self._settings)}{closed}>"
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
@@ -45,6 +79,9 @@ class Session:
     @property
     def backends(self) -> list[IBackend]:
         """The backends that may run layers, in order of preference."""
+        if not self._backends:
+            with self._lock:
+                self._open()
         return list(self._backends)
 
     @property
@@ -56,14 +93,13 @@ class Session:
         """Run on a dict of arrays by name, or on one array if the model has one input."""
         given = named_inputs(self._model, inputs)
         with self._lock:
-            if self._plans is None:
-                raise LifecycleError("the session is closed; load the model again")
+            plans = self._plans or self._open()
             loaded = self._latest
             arrays = self._repeated.match(given) if self._repeated else None
             if loaded is None or arrays is None:
                 arrays = checked_inputs(self._model, given)
-                self._latest = loaded = self._plans.for_arrays(arrays)
-                self._repeated = None if self._plans.depends_on_values else InputSignature(arrays)
+                self._latest = loaded = plans.for_arrays(arrays)
+                self._repeated = None if plans.depends_on_values else InputSignature(arrays)
             states = loaded.plan.network.states
             for state in states:
                 kept = self._state.get(state.name, state.initial)
@@ -73,14 +109,23 @@ class Session:
                 self._state[state.name] = outputs.pop(state.name, arrays[state.name])
             return outputs
 
+    def submit(self, inputs: Any = None) -> RunFuture:
+        """Queue a run, and return a future of its outputs. Leave the arrays alone until then."""
+        if self._refusal:
+            raise LifecycleError(self._refusal)
+        given = dict(named_inputs(self._model, inputs))
+        return self._queue.submit(lambda: self.run(given))
+
     def reset_state(self) -> None:
         """Return the model's variables, such as an LSTM's, to their initial values."""
         with self._lock:
             self._state.clear()
 
     def close(self) -> None:
-        """Free the plans and their device memory."""
+        """Finish the submitted runs, and free the plans and their device memory."""
+        self._queue.drain()
         with self._lock:
+            self._refusal = self._refusal or "the session is closed; load the model again"
             self._plans = self._latest = None
             self._state.clear()
 

@@ -8,7 +8,14 @@ import shutil
 import threading
 
 from armpy.errors import BackendError, DeviceError
-from armpy_opencl.driver import HOW_TO_GET_A_DEVICE, all_devices, cl, device_errors, is_pocl
+from armpy_opencl.driver import (
+    HOW_TO_GET_A_DEVICE,
+    all_devices,
+    cl,
+    device_errors,
+    is_pocl,
+    refuse_forked_child,
+)
 from armpy_opencl.faults import PendingFaults
 from armpy_opencl.limits import Limits
 from armpy_opencl.processor import (
@@ -91,6 +98,7 @@ def get_device(
     limits = limits or os.environ.get("ARMPY_OPENCL_LIMITS", "")
     if schedule not in (None, "cpu", "gpu"):
         raise BackendError(f"there is no schedule {schedule!r}; the schedules: cpu, gpu")
+    refuse_forked_child()  # before the lock, which a thread of the parent may have held
     with _opening:
         devices = all_devices()
         if not devices:
