@@ -12,8 +12,8 @@ from armpy.layers import (
     BatchMatMulDescriptor,
     Convolution2dDescriptor,
     DepthwiseConvolution2dDescriptor,
-    TransposeConvolution2dDescriptor,
 )
+from armpy.layers.transposed_convolution import TransposeConvolutionNdDescriptor
 from armpy.layers.volumes import ConvolutionNdDescriptor
 from armpy.layers.windows import channels_last_shape
 from armpy.network import Layer
@@ -51,7 +51,7 @@ def _multiply_adds(layer: Layer) -> int:
         return 0
     if isinstance(descriptor, BatchMatMulDescriptor):
         return output.size * layer.inputs[0].shape[-2 if descriptor.transpose_x else -1]
-    if isinstance(descriptor, (*_CONVOLUTIONS, TransposeConvolution2dDescriptor)):
+    if isinstance(descriptor, (*_CONVOLUTIONS, TransposeConvolutionNdDescriptor)):
         # Every weight is used once for each pixel: of the input if the convolution is transposed.
         image = output if isinstance(descriptor, _CONVOLUTIONS) else layer.inputs[0]
         channels = channels_last_shape(image.shape, descriptor.data_layout)[-1]

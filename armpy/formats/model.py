@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import attrs
 
+from armpy.formats.outline import Outline
 from armpy.network import Network, Tensor
 from armpy.tensor import DataType, Quantization, Shape, TensorInfo
 
@@ -55,6 +56,8 @@ class Model(abc.ABC):
     optional_inputs: Mapping[str, TensorSpec] = {}
     #: Other names that inputs answer to.
     input_aliases: Mapping[str, str] = {}
+    #: None where the layers of the network are the only operators that there are.
+    outline: Outline | None = None
 
     @abc.abstractmethod
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:

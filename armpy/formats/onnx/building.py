@@ -26,7 +26,9 @@ def build_graph(network: Network, graph: Graph, inputs: Tensors, outer: Tensors)
             results = _build_node(network, node, tensors)
             if any(node.outputs[len(results) :]):
                 raise UnsupportedError(f"it can give only {len(results)} of its outputs")
-        tensors.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
+        made = {name: each for name, each in zip(node.outputs, results, strict=False) if name}
+        tensors.update(made)
+        network.note_results(node.name, node.kind, made)
     return [tensors[name] for name in graph.outputs]
 
 

@@ -13,8 +13,9 @@ from armpy.errors import ModelError
 from armpy.formats.model import Model, TensorSpec
 from armpy.formats.onnx import operators  # noqa: F401 - fills the table
 from armpy.formats.onnx.building import build_graph
+from armpy.formats.onnx.outline import read_outline
 from armpy.formats.onnx.parsing import Parser
-from armpy.formats.onnx.tensors import read_spec
+from armpy.formats.onnx.tensors import StoredTensor, read_spec
 from armpy.network import Network, Tensor
 
 #: Free text that the importer never reads.
@@ -22,7 +23,9 @@ _REMARKS = {"doc_string", "metadata_props", "producer_name", "producer_version",
 
 
 class OnnxModel(Model):
-    def __init__(self, content: bytes, path: Path | None) -> None:
+    def __init__(
+        self, content: bytes, path: Path | None, known: Iterable[StoredTensor] = ()
+    ) -> None:
         """`path` is the model's file, beside which external data may lie."""
         try:
             proto = onnx.ModelProto.FromString(content)
@@ -32,7 +35,7 @@ class OnnxModel(Model):
             raise ModelError("this is no ONNX or TFLite model, or it has no outputs")
         _check_names(proto)
 
-        parser = Parser(path, proto.functions)
+        parser = Parser(path, proto.functions, known)
         self._graph = parser.main_graph(proto)
         inputs: dict[str, TensorSpec] = {}
         outputs: dict[str, TensorSpec] = {}
@@ -40,12 +43,22 @@ class OnnxModel(Model):
             for value in values:
                 with parser.noting(value.name):
                     specs[value.name] = read_spec(value)
-        parser.refuse_unsupported()
 
         stored = self._graph.initializers
         self.inputs = {name: spec for name, spec in inputs.items() if name not in stored}
         self.optional_inputs = {name: spec for name, spec in inputs.items() if name in stored}
         self.outputs = outputs
+        self.outline = read_outline(proto.graph)
+        parser.refuse_unsupported(self)
+
+        # A pickle holds the tensors as they were read, so that no weight is kept twice.
+        for tensor in proto.graph.initializer:
+            for field in ("raw_data", "float_data"):
+                tensor.ClearField(field)
+        self._without_weights, self._tensors = proto.SerializeToString(), parser.tensors
+
+    def __reduce__(self) -> tuple[type[OnnxModel], tuple[object, ...]]:
+        return OnnxModel, (self._without_weights, None, self._tensors)
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         results = build_graph(network, self._graph, inputs, {})

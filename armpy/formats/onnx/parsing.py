@@ -15,13 +15,16 @@ import onnx
 from onnx import AttributeProto
 
 from armpy.errors import ModelError, UnsupportedError
+from armpy.formats.model import Model
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
 from armpy.formats.onnx.ordering import label, needed_nodes
+from armpy.formats.onnx.outline import kind_of
 from armpy.formats.onnx.packed import only_dequantized, read_packed
 from armpy.formats.onnx.qdq import with_integer_products
 from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
 from armpy.formats.onnx.table import Operator, find_operator
 from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
+from armpy.formats.outline import IncompleteModelError
 from armpy.tensor import DataType, TensorInfo
 
 _MAX_CALL_DEPTH = 32
@@ -46,8 +49,14 @@ class _Scope:
 
 class Parser:
     def __init__(
-        self, model_path: Path | None, functions: Iterable[onnx.FunctionProto] = ()
+        self,
+        model_path: Path | None,
+        functions: Iterable[onnx.FunctionProto] = (),
+        known: Iterable[StoredTensor] = (),
     ) -> None:
+        """`known` is `tensors` from an earlier parse of the model, which are not read again."""
+        self._known = iter(known)
+        self.tensors: list[StoredTensor] = []
         self._model_path = model_path
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
         self._unsupported: defaultdict[str, list[str]] = defaultdict(list)
@@ -69,13 +78,18 @@ class Parser:
         except UnsupportedError as error:
             self._unsupported[f"{subject} {error}".strip()].append(place)
 
-    def refuse_unsupported(self) -> None:
-        if self._unsupported:
-            lines = [
-                f"\n  {what}, at {first!r}" + (f" and {len(others)} more" if others else "")
-                for what, (first, *others) in sorted(self._unsupported.items())
-            ]
-            raise UnsupportedError("armpy does not support:" + "".join(lines))
+    def refuse_unsupported(self, model: Model | None = None) -> None:
+        missing = [
+            f"{what}, at {first!r}" + (f" and {len(others)} more" if others else "")
+            for what, (first, *others) in sorted(self._unsupported.items())
+        ]
+        if missing:
+            message = "\n  ".join(["armpy does not support:", *missing])
+            raise (
+                IncompleteModelError(message, model, missing)
+                if model
+                else UnsupportedError(message)
+            )
 
     def _graph(self, proto: onnx.GraphProto, scope: _Scope) -> Graph:
         inputs, outputs = ([each.name for each in ends] for ends in (proto.input, proto.output))
@@ -89,9 +103,13 @@ class Parser:
         for name, tensor in stored.items():
             with self.noting(name):
                 read = read_packed if name in packed else read_tensor
-                initializers[name] = read(tensor, self._model_path)
+                initializers[name] = self._stored(read, tensor)
         nodes = self._nodes(proto.node, outputs, {*inputs, *stored}, scope)
         return Graph(inputs, outputs, initializers, nodes)
+
+    def _stored(self, read: Callable[..., StoredTensor], proto: object) -> StoredTensor:
+        self.tensors.append(next(self._known, None) or read(proto, self._model_path))
+        return self.tensors[-1]
 
     def _nodes(
         self, protos: Sequence[onnx.NodeProto], outputs: list[str], given: set[str], scope: _Scope
@@ -105,7 +123,7 @@ class Parser:
         nodes = []
         for proto in needed:
             name = scope.prefix + label(proto)
-            kind = f"{proto.domain}.{proto.op_type}" if _domain(proto.domain) else proto.op_type
+            kind = kind_of(proto)
             with blaming(kind, name), self.noting(name, kind):
                 nodes.append(self._node(_with_arguments(proto, scope.arguments), name, kind, scope))
         return with_integer_products(nodes)
@@ -148,7 +166,7 @@ class Parser:
             case AttributeProto.STRINGS:
                 return tuple(each.decode(errors="replace") for each in proto.strings)
             case AttributeProto.TENSOR | AttributeProto.SPARSE_TENSOR:
-                return read_tensor(onnx.helper.get_attribute_value(proto), self._model_path)
+                return self._stored(read_tensor, onnx.helper.get_attribute_value(proto))
             case AttributeProto.GRAPH:
                 return self._graph(proto.g, scope)
         raise UnsupportedError(f"with attribute {proto.name!r}")

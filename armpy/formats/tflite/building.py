@@ -85,6 +85,8 @@ class GraphBuilder:
             raise ModelError(f"{record}: {error}") from error
         self._values.update(node.assigned)
         self._values.update(zip(record.outputs, outputs, strict=True))
+        made = {each.name: self._values[each] for each in record.outputs}
+        self._network.note_results(record.name, record.kind, made)
 
     def keep_variables(self) -> None:
         """Hand the variables' final values to the next run."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from armpy.errors import ModelError, UnsupportedError
+from armpy.errors import ModelError
 from armpy.formats.model import Model, TensorSpec
+from armpy.formats.outline import IncompleteModelError, OperatorOutline, Outline
 from armpy.formats.tflite.building import GraphBuilder, Program
 from armpy.formats.tflite.flatbuffer import entry
 from armpy.formats.tflite.operators import find_operator
@@ -18,19 +20,23 @@ class TfliteModel(Model):
     """The main subgraph of a TFLite file. Its constants refer to `content` and do not copy it."""
 
     def __init__(self, content: bytes) -> None:
-        self._graphs = parse(content)
+        self._content, self._graphs = content, parse(content)
         self._graph = graph = self._graphs[0]
-        if missing := sorted(
-            {name for each in _reachable(self._graphs) for name in _unsupported(each)}
-        ):
-            raise UnsupportedError(f"the model needs what armpy lacks: {', '.join(missing)}")
-        if not graph.outputs:
-            raise ModelError("the model has no outputs")
         self.inputs = {tensor.name: _spec(tensor) for tensor in graph.inputs}
         self.outputs = {tensor.name: _spec(tensor) for tensor in graph.outputs}
         self.input_aliases = {
             alias: tensor.name for alias, tensor in graph.aliases.items() if tensor in graph.inputs
         }
+        reachable = _reachable(self._graphs)
+        self.outline = _outline(reachable)
+        if missing := sorted({name for each in reachable for name in _unsupported(each)}):
+            message = f"the model needs what armpy lacks: {', '.join(missing)}"
+            raise IncompleteModelError(message, self, missing)
+        if not graph.outputs:
+            raise ModelError("the model has no outputs")
+
+    def __reduce__(self) -> tuple[type[TfliteModel], tuple[bytes]]:
+        return TfliteModel, (self._content,)
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         program = Program(network, self._graphs)
@@ -46,6 +52,19 @@ def _spec(tensor: TensorRecord) -> TensorSpec:
     sizes = zip(tensor.info.shape, tensor.signature, strict=True)
     shape = tuple("?" if declared < 0 else size for size, declared in sizes)
     return TensorSpec(shape, tensor.info.dtype, tensor.info.quantization)
+
+
+def _outline(graphs: Sequence[Subgraph]) -> Outline:
+    records = [operator for graph in graphs for operator in graph.operators]
+    stored = {tensor for each in records for tensor in each.inputs if tensor and tensor.constant}
+    operators = [
+        OperatorOutline(
+            each.name, each.kind, [x.name for x in each.inputs if x], [x.name for x in each.outputs]
+        )
+        for each in graphs[0].operators
+    ]
+    kinds = Counter(each.kind for each in records)
+    return Outline(operators, kinds, sum(tensor.info.size for tensor in stored))
 
 
 def _reachable(graphs: Sequence[Subgraph]) -> list[Subgraph]:
