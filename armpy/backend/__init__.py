@@ -18,7 +18,7 @@ from armpy.backend.registry import (
 )
 from armpy.backend.single_layer import run_layer
 from armpy.backend.table import TableBackend
-from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo
+from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo, WorkloadTime
 
 __all__ = [
     "BackendStatus",
@@ -34,6 +34,7 @@ __all__ = [
     "QueueDescriptor",
     "TableBackend",
     "WorkloadInfo",
+    "WorkloadTime",
     "available_backends",
     "backend_statuses",
     "get_backend",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import abc
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from armpy.backend.handles import HostMemory, IMemoryManager, ITensorHandleFactory
-from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo
+from armpy.backend.handles import HostMemory, HostTensorHandle, IMemoryManager, ITensorHandleFactory
+from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo, WorkloadTime
 from armpy.errors import BackendError
 from armpy.layers import Descriptor
 from armpy.network import Network
@@ -45,6 +46,20 @@ class IWorkloadFactory(abc.ABC):
                 workload.run()
 
         return run
+
+    def create_timer(self, workloads: Sequence[IWorkload]) -> Callable[[], list[WorkloadTime]]:
+        """Like `create_sequence`, but the function waits, and returns each workload's time."""
+        for workload in workloads:
+            workload.post_allocation_configure()
+        return lambda: [_time_on_host(workload) for workload in workloads]
+
+
+def _time_on_host(workload: IWorkload) -> WorkloadTime:
+    started = time.perf_counter()
+    workload.run()
+    if not isinstance(workload.outputs[0], HostTensorHandle):
+        workload.outputs[0].read()  # the contract's only way to wait for a device
+    return WorkloadTime(time.perf_counter() - started, (type(workload).__name__,))
 
 
 class IBackend(abc.ABC):

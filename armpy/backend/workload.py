@@ -39,6 +39,14 @@ class WorkloadInfo:
 
 
 @attrs.frozen
+class WorkloadTime:
+    """How long one run of a workload took, and the names of the kernels that it ran."""
+
+    seconds: float
+    kernels: tuple[str, ...]
+
+
+@attrs.frozen
 class QueueDescriptor:
     """A layer's descriptor with the handles that it reads and writes."""
 

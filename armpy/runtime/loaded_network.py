@@ -52,16 +52,17 @@ class LoadedStage:
             return handles.setdefault(tensor, handle)
 
         factory = backend.create_workload_factory()
-        self._workloads = [
+        #: The layers that have a workload.
+        self.layers = [each for each in network.layers if not (layout and layout.is_view(each))]
+        self.workloads = [
             factory.create_workload(
                 QueueDescriptor(
                     layer.descriptor, map(handle_for, layer.inputs), map(handle_for, layer.outputs)
                 )
             )
-            for layer in network.layers
-            if not (layout and layout.is_view(layer))
+            for layer in self.layers
         ]
-        self.run = factory.create_sequence(self._workloads)
+        self.run = factory.create_sequence(self.workloads)
         self.inputs = [(name, handle_for(tensor)) for name, tensor in network.inputs.items()]
         self.outputs = [(name, handle_for(tensor)) for name, tensor in network.outputs.items()]
 
@@ -72,7 +73,7 @@ class LoadedNetwork:
     def __init__(self, plan: Plan, weights: WeightCache | None = None) -> None:
         self.plan = plan
         weights = weights or WeightCache()
-        self._stages = [LoadedStage(stage, weights) for stage in plan.stages]
+        self.stages = [LoadedStage(stage, weights) for stage in plan.stages]
         self._input_names = [(name, f"in:{name}") for name in plan.network.inputs]
         # An array that the caller gave, or gets under another name too, is returned as a copy.
         taken = {passed for _, passed in self._input_names}
@@ -85,7 +86,7 @@ class LoadedNetwork:
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Compute the outputs from contiguous arrays of exactly the planned shapes and types."""
         arrays = {passed: inputs[name] for name, passed in self._input_names}
-        for stage in self._stages:
+        for stage in self.stages:
             for name, handle in stage.inputs:
                 handle.write(arrays[name])
             stage.run()

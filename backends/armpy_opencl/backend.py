@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from armpy.backend import CompositeWorkload, IWorkload, QueueDescriptor, TableBackend
+from armpy.backend import IWorkload, QueueDescriptor, TableBackend, WorkloadTime
 from armpy.errors import BackendError
 from armpy.network import Network
 from armpy_opencl import disk_cache, single_launch
@@ -16,11 +16,13 @@ from armpy_opencl.binding import bind_workloads, enqueuer
 from armpy_opencl.device import describe_devices, get_device
 from armpy_opencl.handles import OpenClMemory
 from armpy_opencl.host_memory import SharedMemory
+from armpy_opencl.launch import Launches
 from armpy_opencl.schedule import schedule_network
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
+from armpy_opencl.timing import EventTimer
 from armpy_opencl.workloads import general, products
-from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.base import KernelWorkload, only_enqueues, parts_of
 
 
 class OpenClBackend(TableBackend):
@@ -64,6 +66,11 @@ class OpenClBackend(TableBackend):
     def device_name(self) -> str:
         return self.device.name
 
+    @property
+    def queue(self) -> Any:
+        """The pyopencl queue, on which to create arrays that runs take and fill."""
+        return self.device.queue
+
     def list_devices(self) -> list[str]:
         return describe_devices()
 
@@ -84,21 +91,16 @@ class OpenClBackend(TableBackend):
         return self.workloads[type(layer)](attrs.evolve(queue, descriptor=layer), self)
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
-        kernels = [each for each in workloads if isinstance(each, KernelWorkload)]
-        groups = [each.launches() for each in kernels]
-        if self.options.get("single_launch", True) and all(map(_only_enqueues, workloads)):
-            everything = [launch for group in groups for launch in group if launch.tasks]
+        kernels = _launches_of(workloads)
+        if self.options.get("single_launch", True) and all(map(only_enqueues, workloads)):
+            everything = [launch for group in kernels.values() for launch in group if launch.tasks]
             if single_launch.pays(self.device, everything):
                 return single_launch.enqueuer(self.device, everything)
-        bound = bind_workloads(self.device, kernels, groups)
-        for kernel, launches in zip(kernels, bound, strict=True):
-            kernel.prebound = launches
-        for workload in workloads:
-            workload.post_allocation_configure()
+        self._configure(workloads, kernels)
 
         steps: list[Callable[[], None]] = []
-        for only_enqueues, group in itertools.groupby(_parts(workloads), _only_enqueues):
-            if only_enqueues:
+        for enqueues, group in itertools.groupby(parts_of(workloads), only_enqueues):
+            if enqueues:
                 steps.append(enqueuer(self.device, [one for each in group for one in each.bound]))
             else:
                 steps.extend(each.run for each in group)
@@ -109,11 +111,19 @@ class OpenClBackend(TableBackend):
 
         return steps[0] if len(steps) == 1 else run
 
+    def create_timer(self, workloads: Sequence[IWorkload]) -> Callable[[], list[WorkloadTime]]:
+        self._configure(workloads, _launches_of(workloads))
+        return EventTimer(self.device, workloads)
 
-def _parts(workloads: Sequence[IWorkload]) -> Iterator[Any]:
-    for workload in workloads:
-        yield from _parts(workload.parts) if isinstance(workload, CompositeWorkload) else [workload]
+    def _configure(
+        self, workloads: Sequence[IWorkload], kernels: Mapping[KernelWorkload, Launches]
+    ) -> None:
+        bound = bind_workloads(self.device, list(kernels), list(kernels.values()))
+        for kernel, launches in zip(kernels, bound, strict=True):
+            kernel.prebound = launches
+        for workload in workloads:
+            workload.post_allocation_configure()
 
 
-def _only_enqueues(workload: IWorkload) -> bool:
-    return type(workload).run is KernelWorkload.run
+def _launches_of(workloads: Sequence[IWorkload]) -> dict[KernelWorkload, Launches]:
+    return {each: each.launches() for each in workloads if isinstance(each, KernelWorkload)}

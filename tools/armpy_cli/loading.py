@@ -9,6 +9,10 @@ from typing import Annotated
 import typer
 
 import armpy
+from armpy.formats import read_model
+from armpy.tensor import Array
+from armpy_cli.images import ImageRecipe
+from armpy_cli.inputs import read_inputs
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.")]
 BackendFlags = Annotated[
@@ -24,6 +28,19 @@ OptionFlags = Annotated[
     list[str] | None,
     typer.Option(
         "--option", metavar="ID.NAME=VALUE", help="A backend's option, as in GpuAcc.device=Mali."
+    ),
+]
+ShapeFlags = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shape", metavar="NAME=1,3,224,224", help="The shape of an input with free sizes."
+    ),
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+SampleFlags = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input", "-i", metavar="[NAME=]FILE", help="An input, as for run. The rest are made up."
     ),
 ]
 
@@ -44,3 +61,17 @@ def parse_options(options: list[str] | None) -> dict[str, dict[str, str]]:
             )
         by_backend.setdefault(parts[1].casefold(), {})[parts[2]] = parts[3]
     return by_backend
+
+
+def parse_shapes(arguments: list[str] | None) -> dict[str, list[int]]:
+    shapes = {}
+    for each in arguments or ():
+        parts = re.fullmatch(r"(.+)=([0-9]{1,18}(?:[,x][0-9]{1,18})*)", each)
+        if not parts:
+            raise armpy.InputError(f"--shape takes NAME=SIZES, as in x=1,3,224,224, not {each!r}")
+        shapes[parts[1]] = [int(size) for size in re.split("[,x]", parts[2])]
+    return shapes
+
+
+def read_samples(model: Path, files: list[str] | None) -> dict[str, Array]:
+    return read_inputs(files, read_model(model).inputs, ImageRecipe()) if files else {}

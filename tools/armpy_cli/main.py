@@ -10,8 +10,13 @@ import typer
 import armpy
 from armpy_cli import terminal
 from armpy_cli.commands.backends import backends
+from armpy_cli.commands.bench import bench
+from armpy_cli.commands.compare import compare
+from armpy_cli.commands.convert import convert
+from armpy_cli.commands.inspect import inspect
 from armpy_cli.commands.layer_tests import layer_tests
 from armpy_cli.commands.new_backend import new_backend
+from armpy_cli.commands.profile import profile
 from armpy_cli.commands.run import run
 from armpy_cli.commands.tune import tune
 
@@ -23,7 +28,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(backends)
+app.command()(inspect)
 app.command()(run)
+app.command()(compare)
+app.command()(profile)
+app.command()(bench)
+app.command()(convert)
 app.command()(tune)
 app.command()(layer_tests)
 app.command()(new_backend)

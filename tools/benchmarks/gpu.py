@@ -23,7 +23,6 @@ from rich.console import Console
 from rich.table import Table
 
 import armpy
-from armpy_opencl.driver import cl
 from armpy_opencl.schedule import descriptors
 
 _LEAST_SHARE_OF_PEAK, _MOST_TIMES_CUDNN = 0.5, 2.0
@@ -50,23 +49,12 @@ def _operations(workload: Any) -> int:
 
 
 def _profile(session: Any, x: Arrays, rounds: int) -> list[tuple[Any, float]]:
-    """Each workload with its median seconds on the device."""
+    """Each workload that runs kernels, with its median seconds on the device."""
     session.run(x)
-    [stage] = session._latest._stages
-    workloads = [each for each in stage._workloads if getattr(each, "bound", None)]
-    profiling = cl.command_queue_properties.PROFILING_ENABLE
-    queue = cl.CommandQueue(session.backends[0].device.context, properties=profiling)
-    seconds = []
-    for _ in range(rounds):
-        events = [
-            [
-                cl.enqueue_nd_range_kernel(queue, each.kernel, each.global_size, each.local_size)
-                for each in workload.bound
-            ]
-            for workload in workloads
-        ]
-        queue.finish()
-        seconds.append([sum(e.profile.end - e.profile.start for e in own) / 1e9 for own in events])
+    [stage] = session._latest.stages
+    workloads = [each for each in stage.workloads if getattr(each, "bound", None)]
+    timer = session.backends[0].create_timer(workloads)
+    seconds = [[each.seconds for each in timer()] for _ in range(rounds)]
     return list(zip(workloads, np.median(seconds, axis=0), strict=True))
 
 

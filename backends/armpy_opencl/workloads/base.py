@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from armpy import DataType, IWorkload, WorkloadInfo
+from armpy.backend import CompositeWorkload
 from armpy_opencl.binding import BoundLaunch, bind_workloads, enqueuer
 from armpy_opencl.device import Device
 from armpy_opencl.launch import Launches
@@ -63,3 +64,13 @@ class KernelWorkload(IWorkload):
 
     def run(self) -> None:
         self._enqueue()
+
+
+def parts_of(workloads: Sequence[IWorkload]) -> Iterator[Any]:
+    """The workloads, with each composite one replaced by its parts."""
+    for each in workloads:
+        yield from parts_of(each.parts) if isinstance(each, CompositeWorkload) else [each]
+
+
+def only_enqueues(workload: IWorkload) -> bool:
+    return type(workload).run is KernelWorkload.run

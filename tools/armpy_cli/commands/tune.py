@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +11,14 @@ import typer
 
 import armpy
 from armpy_cli import terminal
-from armpy_cli.loading import ModelArgument, OptionFlags, parse_options
+from armpy_cli.loading import (
+    JsonFlag,
+    ModelArgument,
+    OptionFlags,
+    ShapeFlags,
+    parse_options,
+    parse_shapes,
+)
 
 if TYPE_CHECKING:
     from armpy_opencl.tuning import LayerReport, TuningReport
@@ -20,12 +26,7 @@ if TYPE_CHECKING:
 
 def tune(
     model: ModelArgument,
-    shapes: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--shape", metavar="NAME=1,3,224,224", help="The shape of an input with free sizes."
-        ),
-    ] = None,
+    shapes: ShapeFlags = None,
     budget: Annotated[
         float, typer.Option(metavar="SECONDS", help="Stop after about this long.")
     ] = 60,
@@ -34,7 +35,7 @@ def tune(
         typer.Option(metavar="FILE.json", help="Where results go. Default: the cache folder."),
     ] = None,
     options: OptionFlags = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Find the fastest kernels for a model on this OpenCL device."""
     from armpy_opencl import tuning  # the other commands work without OpenCL
@@ -43,7 +44,7 @@ def tune(
     own = by_backend.pop("gpuacc", None)
     if by_backend:
         raise armpy.BackendError(f"only GpuAcc is tuned, not {next(iter(by_backend))!r}")
-    sizes = dict(map(_parse_shape, shapes or ()))
+    sizes = parse_shapes(shapes)
     try:
         with terminal.showing_progress(f"tuning {model.name}"):
             report = tuning.tune(model, sizes, budget=budget, file=file, options=own)
@@ -54,13 +55,6 @@ def tune(
         print(json.dumps({**attrs.asdict(report), "complete": report.complete}, indent=1))
     else:
         _show(report)
-
-
-def _parse_shape(argument: str) -> tuple[str, list[int]]:
-    parts = re.fullmatch(r"(.+)=([0-9]{1,18}(?:[,x][0-9]{1,18})*)", argument)
-    if not parts:
-        raise armpy.InputError(f"--shape takes NAME=SIZES, as in x=1,3,224,224, not {argument!r}")
-    return parts[1], [int(size) for size in re.split("[,x]", parts[2])]
 
 
 def _show(report: TuningReport) -> None:

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import armpy
+from armpy.analysis.sample_inputs import sample_inputs
+from armpy.formats import NetworkModel
+
+
+def model_of(**types):
+    network = armpy.Network()
+    for name, dtype in types.items():
+        network.add_output(name, network.add_input(name, armpy.TensorInfo((99,), dtype)))
+    return NetworkModel(network)
+
+
+def test_made_up_inputs_are_seeded_and_suit_their_types():
+    kinds = armpy.DataType
+    model = model_of(real=kinds.FLOAT16, byte=kinds.INT8, index=kinds.INT64, mask=kinds.BOOLEAN)
+    arrays = sample_inputs(model)
+    assert [each.dtype.name for each in arrays.values()] == ["float16", "int8", "int64", "bool"]
+    assert 0 <= arrays["real"].min() < arrays["real"].max() <= 1
+    assert arrays["byte"].min() < -64 < 64 < arrays["byte"].max()
+    assert (arrays["index"] == 1).all()
+    np.testing.assert_equal(sample_inputs(model), arrays)
+
+
+def test_given_inputs_are_kept_and_take_no_shape():
+    model, given = model_of(a=armpy.DataType.INT32, b=armpy.DataType.INT32), {"b": [7] * 99}
+    assert {name: x[0] for name, x in sample_inputs(model, given).items()} == {"a": 1, "b": 7}
+    with pytest.raises(armpy.InputError, match="both values and a shape"):
+        sample_inputs(model, given, {"b": (99,)})

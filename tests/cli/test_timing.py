@@ -1,0 +1,54 @@
+"""`armpy profile` and `armpy bench`."""
+
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+DIGITS = EXAMPLES / "digits.onnx"
+
+
+def test_profile_reports_the_models_own_layers(command):
+    flags = ("-b", "CpuRef", "--shape", "image=2,1,8,8", "--runs", 1, "--trace", "t.json", "--json")
+    report = json.loads(command("profile", DIGITS, *flags).out)
+    names = [each["name"] for each in report["layers"] if each["kind"] != "Copy"]
+    own = {node.name or node.output[0]: node.op_type for node in onnx.load(DIGITS).graph.node}
+    products = {name for name, kind in own.items() if kind in ("Conv", "Gemm", "MatMul")}
+    assert set(names) <= set(own)
+    assert {each["name"] for each in report["layers"] if each["gflops"]} == products != set()
+    assert report["total_seconds"] == pytest.approx(sum(x["seconds"] for x in report["layers"]))
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    assert [each["name"] for each in events if each["ph"] == "X"][1:-1] == names
+
+
+def test_profile_sums_what_it_does_not_show(command):
+    result = command("profile", DIGITS, "-b", "CpuRef", "-i", EXAMPLES / "digit.png", "--top", 2)
+    shares = [float(word[:-1]) for word in result.out.split() if word.endswith("%")]
+    assert len(shares) == 3
+    assert sum(shares) == pytest.approx(100, abs=0.2)
+    assert "Whole run:" in result.out
+
+
+def test_bench_goes_on_after_a_backend_that_fails(command):
+    flags = ("-b", "Nothing", "-b", "CpuRef", "--shape", "image=4,1,8,8", "--runs", 3, "--json")
+    result = command("bench", DIGITS, *flags)
+    report = json.loads(result.out)
+    assert (result.code, list(report["errors"])) == (1, ["Nothing"])
+    own = report["results"]["CpuRef"]
+    assert (own["runs"], list(own["devices"])) == (3, ["CpuRef"])
+    assert own["p50_seconds"] <= own["p90_seconds"] <= own["p99_seconds"]
+    assert own["planned_bytes"] >= 4 * 64 * 4
+
+
+def test_bench_shows_a_table_for_an_input_file(command):
+    result = command("bench", DIGITS, "-b", "CpuRef", "-i", EXAMPLES / "digit.png", "--runs", 2)
+    assert result.code == 0
+    assert " 2  runs timed" in result.out
+
+
+def test_free_sizes_need_a_shape(command):
+    result = command("profile", DIGITS, "-b", "CpuRef")
+    assert result.code == 1
+    assert "--shape image=N,1,8,8" in result.err

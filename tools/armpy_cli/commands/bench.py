@@ -1,0 +1,111 @@
+"""`armpy bench`."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated, Any
+
+import attrs
+import typer
+
+import armpy
+from armpy import analysis
+from armpy_cli import terminal
+from armpy_cli.loading import (
+    JsonFlag,
+    ModelArgument,
+    OptionFlags,
+    SampleFlags,
+    ShapeFlags,
+    parse_options,
+    parse_shapes,
+    read_samples,
+)
+
+_PERCENTILES = (50, 90, 99)
+
+
+def bench(
+    model: ModelArgument,
+    inputs: SampleFlags = None,
+    shapes: ShapeFlags = None,
+    backends: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--backend",
+            "-b",
+            metavar="ID[,ID]",
+            help="A backend to measure, and any to fall back to; repeatable. Default: each alone.",
+        ),
+    ] = None,
+    options: OptionFlags = None,
+    seconds: Annotated[
+        float, typer.Option(metavar="S", help="Run each backend for about this long.")
+    ] = 3,
+    runs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Time exactly N runs instead.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure load time, latency, throughput and memory on each backend.
+
+    Example: armpy bench model.onnx --shape x=1,3,224,224 -b GpuAcc -b CpuRef
+    """
+    arrays, sizes = read_samples(model, inputs), parse_shapes(shapes)
+    settings = parse_options(options)
+    results, failures = {}, {}
+    for choice in dict.fromkeys(backends or armpy.available_backends()):
+        try:
+            with terminal.showing_progress(f"measuring {model.name} on {choice}"):
+                results[choice] = analysis.benchmark(
+                    model,
+                    arrays,
+                    shapes=sizes,
+                    backends=choice.split(","),
+                    options=settings,
+                    seconds=seconds,
+                    runs=runs,
+                )
+        except (armpy.UnsupportedError, armpy.BackendError, armpy.DeviceError) as error:
+            failures[choice] = "\n".join([str(error), *getattr(error, "__notes__", ())])
+            terminal.alert("error", f"{choice}: {failures[choice]}")
+    if as_json:
+        reports = {choice: _report(result) for choice, result in results.items()}
+        print(json.dumps({"results": reports, "errors": failures}, indent=1))
+    elif results:
+        _show(results)
+    if failures:
+        raise typer.Exit(1)
+
+
+def _report(result: analysis.Benchmark) -> dict[str, Any]:
+    return {
+        **attrs.asdict(result, filter=attrs.filters.exclude("run_seconds")),
+        "runs": len(result.run_seconds),
+        "runs_per_second": result.runs_per_second,
+        **{f"p{percent}_seconds": result.percentile(percent) for percent in _PERCENTILES},
+    }
+
+
+def _show(results: dict[str, analysis.Benchmark]) -> None:
+    devices = {name: device for each in results.values() for name, device in each.devices.items()}
+    for backend, device in devices.items():
+        terminal.say(f"Device: {backend} on {device}")
+    columns = {choice: _cells(result) for choice, result in results.items()}
+    labels = next(iter(columns.values()))
+    rows = [(*(cells[label] for cells in columns.values()), label) for label in labels]
+    terminal.say_table([(*columns, ""), *rows])
+
+
+def _cells(result: analysis.Benchmark) -> dict[str, str]:
+    return {
+        "s to load": f"{result.load_seconds:.2f}",
+        "ms for the first run": f"{result.first_run_seconds * 1000:.3f}",
+        **{f"ms at percentile {p}": f"{result.percentile(p) * 1000:.3f}" for p in _PERCENTILES},
+        "runs a second": f"{result.runs_per_second:.1f}",
+        "runs timed": str(len(result.run_seconds)),
+        "MiB planned for tensors": f"{result.planned_bytes / 2**20:.2f}",
+        "MiB of host memory at the peak": (
+            f"{result.peak_bytes / 2**20:.0f}" if result.peak_bytes else "unknown"
+        ),
+    }

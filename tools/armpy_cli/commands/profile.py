@@ -1,0 +1,94 @@
+"""`armpy profile`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import attrs
+import typer
+
+import armpy
+from armpy import analysis
+from armpy_cli import terminal
+from armpy_cli.archive import check_destination
+from armpy_cli.loading import (
+    BackendFlags,
+    JsonFlag,
+    ModelArgument,
+    OptionFlags,
+    SampleFlags,
+    ShapeFlags,
+    parse_options,
+    parse_shapes,
+    read_samples,
+)
+
+
+def profile(
+    model: ModelArgument,
+    inputs: SampleFlags = None,
+    shapes: ShapeFlags = None,
+    backends: BackendFlags = None,
+    options: OptionFlags = None,
+    runs: Annotated[int, typer.Option(min=1, metavar="N", help="Take medians of N runs.")] = 10,
+    top: Annotated[
+        int, typer.Option(min=0, metavar="K", help="Show the K slowest layers; 0 shows all.")
+    ] = 20,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Write a trace that Perfetto opens.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the time, speed and kernels of each layer.
+
+    Example: armpy profile model.onnx --shape x=1,3,224,224 --trace trace.json
+    """
+    if trace:
+        check_destination(trace)
+    with terminal.showing_progress(f"profiling {model.name}"):
+        result = analysis.profile(
+            model,
+            read_samples(model, inputs),
+            shapes=parse_shapes(shapes),
+            backends=backends or None,
+            options=parse_options(options),
+            runs=runs,
+        )
+    if trace:
+        try:
+            trace.write_text(json.dumps(result.trace()))
+        except OSError as error:
+            raise armpy.ArmpyError(f"cannot write {trace}: {error.strerror}") from None
+    if as_json:
+        layers = [{**attrs.asdict(each), "gflops": each.gflops} for each in result.layers]
+        report = {**attrs.asdict(result), "layers": layers, "total_seconds": result.total_seconds}
+        print(json.dumps(report, indent=1))
+        return
+    _show(result, top or len(result.layers))
+    if trace:
+        terminal.say(f"Saved: {trace}, for https://ui.perfetto.dev")
+
+
+def _show(result: analysis.Profile, top: int) -> None:
+    for backend, device in result.devices.items():
+        terminal.say(f"Device: {backend} on {device}")
+    total = result.total_seconds
+
+    def share(seconds: float) -> tuple[str, str]:
+        return f"{seconds * 1000:.3f}", f"{seconds / total:.1%}"
+
+    slowest = sorted(result.layers, key=lambda layer: -layer.seconds)
+    rows = [("ms", "share", "GFLOP/s", "backend", "kind", "kernels", "layer")]
+    for layer in slowest[:top]:
+        speed = f"{layer.gflops:.1f}" if layer.gflops else ""
+        kernels = "+".join(layer.kernels[:2]) + ("+..." if layer.kernels[2:] else "")
+        rows.append((*share(layer.seconds), speed, layer.backend, layer.kind, kernels, layer.name))
+    if rest := slowest[top:]:
+        seconds = sum(layer.seconds for layer in rest)
+        rows.append((*share(seconds), "", "", "", "", f"({len(rest)} more; --top 0 shows all)"))
+    terminal.say_table(rows)
+    copies = sum(layer.seconds for layer in result.layers if layer.kind == "Copy")
+    terminal.say(f"Sum: {total * 1000:.3f} ms one by one, with {copies * 1000:.3f} ms of copies")
+    terminal.say(f"Whole run: {result.run_seconds * 1000:.3f} ms")
