@@ -39,6 +39,8 @@ from armpy.layers import Descriptor
 from armpy.network import Network, Placement, Tensor
 from armpy.optimizer import Plan, optimize
 from armpy.runtime import LoadedNetwork, Session, load
+from armpy.runtime.cluster import map_on_cluster
+from armpy.runtime.quantizing import dequantize, quantize
 from armpy.tensor import DataType, Quantization, TensorInfo
 
 __version__ = "0.1.0"
@@ -76,10 +78,13 @@ __all__ = [
     "WorkloadInfo",
     "available_backends",
     "backend_statuses",
+    "dequantize",
     "get_backend",
     "layers",
     "load",
+    "map_on_cluster",
     "optimize",
+    "quantize",
     "register_backend",
     "result_type",
     "run_layer",

@@ -45,7 +45,7 @@ def environment(request, tmp_path_factory):
 def test_installs_its_five_typed_packages_and_no_other(environment):
     installed = site_packages(environment)
     assert {path.name for path in installed.iterdir() if not path.suffix} == PACKAGES
-    assert (installed / "armpy" / "py.typed").exists()
+    assert all((installed / name / "py.typed").exists() for name in PACKAGES)
     script = "import armpy; print(armpy.__file__)"
     origin = run(environment / "bin" / "python", "-c", script, folder=environment)
     assert Path(origin.strip()).is_relative_to(installed)

@@ -9,6 +9,8 @@ import numpy as np
 from armpy.errors import InputError
 from armpy.tensor import Array, DataType, Shape
 
+_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+
 
 def conform(values: Any, dtype: DataType, what: str, shape: Shape | None = None) -> Array:
     """`values` as a contiguous array of `dtype`, or an InputError that names `what`.
@@ -16,10 +18,7 @@ def conform(values: Any, dtype: DataType, what: str, shape: Shape | None = None)
     Floats of any width serve a floating type, and integers serve an integer type that holds them.
     Python numbers and lists have no type of their own, so whole numbers there serve as floats too.
     """
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} is not an array: {error}") from None
+    array = as_array(values, what)
     if shape is not None and array.shape != shape:
         raise InputError(f"{what} has shape {array.shape}, but {shape} is expected")
     if dtype is DataType.BOOLEAN and array.dtype in (np.bool_, np.uint8):
@@ -29,6 +28,26 @@ def conform(values: Any, dtype: DataType, what: str, shape: Shape | None = None)
     _check_conversion(array, dtype, what, typeless=isinstance(values, list | tuple | int))
     with np.errstate(over="ignore"):
         return np.asarray(array, dtype.numpy, order="C")
+
+
+def as_array(values: Any, what: str) -> Array:
+    """An array of whatever NumPy or DLPack can read from the host's memory."""
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, np.ndarray) and isinstance(values, np.ma.MaskedArray):
+        raise InputError(f"{what} is a masked array; say what the gaps hold with .filled(value)")
+    readable = isinstance(values, memoryview) or any(hasattr(values, each) for each in _PROTOCOLS)
+    try:
+        if not readable and hasattr(values, "__dlpack__"):
+            return np.from_dlpack(values)
+        if readable or not hasattr(values, "shape"):
+            return np.asarray(values)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise InputError(f"{what} is not an array that the host can read: {error}") from None
+    raise InputError(
+        f"{what} is a {type(values).__module__}.{type(values).__name__}, "
+        "which none of the backends in use can read; convert it to a NumPy array"
+    )
 
 
 def _check_conversion(array: Array, dtype: DataType, what: str, typeless: bool) -> None:

@@ -47,6 +47,13 @@ class ITensorHandle(abc.ABC):
             )
         return self.read()
 
+    def copy_to(self, target: ITensorHandle) -> None:
+        """Give a handle of the same shape and type these contents. An override may spare the host.
+
+        A copy to a handle from `wrap_array` is complete when this returns.
+        """
+        target.write(self.read())
+
     def _require_memory(self, step: str) -> None:
         if not self.is_allocated:
             raise LifecycleError(f"{self} has no memory: call allocate() before {step}()")
@@ -70,6 +77,13 @@ class ITensorHandleFactory(abc.ABC):
     @abc.abstractmethod
     def create_tensor_handle(self, info: TensorInfo) -> ITensorHandle:
         """A handle without memory."""
+
+    def wrap_array(self, array: object, what: str) -> ITensorHandle | None:
+        """A handle over a caller's array on this backend's device, or None for any other object.
+
+        If the array is of the right kind but cannot be used, raise InputError and name `what`.
+        """
+        return None
 
 
 class IMemoryManager(abc.ABC):
@@ -113,6 +127,9 @@ class HostTensorHandle(ITensorHandle):
 
     def read(self) -> Array:
         return self.array.copy()
+
+    def copy_to(self, target: ITensorHandle) -> None:
+        target.write(np.asarray(self.array, order="C"))
 
 
 class HostMemory(ITensorHandleFactory, IMemoryManager):

@@ -2,15 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
-from armpy.backend.arrays import conform
+from armpy.backend import IBackend, ITensorHandle
+from armpy.backend.arrays import as_array, conform
 from armpy.errors import InputError
 from armpy.formats import Model, TensorSpec
-from armpy.tensor import Array
+from armpy.tensor import Array, Shape
+
+
+@attrs.frozen
+class DeviceInput:
+    """An input on a device. It stands in for an array, and is read only if the host needs it."""
+
+    handle: ITensorHandle
+    shape: Shape
+    dtype: np.dtype[Any]
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
+        return self.handle.read()
+
+
+def device_handle(values: Any, what: str, backends: Sequence[IBackend]) -> ITensorHandle | None:
+    """A handle over `values`, if they lie on the device of one of the backends."""
+    if not isinstance(values, np.ndarray):
+        for backend in backends:
+            if handle := backend.create_tensor_handle_factory().wrap_array(values, what):
+                return handle
+    return None
 
 
 class InputSignature:
@@ -47,8 +70,10 @@ def named_inputs(model: Model, given: Any) -> Mapping[str, Any]:
     return dict.fromkeys(model.inputs, given)
 
 
-def checked_inputs(model: Model, given: Mapping[str, Any]) -> dict[str, Array]:
-    """Contiguous arrays of the declared types, under the model's own names."""
+def checked_inputs(
+    model: Model, given: Mapping[str, Any], backends: Sequence[IBackend] = ()
+) -> dict[str, Any]:
+    """Contiguous arrays or DeviceInputs of the declared types, under the model's own names."""
     arrays = {}
     for key, values in given.items():
         known = key in model.inputs or key in model.optional_inputs
@@ -57,7 +82,7 @@ def checked_inputs(model: Model, given: Mapping[str, Any]) -> dict[str, Array]:
             raise InputError(f"the model has no input {key!r}; it takes {_listing(model)}")
         if name in arrays:
             raise InputError(f"input {name!r} is given twice, once as {key!r}")
-        arrays[name] = _checked(name, values, spec_of(model, name))
+        arrays[name] = _checked(name, values, spec_of(model, name), backends)
     for name, spec in model.inputs.items():
         if name not in arrays:
             raise InputError(f"input {name!r} is missing; {spec} is expected")
@@ -68,8 +93,22 @@ def spec_of(model: Model, name: str) -> TensorSpec:
     return model.inputs.get(name) or model.optional_inputs[name]
 
 
-def _checked(name: str, values: Any, spec: TensorSpec) -> Array:
-    array = conform(values, spec.dtype, f"input {name!r}")
+def _checked(
+    name: str, values: Any, spec: TensorSpec, backends: Sequence[IBackend]
+) -> Array | DeviceInput:
+    what = f"input {name!r}"
+    array: Array | DeviceInput
+    if handle := device_handle(values, what, backends):
+        array = DeviceInput(handle, handle.info.shape, handle.info.dtype.numpy)
+        if handle.info.dtype is not spec.dtype:
+            raise InputError(f"{what} has type {array.dtype} on its device, but {spec} is expected")
+    elif spec.quantization and "float" in as_array(values, what).dtype.name:
+        raise InputError(
+            f"{what} holds floats, but {spec} is expected; "
+            f"convert them with armpy.quantize(values, session.inputs[{name!r}])"
+        )
+    else:
+        array = conform(values, spec.dtype, what)
     if array.shape != spec.shape and not spec.admits(array.shape):
         raise InputError(
             f"input {name!r} has shape {array.shape}, but {spec.shape} is expected"
@@ -85,6 +124,10 @@ def _shape_hint(shape: tuple[int, ...], spec: TensorSpec) -> str:
         return "; the model wants its channels first, so transpose the array"
     if len(shape) > 2 and spec.admits((shape[0], *shape[2:], shape[1])):
         return "; the model wants its channels last, so transpose the array"
+    if len(shape) == 3 and (hint := _shape_hint((1, *shape), spec)):
+        return f"{hint}, and add a batch axis"
+    if spec.admits(shape[::-1]):
+        return "; transpose the array"
     return ""
 
 

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from armpy.backend import IBackend, ITensorHandle, QueueDescriptor
 from armpy.network import Tensor
 from armpy.optimizer import Plan, Stage
+from armpy.runtime.inputs import DeviceInput
 from armpy.tensor import Array, TensorInfo
 
 
@@ -83,6 +87,9 @@ class LoadedNetwork:
             if isinstance(source, str):
                 taken.add(source)
 
+    def __repr__(self) -> str:
+        return f"<LoadedNetwork of {self.plan}>"
+
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Compute the outputs from contiguous arrays of exactly the planned shapes and types."""
         arrays = {passed: inputs[name] for name, passed in self._input_names}
@@ -98,4 +105,35 @@ class LoadedNetwork:
                 outputs[name] = arrays[source].copy() if shared else arrays[source]
             else:
                 outputs[name] = source.value.copy()
+        return outputs
+
+    def run_into(
+        self, inputs: Mapping[str, Any], out: Mapping[str, ITensorHandle]
+    ) -> dict[str, Any]:
+        """Like `run`, but takes DeviceInputs too, and leaves the outputs in `out` there alone."""
+        values = {passed: inputs[name] for name, passed in self._input_names}
+        held: dict[str, ITensorHandle] = {}
+        for stage in self.stages:
+            values |= {name: handle.read() for name, handle in held.items()}
+            for name, handle in stage.inputs:
+                if isinstance(values[name], DeviceInput):
+                    values[name].handle.copy_to(handle)
+                else:
+                    handle.write(values[name])
+            stage.run()
+            held = dict(stage.outputs)
+        # All that the host holds is copied first, because an array in `out` may be an input too.
+        outputs = {}
+        for name, source in self.plan.results.items():
+            if not isinstance(source, str):
+                outputs[name] = source.value.copy()
+            elif source not in held:
+                outputs[name] = np.asarray(values[source]).copy()
+            elif name not in out:
+                outputs[name] = held[source].read()
+        for name, source in self.plan.results.items():
+            if name in out and name in outputs:
+                out[name].write(outputs.pop(name))
+            elif name in out:
+                held[str(source)].copy_to(out[name])
         return outputs

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 
+import numpy as np
+
 from armpy.backend import IBackend
-from armpy.backend.single_layer import fold_layer
 from armpy.errors import UnsupportedError
 from armpy.formats import Model
-from armpy.network import Network, NotConstantError, Tensor
+from armpy.formats.model import DECIDING_INPUT_SIZE, Request
+from armpy.network import NotConstantError, Tensor
 from armpy.optimizer import Plan, optimize
-from armpy.runtime.inputs import spec_of
 from armpy.runtime.loaded_network import LoadedNetwork, WeightCache
-from armpy.tensor import Array, Shape, TensorInfo
+from armpy.tensor import Array, Shape
 
 _KEPT_PLANS = 8
-#: An input with more elements is data, and its values may not decide a shape or a branch.
-_DECIDING_INPUT_SIZE = 64
 
 
 class PlanCache:
@@ -28,6 +28,8 @@ class PlanCache:
         self._weights = WeightCache()
         self._loaded: OrderedDict[Hashable, LoadedNetwork] = OrderedDict()
         self._deciding: set[str] = set()
+        #: What every plan so far was made for, also those that are no longer kept.
+        self.requests: dict[Hashable, Request] = {}
 
     @property
     def depends_on_values(self) -> bool:
@@ -60,28 +62,26 @@ class PlanCache:
 
     def adopt(self, plan: Plan) -> LoadedNetwork:
         shapes = {name: plan.network.inputs[name].shape for name in self._model.inputs}
-        return self._keep(self._key(shapes, {}), plan)
+        return self._keep(self._key(shapes, {}), Request(shapes, {}), plan)
 
     def _key(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> Hashable:
-        values = [(name, arrays[name].tobytes()) for name in self._deciding if name in arrays]
+        values = [
+            (name, np.asarray(arrays[name]).tobytes()) for name in self._deciding if name in arrays
+        ]
         return frozenset(shapes.items()), frozenset(values)
 
     def _plan(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> LoadedNetwork:
-        network = Network(fold_layer)
-        inputs = {}
-        for name, shape in shapes.items():
-            spec = spec_of(self._model, name)
-            if name in self._deciding:
-                inputs[name] = network.add_constant(arrays[name], spec.quantization)
-            else:
-                inputs[name] = network.add_input(
-                    name, TensorInfo(shape, spec.dtype, spec.quantization)
-                )
-        self._model.build(network, inputs)
-        return self._keep(self._key(shapes, arrays), optimize(network, self._backends))
+        deciding = [name for name in self._deciding if name in arrays]
+        values = {
+            n: np.array(arrays[n]) for n in deciding if math.prod(shapes[n]) <= DECIDING_INPUT_SIZE
+        }
+        request = Request(shapes, values)
+        network, _ = self._model.network_for(request)
+        return self._keep(self._key(shapes, arrays), request, optimize(network, self._backends))
 
-    def _keep(self, key: Hashable, plan: Plan) -> LoadedNetwork:
+    def _keep(self, key: Hashable, request: Request, plan: Plan) -> LoadedNetwork:
         self._loaded[key] = LoadedNetwork(plan, self._weights)
+        self.requests[key] = request
         if len(self._loaded) > _KEPT_PLANS:
             self._loaded.popitem(last=False)
         return self._loaded[key]
@@ -94,7 +94,7 @@ class PlanCache:
             if not needed.isdisjoint(layer.outputs):
                 needed.update(layer.inputs)
         sources = {name: tensor for name, tensor in network.inputs.items() if tensor in needed}
-        data = [n for n, x in sources.items() if n not in given or x.size > _DECIDING_INPUT_SIZE]
+        data = [n for n, x in sources.items() if n not in given or x.size > DECIDING_INPUT_SIZE]
         if data or not sources:
             where = "".join(f"{note}: " for note in getattr(error, "__notes__", ()))
             origin = f" from {', '.join(map(repr, data))}" if data else ""

@@ -14,8 +14,9 @@ from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_mod
 from armpy.network import Placement
 from armpy.optimizer import Plan
 from armpy.runtime import processes
-from armpy.runtime.inputs import InputSignature, checked_inputs, named_inputs
+from armpy.runtime.inputs import DeviceInput, InputSignature, checked_inputs, named_inputs
 from armpy.runtime.loaded_network import LoadedNetwork
+from armpy.runtime.outputs import named_outputs, output_handles
 from armpy.runtime.planning import PlanCache
 from armpy.runtime.submitting import RunFuture, RunQueue
 from armpy.tensor import Array
@@ -89,32 +90,55 @@ class Session:
         """Where each layer of the latest plan runs; empty until a model with free sizes has run."""
         return list(self._latest.plan.placement) if self._latest else []
 
-    def run(self, inputs: Any = None) -> dict[str, Array]:
-        """Run on a dict of arrays by name, or on one array if the model has one input."""
+    def run(self, inputs: Any = None, *, out: Any = None) -> dict[str, Array]:
+        """Run on a dict of arrays by name, or on one array if the model has one input.
+
+        `out` holds arrays to write some or all outputs into, likewise. They are returned too.
+        """
         given = named_inputs(self._model, inputs)
         with self._lock:
             plans = self._plans or self._open()
             loaded = self._latest
             arrays = self._repeated.match(given) if self._repeated else None
+            on_device = False
             if loaded is None or arrays is None:
-                arrays = checked_inputs(self._model, given)
+                arrays = checked_inputs(self._model, given, self._backends)
+                on_device = any(isinstance(each, DeviceInput) for each in arrays.values())
                 self._latest = loaded = plans.for_arrays(arrays)
                 self._repeated = None if plans.depends_on_values else InputSignature(arrays)
             states = loaded.plan.network.states
             for state in states:
                 kept = self._state.get(state.name, state.initial)
                 arrays[state.name] = kept if kept.shape == state.initial.shape else state.initial
-            outputs = loaded.run(arrays)
+            if out is None and not on_device:
+                outputs = loaded.run(arrays)
+            else:
+                out = {} if out is None else named_outputs(self._model, out)
+                outputs = loaded.run_into(arrays, output_handles(loaded.plan, out)) | dict(out)
+                outputs = {name: outputs[name] for name in loaded.plan.results}
             for state in states:
                 self._state[state.name] = outputs.pop(state.name, arrays[state.name])
             return outputs
 
-    def submit(self, inputs: Any = None) -> RunFuture:
+    def submit(self, inputs: Any = None, *, out: Any = None) -> RunFuture:
         """Queue a run, and return a future of its outputs. Leave the arrays alone until then."""
         if self._refusal:
             raise LifecycleError(self._refusal)
         given = dict(named_inputs(self._model, inputs))
-        return self._queue.submit(lambda: self.run(given))
+        return self._queue.submit(lambda: self.run(given, out=out))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .armpy file that holds the network of each input shape planned so far."""
+        from armpy.formats.saved import save_model  # cattrs is slow to import
+
+        with self._lock:
+            requests = list(self._open().requests.values())
+        if not requests:
+            raise LifecycleError(
+                "there is no network to save yet, because it depends on the inputs; "
+                "run the session once on each shape first"
+            )
+        save_model(self._model, requests, path)
 
     def reset_state(self) -> None:
         """Return the model's variables, such as an LSTM's, to their initial values."""
@@ -139,7 +163,7 @@ class Session:
 def load(
     model: ModelSource | Plan, backends: BackendChoice = None, options: BackendOptions = None
 ) -> Session:
-    """Load an ONNX or TFLite model from a path or from bytes, or a Network, or a Plan.
+    """Load an ONNX, TFLite or .armpy model from a path or from bytes, or a Network or a Plan.
 
     `backends` is an order of preference, and nothing outside it runs a layer. Without it, every
     available backend is used, fastest first. `options` holds each backend's options by its id.

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+
 import attrs
 import numpy as np
 
 from armpy.backend import IMemoryManager, ITensorHandle, ITensorHandleFactory
 from armpy.errors import DeviceError
 from armpy.tensor import Array, TensorInfo
+from armpy_opencl.caller_arrays import CallerArray, copy_on_device
 from armpy_opencl.device import Device
 from armpy_opencl.driver import cl, device_errors, refuse_forked_child
 
@@ -58,6 +61,15 @@ class OpenClTensorHandle(ITensorHandle):
             raise DeviceError(f"OpenCL failed to compute {self.info}: {error}") from error
         return values
 
+    def copy_to(self, target: ITensorHandle) -> None:
+        device = self.device
+        if not isinstance(target, CallerArray) or target.device is not device:
+            return super().copy_to(target)
+        copy_on_device(self, target)
+        with device_errors(f"compute {self.info}"):
+            device.faults.read_checked(device.queue, self.buffer, np.empty(0))
+            device.queue.finish()
+
 
 @attrs.frozen
 class _Arena:
@@ -76,6 +88,12 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
 
     def create_tensor_handle(self, info: TensorInfo) -> OpenClTensorHandle:
         return OpenClTensorHandle(info, self.device)
+
+    def wrap_array(self, array: object, what: str) -> CallerArray | None:
+        arrays = sys.modules.get("pyopencl.array")  # slow to import, and loaded if `array` is one
+        if arrays and isinstance(array, arrays.Array):
+            return CallerArray(array, what, self.device)
+        return None
 
     def footprint(self, info: TensorInfo) -> int:
         return info.nbytes + SLACK_BYTES

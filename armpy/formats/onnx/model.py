@@ -52,8 +52,10 @@ class OnnxModel(Model):
         parser.refuse_unsupported(self)
 
         # A pickle holds the tensors as they were read, so that no weight is kept twice.
-        for tensor in proto.graph.initializer:
-            for field in ("raw_data", "float_data"):
+        constants = (node for node in proto.graph.node if node.op_type == "Constant")
+        values = (each.t for node in constants for each in node.attribute if each.HasField("t"))
+        for tensor in itertools.chain(proto.graph.initializer, values):
+            for field in ("raw_data", "float_data", "int32_data"):
                 tensor.ClearField(field)
         self._without_weights, self._tensors = proto.SerializeToString(), parser.tensors
 

@@ -22,8 +22,12 @@ class TfliteModel(Model):
     def __init__(self, content: bytes) -> None:
         self._content, self._graphs = content, parse(content)
         self._graph = graph = self._graphs[0]
-        self.inputs = {tensor.name: _spec(tensor) for tensor in graph.inputs}
-        self.outputs = {tensor.name: _spec(tensor) for tensor in graph.outputs}
+        self.inputs = {
+            tensor.name: _spec(tensor) for tensor in graph.inputs if not tensor.unsupported
+        }
+        self.outputs = {
+            tensor.name: _spec(tensor) for tensor in graph.outputs if not tensor.unsupported
+        }
         self.input_aliases = {
             alias: tensor.name for alias, tensor in graph.aliases.items() if tensor in graph.inputs
         }
