@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -24,14 +24,14 @@ def check_destination(path: Path) -> None:
         raise ArmpyError(f"cannot write {path}: {error.strerror}") from None
 
 
-def save_archive(path: Path, arrays: Mapping[str, Array]) -> None:
+def save_archive(path: Path, arrays: Mapping[str, Array] | Iterable[tuple[str, Array]]) -> None:
     """Like `numpy.savez`, but any name is a key, and an older file stays until this is whole."""
     target = Path(os.path.realpath(path))
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".armpy-") as folder:
             draft = Path(folder, "draft")
             with zipfile.ZipFile(draft, "w") as archive:
-                for name, array in arrays.items():
+                for name, array in arrays.items() if isinstance(arrays, Mapping) else arrays:
                     _add(archive, name, array)
             draft.replace(target)
     except OSError as error:
@@ -39,6 +39,7 @@ def save_archive(path: Path, arrays: Mapping[str, Array]) -> None:
 
 
 def _add(archive: zipfile.ZipFile, name: str, array: Array) -> None:
+    name = name.encode(errors="backslashreplace").decode()  # a file's name may not be Unicode
     if "\0" in name:
         raise ArmpyError(f"a .npz file cannot hold the name {name!r}")
     if array.dtype.name == "bfloat16":  # the format would store it as opaque bytes

@@ -2,41 +2,98 @@
 
 from __future__ import annotations
 
-import io
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from tokenize import TokenError
 
-import numpy as np
+import attrs
 
 from armpy import InputError, TensorSpec
 from armpy.tensor import Array
+from armpy_cli.array_files import decode_arrays
 from armpy_cli.images import ImageRecipe, image_to_array
 
+Specs = Mapping[str, TensorSpec]
 
-def read_inputs(
-    arguments: Sequence[str], specs: Mapping[str, TensorSpec], recipe: ImageRecipe
+
+@attrs.frozen
+class InputFile:
+    """A file's bytes, or why there are none. It may be decoded on another machine."""
+
+    name: str | None
+    path: Path
+    content: bytes | InputError
+
+
+def read_inputs(arguments: Sequence[str], specs: Specs, recipe: ImageRecipe) -> dict[str, Array]:
+    return decode_inputs([_read(*pair) for pair in _paths(arguments, specs)], specs, recipe)
+
+
+def read_folder(
+    arguments: Sequence[str], specs: Specs
+) -> Iterator[tuple[str, list[InputFile]]] | None:
+    """Each file's name and the files of its run, read lazily, if an argument is a folder."""
+    pairs = _paths(arguments, specs)
+    folders = [at for at, (_, path) in enumerate(pairs) if os.path.isdir(path)]  # noqa: PTH112
+    if not folders:
+        return None
+    if len(folders) > 1:
+        raise InputError("only one input may be a folder")
+    at = folders[0]
+    name, folder = pairs.pop(at)
+    paths = _files_in(folder)
+    if not paths:
+        raise InputError(f"the folder {folder} holds no files")
+    same = [_read(*pair) for pair in pairs]
+    return ((path.name, [*same[:at], _read(name, path), *same[at:]]) for path in paths)
+
+
+def decode_inputs(
+    files: Sequence[InputFile], specs: Specs, recipe: ImageRecipe
 ) -> dict[str, Array]:
-    """Files without a name go to the remaining inputs, in the model's order."""
-    pairs = [_split(argument, specs) for argument in arguments]
-    named = {name for name, _ in pairs}
+    """What has no name goes to the remaining inputs, in the model's order."""
+    found: list[tuple[str | None, Path, Array | bytes]] = []
+    for file in files:
+        with _blaming(file.name or (next(iter(specs)) if len(specs) == 1 else None), file.path):
+            found += [(name, file.path, value) for name, value in _contents(file, specs).items()]
+    named = {name for name, _, _ in found}
     remaining = (name for name in specs if name not in named)
     arrays = {}
-    for given_name, file in pairs:
+    for given_name, path, value in found:
         name = next(remaining, None) if given_name is None else given_name
         if name is None:
-            raise InputError(f"no input is left for {file}; the model takes {_listing(specs)}")
+            raise InputError(f"no input is left for {path}; the model takes {_listing(specs)}")
         if name in arrays:
             raise InputError(f"input {name!r} is given twice")
-        try:
-            arrays[name] = _read(Path(file).expanduser(), name, specs, recipe)
-        except InputError as error:
-            raise InputError(f"input {name!r}: {file}: {error}") from None
+        with _blaming(name, path):
+            arrays[name] = _image(value, name, specs, recipe) if isinstance(value, bytes) else value
     return arrays
 
 
-def _split(argument: str, specs: Mapping[str, TensorSpec]) -> tuple[str | None, str]:
+@contextlib.contextmanager
+def _blaming(name: str | None, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError((f"input {name!r}: " if name else "") + f"{path}: {error}") from None
+
+
+def _paths(arguments: Sequence[str], specs: Specs) -> list[tuple[str | None, Path]]:
+    """An ONNX test data set's folder stands for its `input_N.pb` files."""
+    pairs: list[tuple[str | None, Path]] = []
+    for name, file in (_split(argument, specs) for argument in arguments):
+        path = Path(os.path.expanduser(file))  # noqa: PTH111 (pathlib's raises on unknown users)
+        if os.path.lexists(path / "input_0.pb"):
+            tensors = [x for x in _files_in(path) if re.fullmatch(r"input_\d+\.pb", x.name)]
+            pairs += [(name, x) for x in sorted(tensors, key=lambda x: len(x.name))]
+        else:
+            pairs.append((name, path))
+    return pairs
+
+
+def _split(argument: str, specs: Specs) -> tuple[str | None, str]:
     """The name and the file, either of which may hold an equals sign."""
     for name in sorted(specs, key=len, reverse=True):
         if argument.startswith(f"{name}="):
@@ -47,21 +104,44 @@ def _split(argument: str, specs: Mapping[str, TensorSpec]) -> tuple[str | None, 
     return name, file
 
 
-def _read(path: Path, name: str, specs: Mapping[str, TensorSpec], recipe: ImageRecipe) -> Array:
+def _files_in(folder: Path) -> list[Path]:
     try:
-        content = path.read_bytes()
+        visible = (x for x in folder.iterdir() if not x.name.startswith("."))
+        return sorted(x for x in visible if x.is_file() or not x.exists())
     except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}") from None
-    if content.startswith(np.lib.format.MAGIC_PREFIX):
-        try:
-            return np.load(io.BytesIO(content), allow_pickle=False)
-        except (ValueError, EOFError, MemoryError, SyntaxError, TokenError) as error:
-            raise InputError(f"cannot read the array: {error}") from None
+        raise InputError(f"cannot read the folder {folder}: {error.strerror}") from None
+
+
+def _read(name: str | None, path: Path) -> InputFile:
+    try:
+        return InputFile(name, path, path.read_bytes())
+    except OSError as error:
+        return InputFile(name, path, InputError(f"cannot read the file: {error.strerror}"))
+
+
+def _contents(file: InputFile, specs: Specs) -> Mapping[str | None, Array | bytes]:
+    """A file's arrays by input name, or its bytes if it may be an image."""
+    if isinstance(file.content, InputError):
+        raise file.content
+    arrays = decode_arrays(file.content, file.path.suffix)
+    if arrays is None:
+        return {file.name: file.content}
+    if len(arrays) == 1:
+        ((key, array),) = arrays.items()
+        return {file.name or (key if key in specs else None): array}
+    if file.name is None:
+        return dict(arrays.items())
+    if file.name not in arrays:
+        raise InputError(f"it has no such array, only {list(arrays)}")
+    return {file.name: arrays[file.name]}
+
+
+def _image(content: bytes, name: str, specs: Specs, recipe: ImageRecipe) -> Array:
     if name not in specs and len(specs) != 1:
         raise InputError(f"the model has no such input; it takes {_listing(specs)}")
     # A sole input may go by its signature's name, which the session checks.
     return image_to_array(content, specs.get(name) or next(iter(specs.values())), recipe)
 
 
-def _listing(specs: Mapping[str, TensorSpec]) -> str:
+def _listing(specs: Specs) -> str:
     return ", ".join(f"{name!r} ({spec})" for name, spec in specs.items()) or "no inputs"

@@ -1,8 +1,10 @@
-"""Prints outputs for a person: the best classes of scores, and the gist of anything else."""
+"""Presents outputs: the best classes of scores, and the gist of anything else."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +37,53 @@ def show_results(
         class_counts.append(rows.shape[1])
         names = labels.for_classes(rows.shape[1]) if labels else None
         _show_classes(rows, top or _DEFAULT_TOP, names)
+    _check_labels(labels, class_counts)
+
+
+def describe_results(
+    outputs: Mapping[str, Array],
+    specs: Mapping[str, TensorSpec],
+    top: int | None,
+    labels: Labels | None,
+) -> dict[str, Any]:
+    """What `show_results` prints, with every row of a batch, for JSON."""
+    described, class_counts = {}, []
+    for name, stored in outputs.items():
+        values = _real_values(stored, specs[name])
+        entry: dict[str, Any] = {"dtype": stored.dtype.name, "shape": list(stored.shape)}
+        if values.size <= _SHOWN_VALUES:
+            entry["values"] = list(map(_finite, values.ravel().tolist()))
+        else:
+            entry |= zip(("min", "max", "mean"), map(_finite, _statistics(values)), strict=True)
+        if (rows := _score_rows(values, bool(top or labels))) is not None:
+            class_counts.append(rows.shape[1])
+            names = labels.for_classes(rows.shape[1]) if labels else None
+            entry["top"] = [
+                [
+                    {"class": i, "score": _finite(float(row[i])), "label": names and names[i]}
+                    for i in _best(row, top or _DEFAULT_TOP)
+                ]
+                for row in rows
+            ]
+        described[name] = entry
+    _check_labels(labels, class_counts)
+    return described
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _best(scores: Array, top: int) -> list[int]:
+    return np.argsort(-scores.astype(np.float64), kind="stable")[:top].tolist()
+
+
+def _statistics(values: Array) -> list[float]:
+    with np.errstate(all="ignore"):
+        return [x.item() for x in (values.min(), values.max(), values.mean())]
+
+
+def _check_labels(labels: Labels | None, class_counts: list[int]) -> None:
     if labels and not any(map(labels.for_classes, class_counts)):
         classes = " or ".join(map(str, class_counts)) or "no"
         raise InputError(
@@ -64,7 +113,7 @@ def _show_classes(rows: Array, top: int, names: Sequence[str] | None) -> None:
     for item, scores in enumerate(rows[:_SHOWN_ROWS].astype(np.float64)):
         if len(rows) > 1:
             terminal.say(f"  item {item}")
-        best = np.argsort(-scores, kind="stable")[:top]
+        best = _best(scores, top)
         table = [(str(i), f"{scores[i]:.4f}", names[i] if names else "") for i in best]
         terminal.say_table([("class", "score", "label" if names else ""), *table])
     if len(rows) > _SHOWN_ROWS:
@@ -74,8 +123,7 @@ def _show_classes(rows: Array, top: int, names: Sequence[str] | None) -> None:
 def _summary(values: Array) -> str:
     if values.size <= _SHOWN_VALUES:
         return ", ".join(map(_number, values.ravel().tolist())) or "empty"
-    with np.errstate(all="ignore"):
-        low, high, mean = (_number(x.item()) for x in (values.min(), values.max(), values.mean()))
+    low, high, mean = map(_number, _statistics(values))
     return f"from {low} to {high}, mean {mean}"
 
 

@@ -68,7 +68,7 @@ def _section(name: str, build: Json) -> list[str]:
     targets, others = _targets_and_others(build)
     if targets:
         blocks += ["### Targets", _speed_table(targets, peak)]
-    parts = ("start", "length", "overhead", "batch", "reference")
+    parts = ("start", "length", "overhead", "batch", "dask", "reference")
     if costs := [[k, figure(v), _verdict(v)] for p in parts for k, v in build.get(p, {}).items()]:
         blocks += ["### Costs", _table(["Cost", "Measured (range)", "At most"], costs)]
     for title, rows in ("Other models", others), ("On the same device", build.get("tinygrad")):

@@ -10,6 +10,7 @@ import platform
 from pathlib import Path
 from typing import Annotated
 
+import cluster
 import costs
 import cpuinfo
 import page
@@ -24,7 +25,7 @@ _PARTS = {
     part.__name__: part
     for part in (
         *(speeds.peak, speeds.headline, speeds.models),
-        *(costs.start, costs.length, costs.overhead, costs.batch),
+        *(costs.start, costs.length, costs.overhead, costs.batch, cluster.dask),
         *(speeds.reference, speeds.tinygrad),
     )
 }

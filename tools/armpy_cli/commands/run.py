@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import json
 import statistics
 import time
 import timeit
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import armpy
 from armpy_cli import terminal
 from armpy_cli.archive import check_destination, save_archive
+from armpy_cli.folder_runs import report_each, run_each
 from armpy_cli.images import ImageRecipe, parse_channel_values
-from armpy_cli.inputs import read_inputs
+from armpy_cli.inputs import read_folder, read_inputs
 from armpy_cli.labels import read_labels
 from armpy_cli.loading import BackendFlags, ModelArgument, OptionFlags, load_session
-from armpy_cli.results import show_results
+from armpy_cli.results import describe_results, show_results
 
 
 def run(
@@ -26,7 +28,10 @@ def run(
     inputs: Annotated[
         list[str] | None,
         typer.Option(
-            "--input", "-i", metavar="[NAME=]FILE", help="A .npy file or an image for each input."
+            "--input",
+            "-i",
+            metavar="[NAME=]FILE",
+            help="An image or a .npy, .npz or .pb file for each input; or a folder of them.",
         ),
     ] = None,
     output: Annotated[
@@ -61,8 +66,18 @@ def run(
     repeat: Annotated[
         int, typer.Option(min=0, metavar="N", help="Time N more runs after the first.")
     ] = 1,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run a folder's files on this Dask cluster."),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON; for a folder, a line for each file.")
+    ] = False,
 ) -> None:
-    """Run a model on arrays or images."""
+    """Run a model on arrays or images.
+
+    Example: armpy run resnet50.onnx -i photos/ --labels imagenet_labels.txt --top 1
+    """
     # What is cheap to check comes before the model, whose kernels may take long to compile.
     recipe = ImageRecipe(
         parse_channel_values("--mean", mean), parse_channel_values("--std", std), white, bgr, crop
@@ -74,30 +89,52 @@ def run(
     with terminal.showing_progress(f"loading {model.name}"):
         started = time.perf_counter()
         session = load_session(model, backends, options)
-        times = [f"{time.perf_counter() - started:.2f} s to load"]
-        arrays = read_inputs(inputs or [], session.inputs, recipe)
-        started = time.perf_counter()
-        outputs = session.run(arrays)
-        times.append(f"{_milliseconds(time.perf_counter() - started)} for the first run")
+        seconds = {"load": time.perf_counter() - started}
     with session:
+        runs = read_folder(inputs or [], session.inputs)
+        if runs is not None:
+            results = run_each(session, runs, recipe, scheduler)
+            failed = report_each(results, session.outputs, top, class_names, output, as_json)
+            raise typer.Exit(int(failed))
+        if scheduler:
+            raise armpy.InputError("--scheduler shares out the files of a folder; pass -i FOLDER")
+        with terminal.showing_progress(f"running {model.name}"):
+            arrays = read_inputs(inputs or [], session.inputs, recipe)
+            started = time.perf_counter()
+            outputs = session.run(arrays)
+            seconds["first_run"] = time.perf_counter() - started
         if repeat:
-            seconds = timeit.repeat(lambda: session.run(arrays), number=1, repeat=repeat)
-            times.append(f"{_milliseconds(statistics.median(seconds))} a run after that")
-        _show_devices(session)
-    terminal.say(f"Time: {', '.join(times)}")
+            times = timeit.repeat(lambda: session.run(arrays), number=1, repeat=repeat)
+            seconds["run"] = statistics.median(times)
+        devices = _devices(session)
     if output:
         save_archive(output, outputs)
+    if as_json:
+        described = describe_results(outputs, session.outputs, top, class_names)
+        typer.echo(json.dumps({"devices": devices, "seconds": seconds, "outputs": described}))
+        return
+    _show_costs(devices, seconds)
+    if output:
         terminal.say(f"Saved: {output}")
     show_results(outputs, session.outputs, top, class_names)
 
 
-def _show_devices(session: armpy.Session) -> None:
+def _devices(session: armpy.Session) -> list[dict[str, Any]]:
     counts = Counter(layer.backend for layer in session.placement)
-    for backend in session.backends:
-        if counts[backend.id]:
-            share = f"{counts[backend.id]} of {counts.total()} layers"
-            terminal.say(f"Device: {backend.id} on {backend.device_name}, {share}")
+    return [
+        {"backend": backend.id, "device": backend.device_name, "layers": counts[backend.id]}
+        for backend in session.backends
+        if counts[backend.id]
+    ]
 
 
-def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1000:.2f} ms"
+def _show_costs(devices: list[dict[str, Any]], seconds: dict[str, float]) -> None:
+    total = sum(each["layers"] for each in devices)
+    for each in devices:
+        share = f"{each['layers']} of {total} layers"
+        terminal.say(f"Device: {each['backend']} on {each['device']}, {share}")
+    times = [f"{seconds['load']:.2f} s to load"]
+    for key, words in (("first_run", "for the first run"), ("run", "a run after that")):
+        if key in seconds:
+            times.append(f"{seconds[key] * 1000:.2f} ms {words}")
+    terminal.say(f"Time: {', '.join(times)}")

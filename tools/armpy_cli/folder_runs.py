@@ -1,0 +1,80 @@
+"""Runs a model on each file of a folder, here or on a cluster, and reports as results come."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import typer
+
+import armpy
+from armpy.runtime.cluster import Result
+from armpy.tensor import Array
+from armpy_cli import terminal
+from armpy_cli.archive import save_archive
+from armpy_cli.images import ImageRecipe
+from armpy_cli.inputs import InputFile, Specs, decode_inputs
+from armpy_cli.labels import Labels
+from armpy_cli.results import describe_results, show_results
+
+
+def run_each(
+    session: armpy.Session,
+    runs: Iterable[tuple[str, list[InputFile]]],
+    recipe: ImageRecipe,
+    scheduler: str | None,
+) -> Iterator[tuple[str, Result]]:
+    decode = functools.partial(decode_inputs, specs=session.inputs, recipe=recipe)
+    if scheduler:
+        yield from armpy.map_on_cluster(session, runs, scheduler, prepare=decode)
+        return
+    for name, files in runs:
+        session.reset_state()
+        try:
+            yield name, session.run(decode(files))
+        except armpy.ArmpyError as error:
+            yield name, error
+
+
+def report_each(
+    results: Iterable[tuple[str, Result]],
+    specs: Specs,
+    top: int | None,
+    labels: Labels | None,
+    archive: Path | None,
+    as_json: bool,
+) -> bool:
+    """Print and save each result without keeping it, and tell whether any file failed."""
+    done = failed = 0
+
+    def arrays() -> Iterator[tuple[str, Array]]:
+        nonlocal done, failed
+        for file, result in results:
+            done += 1
+            if isinstance(result, armpy.ArmpyError):
+                failed += 1
+                terminal.alert("error", str(result) if file in str(result) else f"{file}: {result}")
+                if as_json:
+                    typer.echo(json.dumps({"file": file, "error": str(result)}))
+                continue
+            if as_json:
+                described = describe_results(result, specs, top, labels)
+                typer.echo(json.dumps({"file": file, "outputs": described}))
+            else:
+                terminal.say(f"File: {file}", "bold")
+                show_results(result, specs, top, labels)
+                terminal.say()
+            yield from ((f"{file}/{name}", array) for name, array in result.items())
+
+    if archive:
+        save_archive(archive, arrays())
+    else:
+        deque(arrays(), maxlen=0)
+    if not as_json:
+        terminal.say(f"Ran {done - failed} of {done} files")
+        if archive:
+            terminal.say(f"Saved: {archive}")
+    return bool(failed)
