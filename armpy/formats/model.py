@@ -7,9 +7,13 @@ from collections.abc import Mapping
 
 import attrs
 
+from armpy.backend.single_layer import fold_layer
 from armpy.formats.outline import Outline
 from armpy.network import Network, Tensor
-from armpy.tensor import DataType, Quantization, Shape, TensorInfo
+from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
+
+#: An input with more elements is data, and its values may not decide a shape or a branch.
+DECIDING_INPUT_SIZE = 64
 
 
 @attrs.frozen
@@ -47,6 +51,14 @@ class TensorSpec:
         return f"{'quantised ' if self.quantization else ''}{self.dtype}[{sizes}]"
 
 
+@attrs.frozen(eq=False)
+class Request:
+    """The inputs that a network is built for: all their shapes, and the values that decide."""
+
+    shapes: Mapping[str, Shape]
+    values: Mapping[str, Array]
+
+
 class Model(abc.ABC):
     """A parsed model, from which a network can be built for any input shapes that it admits."""
 
@@ -66,6 +78,19 @@ class Model(abc.ABC):
         Where a shape or a branch depends on a tensor, read its `value`. If that raises
         NotConstantError, let it pass: the session builds again with the deciding inputs constant.
         """
+
+    def network_for(self, request: Request) -> tuple[Network, dict[str, Tensor]]:
+        """A new network, and the tensor that stands for each of the request's inputs."""
+        network, inputs = Network(fold_layer), {}
+        specs = {**self.optional_inputs, **self.inputs}
+        for name, shape in request.shapes.items():
+            dtype, quantization = specs[name].dtype, specs[name].quantization
+            if name in request.values:
+                inputs[name] = network.add_constant(request.values[name], quantization)
+            else:
+                inputs[name] = network.add_input(name, TensorInfo(shape, dtype, quantization))
+        self.build(network, inputs)
+        return network, inputs
 
 
 class NetworkModel(Model):

@@ -10,6 +10,8 @@ from armpy.formats.model import Model, NetworkModel
 from armpy.network import Network
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
+#: How a .armpy file starts. A transfer that takes it for text changes these bytes.
+SAVED_MAGIC = b"\x89ARMPY\r\n"
 
 
 def read_model(source: ModelSource) -> Model:
@@ -36,6 +38,10 @@ def _parse(content: bytes, path: Path | None) -> Model:
     if content.startswith(b"version https://git-lfs"):
         raise ModelError("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`")
     # Each importer is loaded on demand, because its parser is slow to import.
+    if content.startswith(SAVED_MAGIC[:6]):
+        from armpy.formats.saved import SavedModel
+
+        return SavedModel(content)
     if content[4:8] == b"TFL3":
         from armpy.formats.tflite import TfliteModel
 

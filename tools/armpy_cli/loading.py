@@ -14,7 +14,9 @@ from armpy.tensor import Array
 from armpy_cli.images import ImageRecipe
 from armpy_cli.inputs import read_inputs
 
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX or TFLite file.")]
+ModelArgument = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite or .armpy file.")
+]
 BackendFlags = Annotated[
     list[str] | None,
     typer.Option(

@@ -1,0 +1,6 @@
+"""The .armpy format, which docs/saved-format.md describes."""
+
+from armpy.formats.saved.model import SavedModel
+from armpy.formats.saved.writing import convert, save_model
+
+__all__ = ["SavedModel", "convert", "save_model"]

@@ -1,0 +1,100 @@
+"""The bytes of a file: a header, blocks of data, a JSON manifest and a checksum."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import struct
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from armpy.errors import ModelError
+from armpy.formats.reading import SAVED_MAGIC
+
+VERSION = 1
+_HEADER = struct.Struct("<8sI")  # the magic and the version
+_MANIFEST_OFFSET = struct.Struct("<Q")
+_CHECKSUM_BYTES = 32
+_ALIGNMENT = 64
+
+#: A block's offset in the file, and its length.
+Block = tuple[int, int]
+
+
+class Writer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._checksum = file, hashlib.sha256()
+        self._blocks: dict[bytes, Block] = {}
+        self._write(_HEADER.pack(SAVED_MAGIC, VERSION))
+
+    def add_block(self, data: bytes) -> Block:
+        """Write the data, unless the file has it already."""
+        key = hashlib.sha256(data).digest()
+        if key not in self._blocks:
+            self._write(bytes(-self._file.tell() % _ALIGNMENT))
+            self._blocks[key] = (self._file.tell(), len(data))
+            self._write(data)
+        return self._blocks[key]
+
+    def finish(self, manifest: Any) -> None:
+        offset = self._file.tell()
+        self._write(json.dumps(manifest, allow_nan=False, separators=(",", ":")).encode())
+        self._write(_MANIFEST_OFFSET.pack(offset))
+        self._file.write(self._checksum.digest())
+
+    def _write(self, data: bytes) -> None:
+        self._checksum.update(data)
+        self._file.write(data)
+
+
+@contextlib.contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[Writer]:
+    """Write a draft, which takes the place of `path` only once it is whole and on the disk."""
+    try:
+        target = Path(os.path.realpath(path))
+        if target.exists() and not target.is_file():
+            raise ModelError(f"cannot write {path}: it is not a regular file")
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".armpy-") as folder:
+            draft = Path(folder, "draft")
+            with draft.open("wb") as file:
+                yield Writer(file)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise ModelError(f"cannot write {path}: {error.strerror}") from None
+
+
+class Reader:
+    """A file whose version and checksum are in order."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = memoryview(content)
+        self._end = len(content) - _CHECKSUM_BYTES - _MANIFEST_OFFSET.size
+        if self._end < _HEADER.size:
+            raise ModelError("the file is damaged: it is cut short")
+        magic, version = _HEADER.unpack_from(content)
+        if magic != SAVED_MAGIC:
+            raise ModelError("the file is damaged, perhaps by being copied as text")
+        if version > VERSION:
+            raise ModelError(
+                f"the file has format version {version}, which is newer than this armpy's "
+                f"version {VERSION}; upgrade armpy, or convert the model again with this one"
+            )
+        self.checksum = hashlib.sha256(self._content[:-_CHECKSUM_BYTES]).digest()
+        if not version or self.checksum != content[-_CHECKSUM_BYTES:]:
+            raise ModelError("the file is damaged or cut short: its checksum does not match")
+        [self._manifest_offset] = _MANIFEST_OFFSET.unpack_from(content, self._end)
+
+    def manifest(self) -> Any:
+        return json.loads(bytes(self._content[self._manifest_offset : self._end]))
+
+    def block(self, block: Block) -> memoryview:
+        offset, length = block
+        if offset % _ALIGNMENT or not 0 < offset <= offset + length <= self._manifest_offset:
+            raise ValueError(f"the data has no block of {length} bytes at offset {offset}")
+        return self._content[offset : offset + length]

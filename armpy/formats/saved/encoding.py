@@ -1,0 +1,124 @@
+"""Turns descriptors and records into JSON values and back. A name in a file imports nothing."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+import types
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+import cattrs
+import numpy as np
+
+from armpy.errors import UnsupportedError
+from armpy.formats.saved.container import Block, Reader, Writer
+from armpy.layers import Descriptor
+
+_NOT_FINITE = ("inf", "-inf", "nan", "-nan")
+
+
+def stored_name(cls: type) -> str:
+    """armpy's own layers go without their module, so they are free to move."""
+    if cls.__module__.startswith("armpy."):
+        return cls.__name__.removesuffix("Descriptor")
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def descriptor_types(base: type = Descriptor) -> Iterator[type]:
+    """The descriptor classes defined so far; one that was defined again comes later."""
+    subclasses: list[type] = base.__subclasses__()
+    for cls in subclasses:
+        yield cls
+        yield from descriptor_types(cls)
+
+
+@functools.cache
+def field_types(cls: type) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls)
+    return {field.name: hints[field.name] for field in attrs.fields(cls) if field.init}
+
+
+def encoder(writer: Writer) -> Callable[[Any], Any]:
+    converter = cattrs.Converter()
+    encode = converter.unstructure
+
+    def descriptor(value: Descriptor) -> dict[str, Any]:
+        cls: type = type(value)
+        fields = {name: encode(getattr(value, name)) for name in field_types(cls)}
+        return {"type": stored_name(cls), "fields": fields}
+
+    converter.register_unstructure_hook(Descriptor, descriptor)
+    converter.register_unstructure_hook(bytes, writer.add_block)
+    converter.register_unstructure_hook(float, _encode_number)
+    converter.register_unstructure_hook(np.generic, _encode_number)
+    converter.register_unstructure_hook_func(_is_union, encode)
+    return encode
+
+
+def decoder(reader: Reader) -> Callable[[Any, Any], Any]:
+    converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
+    decode: Callable[[Any, Any], Any] = converter.structure
+    known = {stored_name(cls): cls for cls in descriptor_types()}
+
+    def descriptor(value: Any, _: type) -> Descriptor:
+        name, fields = value["type"], value["fields"]
+        if name not in known:
+            module = name.rpartition(".")[0]
+            cure = f"import {module!r}, which defines it, first" if module else "upgrade armpy"
+            raise UnsupportedError(f"the file has a layer of the unknown type {name!r}; {cure}")
+        hints = field_types(known[name])
+        if unknown := sorted(fields.keys() - hints.keys()):
+            raise UnsupportedError(
+                f"the file gives {name} the unknown field {unknown[0]!r}; a newer release wrote it"
+            )
+        aliases = {field.name: field.alias for field in attrs.fields(known[name])}
+        return known[name](**{aliases[key]: decode(x, hints[key]) for key, x in fields.items()})
+
+    converter.register_structure_hook(Descriptor, descriptor)
+    converter.register_structure_hook(bytes, lambda x, _: bytes(reader.block(decode(x, Block))))
+    converter.register_structure_hook(float, _decode_number)
+    converter.register_structure_hook_func(_is_union, lambda x, hint: decode(x, _member(x, hint)))
+    for cls in (int, str, types.NoneType):  # cattrs would make anything a string
+        converter.register_structure_hook(cls, _exactly)
+    return decode
+
+
+def _encode_number(value: Any) -> int | float | str:
+    value = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, float) or math.isfinite(value):
+        return value
+    return ("-" if math.copysign(1, value) < 0 else "") + str(abs(value))
+
+
+def _decode_number(value: Any, _: type) -> int | float:
+    """An integer stays one, because a float cannot hold every one of 64 bits."""
+    if isinstance(value, int | float):
+        return value
+    if value not in _NOT_FINITE:
+        raise TypeError(f"{value!r:.40} is not a number")
+    return float(value)
+
+
+def _exactly(value: Any, cls: type) -> Any:
+    if issubclass(cls, enum.Enum):
+        return cls(value)
+    if type(value) is not cls:
+        raise TypeError(f"{value!r:.40} is not of type {cls.__name__}")
+    return value
+
+
+def _is_union(hint: Any) -> bool:
+    return isinstance(hint, types.UnionType)
+
+
+def _member(value: Any, union: Any) -> Any:
+    """The member of a union that a JSON value stands for."""
+    members = typing.get_args(union)
+    for member in members:
+        if member is type(value) or (type(value) is list and typing.get_origin(member) is tuple):
+            return member
+    return float if float in members else members[0]

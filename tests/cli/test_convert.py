@@ -1,0 +1,50 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import armpy
+from support.onnx_models import node_model
+
+DIGITS = Path(__file__).parents[2] / "docs/examples/digits.onnx"
+
+
+def test_each_shape_is_saved(command):
+    shapes = ["--shape", "image=1,1,8,8", "--shape", "image=3,1,8,8"]
+    result = command("convert", DIGITS, "-o", "m.armpy", "--json", *shapes)
+    assert result.code == 0
+    assert json.loads(result.out)["shapes"] == [{"image": [n, 1, 8, 8]} for n in (1, 3)]
+    x = np.random.default_rng(0).random((3, 1, 8, 8), np.float32)
+    saved, original = (armpy.load(each, ["CpuRef"]).run(x) for each in ("m.armpy", DIGITS))
+    np.testing.assert_equal(saved, original)
+
+
+def test_a_deciding_input_needs_its_value(command):
+    model, inputs = node_model("Reshape", 17, (6,), np.int64([2, 3]))
+    onnx.save(model, "m.onnx")
+    assert "give the value" in command("convert", "m.onnx").err
+    assert "cannot hold" in command("convert", "m.onnx", "--value", "x1=[2.5,3]").err
+    assert command("convert", "m.onnx", "--value", "x1=[2,3]").code == 0
+    [y] = armpy.load("m.armpy", ["CpuRef"]).run(inputs).values()
+    np.testing.assert_array_equal(y, inputs["x0"].reshape(2, 3))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["m"], "give its shape"),
+        (["m", "--shape", "x=1"], "no input 'x'"),
+        (["m", "--shape", "image=1,2"], "cannot be (1, 2)"),
+        (["m", "--shape", "image=99999999999,1,8,8"], "above the limit"),
+        (["m", "--value", "image"], "NAME=JSON"),
+        (["absent/m", "--shape", "image=1,1,8,8"], "cannot write"),
+        ([".", "--shape", "image=1,1,8,8"], "not a regular file"),
+        ([DIGITS], "the model itself"),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(command, tmp_path, arguments, message):
+    result = command("convert", DIGITS, *arguments)
+    assert (result.code, list(tmp_path.iterdir())) == (1, [])
+    assert message in result.err

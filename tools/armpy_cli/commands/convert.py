@@ -1,0 +1,77 @@
+"""`armpy convert`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import armpy
+from armpy_cli import terminal
+from armpy_cli.loading import JsonFlag, ModelArgument, ShapeFlags, parse_shapes
+
+
+def convert(
+    model: ModelArgument,
+    destination: Annotated[
+        Path | None, typer.Argument(metavar="[OUT.armpy]", help="Default: beside the model.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT.armpy", help="The same.")
+    ] = None,
+    shapes: ShapeFlags = None,
+    values: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--value", metavar="NAME=JSON", help="The value of an input that decides a shape."
+        ),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Save a model as .armpy. Repeat an input's --shape to save several.
+
+    Example: armpy convert model.onnx -o model.armpy --shape x=1,3,224,224 --shape x=8,3,224,224
+    """
+    from armpy.formats import saved  # the other commands start sooner without it
+
+    if destination and output:
+        raise typer.BadParameter("name the output once")
+    path = destination or output or model.parent / f"{model.stem}.armpy"
+    if path.resolve() == model.resolve():
+        raise armpy.ModelError(f"{path} is the model itself; name another output")
+    with terminal.showing_progress(f"converting {model.name}"):
+        networks = saved.convert(
+            model, path, _shape_sets(shapes or []), dict(map(_parse_value, values or ()))
+        )
+    size = path.stat().st_size
+    if as_json:
+        print(json.dumps({"file": str(path), "bytes": size, "shapes": networks}))
+        return
+    terminal.say(f"Saved {path} ({size:,} bytes) for:")
+    for each in networks:
+        terminal.say("  " + ", ".join(f"{name} {list(shape)}" for name, shape in each.items()))
+
+
+def _shape_sets(flags: list[str]) -> list[dict[str, Any]]:
+    """The nth shape of each input makes the nth set. An input with one shape has it in all."""
+    by_name: dict[str, list[Any]] = {}
+    for flag in flags:
+        [(name, shape)] = parse_shapes([flag]).items()
+        by_name.setdefault(name, []).append(shape)
+    count = max(map(len, by_name.values()), default=0)
+    for name, shapes in by_name.items():
+        if len(shapes) not in (1, count):
+            raise armpy.InputError(f"give {name!r} one --shape or {count}, not {len(shapes)}")
+    return [{name: x[n % len(x)] for name, x in by_name.items()} for n in range(count)]
+
+
+def _parse_value(argument: str) -> tuple[str, Any]:
+    name, _, text = argument.rpartition("=")
+    try:
+        return name, json.loads(text)
+    except ValueError:
+        raise armpy.InputError(
+            f"--value takes NAME=JSON, as in rate=16000 or size=[2,3], not {argument!r}"
+        ) from None
