@@ -59,7 +59,7 @@ def _time_on_host(workload: IWorkload) -> WorkloadTime:
     workload.run()
     if not isinstance(workload.outputs[0], HostTensorHandle):
         workload.outputs[0].read()  # the contract's only way to wait for a device
-    return WorkloadTime(time.perf_counter() - started, (type(workload).__name__,))
+    return WorkloadTime(time.perf_counter() - started, (workload.descriptor.kind,))
 
 
 class IBackend(abc.ABC):

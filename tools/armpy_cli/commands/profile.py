@@ -25,6 +25,10 @@ from armpy_cli.loading import (
     read_samples,
 )
 
+#: TFLite's converter joins the names of all that it fused.
+_LONGEST_NAME = 80
+_LONGEST_KERNELS = 40
+
 
 def profile(
     model: ModelArgument,
@@ -83,8 +87,9 @@ def _show(result: analysis.Profile, top: int) -> None:
     rows = [("ms", "share", "GFLOP/s", "backend", "kind", "kernels", "layer")]
     for layer in slowest[:top]:
         speed = f"{layer.gflops:.1f}" if layer.gflops else ""
-        kernels = "+".join(layer.kernels[:2]) + ("+..." if layer.kernels[2:] else "")
-        rows.append((*share(layer.seconds), speed, layer.backend, layer.kind, kernels, layer.name))
+        kernels = _cut("+".join(layer.kernels), _LONGEST_KERNELS)
+        name = _cut(layer.name, _LONGEST_NAME)
+        rows.append((*share(layer.seconds), speed, layer.backend, layer.kind, kernels, name))
     if rest := slowest[top:]:
         seconds = sum(layer.seconds for layer in rest)
         rows.append((*share(seconds), "", "", "", "", f"({len(rest)} more; --top 0 shows all)"))
@@ -92,3 +97,7 @@ def _show(result: analysis.Profile, top: int) -> None:
     copies = sum(layer.seconds for layer in result.layers if layer.kind == "Copy")
     terminal.say(f"Sum: {total * 1000:.3f} ms one by one, with {copies * 1000:.3f} ms of copies")
     terminal.say(f"Whole run: {result.run_seconds * 1000:.3f} ms")
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
