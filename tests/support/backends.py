@@ -45,3 +45,19 @@ class Remote(SoftmaxOnly, armpy.ITensorHandleFactory):
 
     def create_tensor_handle(self, info):
         return self._handle(info)
+
+
+def faulty_backend(kind, spoil=lambda values: values + 1):
+    """The reference backend, but for one kind of layer, whose output it spoils."""
+    reference = type(armpy.get_backend("CpuRef"))
+
+    class Spoiled(reference.workloads[kind]):
+        def run(self):
+            super().run()
+            self.outputs[0].array[...] = spoil(self.outputs[0].array)
+
+    class Faulty(reference):
+        id = "Faulty"
+        workloads = {**reference.workloads, kind: Spoiled}
+
+    return Faulty()

@@ -1,0 +1,174 @@
+"""Describes a model and its plan without compiling or running anything."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from armpy.analysis.dot import to_dot
+from armpy.analysis.operation_counts import count_operations
+from armpy.analysis.sample_inputs import sample_inputs
+from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
+from armpy.errors import InputError, UnsupportedError
+from armpy.formats import Model, ModelSource, TensorSpec, read_model
+from armpy.formats.model import DECIDING_INPUT_SIZE, Request
+from armpy.formats.outline import IncompleteModelError, OperatorOutline, Outline
+from armpy.network import Layer, Network, NotConstantError, Placement, Tensor
+from armpy.optimizer import optimize
+from armpy.runtime.inputs import named_inputs
+from armpy.tensor import Array, Shape, TensorInfo
+
+
+@attrs.define(repr=False)
+class Inspection:
+    """What is known about a model. A figure is None if something `missing` hides it."""
+
+    inputs: dict[str, TensorSpec]
+    #: With their real shapes, once the inputs' shapes are known.
+    outputs: dict[str, TensorSpec]
+    #: How often the file uses each of its operators.
+    operators: dict[str, int] = attrs.Factory(dict)
+    #: How many values the file stores.
+    parameters: int | None = None
+    #: Those of convolutions and matrix products.
+    multiply_adds: int | None = None
+    #: Planned memory: constants as the backends store them, and all other tensors.
+    weight_bytes: int | None = None
+    activation_bytes: int | None = None
+    #: A layer that was folded, or fused into another, has no entry.
+    placement: list[Placement] = attrs.Factory(list)
+    #: What stands between the model and a plan. It is empty if there is one.
+    missing: list[str] = attrs.Factory(list)
+    _graph: Sequence[OperatorOutline] = attrs.field(default=(), init=False)
+    _tensors: dict[str, TensorInfo] = attrs.field(factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        state = f"{len(self.missing)} missing" if self.missing else "planned"
+        return f"<Inspection {list(self.inputs)} -> {list(self.outputs)}, {state}>"
+
+    @property
+    def operations(self) -> int | None:
+        return None if self.multiply_adds is None else 2 * self.multiply_adds
+
+    def to_dot(self) -> str:
+        """The file's main graph in Graphviz's language, with shapes and backends where known."""
+        return to_dot(self._graph, self.inputs, self.outputs, self._tensors, self.placement)
+
+
+def inspect(
+    model: ModelSource,
+    backends: BackendChoice = None,
+    options: BackendOptions = None,
+    *,
+    inputs: Any = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Inspection:
+    """Describe a model, even one that cannot run.
+
+    `shapes` fixes free sizes, and `inputs` gives values where they decide a shape or a branch.
+    """
+    chosen = choose_backends(backends, options)
+    missing: list[str] = []
+    try:
+        parsed = read_model(model)
+    except IncompleteModelError as error:
+        parsed, missing = error.model, [f"support for {each}" for each in error.missing]
+    report = Inspection(dict(parsed.inputs), dict(parsed.outputs), missing=missing)
+    if parsed.outline:
+        _add_outline(report, parsed.outline)
+    sizes, given = _input_shapes(parsed, shapes), {}
+    if named := named_inputs(parsed, inputs):
+        arrays = sample_inputs(parsed, named, shapes)
+        names = {parsed.input_aliases.get(key, key) for key in named}
+        sizes = {name: x.shape for name, x in arrays.items()}
+        given = {name: x for name, x in arrays.items() if name in names}
+    for name, spec in parsed.inputs.items():
+        if name in sizes:
+            report.inputs[name] = attrs.evolve(spec, shape=sizes[name])
+        else:
+            report.missing.append(f"a shape for input {name!r}, which is {spec}")
+    if report.missing:
+        return report
+
+    try:
+        network = _build(parsed, sizes, given)
+        _add_network(report, network)
+        if not parsed.outline:
+            _add_outline(report, _outline(network, report))
+        plan = optimize(network, chosen)
+    except NotConstantError as error:
+        where = "".join(f"{note}: " for note in getattr(error, "__notes__", ()))
+        report.missing.append(f"input values, which decide a shape or a branch ({where}{error})")
+    except UnsupportedError as error:
+        report.missing.append(str(error))
+    else:
+        layers = [layer for stage in plan.stages for layer in stage.network.layers]
+        report.weight_bytes = sum(each.info.nbytes for each in _constants(layers))
+        report.activation_bytes, report.placement = plan.arena_bytes, plan.placement
+    return report
+
+
+def _input_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
+    """The shapes that are declared or given."""
+    known = {name: x.static_shape for name, x in model.inputs.items() if x.static_shape is not None}
+    for name, sizes in (given or {}).items():
+        if name not in model.inputs:
+            listing = ", ".join(map(repr, model.inputs))
+            raise InputError(f"the model has no input {name!r}; it takes {listing}")
+        known[name] = tuple(sizes)
+        if not model.inputs[name].admits(known[name]):
+            raise InputError(f"input {name!r} is {model.inputs[name]}, not of shape {known[name]}")
+    return known
+
+
+def _build(model: Model, shapes: Mapping[str, Shape], given: Mapping[str, Array]) -> Network:
+    try:
+        network, _ = model.network_for(Request(shapes, {}))
+    except NotConstantError:
+        values = {name: x for name, x in given.items() if x.size <= DECIDING_INPUT_SIZE}
+        network, _ = model.network_for(Request(shapes, values))
+    network.prune()
+    return network
+
+
+def _add_outline(report: Inspection, outline: Outline) -> None:
+    report.operators = dict(Counter(outline.kinds).most_common())
+    report.parameters, report._graph = outline.parameters, outline.operators
+
+
+def _add_network(report: Inspection, network: Network) -> None:
+    report.outputs = {name: TensorSpec.of(network.outputs[name].info) for name in report.outputs}
+    report.multiply_adds = count_operations(network.layers).multiply_adds
+    report._tensors = {each.name: each.tensor.info for each in network.named_results}
+
+
+def _outline(network: Network, report: Inspection) -> Outline:
+    """For a network that came from no importer, the layers are the operators."""
+    names: dict[Tensor, list[str]] = {}
+    for name, tensor in network.inputs.items():
+        names[tensor] = [name]
+    for position, layer in enumerate(network.layers):
+        for index, tensor in enumerate(layer.outputs):
+            names[tensor] = [f"\0{position}.{index}"]
+            report._tensors[names[tensor][0]] = tensor.info
+    for name, tensor in network.outputs.items():
+        names.setdefault(tensor, []).append(name)
+    operators = [
+        OperatorOutline(
+            layer.name,
+            layer.descriptor.kind,
+            [names[each][0] for each in layer.inputs if not each.constant],
+            [name for each in layer.outputs for name in names[each]],
+        )
+        for layer in network.layers
+    ]
+    stored = sum(each.size for each in _constants(network.layers))
+    return Outline(operators, Counter(each.kind for each in operators), stored)
+
+
+def _constants(layers: Sequence[Layer]) -> list[Tensor]:
+    """One tensor for each constant that these layers read."""
+    return list({x.constant: x for layer in layers for x in layer.inputs if x.constant}.values())

@@ -1,0 +1,87 @@
+"""Runs a model so that every layer's output can be seen."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
+from armpy.formats import Model, ModelSource, read_model
+from armpy.network import Network, Tensor
+from armpy.network.graph import NamedResult
+from armpy.runtime import Session
+from armpy.tensor import Array, Quantization
+
+
+@attrs.frozen(eq=False)
+class LayerOutput:
+    """A tensor in the model's own layout and type. A name that recurs gets "#2", "#3" and so on."""
+
+    layer: str
+    kind: str
+    tensor: str
+    values: Array = attrs.field(repr=False)
+    quantization: Quantization | None = None
+
+
+class ExposedModel(Model):
+    """A model that also gives each layer's result as an output, which keeps layers from fusing."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.inputs, self.outputs = model.inputs, model.outputs
+        self.optional_inputs, self.input_aliases = model.optional_inputs, model.input_aliases
+        self._exposed: dict[str, NamedResult] = {}
+        self.has_state = False
+
+    def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
+        self._model.build(network, inputs)
+        self.has_state = bool(network.states)
+        self._exposed = {}
+        seen: Counter[str] = Counter()
+        for result in network.named_results or _results_between_layers(network):
+            if result.tensor.producer:  # neither a weight nor an input that is passed on
+                seen[result.name] += 1
+                suffix = f"#{seen[result.name]}" if seen[result.name] > 1 else ""
+                key = f"\0{result.name}{suffix}"  # apart from the model's own outputs
+                self._exposed[key] = attrs.evolve(result, name=result.name + suffix)
+                network.add_output(key, result.tensor)
+
+    def layer_outputs(self, outputs: Mapping[str, Array]) -> list[LayerOutput]:
+        """The layers' share of what a run of the latest network returned, in the model's order."""
+        return [
+            LayerOutput(x.layer, x.kind, x.name, outputs[key], x.tensor.info.quantization)
+            for key, x in self._exposed.items()
+        ]
+
+
+def _results_between_layers(network: Network) -> list[NamedResult]:
+    """Where no importer has named any: the tensors that leave the layers of one name."""
+    leaving = set(network.outputs.values())
+    for layer in network.layers:
+        leaving.update(x for x in layer.inputs if x.producer and x.producer.name != layer.name)
+    return [
+        NamedResult(layer.name, layer.descriptor.kind, layer.name, tensor)
+        for layer in network.layers
+        for tensor in layer.outputs
+        if tensor in leaving
+    ]
+
+
+def observe(
+    model: ModelSource,
+    inputs: Any,
+    callback: Callable[[LayerOutput], object],
+    backends: BackendChoice = None,
+    options: BackendOptions = None,
+) -> dict[str, Array]:
+    """Run a model once, show each layer's output to `callback` in order, and return the outputs."""
+    exposed = ExposedModel(read_model(model))
+    with Session(exposed, choose_backends(backends, options)) as session:
+        outputs = session.run(inputs)
+    for each in exposed.layer_outputs(outputs):
+        callback(each)
+    return {name: outputs[name] for name in exposed.outputs}

@@ -1,0 +1,120 @@
+"""`armpy compare`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import attrs
+import typer
+
+import armpy
+from armpy import analysis
+from armpy.tensor import Array
+from armpy_cli import terminal
+from armpy_cli.array_files import decode_arrays
+from armpy_cli.loading import (
+    BackendFlags,
+    JsonFlag,
+    ModelArgument,
+    OptionFlags,
+    SampleFlags,
+    ShapeFlags,
+    parse_options,
+    parse_shapes,
+    read_samples,
+)
+
+_DEFAULT = analysis.Tolerance()
+
+
+def compare(
+    model: ModelArgument,
+    backends: BackendFlags = None,
+    options: OptionFlags = None,
+    reference: Annotated[
+        str,
+        typer.Option(
+            "--reference", "-r", metavar="ID|FILE.npz", help="A backend, or stored outputs."
+        ),
+    ] = "CpuRef",
+    inputs: SampleFlags = None,
+    shapes: ShapeFlags = None,
+    rtol: Annotated[
+        float, typer.Option(help="A float's error, as a share of its tensor's largest magnitude.")
+    ] = _DEFAULT.rtol,
+    atol: Annotated[float, typer.Option(help="A float's error on top of that.")] = _DEFAULT.atol,
+    steps: Annotated[
+        int, typer.Option(help="The error of quantised values and integers of up to 16 bits.")
+    ] = _DEFAULT.steps,
+    equal_nan: Annotated[
+        bool, typer.Option("--equal-nan", help="Accept a NaN where the reference has one too.")
+    ] = False,
+    layers: Annotated[bool, typer.Option("--layers", help="List every layer's error.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check a backend against another, or against stored outputs, layer by layer.
+
+    The exit status is 3 if a layer or an output diverges.
+
+    Example: armpy compare model.tflite -b GpuAcc -r expected.npz --steps 0
+    """
+    tolerance = analysis.Tolerance(rtol=rtol, atol=atol, steps=steps, equal_nan=equal_nan)
+    is_file = reference.lower().endswith(".npz")
+    with terminal.showing_progress(f"comparing {model.name}"):
+        result = analysis.compare(
+            model,
+            backends or None,
+            parse_options(options),
+            reference=_read_stored(Path(reference)) if is_file else reference,
+            inputs=read_samples(model, inputs) or None,
+            shapes=parse_shapes(shapes),
+            tolerance=tolerance,
+        )
+    first = result.first_divergence
+    if as_json:
+        verdict = {"passed": bool(result), "first_divergence": first and attrs.asdict(first)}
+        print(json.dumps({**verdict, **attrs.asdict(result)}, indent=1))
+    else:
+        terminal.say(f"Compared: {', '.join(result.backends)} against {reference}")
+        _show(result, layers)
+    if first:
+        raise typer.Exit(3)
+
+
+def _read_stored(path: Path) -> dict[str, Array]:
+    try:
+        arrays = decode_arrays(path.expanduser().read_bytes(), ".npz", inputs_only=False)
+    except OSError as error:
+        raise armpy.InputError(f"cannot read {path}: {error.strerror}") from None
+    except armpy.InputError as error:
+        raise armpy.InputError(f"{path}: {error}") from None
+    if arrays is None:
+        raise armpy.InputError(f"{path} is no .npz file")
+    return arrays
+
+
+def _show(result: analysis.Comparison, every_layer: bool) -> None:
+    for title, compared, listed in (
+        ("Layers, unfused", result.layers, every_layer),
+        ("Outputs, fully optimised", result.outputs, True),
+    ):
+        if compared:
+            agreeing = sum(not each.problem for each in compared)
+            terminal.say(f"{title}: {agreeing} of {len(compared)} agree")
+        if compared and listed:
+            terminal.say_table([("", "error", "allowed", "name"), *map(_row, compared)])
+    first = result.first_divergence
+    if first is None:
+        terminal.say("Everything agrees.", "green")
+        return
+    when = " in the second run, which reads the state" if result.run > 1 else ""
+    terminal.say(f"First to diverge{when}: {first.kind} {first.layer!r}", "bold red")
+    terminal.say(f"  tensor {first.tensor!r}: {first.problem}")
+    if result.reference and first not in result.layers:
+        terminal.say("  Every layer agrees by itself, so the cause lies in fusing or optimising.")
+
+
+def _row(each: analysis.Difference) -> tuple[str, ...]:
+    return "FAIL" if each.problem else "ok", f"{each.error:.3g}", f"{each.allowed:.3g}", each.layer

@@ -1,0 +1,121 @@
+"""`armpy inspect`."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+import typer
+
+import armpy
+from armpy import analysis
+from armpy_cli import terminal
+from armpy_cli.archive import check_destination
+from armpy_cli.loading import (
+    BackendFlags,
+    JsonFlag,
+    ModelArgument,
+    OptionFlags,
+    SampleFlags,
+    ShapeFlags,
+    parse_options,
+    parse_shapes,
+    read_samples,
+)
+
+
+def inspect(
+    model: ModelArgument,
+    backends: BackendFlags = None,
+    options: OptionFlags = None,
+    inputs: SampleFlags = None,
+    shapes: ShapeFlags = None,
+    layers: Annotated[
+        bool, typer.Option("--layers", help="List every layer with its backend.")
+    ] = False,
+    dot: Annotated[
+        Path | None, typer.Option(metavar="OUT.dot", help="Write the graph for Graphviz.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Describe a model and its plan, without compiling it.
+
+    The exit status is 3 if something that the model needs is missing.
+
+    Example: armpy inspect model.onnx --shape image=1,3,224,224 --dot model.dot
+    """
+    if dot:
+        check_destination(dot)
+    with terminal.showing_progress(f"inspecting {model.name}"):
+        report = analysis.inspect(
+            model,
+            backends or None,
+            parse_options(options),
+            inputs=read_samples(model, inputs),
+            shapes=parse_shapes(shapes),
+        )
+    if dot:
+        try:
+            dot.write_text(report.to_dot(), "utf-8")
+        except OSError as error:
+            raise armpy.ArmpyError(f"cannot write {dot}: {error.strerror}") from None
+    if as_json:
+        fields = attrs.asdict(report, filter=_is_public)
+        print(json.dumps({**fields, "operations": report.operations}, indent=1))
+    else:
+        _show_model(report)
+        _show_plan(report, layers)
+    if report.missing:
+        raise typer.Exit(3)
+
+
+def _is_public(field: attrs.Attribute[Any], value: object) -> bool:
+    return not field.name.startswith("_")
+
+
+def _show_model(report: analysis.Inspection) -> None:
+    for title, specs in (("Inputs", report.inputs), ("Outputs", report.outputs)):
+        terminal.say(f"{title}:")
+        for name, spec in specs.items():
+            terminal.say(f"  {name}: {spec}{_describe(spec.quantization)}")
+    terminal.say(f"Operators: {sum(report.operators.values())}")
+    terminal.say_table([(str(count), kind) for kind, count in report.operators.items()])
+    if report.parameters is not None:
+        terminal.say(f"Parameters: {report.parameters:,}")
+    if report.multiply_adds is not None:
+        terminal.say(f"Operations: {report.operations:,} ({report.multiply_adds:,} multiply-adds)")
+
+
+def _describe(quantization: armpy.Quantization | None) -> str:
+    if quantization is None:
+        return ""
+    if isinstance(quantization.scale, tuple):
+        return f", {len(quantization.scale)} scales"
+    return f", scale {quantization.scale:.6g}, zero point {quantization.zero_point}"
+
+
+def _show_plan(report: analysis.Inspection, every_layer: bool) -> None:
+    if report.weight_bytes is None or report.activation_bytes is None:
+        terminal.say("Missing:", "bold red")
+        for line in "\n".join(report.missing).split("\n"):
+            terminal.say(f"  {line}")
+        if any(spec.static_shape is None for spec in report.inputs.values()):
+            terminal.say("Give an input's shape with --shape NAME=SIZES, as in --shape x=1,3,8,8.")
+        return
+    weights, activations = (
+        f"{x / 1e6:.3f} MB" for x in (report.weight_bytes, report.activation_bytes)
+    )
+    terminal.say(f"Planned memory: {weights} of weights, {activations} of activations")
+    counts = Counter(each.backend for each in report.placement)
+    shares = ", ".join(f"{count} on {backend}" for backend, count in counts.items())
+    terminal.say(f"Layers after fusion: {shares or 'none'}")
+    terminal.say_table(
+        [
+            (each.backend, each.kind, each.name + (each.reason and f" (because {each.reason})"))
+            for each in report.placement
+            if every_layer or each.reason
+        ]
+    )
