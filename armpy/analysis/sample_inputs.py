@@ -29,7 +29,8 @@ def sample_inputs(
     random = np.random.default_rng(0)
     for name, spec in model.inputs.items():
         if name not in known:
-            arrays[name] = _made_up(name, spec, shapes.get(name), random)
+            shape = shapes.get(name, model.example_shapes.get(name))
+            arrays[name] = _made_up(name, spec, shape, random)
     return checked_inputs(model, arrays)
 
 

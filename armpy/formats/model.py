@@ -68,6 +68,8 @@ class Model(abc.ABC):
     optional_inputs: Mapping[str, TensorSpec] = {}
     #: Other names that inputs answer to.
     input_aliases: Mapping[str, str] = {}
+    #: Shapes to try the model with, if it knows some for its inputs with free sizes.
+    example_shapes: Mapping[str, Shape] = {}
     #: None where the layers of the network are the only operators that there are.
     outline: Outline | None = None
 

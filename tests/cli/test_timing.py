@@ -52,3 +52,12 @@ def test_free_sizes_need_a_shape(command):
     result = command("profile", DIGITS, "-b", "CpuRef")
     assert result.code == 1
     assert "--shape image=N,1,8,8" in result.err
+
+
+def test_a_saved_model_is_timed_in_its_first_shape(command):
+    command("convert", DIGITS, "-o", "m.armpy", "--shape", "image=3,1,8,8")
+    flags = ("-b", "CpuRef", "--runs", 1, "--json")
+    saved = command("profile", "m.armpy", *flags)
+    original = command("profile", DIGITS, "--shape", "image=3,1,8,8", *flags)
+    counts = [sum(x["operations"] for x in json.loads(r.out)["layers"]) for r in (saved, original)]
+    assert counts[0] == counts[1] > 0

@@ -42,6 +42,7 @@ class SavedModel(Model):
             raise ModelError(f"the file's manifest is invalid: {error!r:.300}") from error
         self.inputs, self.outputs = manifest.inputs, manifest.outputs
         self.optional_inputs, self.input_aliases = manifest.optional_inputs, manifest.input_aliases
+        self.example_shapes = self._variants[0].shapes if self._variants else {}
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return type(self), (self._content,)

@@ -35,7 +35,7 @@ def bench(
             "--backend",
             "-b",
             metavar="ID[,ID]",
-            help="A backend to measure, and any to fall back to; repeatable. Default: each alone.",
+            help="A backend to measure, and any to fall back to; repeatable. Default: each.",
         ),
     ] = None,
     options: OptionFlags = None,
@@ -54,7 +54,7 @@ def bench(
     arrays, sizes = read_samples(model, inputs), parse_shapes(shapes)
     settings = parse_options(options)
     results, failures = {}, {}
-    for choice in dict.fromkeys(backends or armpy.available_backends()):
+    for choice in dict.fromkeys(backends or _each_with_its_fallbacks()):
         try:
             with terminal.showing_progress(f"measuring {model.name} on {choice}"):
                 results[choice] = analysis.benchmark(
@@ -76,6 +76,11 @@ def bench(
         _show(results)
     if failures:
         raise typer.Exit(1)
+
+
+def _each_with_its_fallbacks() -> list[str]:
+    fastest_first = armpy.available_backends()
+    return [",".join(fastest_first[first:]) for first in range(len(fastest_first))]
 
 
 def _report(result: analysis.Benchmark) -> dict[str, Any]:
