@@ -36,7 +36,7 @@ def test_choosing_backends(tmp_path, options, required, summary, reason):
     (tmp_path / "extra_backends.py").write_text(BACKENDS)
     command = "-m pytest -qrs -p no:cacheprovider -p extra_backends --pyargs armpy_layer_tests"
     result = subprocess.run(
-        [sys.executable, *command.split(), "-k", "Softmax/extremes/float32]", *options],
+        [sys.executable, *command.split(), "-k", "LogSoftmax/extremes/float32]", *options],
         cwd=tmp_path,
         env=os.environ | {"ARMPY_REQUIRE_OPENCL": required, "PYTEST_ADDOPTS": ""},
         capture_output=True,

@@ -106,7 +106,7 @@ def _strided_slices() -> Iterator[LayerCase]:
         ("shrink-mask", masked(shrink_axis_mask=0b101), np.s_[1, 2:5, -3]),
         ("scalar", masked(shrink_axis_mask=0b111), np.s_[1, 2, -3]),
         ("all-masks", masked(None, 1, 1, 0b010, 0b011, 0b111), np.s_[None, ..., -3]),
-        ("empty", piece((3,), (1,)), np.s_[3:1]),
+        ("ends-before-it-begins", piece((3,), (1,)), np.s_[3:1]),
     ):
         yield from of_every_type(name, layer, [(4, 6, 21)], operator.itemgetter(key))
     yield invalid("differ in length", partial(piece, (0,), (1, 1)), (4,))
