@@ -114,6 +114,7 @@ def inspect(
 def _input_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
     """The shapes that are declared or given."""
     known = {name: x.static_shape for name, x in model.inputs.items() if x.static_shape is not None}
+    known |= {name: shape for name, shape in model.example_shapes.items() if name in model.inputs}
     for name, sizes in (given or {}).items():
         if name not in model.inputs:
             listing = ", ".join(map(repr, model.inputs))

@@ -61,3 +61,4 @@ def test_a_saved_model_is_timed_in_its_first_shape(command):
     original = command("profile", DIGITS, "--shape", "image=3,1,8,8", *flags)
     counts = [sum(x["operations"] for x in json.loads(r.out)["layers"]) for r in (saved, original)]
     assert counts[0] == counts[1] > 0
+    assert command("inspect", "m.armpy", "-b", "CpuRef").code == 0
