@@ -93,7 +93,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Import `onnx_backend` on first use, because onnx is slow to import."""
-    if name != "onnx_backend":
+    """Import on first use what running a model does not need."""
+    if name not in ("analysis", "onnx_backend"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -112,10 +112,11 @@ def inspect(
 
 
 def _input_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
-    """The shapes that are declared or given."""
+    """The shapes that are declared, saved or given."""
+    examples = {name: x for name, x in model.example_shapes.items() if name in model.inputs}
     known = {name: x.static_shape for name, x in model.inputs.items() if x.static_shape is not None}
     known |= {name: shape for name, shape in model.example_shapes.items() if name in model.inputs}
-    for name, sizes in (given or {}).items():
+    for name, sizes in {**examples, **(given or {})}.items():
         if name not in model.inputs:
             listing = ", ".join(map(repr, model.inputs))
             raise InputError(f"the model has no input {name!r}; it takes {listing}")

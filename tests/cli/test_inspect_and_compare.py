@@ -42,3 +42,9 @@ def test_compare_names_a_bad_reference_file(command, content):
         Path("r.npz").write_bytes(content)
     result = command("compare", *MODEL, "-r", "r.npz")
     assert (result.code, "r.npz" in result.err) == (1, True)
+
+
+def test_a_saved_model_is_inspected_in_its_saved_shape(command):
+    command("convert", DIGITS, "-o", "m.armpy", "--shape", "image=2,1,8,8")
+    result = command("inspect", "m.armpy", "-b", "CpuRef")
+    assert (result.code, "float32[2, 10]" in result.out) == (0, True)

@@ -111,7 +111,8 @@ def _show(result: analysis.Comparison, every_layer: bool) -> None:
         return
     when = " in the second run, which reads the state" if result.run > 1 else ""
     terminal.say(f"First to diverge{when}: {first.kind} {first.layer!r}", "bold red")
-    terminal.say(f"  tensor {first.tensor!r}: {first.problem}")
+    where = f"tensor {first.tensor!r}: " if first.tensor != first.layer else ""
+    terminal.say(f"  {where}{first.problem}")
     if result.reference and first not in result.layers:
         terminal.say("  Every layer agrees by itself, so the cause lies in fusing or optimising.")
 

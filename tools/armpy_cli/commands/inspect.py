@@ -81,7 +81,8 @@ def _show_model(report: analysis.Inspection) -> None:
         terminal.say(f"{title}:")
         for name, spec in specs.items():
             terminal.say(f"  {name}: {spec}{_describe(spec.quantization)}")
-    terminal.say(f"Operators: {sum(report.operators.values())}")
+    if report.operators:
+        terminal.say(f"Operators: {sum(report.operators.values())}")
     terminal.say_table([(str(count), kind) for kind, count in report.operators.items()])
     if report.parameters is not None:
         terminal.say(f"Parameters: {report.parameters:,}")
