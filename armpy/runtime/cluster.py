@@ -57,8 +57,10 @@ def map_on_cluster(
         client = scheduler
         if not isinstance(client, distributed.Client):
             try:
+                # A Client that fails on a malformed address holds up the exit for a minute.
+                distributed.comm.get_address_host_port(scheduler)
                 client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, TypeError) as error:
                 raise BackendError(f"cannot reach the scheduler {scheduler}: {error}") from None
         key = f"armpy-{uuid.uuid4().hex}"
         client.register_plugin(Plugin(_Runner(pickle.dumps(session), prepare)), name=key)
