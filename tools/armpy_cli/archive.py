@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from armpy import ArmpyError
+from armpy.files import replacing
 from armpy.tensor import Array
 
 
@@ -26,14 +25,10 @@ def check_destination(path: Path) -> None:
 
 def save_archive(path: Path, arrays: Mapping[str, Array] | Iterable[tuple[str, Array]]) -> None:
     """Like `numpy.savez`, but any name is a key, and an older file stays until this is whole."""
-    target = Path(os.path.realpath(path))
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".armpy-") as folder:
-            draft = Path(folder, "draft")
-            with zipfile.ZipFile(draft, "w") as archive:
-                for name, array in arrays.items() if isinstance(arrays, Mapping) else arrays:
-                    _add(archive, name, array)
-            draft.replace(target)
+        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items() if isinstance(arrays, Mapping) else arrays:
+                _add(archive, name, array)
     except OSError as error:
         raise ArmpyError(f"cannot write {path}: {error.strerror}") from None
 

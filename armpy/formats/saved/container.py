@@ -7,12 +7,12 @@ import hashlib
 import json
 import os
 import struct
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from armpy.errors import ModelError
+from armpy.files import replacing
 from armpy.formats.reading import SAVED_MAGIC
 
 VERSION = 1
@@ -53,18 +53,13 @@ class Writer:
 
 @contextlib.contextmanager
 def writing(path: str | os.PathLike[str]) -> Iterator[Writer]:
-    """Write a draft, which takes the place of `path` only once it is whole and on the disk."""
+    """An older file at `path` stays until the new one is whole."""
     try:
         target = Path(os.path.realpath(path))
         if target.exists() and not target.is_file():
             raise ModelError(f"cannot write {path}: it is not a regular file")
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".armpy-") as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as file:
-                yield Writer(file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
+        with replacing(target) as file:
+            yield Writer(file)
     except OSError as error:
         raise ModelError(f"cannot write {path}: {error.strerror}") from None
 

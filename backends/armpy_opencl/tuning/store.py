@@ -6,7 +6,6 @@ import itertools
 import json
 import logging
 import os
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import attrs
 from attrs.validators import ge, instance_of, optional
 
 from armpy.errors import BackendError
+from armpy.files import replacing
 
 VERSION = 1
 
@@ -125,14 +125,7 @@ class TuningFile:
             }
             for setup, entries in sections.items()
         ]
-        path = self.path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-        try:
-            with draft.open("x", encoding="utf-8") as file:
-                print(json.dumps({"version": VERSION, "devices": devices}, indent=1), file=file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        text = json.dumps({"version": VERSION, "devices": devices}, indent=1)
+        self.path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self.path) as file:
+            file.write(f"{text}\n".encode())
