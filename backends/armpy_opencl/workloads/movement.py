@@ -11,8 +11,8 @@ from armpy.layers.views import contiguous_strides
 from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.tasks import Tiles, vector_width
 from armpy_opencl.workloads.teams import group_size, power_of_two_within
-from armpy_opencl.workloads.tiles import Tiles, vector_width
 
 #: Copies are padded to this many axes beside rows and columns, so that most share one program.
 _SHARED_STACK_AXES = 3

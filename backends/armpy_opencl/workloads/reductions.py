@@ -10,8 +10,8 @@ from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.tasks import Tiles, vector_width
 from armpy_opencl.workloads.teams import group_size, team_size
-from armpy_opencl.workloads.tiles import Tiles, vector_width
 
 #: How many vectors of channels a CPU pools at once, to share the cost of walking the window.
 _POOLED_VECTORS = 4

@@ -6,7 +6,7 @@ import math
 
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
-from armpy_opencl.workloads.tiles import Tiles, vector_width
+from armpy_opencl.workloads.tasks import Tiles, vector_width
 
 #: The taps of linear and cubic interpolation get programs of their own.
 _UNROLLED_TAPS = (2, 4)

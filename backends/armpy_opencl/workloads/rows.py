@@ -13,8 +13,8 @@ from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.tasks import vector_width
 from armpy_opencl.workloads.teams import group_size, team_size
-from armpy_opencl.workloads.tiles import vector_width
 
 _ELEMENTS_PER_CPU_TASK = 4096
 _LOG_OF_LEAST_NORMAL = -87.3

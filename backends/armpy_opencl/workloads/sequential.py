@@ -9,7 +9,7 @@ from armpy.tensor import Shape
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
-from armpy_opencl.workloads.tiles import Tiles, vector_width
+from armpy_opencl.workloads.tasks import Tiles, vector_width
 
 _FOLDS = {"update": None, "add": "sum", "mul": "prod", "max": "max", "min": "min"}
 #: Each band of a scatter's rows reads all of the indices, so there are few of them.

@@ -21,8 +21,7 @@ from armpy_opencl import OpenClBackend, binding, templates
 from armpy_opencl.driver import cl
 from armpy_opencl.handles import SLACK_BYTES, OpenClTensorHandle
 from armpy_opencl.schedule import tiles
-from armpy_opencl.workloads import elementwise, rows, sequential
-from armpy_opencl.workloads import tiles as workload_tiles
+from armpy_opencl.workloads import elementwise, rows, sequential, tasks
 
 #: As a float it is NaN, so a result that depends on the bytes after a tensor is wrong.
 CANARY = 0xFF
@@ -62,7 +61,7 @@ def shrink_tasks():
         (elementwise, "_ELEMENTS_PER_CPU_TASK", 64),
         (rows, "_ELEMENTS_PER_CPU_TASK", 32),
         (sequential, "_CPU_COLUMNS", 16),
-        (workload_tiles, "_CPU_TASK_READS", 64),
+        (tasks, "_CPU_TASK_READS", 64),
         (tiles, "_LEAST_TASK_PRODUCTS", 64),
     ):
         assert hasattr(module, name)
