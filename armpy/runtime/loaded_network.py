@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from armpy.backend import IBackend, ITensorHandle, QueueDescriptor
+from armpy.errors import reporting_memory
 from armpy.network import Tensor
 from armpy.optimizer import Plan, Stage
 from armpy.runtime.inputs import DeviceInput
@@ -74,6 +76,7 @@ class LoadedStage:
 class LoadedNetwork:
     """Runs one plan. It checks nothing and serves one thread: a Session does both."""
 
+    @reporting_memory()
     def __init__(self, plan: Plan, weights: WeightCache | None = None) -> None:
         self.plan = plan
         weights = weights or WeightCache()
@@ -89,6 +92,13 @@ class LoadedNetwork:
 
     def __repr__(self) -> str:
         return f"<LoadedNetwork of {self.plan}>"
+
+    def settle(self) -> None:
+        """Wait for what a failed run has started, and drop the errors that it has yet to report."""
+        for stage in self.stages:
+            for _, handle in stage.outputs:
+                with contextlib.suppress(Exception):
+                    handle.read()
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Compute the outputs from contiguous arrays of exactly the planned shapes and types."""

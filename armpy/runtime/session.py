@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
-from armpy.errors import BackendError, LifecycleError
+from armpy.errors import BackendError, LifecycleError, out_of_memory
 from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_model
 from armpy.network import Placement
 from armpy.optimizer import Plan
@@ -78,6 +78,11 @@ class Session:
         return dict(self._model.outputs)
 
     @property
+    def saved_shapes(self) -> list[dict[str, tuple[int, ...]]]:
+        """The input shapes that a .armpy file was saved for; empty for any other model."""
+        return [dict(shapes) for shapes in self._model.saved_shapes]
+
+    @property
     def backends(self) -> list[IBackend]:
         """The backends that may run layers, in order of preference."""
         if not self._backends:
@@ -110,12 +115,18 @@ class Session:
             for state in states:
                 kept = self._state.get(state.name, state.initial)
                 arrays[state.name] = kept if kept.shape == state.initial.shape else state.initial
-            if out is None and not on_device:
-                outputs = loaded.run(arrays)
-            else:
-                out = {} if out is None else named_outputs(self._model, out)
-                outputs = loaded.run_into(arrays, output_handles(loaded.plan, out)) | dict(out)
-                outputs = {name: outputs[name] for name in loaded.plan.results}
+            try:
+                if out is None and not on_device:
+                    outputs = loaded.run(arrays)
+                else:
+                    out = {} if out is None else named_outputs(self._model, out)
+                    outputs = loaded.run_into(arrays, output_handles(loaded.plan, out)) | dict(out)
+                    outputs = {name: outputs[name] for name in loaded.plan.results}
+            except BaseException as error:
+                loaded.settle()
+                if isinstance(error, MemoryError):
+                    raise out_of_memory(error) from error
+                raise
             for state in states:
                 self._state[state.name] = outputs.pop(state.name, arrays[state.name])
             return outputs
@@ -128,7 +139,7 @@ class Session:
         return self._queue.submit(lambda: self.run(given, out=out))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .armpy file that holds the network of each input shape planned so far."""
+        """Write a .armpy file that holds the networks of the latest 1,024 input shapes planned."""
         from armpy.formats.saved import save_model  # cattrs is slow to import
 
         with self._lock:

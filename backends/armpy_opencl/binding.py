@@ -70,17 +70,22 @@ def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
         for group in groups
     ]
     new = {source for group in sourced for _, source in group if source not in device.programs}
-    total = len(new)
+    uncompiled = set(filter(device.programs.needs_compiling, new))
+    total = len(uncompiled)
     messages = {launch.fault for group in groups for launch in group if launch.fault}
     faults = {message: Fault(device.context, message) for message in messages}
 
     def bind_one(launch: Launch, source: str) -> BoundLaunch:
-        if is_new := source in new:
-            new.remove(source)
-            progress.info("compiling kernel %d of %d", total - len(new), total)
-        with device_errors(f"prepare the kernel {launch.template}"):
+        if source in uncompiled:
+            uncompiled.remove(source)
+            progress.info("compiling kernel %d of %d", total - len(uncompiled), total)
+        with (
+            device_errors(f"prepare the kernel {launch.template}"),
+            device.programs.first_use(source),
+        ):
             bound = _bind(device, launch, source, faults.get(launch.fault or ""))
-            if is_new:
+            if source in new:
+                new.remove(source)
                 rehearse(device, bound)
             bound.kernel.set_arg(0, np.int32(launch.tasks))
         return bound
@@ -143,8 +148,9 @@ def enqueuer(device: Device, launches: Sequence[BoundLaunch]) -> Callable[[], No
         if faults:
             pending.watched.update(faults)
         try:
+            events = pending.events[id(calls)] = []
             for kernel, global_size, local_size, _ in calls:
-                enqueue(queue, kernel, global_size, local_size)
+                events.append(enqueue(queue, kernel, global_size, local_size))
         except cl.Error as error:
             raise DeviceError(f"OpenCL failed to run a kernel: {error}") from error
 

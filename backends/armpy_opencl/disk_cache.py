@@ -12,18 +12,18 @@ import platformdirs
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def load(key: str) -> bytes | None:
+def load(key: str, folder: Path | None = None) -> bytes | None:
     try:
-        stored = _path(key).read_bytes()
+        stored = _path(key, folder).read_bytes()
     except OSError:
         return None
     digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
     return data if hashlib.sha256(data).digest() == digest else None
 
 
-def store(key: str, data: bytes) -> None:
+def store(key: str, data: bytes, folder: Path | None = None) -> None:
     """The digest also exposes a write that is cut short, or that another process is still at."""
-    path = _path(key)
+    path = _path(key, folder)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(hashlib.sha256(data).digest() + data)
@@ -41,5 +41,5 @@ def _folder() -> Path:
     return Path(os.environ.get("ARMPY_CACHE_DIR") or platformdirs.user_cache_dir("armpy"))
 
 
-def _path(key: str) -> Path:
-    return _folder() / "opencl" / hashlib.sha256(key.encode()).hexdigest()
+def _path(key: str, folder: Path | None) -> Path:
+    return (folder or _folder() / "opencl") / hashlib.sha256(key.encode()).hexdigest()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -12,7 +13,14 @@ from typing import Any
 
 from armpy.errors import BackendError, DeviceError
 
-__all__ = ["all_devices", "cl", "device_errors", "is_pocl", "refuse_forked_child"]
+__all__ = [
+    "all_devices",
+    "cl",
+    "device_errors",
+    "is_pocl",
+    "pocl_cache_folder",
+    "refuse_forked_child",
+]
 
 HOW_TO_GET_A_DEVICE = (
     "install your GPU's OpenCL driver, or PoCL to run on the processor: "
@@ -78,7 +86,7 @@ def all_devices() -> dict[str, cl.Device]:
 
 @functools.cache
 def _find_devices() -> dict[str, cl.Device]:
-    with _default_environment({**_pocl_threads(), **_pocl_cache()}):
+    with _default_environment({**_pocl_threads(), "POCL_CACHE_DIR": str(pocl_cache_folder())}):
         return {
             f"{i}:{j}": device
             for i, platform in enumerate(_listed(cl.get_platforms))
@@ -103,15 +111,22 @@ def _pocl_threads() -> dict[str, str]:
     return dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), str(len(allowed)))
 
 
-def _pocl_cache() -> dict[str, str]:
+@functools.cache
+def pocl_cache_folder() -> Path:
     """PoCL offers no device unless it can write to its cache folder."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    folder = Path(home, "pocl", "kcache")
+    chosen = os.environ.get("POCL_CACHE_DIR")
+    folder = Path(chosen or Path(home, "pocl", "kcache")).absolute()
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    if "POCL_CACHE_DIR" in os.environ or os.access(folder, os.W_OK):
-        return {}
-    return {"POCL_CACHE_DIR": _temporary_folder().name}
+    if folder.is_dir() and os.access(folder, os.W_OK):
+        return folder
+    if not chosen:
+        return Path(_temporary_folder().name)
+    logging.getLogger("armpy").warning(
+        "PoCL cannot write to %s; set POCL_CACHE_DIR to a writable folder", folder
+    )
+    return folder
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""How a kernel reports bad data, such as an index out of range, without a wait of its own."""
+"""How a failed command, or bad data such as an index out of range, is seen at the next read."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 
-from armpy.errors import InputError
+from armpy.errors import DeviceError, InputError
 from armpy.tensor import Array
 from armpy_opencl.driver import cl
 
@@ -21,14 +21,27 @@ class Fault:
 
 
 class PendingFaults(threading.local):
-    """The flags of the kernels that this thread has enqueued since its last read."""
+    """The flags and events of the commands that this thread has enqueued since its last read."""
 
     def __init__(self) -> None:
         self.watched: dict[Fault, None] = {}
+        #: The latest events of each sender, by its `id`, so that unread runs do not pile up.
+        self.events: dict[int, list[cl.Event]] = {}
+
+    def check_events(self) -> None:
+        """Call after a wait, which may succeed although an earlier command has failed."""
+        sent, self.events = self.events, {}
+        for events in sent.values():
+            for event in events:
+                if (status := event.command_execution_status) < 0:
+                    raise DeviceError(
+                        f"an OpenCL command failed with status {status}; the device may be out "
+                        "of memory, or the driver unable to write to its cache"
+                    )
 
     def read_checked(self, queue: cl.CommandQueue, buffer: cl.Buffer, into: Array) -> None:
         """Read a buffer and the flags in one wait, and raise InputError if a flag is set."""
-        faults, self.watched = list(self.watched), {}
+        faults = list(self.watched)
         flags = np.zeros((len(faults), 1), np.int32)
         reads = [
             cl.enqueue_copy(queue, flag, fault.buffer, is_blocking=False)
@@ -41,5 +54,7 @@ class PendingFaults(threading.local):
         raised = [fault for fault, flag in zip(faults, flags, strict=True) if flag[0]]
         for fault in raised:
             cl.enqueue_copy(queue, fault.buffer, np.zeros(1, np.int32))
+        self.watched = {}  # only now, so that the next read resets what an interrupted one left
         if raised:
+            self.events = {}
             raise InputError(raised[0].message)

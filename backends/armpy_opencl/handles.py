@@ -45,6 +45,7 @@ class OpenClTensorHandle(ITensorHandle):
                 cl.enqueue_copy(queue, self.buffer, data)
             else:  # the event owns the copy, and dropping it would wait for the write
                 self._upload = cl.enqueue_copy(queue, self.buffer, data.copy(), is_blocking=False)
+                self.device.faults.events[id(self)] = [self._upload]
         except cl.Error as error:
             raise DeviceError(f"OpenCL failed to write {self.info}: {error}") from error
 
@@ -57,6 +58,8 @@ class OpenClTensorHandle(ITensorHandle):
                 device.faults.read_checked(device.queue, self.buffer, _bytes_of(values))
             elif values.size:
                 cl.enqueue_copy(device.queue, _bytes_of(values), self.buffer)
+            if values.size:
+                device.faults.check_events()
         except cl.Error as error:
             raise DeviceError(f"OpenCL failed to compute {self.info}: {error}") from error
         return values
@@ -69,6 +72,7 @@ class OpenClTensorHandle(ITensorHandle):
         with device_errors(f"compute {self.info}"):
             device.faults.read_checked(device.queue, self.buffer, np.empty(0))
             device.queue.finish()
+            device.faults.check_events()
 
 
 @attrs.frozen

@@ -23,10 +23,11 @@ def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Bu
     found.allocate()
     arguments = {"memory": Buffer(found), "addresses": Buffer(found, written=True)}
     [[bound]] = binding.bind(device, [[Launch("address", {}, arguments, {"slot": 0}, 1, True)]])
+    events = device.faults.events[id(found)] = []
     for slot, buffer in enumerate(buffers):
         bound.kernel.set_arg(1, buffer)
         bound.kernel.set_arg(3, np.int32(slot))
-        cl.enqueue_nd_range_kernel(device.queue, bound.kernel, (1,), (1,))
+        events.append(cl.enqueue_nd_range_kernel(device.queue, bound.kernel, (1,), (1,)))
     return dict(zip(buffers, found.read().tolist(), strict=True))
 
 
@@ -43,6 +44,7 @@ class _SharedHandle(OpenClTensorHandle):
         if self.device.faults.watched:
             return super().read()
         self._wait()
+        self.device.faults.check_events()
         return self.array.copy()
 
     def _wait(self) -> None:

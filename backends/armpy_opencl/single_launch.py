@@ -7,6 +7,8 @@ layer does. Here they stay awake. Buffers are passed as addresses, which this de
 from __future__ import annotations
 
 import functools
+import os
+import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -39,18 +41,19 @@ def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
         launch_body(examples[key], device.target, f"k{n}_") for key, n in numbers.items()
     )
     source = _source(bodies, device.target)
-    if source not in device.programs:
+    if device.programs.needs_compiling(source):
         binding.progress.info("compiling %d kernels as one program", len(bodies))
 
     faults = {each.fault: Fault(device.context, each.fault) for each in launches if each.fault}
     workers = (
         device.compute_units if any(each.coarse and each.tasks > 1 for each in launches) else 1
     )
-    with device_errors("prepare a plan's kernel"):
+    with device_errors("prepare a plan's arguments"):
         table = _table(device, launches, [numbers[key] for key in keys], faults, workers)
         counters = np.zeros((len(launches) * (workers + 1) + 1) * _LINE_COUNTERS, np.int32)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         buffers = [cl.Buffer(device.context, flags, hostbuf=each) for each in (table, counters)]
+    with device_errors("prepare a plan's kernel"), device.programs.first_use(source):
         kernel = cl.Kernel(device.programs.get(source), "run_steps")
         kernel.set_args(*buffers, np.int32(0))
         bound = binding.BoundLaunch(
@@ -58,7 +61,15 @@ def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
         )
         binding.rehearse(device, bound)
         kernel.set_arg(2, np.int32(len(launches)))
-    return binding.enqueuer(device, [bound])
+    run = binding.enqueuer(device, [bound])
+    weakref.finalize(run, _outlast_kernel, device.queue, os.getpid(), bound)
+    return run
+
+
+def _outlast_kernel(queue: cl.CommandQueue, process: int, kept: binding.BoundLaunch) -> None:
+    """OpenCL keeps a running kernel's arguments alive, but not buffers passed as addresses."""
+    if process == os.getpid():  # a forked child would wait for ever
+        queue.finish()
 
 
 @functools.lru_cache(maxsize=64)

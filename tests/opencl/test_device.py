@@ -126,6 +126,24 @@ def test_a_missing_linker_is_an_error(pocl):
     assert "install binutils" in run_python("armpy.get_backend('GpuAcc')", PATH="")
 
 
+def test_damage_to_pocls_cache_is_mended_and_a_warm_one_logs_no_compile(pocl, tmp_path):
+    code = """
+import logging
+logging.basicConfig(level=logging.INFO)
+network = armpy.Network()
+network.add_output('y', network.add_input('x', armpy.TensorInfo((2,))) + 1)
+print(armpy.load(network, 'GpuAcc', {'GpuAcc': {'target': 'portable'}}).run([1., 2.])['y'])"""
+    first, moved = tmp_path / "first", tmp_path / "moved"
+    assert "compiling kernel" in run_python(code, POCL_CACHE_DIR=str(first))
+    first.rename(moved)
+    assert run_python(code, POCL_CACHE_DIR=str(moved)) == "[2. 3.]\n"
+    for library in moved.rglob("*.so"):
+        os.truncate(library, 900)
+    output = run_python(code, POCL_CACHE_DIR=str(moved))
+    assert output.startswith("[2. 3.]")
+    assert "compiled again" in output
+
+
 def test_a_device_opens_without_a_cache_folder_and_a_forked_child_is_refused(pocl, tmp_path):
     (tmp_path / "file").touch()
     code = """

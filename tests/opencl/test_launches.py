@@ -10,6 +10,7 @@ from armpy.errors import BackendError, DeviceError, InputError
 from armpy.layers import ElementwiseUnaryDescriptor
 from armpy_opencl.handles import SLACK_BYTES
 from armpy_opencl.launch import Buffer, Launch
+from armpy_opencl.pocl_cache import PoclCache
 from armpy_opencl.templates import launch_source, lookup
 from armpy_opencl.workloads.base import KernelWorkload
 
@@ -84,7 +85,10 @@ def test_every_device_computes_or_says_why_not(gpu):
             np.testing.assert_array_equal(run_scale(chosen).to_numpy(), VALUES * 2 + 3)
 
 
-def test_a_sequence_runs_in_order_over_an_arena_and_logs_each_compile_once(gpu, caplog):
+def test_a_sequence_runs_in_order_over_an_arena_and_logs_each_compile_once(
+    gpu, caplog, monkeypatch
+):
+    monkeypatch.setattr(PoclCache, "verify", lambda *_: False)  # as on a cold cache
     memory = gpu.create_memory_manager()
     stride = -(-memory.footprint(INFO) // memory.alignment) * memory.alignment
     arena = memory.create_arena(3 * stride)

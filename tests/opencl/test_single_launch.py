@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import armpy
 from armpy import layers
+from armpy_opencl.driver import cl
 
 
 def deep_network():
@@ -30,3 +33,54 @@ def test_every_run_computes_afresh_also_after_a_fault(opencl, single_launch):
         np.testing.assert_allclose(
             session.run({"x": x, "rows": [seed, -1]})["y"], expected, atol=1e-4
         )
+
+
+ONES = {"x": np.ones((300, 64), np.float32), "rows": [0, 1]}
+
+
+@pytest.mark.parametrize("single_launch", [True, False])
+def test_a_failed_or_interrupted_run_gives_nothing_and_spares_the_next(
+    opencl, single_launch, monkeypatch
+):
+    enqueue, outcome = cl.enqueue_nd_range_kernel, ""
+
+    def unreliable(*arguments):
+        if outcome == "fail":
+            return SimpleNamespace(command_execution_status=-5)
+        return enqueue(*arguments)
+
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", unreliable)
+    network, weights = deep_network()
+    session = armpy.load(network, opencl, {opencl: {"single_launch": single_launch}})
+    expected = np.ones((2, 64)) @ np.linalg.matrix_power(weights.astype(float), 7)
+    session.run(ONES)
+    outcome = "fail"
+    with pytest.raises(armpy.DeviceError, match="status -5"):
+        session.run(ONES)
+    outcome = ""
+
+    [stage] = session._latest.stages
+    start = stage.run
+
+    def interrupted():
+        start()
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stage, "run", interrupted)
+        session.run(ONES | {"rows": [0, 300]})
+    np.testing.assert_allclose(session.run(ONES)["y"], expected, atol=1e-4)
+
+
+def test_closing_waits_for_a_kernel_that_holds_addresses(opencl):
+    session = armpy.load(deep_network()[0], opencl)
+    device = session.backends[0].device
+    if not device.target.native:
+        pytest.skip("the target has no single launch")
+    session.run(ONES)
+    for _ in range(200):
+        session._latest.stages[0].run()
+    last = cl.enqueue_marker(device.queue)
+    session.close()
+    device.faults.watched.clear()
+    assert last.command_execution_status == cl.command_execution_status.COMPLETE
