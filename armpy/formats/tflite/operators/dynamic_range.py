@@ -1,6 +1,7 @@
-"""Rounds the float activations that meet quantised weights, as LiteRT's hybrid kernels do.
+"""Operators with float activations and quantised weights, as LiteRT's hybrid kernels see them.
 
-The result is float again, and so is the product that reads it. Other operands pass unchanged.
+Rounded activations are float again, and so is the product that reads them. Other operands pass
+unchanged.
 """
 
 from __future__ import annotations
@@ -9,6 +10,15 @@ import numpy as np
 
 from armpy.expressions import Symbol, call
 from armpy.network import Tensor
+from armpy.tensor import DataType, Quantization
+
+
+def real_weights(weights: Tensor) -> Tensor:
+    """The first dynamic-range models declared their symmetric int8 weights as uint8."""
+    if weights.dtype is DataType.UINT8 and (quantization := weights.info.quantization):
+        signed = Quantization(quantization.scale, 0, quantization.axis)
+        weights = weights.stored().bitcast(DataType.INT8).labelled(signed)
+    return weights.decoded()
 
 
 def rounded_rows(x: Tensor, weights: Tensor, asymmetric: bool, axis: int = -1) -> Tensor:

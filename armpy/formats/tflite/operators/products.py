@@ -13,7 +13,7 @@ from armpy.formats.tflite.operators.table import operator
 from armpy.formats.tflite.operators.windows import explicit_padding
 from armpy.formats.tflite.tensors import SMALLEST_SCALE
 from armpy.network import Tensor
-from armpy.tensor import DataType, Quantization
+from armpy.tensor import Quantization
 
 
 def product_operands(
@@ -22,22 +22,13 @@ def product_operands(
     """Make the operands all real, or all quantised."""
     bias = None if bias is None else bias.reshape(bias.size)
     if x.dtype.is_float:
-        return x, _real_weights(weights), None if bias is None else bias.decoded()
+        return x, dynamic_range.real_weights(weights), None if bias is None else bias.decoded()
     if bias is not None and x.info.quantization and weights.info.quantization:
         # The bias is added to the integer sums, so its own scale, if it has one, does not count.
         scale = np.outer(x.info.quantization.scale, weights.info.quantization.scale).squeeze()
         axis = 0 if scale.ndim else None
         bias = bias.labelled(Quantization(np.maximum(scale, SMALLEST_SCALE), 0, axis))
     return x, weights, bias
-
-
-def _real_weights(weights: Tensor) -> Tensor:
-    quantization = weights.info.quantization
-    if quantization and weights.dtype is DataType.UINT8:
-        # The first dynamic-range models declared their symmetric int8 weights as uint8.
-        signed = weights.map(lambda weight: weight.bitcast(DataType.INT8))
-        weights = signed.labelled(Quantization(quantization.scale, 0, quantization.axis))
-    return weights.decoded()
 
 
 @operator("CONV_2D", "DEPTHWISE_CONV_2D")

@@ -9,6 +9,7 @@ import numpy as np
 from tflite import ActivationFunctionType, LSTMKernelType
 
 from armpy.errors import ModelError, UnsupportedError
+from armpy.formats.tflite.operators.dynamic_range import real_weights
 from armpy.formats.tflite.operators.node import Node, require_rank
 from armpy.formats.tflite.operators.table import operator
 from armpy.layers import ActivationDescriptor, ConcatDescriptor
@@ -103,7 +104,7 @@ def bidirectional_rnn(
 def _rnn(
     node: Node, x: Tensor, operands: Optionals, state_at: int, reverse: bool = False
 ) -> Tensor:
-    weights, recurrent, bias, state = map(_real, _present(operands, 4))
+    weights, recurrent, bias, state = map(real_weights, _present(operands, 4))
     for tensor, rank in ((x, 3), (weights, 2), (recurrent, 2), (state, 2)):
         require_rank(tensor, rank)
     order = (0, 1, 2) if node.record.options.get("time_major") else (1, 0, 2)
@@ -130,7 +131,7 @@ def _lstm(
     if not integer:
         if not x.dtype.is_float:
             raise UnsupportedError(f"an LSTM takes float32 or int8, not {x.dtype}")
-        weights = [None if each is None else _real(each) for each in weights]
+        weights = [None if each is None else real_weights(each) for each in weights]
     gates, batch = 4 - cifg, x.shape[int(fields["time_major"])]
     hidden, cell = (each.reshape(batch, -1) for each in _present(inputs[state_at:][:2], 2))
     recurrent = [_as_matrix(each) for each in _present(weights[4 + cifg : 8], gates)]
@@ -188,7 +189,7 @@ def _with_auxiliary(
     if auxiliary is None or extra[-1] is None:
         return auxiliary if auxiliary is not None and side else x, list(weights)
     return _joined([x, auxiliary], -1), [
-        None if pair[0] is None else _joined([*map(_real, _present(pair, 2))], -1)
+        None if pair[0] is None else _joined([*map(real_weights, _present(pair, 2))], -1)
         for pair in zip(weights, extra, strict=True)
     ]
 
@@ -211,14 +212,6 @@ def _present(tensors: Optionals, count: int) -> list[Tensor]:
     if len(found) != count:
         raise ModelError("a weight, a bias or a state that it needs is left out")
     return found
-
-
-def _real(weights: Tensor) -> Tensor:
-    """Old dynamic-range models call their symmetric int8 weights uint8."""
-    if weights.dtype is DataType.UINT8 and (quantization := weights.info.quantization):
-        signed = Quantization(quantization.scale, 0, quantization.axis)
-        weights = weights.stored().bitcast(DataType.INT8).labelled(signed)
-    return weights.decoded()
 
 
 def _as_matrix(weights: Tensor) -> Tensor:
