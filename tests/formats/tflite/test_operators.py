@@ -165,6 +165,12 @@ MOVING = [
     case("GATHER", X, whole(2, 5, low=0, high=4), options=options("Gather", axis=2, batch_dims=-1)),
     case("EMBEDDING_LOOKUP", whole(5, low=0, high=2), fixed(X), dtype="float32"),
     case("EMBEDDING_LOOKUP", whole(5, low=0, high=3), per_channel(3, 4), dtype="float32"),
+    case(
+        "EMBEDDING_LOOKUP",
+        np.int32([2, 0]),
+        fixed(np.uint8([[1, 255], [7, 9], [128, 127]]), Quantization(0.5, 0)),
+        dtype="float32",
+    ),
     case("RESHAPE", X, [4, -1]),
     case("RESHAPE", X, np.array([6, 4], np.int32)),
     case("RESHAPE", X, options=options("Reshape", new_shape=[-1, 2])),

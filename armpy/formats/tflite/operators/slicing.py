@@ -8,6 +8,7 @@ import attrs
 
 from armpy import layers
 from armpy.errors import ModelError
+from armpy.formats.tflite.operators.dynamic_range import real_weights
 from armpy.formats.tflite.operators.node import Node, checked_axis, integers
 from armpy.formats.tflite.operators.table import operator
 from armpy.network import Tensor
@@ -99,4 +100,4 @@ def gather(node: Node, x: Tensor, indices: Tensor, *, axis: int = 0, batch_dims:
 
 @operator("EMBEDDING_LOOKUP")
 def embedding_lookup(node: Node, indices: Tensor, table: Tensor) -> Tensor:
-    return gather(node, table.decoded() if node.output.dtype.is_float else table, indices)
+    return gather(node, real_weights(table) if node.output.dtype.is_float else table, indices)
