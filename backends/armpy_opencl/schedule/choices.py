@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -12,6 +12,10 @@ from armpy import DataType, Descriptor, TensorInfo, layers
 from armpy.expressions import Expression, trace
 from armpy_opencl.schedule import tiles
 from armpy_opencl.schedule.tiles import GPU_LANES, ceil_div
+
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
+    from armpy_opencl.device import Device
 
 Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
 
@@ -70,7 +74,9 @@ def problem_key(descriptor: Descriptor, inputs: Sequence[TensorInfo]) -> str:
     return " ".join(words)
 
 
-def candidates(descriptor: Descriptor, inputs: Sequence[TensorInfo], backend: Any) -> list[Choice]:
+def candidates(
+    descriptor: Descriptor, inputs: Sequence[TensorInfo], backend: OpenClBackend
+) -> list[Choice]:
     """Every choice that suits the layer and the device, with the default first."""
     anchor, (x, weights) = _anchor(descriptor), inputs[:2]
     [sums] = anchor.infer([x, weights])
@@ -91,7 +97,9 @@ def _anchor(descriptor: Descriptor) -> Anchor:
     return parts[0]
 
 
-def _algorithms(anchor: Anchor, weights: TensorInfo, sums: TensorInfo, backend: Any) -> list[str]:
+def _algorithms(
+    anchor: Anchor, weights: TensorInfo, sums: TensorInfo, backend: OpenClBackend
+) -> list[str]:
     if isinstance(anchor, layers.BatchMatMulDescriptor):
         return ["direct"]
     filters, *window, channels = weights.shape
@@ -140,7 +148,7 @@ class _Work:
         return cls(sums.dtype, groups, rows, filters // groups, math.prod(weights.shape[1:]))
 
 
-def _cpu_options(algorithm: str, work: _Work, device: Any) -> Iterator[Choice]:
+def _cpu_options(algorithm: str, work: _Work, device: Device) -> Iterator[Choice]:
     if algorithm == "depthwise":
         yield from (Choice(algorithm, (columns, 1)) for columns in (4, 14))
     elif work.packed:
@@ -150,7 +158,7 @@ def _cpu_options(algorithm: str, work: _Work, device: Any) -> Iterator[Choice]:
         yield from (Choice(algorithm, (0, vectors)) for vectors in widths if vectors != default)
 
 
-def _gpu_options(algorithm: str, work: _Work, device: Any) -> Iterator[Choice]:
+def _gpu_options(algorithm: str, work: _Work, device: Device) -> Iterator[Choice]:
     limits, itemsize = device.limits, max(work.dtype.itemsize, 4)
     sizes = [size for size in _GROUP_SIZES if size <= limits.work_group] or [limits.work_group]
     if algorithm == "depthwise":
@@ -178,7 +186,7 @@ def _gpu_options(algorithm: str, work: _Work, device: Any) -> Iterator[Choice]:
                     yield Choice("split", (rows, 1), group(size, 1, 8))
 
 
-def _gpu_default(options: Sequence[Choice], work: _Work, device: Any) -> Choice:
+def _gpu_default(options: Sequence[Choice], work: _Work, device: Device) -> Choice:
     """The largest tile that still keeps every compute unit busy and wastes little on its edges.
 
     Mali's local memory is ordinary memory and Adreno's is slow beside its caches, so neither

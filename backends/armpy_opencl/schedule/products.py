@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -37,13 +37,16 @@ from armpy_opencl.schedule.descriptors import (
 )
 from armpy_opencl.target import Target
 
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
+
 #: With fewer channels, a window's row is read as one run, because a tap would be mostly overhead.
 _SHALLOW_CHANNELS = 16
 #: The width of a computed matrix may be a free size, so it does not get to choose the program.
 _UNPACKED_VECTORS = 2
 
 
-def schedule_network(network: Network, backend: Any) -> None:
+def schedule_network(network: Network, backend: OpenClBackend) -> None:
     def schedule(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         return schedule_product(layer.descriptor, layer.inputs, backend)
 
@@ -75,7 +78,7 @@ class _Product:
 
 
 def schedule_product(
-    descriptor: Descriptor, inputs: Sequence[Tensor], backend: Any
+    descriptor: Descriptor, inputs: Sequence[Tensor], backend: OpenClBackend
 ) -> Sequence[Tensor] | None:
     """The one place where a kernel is chosen. Gives None for a layer of another kind."""
     if (parts := split_product(descriptor)) is None:
@@ -98,7 +101,7 @@ def schedule_product(
     return [(_gpu_convolution if product.for_gpu else _convolution)(product, anchor)]
 
 
-def _choose(descriptor: Descriptor, x: Tensor, weights: Tensor, backend: Any) -> Choice:
+def _choose(descriptor: Descriptor, x: Tensor, weights: Tensor, backend: OpenClBackend) -> Choice:
     """The tuned choice if this device offers it, or else the default."""
     infos = [x.info, weights.info]
     offered = candidates(descriptor, infos, backend)

@@ -7,7 +7,7 @@ import logging
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from armpy import BackendError, Network
 from armpy_opencl import disk_cache
@@ -16,13 +16,16 @@ from armpy_opencl.tuning.store import Entry, Setup, TuningFile
 from armpy_opencl.tuning.trial import stores_half
 from armpy_opencl.tuning.tuner import Tuner
 
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
+
 _log = logging.getLogger("armpy")
 
 
 class Tuning:
     """A backend's tuning file, read when first needed, and its tuner if it has a budget."""
 
-    def __init__(self, backend: Any) -> None:
+    def __init__(self, backend: OpenClBackend) -> None:
         self._backend, device = backend, backend.device
         named = backend.options.get("tuning_file")
         if not isinstance(named, str | os.PathLike | None):
@@ -56,8 +59,9 @@ class Tuning:
         if self.tuner:
             self.tuner.tune(network, problems, entries)
         for problem in problems:
-            if (entry := entries.get(problem.key)) and entry.choice and entry.confirmed:
-                self._backend.choices[problem.key] = problem.choice_in(entry)
+            entry = entries.get(problem.key)
+            if entry and entry.choice and entry.confirmed and (choice := problem.choice_in(entry)):
+                self._backend.choices[problem.key] = choice
 
 
 def _seconds(option: Any) -> float:

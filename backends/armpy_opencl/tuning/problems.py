@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -11,6 +11,9 @@ from armpy import Network, layers
 from armpy.network import Layer
 from armpy_opencl.schedule.choices import Choice, candidates, problem_key, split_product
 from armpy_opencl.tuning.store import Entry
+
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
 
 
 @attrs.define
@@ -48,7 +51,7 @@ def fields_of(choice: Choice) -> dict[str, Any]:
     return json.loads(json.dumps(attrs.asdict(choice)))
 
 
-def problems_of(network: Network, backend: Any) -> list[Problem]:
+def problems_of(network: Network, backend: OpenClBackend) -> list[Problem]:
     """Those with the most arithmetic, over all their layers, come first."""
     found: dict[str, Problem] = {}
     for layer in network.layers:

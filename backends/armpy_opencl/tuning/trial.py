@@ -7,7 +7,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from armpy_opencl.binding import progress
 from armpy_opencl.driver import device_errors
 from armpy_opencl.schedule.choices import Choice
 
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
+
 #: A sample repeats a short layer for about this long, so that one wait does not decide it.
 _SAMPLE_SECONDS, _MOST_REPEATS = 0.003, 64
 #: The error allowed to a float, by its bytes, as a share of the output's largest magnitude.
@@ -30,14 +33,18 @@ class Trial:
     """A network loaded on made-up inputs. A `whole` model gets the memory plan of a real load."""
 
     def __init__(
-        self, network: Network, backend: Any, choices: Mapping[str, Choice], whole: bool = False
+        self,
+        network: Network,
+        backend: OpenClBackend,
+        choices: Mapping[str, Choice],
+        whole: bool = False,
     ) -> None:
         self.choices, self.whole = dict(choices), whole
         backend = type(backend)(backend.options)  # scheduling leaves state in a backend
         backend.choices, backend.tuning = self.choices, None
         network = network.copy()
         backend.optimize_subgraph(network)
-        memory = plan_memory(network, backend.create_memory_manager()) if whole else None
+        memory = plan_memory(network, backend.create_tensor_handle_factory()) if whole else None
         with contextlib.nullcontext() if whole else _without_progress():
             self._stage = LoadedStage(Stage(backend, network, memory), WeightCache())
         self._queue = backend.device.queue
@@ -103,7 +110,7 @@ def _made_up(info: TensorInfo, random: np.random.Generator, whole: bool) -> Arra
     return np.asarray(values).astype(dtype)
 
 
-def stores_half(backend: Any) -> bool:
+def stores_half(backend: OpenClBackend) -> bool:
     return backend.options.get("precision") == "float16"
 
 

@@ -8,7 +8,7 @@ import logging
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -20,6 +20,9 @@ from armpy_opencl.tuning.racing import Sampler, clear_speedup, rounds
 from armpy_opencl.tuning.report import Comparison, LayerReport, TuningReport
 from armpy_opencl.tuning.store import Entry, TuningFile
 from armpy_opencl.tuning.trial import Trial, agree, stores_half
+
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
 
 _UNTRIED = Entry(None, tried=0, confirmed=True)
 _MODEL_ROUNDS = 15
@@ -33,7 +36,7 @@ _log = logging.getLogger("armpy")
 class Tuner:
     """Spends one budget, in seconds, on the networks that it is given."""
 
-    backend: Any
+    backend: OpenClBackend
     file: TuningFile
     budget: float
     clock: Callable[[], float] = time.monotonic

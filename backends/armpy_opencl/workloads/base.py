@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from armpy import DataType, IWorkload, WorkloadInfo
 from armpy.backend import CompositeWorkload
@@ -14,10 +14,14 @@ from armpy_opencl.device import Device
 from armpy_opencl.launch import Launches
 from armpy_opencl.target import Target
 
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
+
 
 class KernelWorkload(IWorkload):
     """A subclass describes its `launches`; compiling, binding and enqueueing are done here."""
 
+    backend: OpenClBackend
     #: Launches that a sequence has bound together with others, for the next `configure`.
     prebound: list[BoundLaunch] | None = None
     bound: list[BoundLaunch]
@@ -45,7 +49,9 @@ class KernelWorkload(IWorkload):
         return None
 
     @classmethod
-    def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
+    def why_unsupported(
+        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+    ) -> str | None:
         if not descriptor.is_basic(info.inputs, info.outputs):
             return f"it has no kernel for this form of {descriptor.kind}"
         types = (each.dtype for each in (*info.inputs, *info.outputs))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from armpy import WorkloadInfo
 from armpy.tensor import Shape
@@ -14,12 +14,17 @@ from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
 
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
+
 _ELEMENTS_PER_CPU_TASK = 4096
 
 
 class ElementwiseWorkload(KernelWorkload):
     @classmethod
-    def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
+    def why_unsupported(
+        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+    ) -> str | None:
         steps = descriptor.typed_for(info.inputs).steps
         reason = cls.why_unsupported_types((step.dtype for step in steps), backend.device)
         return reason or super().why_unsupported(descriptor, info, backend)

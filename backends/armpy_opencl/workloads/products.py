@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -20,6 +20,9 @@ from armpy_opencl.workloads.gpu_products import GpuProductWorkload
 from armpy_opencl.workloads.tiled import TiledWorkload, image_tasks
 from armpy_opencl.workloads.winograd import WinogradInputWorkload, WinogradOutputWorkload
 
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
+
 _CACHE_LINE = 64
 #: Weights that are smaller stay in the cache between runs, and need no prefetching.
 _PREFETCHED_BYTES = 64 << 10
@@ -31,13 +34,15 @@ _DEPTHWISE_COLUMNS, _DEPTHWISE_TAPS = 7, 7
 class ScheduledWorkload(CompositeWorkload):
     """A convolution or product outside a plan: its weights are packed on the device."""
 
-    def __init__(self, queue: QueueDescriptor, backend: Any) -> None:
+    def __init__(self, queue: QueueDescriptor, backend: OpenClBackend) -> None:
         super().__init__(
             queue, backend, lambda xs, _: schedule_product(queue.descriptor, xs, backend)
         )
 
     @classmethod
-    def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
+    def why_unsupported(
+        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+    ) -> str | None:
         if (parts := split_product(descriptor)) is None:
             return f"nothing is fused into {descriptor.anchor.kind}"
         if reason := KernelWorkload.why_unsupported(descriptor, info, backend):

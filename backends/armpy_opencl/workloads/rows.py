@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tasks import vector_width
 from armpy_opencl.workloads.teams import group_size, team_size
+
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
 
 _ELEMENTS_PER_CPU_TASK = 4096
 _LOG_OF_LEAST_NORMAL = -87.3
@@ -30,7 +33,9 @@ class RowWorkload(KernelWorkload):
     """Softmax, LogSoftmax and LayerNormalization."""
 
     @classmethod
-    def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
+    def why_unsupported(
+        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+    ) -> str | None:
         x = info.inputs[0]
         if x.dtype is not DataType.FLOAT32 or getattr(descriptor, "axis", -1) not in (
             -1,
