@@ -1,5 +1,8 @@
 """The exceptions that armpy raises."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class ArmpyError(Exception):
     """Base of every error that a caller's input can cause."""
@@ -31,3 +34,16 @@ class BackendError(ArmpyError):
 
 class DeviceError(ArmpyError):
     """A device failed to build, allocate or run."""
+
+
+def out_of_memory(error: MemoryError) -> DeviceError:
+    return DeviceError(f"the host is out of memory: {error}".removesuffix(": "))
+
+
+@contextlib.contextmanager
+def reporting_memory() -> Iterator[None]:
+    """Turn a MemoryError that is raised meanwhile into a DeviceError."""
+    try:
+        yield
+    except MemoryError as error:
+        raise out_of_memory(error) from error

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import attrs
 
 from armpy.backend.single_layer import fold_layer
+from armpy.errors import reporting_memory
 from armpy.formats.outline import Outline
 from armpy.network import Network, Tensor
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
@@ -68,10 +69,15 @@ class Model(abc.ABC):
     optional_inputs: Mapping[str, TensorSpec] = {}
     #: Other names that inputs answer to.
     input_aliases: Mapping[str, str] = {}
-    #: Shapes to try the model with, if it knows some for its inputs with free sizes.
-    example_shapes: Mapping[str, Shape] = {}
+    #: The only combinations of input shapes that it runs on, if it was saved for some.
+    saved_shapes: Sequence[Mapping[str, Shape]] = ()
     #: None where the layers of the network are the only operators that there are.
     outline: Outline | None = None
+
+    @property
+    def example_shapes(self) -> Mapping[str, Shape]:
+        """Shapes to try the model with, if it knows some for its inputs with free sizes."""
+        return self.saved_shapes[0] if self.saved_shapes else {}
 
     @abc.abstractmethod
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
@@ -81,6 +87,7 @@ class Model(abc.ABC):
         NotConstantError, let it pass: the session builds again with the deciding inputs constant.
         """
 
+    @reporting_memory()
     def network_for(self, request: Request) -> tuple[Network, dict[str, Tensor]]:
         """A new network, and the tensor that stands for each of the request's inputs."""
         network, inputs = Network(fold_layer), {}

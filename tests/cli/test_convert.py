@@ -4,11 +4,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import armpy
 from support.onnx_models import node_model
 
 DIGITS = Path(__file__).parents[2] / "docs/examples/digits.onnx"
+FREE_SIZES = """<ir_version: 8, opset_import: ["": 17]>
+relu (float[n, 3, h, w] x) => (float[n, 3, h, w] y) { y = Relu(x) }"""
 
 
 def test_each_shape_is_saved(command):
@@ -19,6 +22,17 @@ def test_each_shape_is_saved(command):
     x = np.random.default_rng(0).random((3, 1, 8, 8), np.float32)
     saved, original = (armpy.load(each, ["CpuRef"]).run(x) for each in ("m.armpy", DIGITS))
     np.testing.assert_equal(saved, original)
+
+
+@pytest.mark.parametrize(("size", "shape"), [((9, 7), [1, 3, 4, 6]), ((5, 2), [1, 3, 2, 5])])
+def test_an_image_is_fitted_to_a_saved_shape(command, size, shape):
+    onnx.save(onnx.parser.parse_model(FREE_SIZES), "m.onnx")
+    shapes = [f"--shape=x={sizes}" for sizes in ("8,3,9,9", "1,3,4,6", "1,3,2,5")]
+    assert command("convert", "m.onnx", *shapes).code == 0
+    Image.new("RGB", size).save("picture.png")
+    result = command("run", "m.armpy", "-i", "picture.png", "-b", "CpuRef", "--json")
+    assert json.loads(result.out)["outputs"]["y"]["shape"] == shape
+    assert command("profile", "m.armpy", "-i", "picture.png", "-b", "CpuRef").code == 0
 
 
 def test_a_deciding_input_needs_its_value(command):

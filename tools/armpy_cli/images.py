@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import io
 import math
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from armpy import InputError, TensorSpec
-from armpy.tensor import Array
+from armpy.tensor import Array, Shape
 
 _MODES = {3: "RGB", 1: "L", 4: "RGBA"}  # by number of channels, the likeliest first
 _LAYOUTS = ("nhwc", "nchw", "hwc", "chw", "nhw", "hw")
+
+#: The meaning of each axis, and the sizes that the model fixes.
+Layout = tuple[str, dict[str, int]]
 
 
 def parse_channel_values(flag: str, text: str | None) -> tuple[float, ...]:
@@ -37,6 +41,8 @@ class ImageRecipe:
     white: float | None = None
     bgr: bool = False
     crop: bool = False
+    #: The input shapes that the model was saved for, if it takes no others.
+    saved_shapes: Sequence[Mapping[str, Shape]] = ()
 
     def __attrs_post_init__(self) -> None:
         if min(self.std, default=1) <= 0:
@@ -58,9 +64,12 @@ class ImageRecipe:
         return (pixels * white - np.array(self.mean or 0)) / np.array(self.std or 1)
 
 
-def image_to_array(content: bytes, spec: TensorSpec, recipe: ImageRecipe) -> Array:
+def image_to_array(content: bytes, spec: TensorSpec, recipe: ImageRecipe, name: str = "") -> Array:
     image = _decoded(content)
-    layout, sizes = _layout_of(spec)
+    saved = [shapes[name] for shapes in recipe.saved_shapes if name in shapes]
+    layouts = _layouts_for([attrs.evolve(spec, shape=shape) for shape in saved] or [spec])
+    # Of several saved shapes, the image's own size needs no resampling.
+    layout, sizes = max(layouts, key=lambda x: (x[1].get("w"), x[1].get("h")) == image.size)
     size = (sizes.get("w", image.width), sizes.get("h", image.height))
     pixels = _pixels(image, sizes.get("c", 1), size, recipe.crop)
     if recipe.bgr and pixels.shape[-1] > 1:
@@ -82,8 +91,14 @@ def _decoded(content: bytes) -> Image.Image:
         raise InputError(f"cannot decode the image: {error}") from None
 
 
-def _layout_of(spec: TensorSpec) -> tuple[str, dict[str, int]]:
-    """The meaning of each axis, and the sizes that the model fixes."""
+def _layouts_for(specs: Sequence[TensorSpec]) -> list[Layout]:
+    layouts = [layout for spec in specs if (layout := _layout_of(spec))]
+    if not layouts:
+        raise InputError(f"{specs[0]} is expected, which is not one image; pass a .npy array")
+    return layouts
+
+
+def _layout_of(spec: TensorSpec) -> Layout | None:
     shape, fitting = spec.shape or (), []
     for layout in _LAYOUTS:
         if len(layout) != len(shape):
@@ -94,7 +109,7 @@ def _layout_of(spec: TensorSpec) -> tuple[str, dict[str, int]]:
         if has_channels and has_area and sizes.get("n", 1) == 1:
             fitting.append((layout, sizes))
     if not fitting or not (spec.dtype.is_float or spec.dtype.is_integer):
-        raise InputError(f"{spec} is expected, which is not one image; pass a .npy array")
+        return None
     return min(fitting, key=lambda fit: list(_MODES).index(fit[1].get("c", 1)))
 
 

@@ -140,7 +140,8 @@ def _image(content: bytes, name: str, specs: Specs, recipe: ImageRecipe) -> Arra
     if name not in specs and len(specs) != 1:
         raise InputError(f"the model has no such input; it takes {_listing(specs)}")
     # A sole input may go by its signature's name, which the session checks.
-    return image_to_array(content, specs.get(name) or next(iter(specs.values())), recipe)
+    name = name if name in specs else next(iter(specs))
+    return image_to_array(content, specs[name], recipe, name)
 
 
 def _listing(specs: Specs) -> str:

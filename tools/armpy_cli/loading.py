@@ -76,4 +76,7 @@ def parse_shapes(arguments: list[str] | None) -> dict[str, list[int]]:
 
 
 def read_samples(model: Path, files: list[str] | None) -> dict[str, Array]:
-    return read_inputs(files, read_model(model).inputs, ImageRecipe()) if files else {}
+    if not files:
+        return {}
+    parsed = read_model(model)
+    return read_inputs(files, parsed.inputs, ImageRecipe(saved_shapes=parsed.saved_shapes))

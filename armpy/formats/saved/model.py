@@ -38,11 +38,13 @@ class SavedModel(Model):
             self._variants = [self._variant(manifest, descriptors, x) for x in manifest.networks]
         except UnsupportedError as error:
             raise ModelError(str(error)) from None
+        except MemoryError:
+            raise
         except Exception as error:  # a manifest can be wrong in any way that JSON allows
             raise ModelError(f"the file's manifest is invalid: {error!r:.300}") from error
         self.inputs, self.outputs = manifest.inputs, manifest.outputs
         self.optional_inputs, self.input_aliases = manifest.optional_inputs, manifest.input_aliases
-        self.example_shapes = self._variants[0].shapes if self._variants else {}
+        self.saved_shapes = [variant.shapes for variant in self._variants]
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return type(self), (self._content,)

@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
+import attrs
 import typer
 
 import armpy
@@ -90,6 +91,7 @@ def run(
         started = time.perf_counter()
         session = load_session(model, backends, options)
         seconds = {"load": time.perf_counter() - started}
+    recipe = attrs.evolve(recipe, saved_shapes=session.saved_shapes)
     with session:
         runs = read_folder(inputs or [], session.inputs)
         if runs is not None:
