@@ -13,13 +13,21 @@ import attrs
 import numpy as np
 import numpy.typing as npt
 
-from armpy.errors import InvalidLayerError
+from armpy.errors import InvalidLayerError, UnsupportedError
 
 Shape = tuple[int, ...]
 Array = npt.NDArray[Any]
 
 MAX_RANK = 16
 MAX_ELEMENTS = 2**31 - 1  # kernels index with 32-bit integers
+MAX_BYTES = 128 << 30
+
+
+def check_total_bytes(total: int, subject: str) -> None:
+    if total > MAX_BYTES:
+        raise UnsupportedError(
+            f"{subject} need at least {total >> 30} GiB; the limit is {MAX_BYTES >> 30} GiB"
+        )
 
 
 class DataType(enum.StrEnum):

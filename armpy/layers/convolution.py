@@ -46,8 +46,10 @@ class SlidingProductDescriptor(ProductDescriptor):
         return channels_last_shape(x.shape, self.data_layout)
 
     def _output(self, inputs: Infos, window: Sequence[int], filters: int) -> list[TensorInfo]:
-        batch, *image, _ = self._image_shape(inputs)
-        counts = window_counts(self, image, window, self.stride, self.dilation, self.padding)
+        batch, *image, channels = self._image_shape(inputs)
+        counts = window_counts(
+            self, image, window, self.stride, self.dilation, self.padding, batch * channels
+        )
         shape = shape_in_layout((batch, *counts, filters), self.data_layout)
         return [self.product_info(inputs, shape, filters)]
 

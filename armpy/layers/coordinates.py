@@ -45,7 +45,7 @@ class GatherNdDescriptor(Descriptor):
         batch, end = self.batch_dims, self.batch_dims + indices.shape[-1]
         sizes = data.shape[batch:end]
         rows = data.reshape(*data.shape[:batch], math.prod(sizes), *data.shape[end:])
-        return [rows.apply(GatherDescriptor(batch, batch), _slice_positions(indices, sizes))]
+        return [rows.apply(GatherDescriptor(batch, batch), _slice_positions(self, indices, sizes))]
 
 
 @attrs.frozen
@@ -62,7 +62,7 @@ class GatherElementsDescriptor(Descriptor):
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         data, indices = inputs
-        positions = _element_positions(indices, data.shape, self.axis)
+        positions = _element_positions(self, indices, data.shape, self.axis)
         return [data.reshape(data.size).apply(GatherDescriptor(), positions)]
 
 
@@ -107,7 +107,7 @@ class ScatterNdDescriptor(Descriptor):
             return None
         data, indices, updates = inputs
         sizes = data.shape[: indices.shape[-1]]
-        rows = _slice_positions(indices, sizes)
+        rows = _slice_positions(self, indices, sizes)
         return [_scatter_rows(self.function, data, rows, updates, outputs[0])]
 
 
@@ -127,7 +127,7 @@ class ScatterElementsDescriptor(Descriptor):
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         data, indices, updates = inputs
-        rows = _element_positions(indices, data.shape, self.axis)
+        rows = _element_positions(self, indices, data.shape, self.axis)
         return [_scatter_rows(self.function, data, rows, updates, outputs[0])]
 
 
@@ -174,28 +174,39 @@ def _check_updates(
         raise layer.error("Booleans cannot be subtracted")
 
 
-def _offsets(coordinates: Tensor, size: int, stride: int) -> Tensor:
+@attrs.frozen
+class _OffsetLookupDescriptor(GatherDescriptor):
+    """A Gather within another layer, whose name it takes so that a bad index is blamed on that."""
+
+    part_of: str = "Gather"
+
+    @property
+    def kind(self) -> str:
+        return self.part_of
+
+
+def _offsets(layer: Descriptor, coordinates: Tensor, size: int, stride: int) -> Tensor:
     """Coordinates times their stride. Looking them up checks them against their own axis."""
     table = coordinates.network.to_tensor((np.arange(size) * stride).astype(np.int32))
-    return table.apply(GatherDescriptor(), coordinates)
+    return table.apply(_OffsetLookupDescriptor(part_of=layer.kind), coordinates)
 
 
-def _slice_positions(indices: Tensor, sizes: Shape) -> Tensor:
+def _slice_positions(layer: Descriptor, indices: Tensor, sizes: Shape) -> Tensor:
     """The row-major position of each tuple of coordinates, among axes of these sizes."""
     if not indices.size:
         return indices.network.fill(TensorInfo(indices.shape[:-1], DataType.INT32), 0)
     axes = enumerate(zip(sizes, contiguous_strides(sizes), strict=True))
-    offsets = (_offsets(indices[..., axis], size, stride) for axis, (size, stride) in axes)
+    offsets = (_offsets(layer, indices[..., axis], size, stride) for axis, (size, stride) in axes)
     return functools.reduce(operator.add, offsets)
 
 
-def _element_positions(indices: Tensor, shape: Shape, axis: int) -> Tensor:
+def _element_positions(layer: Descriptor, indices: Tensor, shape: Shape, axis: int) -> Tensor:
     """The row-major position, in a tensor of this shape, of the element that each index names."""
     strides = list(contiguous_strides(shape))
     stride, strides[axis] = strides[axis], 0
     grid = np.indices(indices.shape, sparse=True)
     starts = sum(place * step for place, step in zip(grid, strides, strict=True) if step)
-    return _offsets(indices, shape[axis], stride) + np.asarray(starts, np.int32)
+    return _offsets(layer, indices, shape[axis], stride) + np.asarray(starts, np.int32)
 
 
 def _scatter_rows(

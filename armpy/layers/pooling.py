@@ -89,7 +89,9 @@ class Pooling2dDescriptor(RealValuedDescriptor):
             self.require_real(x)
         batch, *image, channels = channels_last_shape(x.shape, self.data_layout)
         padding = self._rounded_padding(image)
-        counts = window_counts(self, image, self.window, self.stride, self.dilation, padding)
+        counts = window_counts(
+            self, image, self.window, self.stride, self.dilation, padding, batch * channels
+        )
         shape = shape_in_layout((batch, *counts, channels), self.data_layout)
         if self.algorithm == "sum" and x.dtype.is_integer and not x.quantization:
             return [TensorInfo(shape, x.dtype if x.dtype.itemsize >= 4 else DataType.INT32)]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from armpy.layers.descriptor import Descriptor
 from armpy.layers.views import TransposeDescriptor
-from armpy.tensor import Shape, TensorInfo
+from armpy.tensor import MAX_ELEMENTS, Shape, TensorInfo
 
 if TYPE_CHECKING:
     from armpy.network import Tensor
@@ -59,6 +60,8 @@ def check_window(
 ) -> None:
     if min(*stride, *dilation) < 1:
         raise layer.error(f"stride {stride} and dilation {dilation} must be at least 1")
+    if max(*stride, *dilation) > MAX_ELEMENTS:
+        raise layer.error(f"stride {stride} and dilation {dilation} must be at most {MAX_ELEMENTS}")
     if any(min(pair) < 0 for pair in padding):
         raise layer.error(f"padding {padding} is negative")
 
@@ -70,11 +73,21 @@ def window_counts(
     stride: Sequence[int],
     dilation: Sequence[int],
     padding: Sequence[Pair],
+    planes: int = 1,
 ) -> Shape:
-    """How many places the window takes along each axis of the padded image."""
+    """How many places the window takes along each axis of the padded image.
+
+    `planes` is the batch times the channels. Kernels index the padded input as if it existed.
+    """
+    padded = [size + sum(pair) for size, pair in zip(image, padding, strict=True)]
+    if max(planes, 1) * math.prod(padded) > MAX_ELEMENTS:
+        raise layer.error(
+            f"with padding {tuple(padding)}, the input is above the limit of "
+            f"{MAX_ELEMENTS} elements"
+        )
     spare = [
-        size + sum(pair) - window_span(taps, gap)
-        for size, taps, gap, pair in zip(image, window, dilation, padding, strict=True)
+        size - window_span(taps, gap)
+        for size, taps, gap in zip(padded, window, dilation, strict=True)
     ]
     if min(window) < 1 or min(spare) < 0:
         raise layer.error(

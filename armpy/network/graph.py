@@ -14,7 +14,7 @@ from armpy.errors import InvalidLayerError
 from armpy.layers import Descriptor, ElementwiseDescriptor
 from armpy.network.constant import Constant
 from armpy.network.tensor import Tensor
-from armpy.tensor import Array, DataType, Quantization, TensorInfo
+from armpy.tensor import Array, DataType, Quantization, TensorInfo, check_total_bytes
 
 #: Computes one layer on the host: (descriptor, input infos, output infos, input values) -> values.
 Folder = Callable[
@@ -80,6 +80,7 @@ class Network:
         #: Filled by importers, for those who look inside a model. A copy starts without them.
         self.named_results: list[NamedResult] = []
         self.folder = folder
+        self._folding_growth = 0
         self._scope: tuple[str | None, Placement | None] = (None, None)
 
     def __repr__(self) -> str:
@@ -182,6 +183,9 @@ class Network:
     def _fold(
         self, folder: Folder, descriptor: Descriptor, inputs: list[Tensor], infos: list[TensorInfo]
     ) -> list[Tensor]:
+        growth = sum(info.nbytes for info in infos) - sum(x.info.nbytes for x in set(inputs))
+        self._folding_growth += max(growth, 0)
+        check_total_bytes(self._folding_growth, "the folded constants")
         # These closures outlive the network in cached constants, so they hold no tensors.
         input_infos = [tensor.info for tensor in inputs]
         sources = [tensor.constant for tensor in inputs if tensor.constant]

@@ -49,6 +49,25 @@ class _Arena:
         del self._taken[bisect.bisect_left(self._taken, (offset, 0))]
 
 
+def needed_bytes(network: Network) -> int:
+    """The size of the constants, plus that of the most tensors that are alive at once."""
+    alive = {tensor for tensor in network.outputs.values() if not tensor.constant}
+    size = peak = sum(tensor.info.nbytes for tensor in alive)
+    constants = {x.constant: x.info.nbytes for x in network.outputs.values() if x.constant}
+    for layer in reversed(network.layers):
+        for tensor in (*layer.inputs, *layer.outputs):
+            if tensor.constant:
+                constants[tensor.constant] = tensor.info.nbytes
+            elif tensor not in alive:
+                alive.add(tensor)
+                size += tensor.info.nbytes
+        peak = max(peak, size)
+        alive.difference_update(layer.outputs)
+        size -= sum(tensor.info.nbytes for tensor in layer.outputs)
+    unread = sum(x.info.nbytes for x in network.inputs.values() if x not in alive)
+    return max(peak, size + unread) + sum(constants.values())
+
+
 def plan_memory(network: Network, manager: IMemoryManager) -> MemoryLayout:
     owners = {tensor: tensor for tensor in network.inputs.values()}
     last_read: dict[Tensor, int] = {}

@@ -10,13 +10,14 @@ import attrs
 from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.backend.single_layer import fold_layer
-from armpy.errors import InvalidLayerError
+from armpy.errors import InvalidLayerError, reporting_memory
 from armpy.network import Constant, Network, Placement
 from armpy.optimizer.assignment import assign_backends
 from armpy.optimizer.fusion import fuse
-from armpy.optimizer.memory import MemoryLayout, plan_memory
+from armpy.optimizer.memory import MemoryLayout, needed_bytes, plan_memory
 from armpy.optimizer.partitioning import partition
 from armpy.optimizer.simplification import simplify
+from armpy.tensor import check_total_bytes
 
 _log = logging.getLogger("armpy")
 
@@ -57,6 +58,7 @@ class Plan:
         return sum(sum(stage.memory.arenas) for stage in self.stages if stage.memory)
 
 
+@reporting_memory()
 def optimize(
     network: Network, backends: BackendChoice = None, options: BackendOptions = None
 ) -> Plan:
@@ -69,6 +71,7 @@ def optimize(
         raise InvalidLayerError("the network has no outputs; name them with add_output")
     chosen = {backend.id: backend for backend in choose_backends(backends, options)}
     neutral = network.copy()
+    check_total_bytes(needed_bytes(neutral), "the network's tensors")
     working = neutral.copy(fold_layer)
     simplify(working)
     assign_backends(working, list(chosen.values()))

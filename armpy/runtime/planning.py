@@ -17,7 +17,7 @@ from armpy.optimizer import Plan, optimize
 from armpy.runtime.loaded_network import LoadedNetwork, WeightCache
 from armpy.tensor import Array, Shape
 
-_KEPT_PLANS = 8
+_KEPT_PLANS, _KEPT_REQUESTS = 8, 1024
 
 
 class PlanCache:
@@ -28,7 +28,7 @@ class PlanCache:
         self._weights = WeightCache()
         self._loaded: OrderedDict[Hashable, LoadedNetwork] = OrderedDict()
         self._deciding: set[str] = set()
-        #: What every plan so far was made for, also those that are no longer kept.
+        #: What the latest plans were made for, also those that are no longer kept.
         self.requests: dict[Hashable, Request] = {}
 
     @property
@@ -81,7 +81,11 @@ class PlanCache:
 
     def _keep(self, key: Hashable, request: Request, plan: Plan) -> LoadedNetwork:
         self._loaded[key] = LoadedNetwork(plan, self._weights)
+        self.requests.pop(key, None)
         self.requests[key] = request
+        if len(self.requests) > _KEPT_REQUESTS:
+            oldest = next(each for each in self.requests if each not in self._loaded)
+            del self.requests[oldest]
         if len(self._loaded) > _KEPT_PLANS:
             self._loaded.popitem(last=False)
         return self._loaded[key]

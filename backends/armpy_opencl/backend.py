@@ -8,8 +8,9 @@ from typing import Any
 
 import attrs
 
-from armpy.backend import IWorkload, QueueDescriptor, TableBackend, WorkloadTime
+from armpy.backend import IWorkload, QueueDescriptor, TableBackend, WorkloadInfo, WorkloadTime
 from armpy.errors import BackendError
+from armpy.layers import Descriptor
 from armpy.network import Network
 from armpy_opencl import disk_cache, single_launch
 from armpy_opencl.binding import bind_workloads, enqueuer
@@ -23,6 +24,9 @@ from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as
 from armpy_opencl.timing import EventTimer
 from armpy_opencl.workloads import general, products
 from armpy_opencl.workloads.base import KernelWorkload, only_enqueues, parts_of
+
+#: Kernels' 32-bit offsets run past a tensor's end by up to a tile, so they need room to spare.
+_MOST_ELEMENTS = 2**30
 
 
 class OpenClBackend(TableBackend):
@@ -76,6 +80,12 @@ class OpenClBackend(TableBackend):
 
     def create_tensor_handle_factory(self) -> OpenClMemory:
         return self._memory
+
+    def why_not_direct(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
+        for each in (*info.inputs, *info.outputs):
+            if each.size > _MOST_ELEMENTS:
+                return f"{each} has more than {_MOST_ELEMENTS:,} elements"
+        return super().why_not_direct(descriptor, info)
 
     def optimize_subgraph(self, subgraph: Network) -> None:
         if self.tuning:

@@ -17,6 +17,7 @@ from armpy.formats.onnx.outline import read_outline
 from armpy.formats.onnx.parsing import Parser
 from armpy.formats.onnx.tensors import StoredTensor, read_spec
 from armpy.network import Network, Tensor
+from armpy.tensor import check_total_bytes
 
 #: Free text that the importer never reads.
 _REMARKS = {"doc_string", "metadata_props", "producer_name", "producer_version", "value_info"}
@@ -30,10 +31,16 @@ class OnnxModel(Model):
         try:
             proto = onnx.ModelProto.FromString(content)
         except DecodeError:
-            raise ModelError("this is no ONNX or TFLite model, or it is damaged") from None
+            raise ModelError(
+                "this is no ONNX or TFLite model, or it is damaged or cut short"
+            ) from None
         if not proto.graph.output:
-            raise ModelError("this is no ONNX or TFLite model, or it has no outputs")
+            raise ModelError(
+                "this is no ONNX or TFLite model, or it is cut short or has no outputs"
+            )
         _check_names(proto)
+        self.outline = read_outline(proto.graph)
+        check_total_bytes(self.outline.parameters, "the stored tensors")
 
         parser = Parser(path, proto.functions, known)
         self._graph = parser.main_graph(proto)
@@ -48,7 +55,6 @@ class OnnxModel(Model):
         self.inputs = {name: spec for name, spec in inputs.items() if name not in stored}
         self.optional_inputs = {name: spec for name, spec in inputs.items() if name in stored}
         self.outputs = outputs
-        self.outline = read_outline(proto.graph)
         parser.refuse_unsupported(self)
 
         # A pickle holds the tensors as they were read, so that no weight is kept twice.

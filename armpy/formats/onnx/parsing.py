@@ -15,6 +15,7 @@ import onnx
 from onnx import AttributeProto
 
 from armpy.errors import ModelError, UnsupportedError
+from armpy.formats.budget import MAX_CALL_DEPTH
 from armpy.formats.model import Model
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
 from armpy.formats.onnx.ordering import label, needed_nodes
@@ -27,7 +28,6 @@ from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, ten
 from armpy.formats.outline import IncompleteModelError
 from armpy.tensor import DataType, TensorInfo
 
-_MAX_CALL_DEPTH = 32
 _MAX_NODES = 1_000_000
 #: ONNX Runtime writes these in any opset. Each means this operator of at least this opset.
 _EARLY_OPERATORS = {
@@ -95,9 +95,12 @@ class Parser:
         inputs, outputs = ([each.name for each in ends] for ends in (proto.input, proto.output))
         if not all((*inputs, *outputs)) or len(set(inputs)) < len(inputs):
             raise ModelError("an input or output has no name, or two inputs share one")
-        stored = {
-            tensor_name(each): each for each in (*proto.initializer, *proto.sparse_initializer)
-        }
+        stored: dict[str, Any] = {}
+        for each in (*proto.initializer, *proto.sparse_initializer):
+            # Some exporters repeat an initializer, which does no harm if the two agree.
+            first = stored.setdefault(tensor_name(each), each)
+            if first is not each and first != each:
+                raise ModelError(f"tensor {tensor_name(each)!r} is defined twice")
         initializers: dict[str, StoredTensor] = {}
         packed = only_dequantized(proto)
         for name, tensor in stored.items():
@@ -179,7 +182,7 @@ class Parser:
         scope: _Scope,
     ) -> Graph:
         """A function's body with this call's attributes filled in."""
-        if scope.depth > _MAX_CALL_DEPTH:
+        if scope.depth > MAX_CALL_DEPTH:
             raise ModelError("functions call themselves, or are nested too deeply")
         if len(call.output) > len(function.output) or len(call.input) > len(function.input):
             raise ModelError("it has more inputs or outputs than its function")

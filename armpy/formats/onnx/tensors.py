@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 
 import attrs
@@ -12,6 +11,7 @@ from onnx import TensorProto
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
 from armpy.formats.model import TensorSpec
+from armpy.formats.sparse import densified
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, TensorInfo
 
@@ -67,7 +67,7 @@ def read_tensor(
 ) -> StoredTensor:
     sparse = isinstance(proto, onnx.SparseTensorProto)
     try:
-        return StoredTensor.of(_sparse(proto, model_path) if sparse else _dense(proto, model_path))
+        return _sparse(proto, model_path) if sparse else StoredTensor.of(_dense(proto, model_path))
     except (ValueError, IndexError, TypeError, InvalidLayerError) as error:
         raise ModelError(f"tensor {tensor_name(proto)!r} is damaged: {error}") from None
 
@@ -85,12 +85,14 @@ def _dense(proto: TensorProto, model_path: Path | None) -> Array:
     return values.view(np.uint8) != 0 if info.dtype is DataType.BOOLEAN and info.rank else values
 
 
-def _sparse(proto: onnx.SparseTensorProto, model_path: Path | None) -> Array:
+def _sparse(proto: onnx.SparseTensorProto, model_path: Path | None) -> StoredTensor:
     values, indices = _dense(proto.values, model_path), _dense(proto.indices, model_path)
-    shape = TensorInfo(proto.dims).shape
-    dense = np.zeros(math.prod(shape), values.dtype)
-    dense[np.ravel_multi_index(tuple(indices.T), shape) if indices.ndim == 2 else indices] = values
-    return dense.reshape(shape)
+    info = TensorInfo(proto.dims, values.dtype, constant=True)
+    rows, shape = (indices.T, info.shape) if indices.ndim == 2 else ([indices], (info.size,))
+    positions = np.asarray(np.ravel_multi_index(tuple(rows), shape))
+    if positions.shape != values.shape:
+        raise ValueError("it does not have one index for each value")
+    return StoredTensor(densified(Constant.of(values), positions, info), info)
 
 
 def _external(proto: TensorProto, info: TensorInfo, model_path: Path | None) -> Array:

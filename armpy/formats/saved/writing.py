@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from armpy.errors import InputError, UnsupportedError
+from armpy.errors import InputError, UnsupportedError, reporting_memory
 from armpy.formats.model import DECIDING_INPUT_SIZE, Model, Request, TensorSpec
 from armpy.formats.reading import ModelSource, read_model
 from armpy.formats.saved.container import Block, Writer, writing
@@ -82,6 +82,7 @@ def _fixed_value(name: str, spec: TensorSpec, value: npt.ArrayLike) -> Array:
     return array
 
 
+@reporting_memory()
 def save_model(model: Model, requests: Sequence[Request], path: str | os.PathLike[str]) -> None:
     """Write the network of each request. They are built one at a time, to bound the memory."""
     with writing(path) as writer:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
+from armpy.formats.budget import MAX_CALL_DEPTH, count_body
 from armpy.formats.tflite.flatbuffer import entry
 from armpy.formats.tflite.operators import Node, find_operator
 from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
@@ -28,6 +29,9 @@ class Program:
         graph = entry(self._graphs, index, "subgraph")
         if index in self._running:
             raise UnsupportedError(f"subgraph {index} calls itself")
+        if len(self._running) > MAX_CALL_DEPTH:
+            raise UnsupportedError(f"subgraphs are nested more than {MAX_CALL_DEPTH} deep")
+        count_body(self.network)
         if len(inputs) != len(graph.inputs):
             raise ModelError(f"subgraph {index} has {len(graph.inputs)} inputs, not {len(inputs)}")
         builder = GraphBuilder(self, dict(zip(graph.inputs, inputs, strict=True)))

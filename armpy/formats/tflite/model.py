@@ -14,6 +14,7 @@ from armpy.formats.tflite.operators import find_operator
 from armpy.formats.tflite.parsing import parse
 from armpy.formats.tflite.records import Subgraph, TensorRecord
 from armpy.network import Network, Tensor
+from armpy.tensor import check_total_bytes
 
 
 class TfliteModel(Model):
@@ -38,6 +39,9 @@ class TfliteModel(Model):
             raise IncompleteModelError(message, self, missing)
         if not graph.outputs:
             raise ModelError("the model has no outputs")
+        read = {x for each in reachable for operator in each.operators for x in operator.inputs}
+        variables = {x for x in (*read, *graph.outputs) if x and x.is_variable}
+        check_total_bytes(sum(x.info.nbytes for x in variables), "the variables")
 
     def __reduce__(self) -> tuple[type[TfliteModel], tuple[bytes]]:
         return TfliteModel, (self._content,)

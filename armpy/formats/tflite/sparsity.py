@@ -12,25 +12,28 @@ from armpy.formats.tflite.flatbuffer import member_names, numbers, tables
 from armpy.tensor import Array, TensorInfo
 
 
-def sparse_positions(sparsity: Any, info: TensorInfo, name: str) -> Array:
-    """The flat position of each stored value."""
+def sparse_positions(sparsity: Any, info: TensorInfo, name: str, capacity: int) -> Array:
+    """The flat position of each stored value, of which there are at most `capacity`."""
     try:
-        return _positions(sparsity, info)
+        return _positions(sparsity, info, capacity)
     except (AttributeError, LookupError, ValueError) as error:
         raise ModelError(f"the sparsity of tensor {name!r} does not fit {info}") from error
 
 
-def _positions(sparsity: Any, info: TensorInfo) -> Array:
+def _positions(sparsity: Any, info: TensorInfo, capacity: int) -> Array:
     """Each level divides the entries of the one before. Levels beyond the rank are in blocks."""
     axes = [*range(info.rank), *numbers(sparsity, "BlockMap")]
     coordinates = np.zeros((1, info.rank), np.int64)
     order, levels = numbers(sparsity, "TraversalOrder"), tables(sparsity, "DimMetadata")
+    # Every entry of a dense level has a value or a segment in the file.
+    sparse = [level for level in levels if level.Format() != tflite.DimensionType.DENSE]
+    most = min(info.size, max([capacity, *(len(_vector(x, "ArraySegments")) for x in sparse)]))
     for dimension, level in zip(order, levels, strict=True):
         size, axis = level.DenseSize(), axes[dimension]
         if level.Format() == tflite.DimensionType.DENSE:
-            if size * len(coordinates) > info.size:
+            if size * len(coordinates) > most:
                 raise ValueError("more entries than elements")
-            counts, steps = size, np.tile(np.arange(size), len(coordinates))
+            counts, steps = size, np.arange(size * len(coordinates)) % max(size, 1)
         else:
             counts, steps = np.diff(_vector(level, "ArraySegments")), _vector(level, "ArrayIndices")
             if counts.sum() != len(steps):

@@ -9,6 +9,7 @@ import numpy as np
 import tflite
 
 from armpy.errors import InvalidLayerError, ModelError
+from armpy.formats.sparse import densified
 from armpy.formats.tflite.flatbuffer import entry, member_names, numbers
 from armpy.formats.tflite.records import TensorRecord
 from armpy.formats.tflite.sparsity import sparse_positions
@@ -39,9 +40,9 @@ def read_tensor(tensor: Any, name: str, buffers: Sequence[memoryview]) -> Tensor
 
     constant = None
     if sparsity := tensor.Sparsity():
-        positions = sparse_positions(sparsity, info, name)
+        positions = sparse_positions(sparsity, info, name, 2 * len(data))
         values = _constant(name, data, TensorInfo(positions.shape, dtype), packed)
-        constant = _densified(values, positions, info)
+        constant = densified(values, positions, info)
     elif (data or not info.size) and not tensor.IsVariable():
         constant = _constant(name, data, info, packed)
     return TensorRecord(name, info, tuple(signature), constant, tensor.IsVariable())
@@ -58,15 +59,6 @@ def _quantization(parameters: Any, dtype: DataType, rank: int) -> Quantization |
     # Older converters give a depthwise convolution's bias the axis of its weights.
     axis = 0 if rank == 1 else parameters.QuantizedDimension()
     return Quantization([scale or SMALLEST_SCALE for scale in scales], zero_point, axis)
-
-
-def _densified(values: Constant, positions: Array, info: TensorInfo) -> Constant:
-    def spread() -> Array:
-        dense = np.zeros(info.shape, info.dtype.numpy)
-        dense.flat[positions] = values.value
-        return dense
-
-    return Constant(spread)
 
 
 def _constant(name: str, data: memoryview, info: TensorInfo, packed: bool) -> Constant:

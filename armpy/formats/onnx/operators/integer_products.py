@@ -9,7 +9,13 @@ import numpy as np
 
 from armpy.formats.onnx.operators.arguments import require, single
 from armpy.formats.onnx.operators.convolution import conv
-from armpy.formats.onnx.operators.quantizing import FLOAT, MICROSOFT, dynamic_quantize, rounded
+from armpy.formats.onnx.operators.quantizing import (
+    FLOAT,
+    MICROSOFT,
+    check_scale,
+    dynamic_quantize,
+    rounded,
+)
 from armpy.formats.onnx.table import operator, with_attributes_of
 from armpy.layers import BatchMatMulDescriptor
 from armpy.network import Tensor
@@ -101,6 +107,7 @@ def matmul_integer(a: Tensor, b: Tensor, a_zero: Zero = None, b_zero: Zero = Non
 
 
 def scaled(sums: Tensor, factor: Tensor) -> Tensor:
+    check_scale(factor)
     result = sums.cast(FLOAT) * factor
     require(result.shape == sums.shape, f"scales {factor.info} do not fit {sums.info}")
     return result

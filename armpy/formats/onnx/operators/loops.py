@@ -8,14 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.errors import UnsupportedError
+from armpy.formats.budget import count_body
 from armpy.formats.onnx.operators.arguments import axis_of, integers, require, scalar
 from armpy.formats.onnx.table import Ints, NodeContext, Subgraph, operator
 from armpy.layers.unrolling import check_step_count, stacked
 from armpy.network import Network, Tensor
 from armpy.tensor import TensorInfo
-
-#: Bounds nested loops, whose steps multiply.
-_MAX_LAYERS = 500_000
 
 
 @operator("Loop")
@@ -110,8 +108,7 @@ def scan_8(
 def _iterate(
     network: Network, body: Subgraph, inputs: Sequence[Tensor], outputs: int, carried: int
 ) -> list[Tensor]:
-    if len(network.layers) > _MAX_LAYERS:
-        raise UnsupportedError(f"loops are unrolled, to at most {_MAX_LAYERS} layers")
+    count_body(network)
     results = body(*inputs)
     require(len(results) == outputs >= carried, f"its body has {len(results)} outputs")
     return results

@@ -42,6 +42,14 @@ def _label(scale: Tensor, zero: Tensor | None) -> Quantization | None:
     return Quantization(step, offset) if 0 < step < np.inf else None
 
 
+def check_scale(scale: Tensor, divides: bool = False) -> None:
+    """A scale of zero may multiply, as it does for a channel that is all zeros."""
+    if scale.constant:
+        values = scale.value
+        usable = np.isfinite(values).all() and not (divides and (values == 0).any())
+        require(bool(usable), "a quantisation scale is zero or not finite")
+
+
 def _zero_point(zero: Tensor | None, like: Tensor, dtype: DataType) -> Tensor:
     if not dtype.is_integer:
         raise UnsupportedError(f"quantised values of type {dtype}")
@@ -70,6 +78,7 @@ def quantize(
     precision: int = 0,
     saturate: int = 1,  # concerns only 8-bit floats
 ) -> Tensor:
+    check_scale(scale, divides=True)
     implied = DataType.UINT8 if zero is None else zero.dtype
     zero = _zero_point(zero, x, data_type(output_dtype) if output_dtype else implied)
     working = data_type(precision) if precision else FLOAT
@@ -91,6 +100,7 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
+    check_scale(scale)
     zero = _zero_point(zero, x, x.dtype)
     dtype = data_type(output_dtype) if output_dtype else scale.dtype
     if label := _label(scale, zero):
