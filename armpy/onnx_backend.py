@@ -99,6 +99,16 @@ def _value_info(name: str, dtype: np.dtype, shape: Sequence[int]) -> onnx.ValueI
     return onnx.helper.make_tensor_value_info(name, code, shape)
 
 
+__all__ = [
+    "Backend",
+    "BackendRep",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
 is_compatible = Backend.is_compatible
 prepare = Backend.prepare
 run_model = Backend.run_model

@@ -45,11 +45,11 @@ class Benchmark:
 
 def benchmark(
     model: ModelSource,
-    inputs: Mapping[str, Any] | None = None,
-    *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
     backends: Sequence[str] | None = None,
     options: BackendOptions = None,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
     seconds: float = 3,
     runs: int | None = None,
 ) -> Benchmark:

@@ -84,11 +84,11 @@ class Profile:
 
 def profile(
     model: ModelSource,
-    inputs: Mapping[str, Any] | None = None,
-    *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
     backends: BackendChoice = None,
     options: BackendOptions = None,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
     runs: int = 10,
 ) -> Profile:
     """Time each layer `runs` times. Inputs that are not given are made up, in these `shapes`."""

@@ -3,11 +3,15 @@
 import attrs
 import flatbuffers
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+import pytest
 
 import armpy
 from support.shared_models import assert_outputs_match
+
+# LiteRT has no wheel for the newest Python, where the modules that import this one skip.
+schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
+litert = pytest.importorskip("ai_edge_litert.interpreter")
+Interpreter, OpResolverType = litert.Interpreter, litert.OpResolverType
 
 #: LiteRT knows no version 1 of these.
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
 
 import armpy
-from support.tflite_builder import ModelBuilder, assert_matches_litert, options, schema
+from support.tflite_builder import Interpreter, ModelBuilder, assert_matches_litert, options, schema
 
 X = np.float32([1, -2, 3])
 

@@ -5,7 +5,6 @@ import struct
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
 
 import armpy
@@ -13,6 +12,7 @@ from armpy import Quantization
 from support.shared_models import assert_outputs_match
 from support.tflite_builder import (
     Data,
+    Interpreter,
     ModelBuilder,
     assert_matches_litert,
     options,

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armpy
 from armpy import Quantization
 from support.shared_models import assert_outputs_match, read_sample
-from support.tflite_builder import ModelBuilder, options
+from support.tflite_builder import Interpreter, ModelBuilder, OpResolverType, options
 
 BATCH, STEPS, FEATURES, UNITS, PROJECTED = 2, 5, 7, 19, 6
 RELU, TANH = 1, 4

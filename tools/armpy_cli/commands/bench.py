@@ -59,7 +59,7 @@ def bench(
             with terminal.showing_progress(f"measuring {model.name} on {choice}"):
                 results[choice] = analysis.benchmark(
                     model,
-                    arrays,
+                    inputs=arrays,
                     shapes=sizes,
                     backends=choice.split(","),
                     options=settings,

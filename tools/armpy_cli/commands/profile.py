@@ -54,7 +54,7 @@ def profile(
     with terminal.showing_progress(f"profiling {model.name}"):
         result = analysis.profile(
             model,
-            read_samples(model, inputs),
+            inputs=read_samples(model, inputs),
             shapes=parse_shapes(shapes),
             backends=backends or None,
             options=parse_options(options),
