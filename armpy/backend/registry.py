@@ -101,6 +101,8 @@ def available_backends() -> list[str]:
 
 def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> list[IBackend]:
     """Instances of the chosen backends, in order. One that is named or given options must work."""
+    if not isinstance(options, Mapping | None):
+        raise BackendError(f"options are a dict of dicts, by backend id, not {options!r}")
     by_id = {_entry(name).id: values for name, values in (options or {}).items()}
     if choice is None:
         configured = {name: get_backend(name, values) for name, values in by_id.items()}

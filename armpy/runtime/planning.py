@@ -15,7 +15,7 @@ from armpy.formats.model import DECIDING_INPUT_SIZE, Request
 from armpy.network import NotConstantError, Tensor
 from armpy.optimizer import Plan, optimize
 from armpy.runtime.loaded_network import LoadedNetwork, WeightCache
-from armpy.tensor import Array, Shape
+from armpy.tensor import Array
 
 _KEPT_PLANS, _KEPT_REQUESTS = 8, 1024
 
@@ -38,13 +38,18 @@ class PlanCache:
 
     def for_arrays(self, arrays: Mapping[str, Array]) -> LoadedNetwork:
         shapes = {name: array.shape for name, array in arrays.items()}
-        key = self._key(shapes, arrays)
-        if key in self._loaded:
-            self._loaded.move_to_end(key)
-            return self._loaded[key]
         while True:
+            values = {
+                name: np.array(arrays[name])
+                for name in self._deciding
+                if name in arrays and math.prod(shapes[name]) <= DECIDING_INPUT_SIZE
+            }
+            request = Request(shapes, values)
+            if (key := _key(request)) in self._loaded:
+                self._loaded.move_to_end(key)
+                return self._loaded[key]
             try:
-                return self._plan(shapes, arrays)
+                return self._plan(request)
             except NotConstantError as error:
                 self._deciding |= self._deciding_inputs(error, arrays)
 
@@ -55,31 +60,21 @@ class PlanCache:
         if len(shapes) < len(declared):
             return None
         try:
-            return self._plan(shapes, {})
+            return self._plan(Request(shapes, {}))
         except NotConstantError as error:
             self._deciding |= self._deciding_inputs(error, shapes)
             return None
 
     def adopt(self, plan: Plan) -> LoadedNetwork:
         shapes = {name: plan.network.inputs[name].shape for name in self._model.inputs}
-        return self._keep(self._key(shapes, {}), Request(shapes, {}), plan)
+        return self._keep(Request(shapes, {}), plan)
 
-    def _key(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> Hashable:
-        values = [
-            (name, np.asarray(arrays[name]).tobytes()) for name in self._deciding if name in arrays
-        ]
-        return frozenset(shapes.items()), frozenset(values)
-
-    def _plan(self, shapes: Mapping[str, Shape], arrays: Mapping[str, Array]) -> LoadedNetwork:
-        deciding = [name for name in self._deciding if name in arrays]
-        values = {
-            n: np.array(arrays[n]) for n in deciding if math.prod(shapes[n]) <= DECIDING_INPUT_SIZE
-        }
-        request = Request(shapes, values)
+    def _plan(self, request: Request) -> LoadedNetwork:
         network, _ = self._model.network_for(request)
-        return self._keep(self._key(shapes, arrays), request, optimize(network, self._backends))
+        return self._keep(request, optimize(network, self._backends))
 
-    def _keep(self, key: Hashable, request: Request, plan: Plan) -> LoadedNetwork:
+    def _keep(self, request: Request, plan: Plan) -> LoadedNetwork:
+        key = _key(request)
         self._loaded[key] = LoadedNetwork(plan, self._weights)
         self.requests.pop(key, None)
         self.requests[key] = request
@@ -104,3 +99,8 @@ class PlanCache:
             origin = f" from {', '.join(map(repr, data))}" if data else ""
             raise UnsupportedError(f"{where}{error}{origin}") from None
         return set(sources)
+
+
+def _key(request: Request) -> Hashable:
+    values = ((name, array.tobytes()) for name, array in request.values.items())
+    return frozenset(request.shapes.items()), frozenset(values)

@@ -60,6 +60,18 @@ class Session:
         model = pickle.dumps(self._model, pickle.HIGHEST_PROTOCOL)
         return processes.restore, (type(self), self._token, model, self._settings)
 
+    def __copy__(self) -> Self:
+        """Without this, copies would go through `__reduce__`, and all be one session."""
+        twin = type(self).__new__(type(self))
+        twin._describe(self._model, self._settings, os.urandom(16))
+        with self._lock:
+            twin._backends, twin._refusal = self._backends, self._refusal
+            twin._state = dict(self._state)  # a run replaces these arrays, and changes none
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
     def __repr__(self) -> str:
         inputs, outputs = (
             ", ".join(f"{name}: {spec}" for name, spec in specs.items())
@@ -93,7 +105,8 @@ class Session:
     @property
     def placement(self) -> list[Placement]:
         """Where each layer of the latest plan runs; empty until a model with free sizes has run."""
-        return list(self._latest.plan.placement) if self._latest else []
+        latest = self._latest  # read once, because another thread may close the session
+        return list(latest.plan.placement) if latest else []
 
     def run(self, inputs: Any = None, *, out: Any = None) -> dict[str, Array]:
         """Run on a dict of arrays by name, or on one array if the model has one input.
@@ -109,6 +122,7 @@ class Session:
             if loaded is None or arrays is None:
                 arrays = checked_inputs(self._model, given, self._backends)
                 on_device = any(isinstance(each, DeviceInput) for each in arrays.values())
+                self._repeated = None  # an interrupt must not leave it with another plan
                 self._latest = loaded = plans.for_arrays(arrays)
                 self._repeated = None if plans.depends_on_values else InputSignature(arrays)
             states = loaded.plan.network.states

@@ -1,3 +1,4 @@
+import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -129,3 +130,31 @@ def test_threads_may_share_a_session():
     with ThreadPoolExecutor(4) as pool:
         for x, outputs in zip(arrays, pool.map(session.run, arrays), strict=True):
             np.testing.assert_array_equal(outputs["y"], x + 1)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_goes_on_from_the_state_by_itself(duplicate):
+    network = Network()
+    count = network.add_state("count", np.float32([0])) + 1
+    network.add_output("count", count)
+    network.add_output("y", count)
+    session = armpy.load(network, "CpuRef")
+    session.run()
+    first, second = duplicate(session), duplicate(session)
+    assert [each.run()["y"].item() for each in (first, first, second, session)] == [2, 3, 2, 2]
+    first.close()
+    assert second.run() == {"y": 3}
+
+
+def test_an_input_too_large_to_decide_gets_one_plan_for_all_values():
+    session, builds = session_of(
+        lambda x: x * (x.value.item() if x.size == 1 else 2), x=TensorSpec(("n",), DataType.FLOAT32)
+    )
+    assert session.run([3]) == {"y": 9}
+    assert [session.run([value] * 100)["y"][0] for value in (1, 2, 3)] == [2, 4, 6]
+    assert builds.count([(100,)]) == 1
+
+
+def test_options_that_are_no_dict_are_refused():
+    with pytest.raises(armpy.BackendError, match="a dict of dicts"):
+        armpy.load(network_of(lambda x: -x, (1,)), "CpuRef", ["GpuAcc"])
