@@ -6,8 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from armpy.backend.arrays import as_array
 from armpy.backend.contract import IBackend
 from armpy.backend.handles import HostTensorHandle
 from armpy.backend.registry import BackendChoice, choose_backends, get_backend
@@ -31,7 +30,8 @@ def run_layer(
     if not isinstance(descriptor, Descriptor):
         raise InvalidLayerError(f"{descriptor!r} is not a layer descriptor")
     if input_infos is None:
-        input_infos = [TensorInfo(array.shape, array.dtype) for array in map(np.asarray, inputs)]
+        arrays = [as_array(values, f"input {i}") for i, values in enumerate(inputs)]
+        input_infos = [TensorInfo(array.shape, array.dtype) for array in arrays]
     if len(input_infos) != len(inputs):
         raise descriptor.error(f"{len(input_infos)} input infos describe {len(inputs)} arrays")
     info = WorkloadInfo(input_infos, descriptor.resolve_outputs(input_infos, output_infos))

@@ -80,6 +80,8 @@ class Descriptor:
         if len(given) != len(inferred):
             raise self.error(f"it has {len(inferred)} outputs, not {len(given)}")
         for position, (actual, expected) in enumerate(zip(given, inferred, strict=True)):
+            if not isinstance(actual, TensorInfo):
+                raise self.error(f"output {position} is described by a TensorInfo, not {actual!r}")
             if actual.shape != expected.shape or not self.can_store(expected, actual):
                 raise self.error(f"output {position} is {actual}, but these inputs give {expected}")
         return list(given)

@@ -20,21 +20,23 @@ Coercion = Callable[[Any], Any]
 def field_coercions(cls: type) -> list[tuple[str, Coercion]]:
     """For each field, a function that normalises a value or raises TypeError or ValueError."""
     hints = typing.get_type_hints(cls)
-    return [(field.name, _coercion(hints[field.name])) for field in attrs.fields(cls)]
+    return [(field.name, _coercion(hints.get(field.name, Any))) for field in attrs.fields(cls)]
 
 
 def _coercion(hint: Any) -> Coercion:
-    arguments = typing.get_args(hint)
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint == int | float:
         return _to_number
-    if isinstance(hint, types.UnionType):
+    if origin in (types.UnionType, typing.Union):
         # The first member is the stored type; the others are spellings of it, or None.
         first = _coercion(arguments[0])
         optional = types.NoneType in arguments
         return lambda value: None if optional and value is None else first(value)
-    if typing.get_origin(hint) is tuple:
+    if origin is tuple and len(set(arguments) - {...}) == 1:
         length = None if arguments[-1] is ... else len(arguments)
         return functools.partial(_to_tuple, _coercion(arguments[0]), length)
+    if origin or hint is Any or not isinstance(hint, type):
+        return lambda value: value  # another package's layer may declare any type
     if issubclass(hint, enum.Enum):
         return functools.partial(_to_member, hint)
     return _SCALARS.get(hint) or functools.partial(_to_instance, hint)
@@ -48,11 +50,13 @@ def _to_tuple(item: Coercion, length: int | None, value: Any) -> tuple[Any, ...]
     return tuple(map(item, value))
 
 
-def _to_member(members: type[enum.StrEnum], value: Any) -> enum.StrEnum:
+def _to_member(members: type[enum.Enum], value: Any) -> enum.Enum:
+    if isinstance(value, members):
+        return value
     try:
         return members(value.lower() if isinstance(value, str) else value)
     except ValueError:
-        raise ValueError(f"the choices are {', '.join(members)}") from None
+        raise ValueError(f"the choices are {', '.join(str(x.value) for x in members)}") from None
 
 
 def _to_instance(cls: type, value: Any) -> Any:

@@ -112,6 +112,8 @@ class Network:
         self, name: str, initial: npt.ArrayLike, quantization: Quantization | None = None
     ) -> Tensor:
         """Add a value that a session keeps between runs. `add_output(name, ...)` updates it."""
+        if name in self.outputs:
+            raise InvalidLayerError(f"add the state {name!r} before the output that updates it")
         value = _own_copy(initial)
         tensor = self.add_input(name, TensorInfo(value.shape, value.dtype, quantization))
         self.states.append(State(name, value))
@@ -171,7 +173,7 @@ class Network:
         infos: list[TensorInfo],
         name: str | None,
     ) -> list[Tensor]:
-        if self.folder and _can_fold(inputs, infos):
+        if self.folder and _can_fold(descriptor, inputs, infos):
             return self._fold(self.folder, descriptor, inputs, infos)
         scope_name, placement = self._scope
         name = name or scope_name or f"{descriptor.kind}_{len(self.layers)}"
@@ -194,7 +196,7 @@ class Network:
             return folder(descriptor, input_infos, infos, values)[position]
 
         def recipe(position: int) -> str:
-            return repr((type(descriptor).__module__, descriptor, input_infos, infos, position))
+            return repr((descriptor, input_infos, infos, position))
 
         return [
             self.share_constant(
@@ -276,8 +278,9 @@ def _marked(info: TensorInfo, constant: bool) -> TensorInfo:
     return info if info.constant == constant else attrs.evolve(info, constant=constant)
 
 
-def _can_fold(inputs: Sequence[Tensor], outputs: Sequence[TensorInfo]) -> bool:
-    if not all(tensor.constant for tensor in inputs):
+def _can_fold(layer: Descriptor, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo]) -> bool:
+    # Another package's layer may have no workload on CpuRef, or a repr that leaves fields out.
+    if not all(x.constant for x in inputs) or not type(layer).__module__.startswith("armpy."):
         return False
     allowed = _FOLDING_GROWTH * sum(tensor.info.nbytes for tensor in inputs) + _FOLDING_ALLOWANCE
     return sum(info.nbytes for info in outputs) <= allowed

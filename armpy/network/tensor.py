@@ -77,8 +77,10 @@ class Tensor(Operators):
     ) -> Tensor:
         """Add a layer of one output, with this tensor as its first input."""
         given = None if output is None else [output]
-        [result] = self.network.add_layer(descriptor, self, *others, outputs=given)
-        return result
+        results = self.network.add_layer(descriptor, self, *others, outputs=given)
+        if len(results) != 1:
+            raise descriptor.error(f"it has {len(results)} outputs, so use Network.add_layer")
+        return results[0]
 
     def map(self, function: Callable[..., Any], *others: Any) -> Tensor:
         """Apply a Python function to each stored element of this tensor and of `others`.

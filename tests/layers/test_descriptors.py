@@ -1,6 +1,10 @@
+import enum
+import typing
+
+import attrs
 import pytest
 
-from armpy import InvalidLayerError, TensorInfo, layers
+from armpy import InputError, InvalidLayerError, TensorInfo, layers, run_layer
 
 
 def test_fields_take_plain_spellings():
@@ -47,3 +51,30 @@ def test_bad_fields_are_refused(make, message):
 def test_inputs_that_do_not_fit_are_refused(layer, shapes, message):
     with pytest.raises(InvalidLayerError, match=message):
         layer.resolve_outputs([TensorInfo(shape) for shape in shapes])
+
+
+_Mode = enum.StrEnum("_Mode", {"FAST": "Fast"})
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [
+        (typing.Optional[int], None),  # noqa: UP045 - outside code may spell it so
+        (typing.Any, "anything"),
+        (typing.Literal["a", "b"], "b"),
+        (list[int], [1, 2]),
+        (tuple[int, float], (1, 0.5)),
+        (_Mode, _Mode.FAST),
+    ],
+)
+def test_an_outside_layer_may_declare_any_type(hint, value):
+    @attrs.frozen
+    class OutsideDescriptor(layers.Descriptor):
+        field: hint
+
+    assert OutsideDescriptor(value).field == value
+
+
+def test_ragged_data_is_refused():
+    with pytest.raises(InputError, match="input 0 is not an array"):
+        run_layer(layers.SoftmaxDescriptor(), [[1.0], [1.0, 2.0]], backend="CpuRef")

@@ -1,8 +1,9 @@
+import attrs
 import numpy as np
 import pytest
 
 import armpy
-from armpy import InvalidLayerError, Network, Quantization, TensorInfo
+from armpy import InvalidLayerError, Network, Quantization, TensorInfo, layers
 from armpy.backend.single_layer import fold_layer
 from armpy.network import rewrite
 from support.graphs import kinds, network_of, noise
@@ -86,3 +87,35 @@ def test_a_rewrite_keeps_counts_exact_and_drops_what_is_unused():
     rewrite(network, skip_transposes)
     assert seen == [(True, 1), (False, 1)]
     assert kinds(network) == ["Reduce"]
+
+
+def test_a_layer_that_the_reference_lacks_runs_on_constants_too():
+    @attrs.frozen
+    class TwiceDescriptor(armpy.Descriptor):
+        def infer(self, inputs):
+            return [inputs[0].with_shape(inputs[0].shape)]
+
+    class Twice(armpy.IWorkload):
+        def run(self):
+            self.outputs[0].array[...] = 2 * self.inputs[0].array
+
+    class Doubler(armpy.TableBackend):
+        id = "Doubler"
+        workloads = {TwiceDescriptor: Twice}
+
+    weights = np.float32([1, 2])
+    network = network_of(lambda x: x + x.network.to_tensor(weights).apply(TwiceDescriptor()), (2,))
+    assert armpy.load(network, [Doubler(), "CpuRef"]).run([1, 1])["y0"].tolist() == [3, 5]
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda x: x.apply(layers.SplitDescriptor((1, 1))), "2 outputs, so use Network.add_layer"),
+        (lambda x: x.apply(layers.SoftmaxDescriptor(), output="int8"), "by a TensorInfo"),
+        (lambda x: (x.network.add_output("s", x), x.network.add_state("s", [0])), "before the"),
+    ],
+)
+def test_a_misused_builder_says_what_to_do(build, message):
+    with pytest.raises(InvalidLayerError, match=message):
+        network_of(build, (2,))
