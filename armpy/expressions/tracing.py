@@ -139,14 +139,12 @@ def _linearize(result: Symbol, input_count: int) -> Expression:
     return Expression(tuple(steps), input_count)
 
 
-def inline(expression: Expression, inputs: Sequence[Symbol], index: Symbol | None = None) -> Symbol:
+def inline(expression: Expression, inputs: Sequence[Symbol]) -> Symbol:
     """Use a finished expression inside one that is being traced."""
     results: list[Symbol] = []
     for step in expression.steps:
         if step.operation == "input":
             results.append(inputs[int(step.value)])
-        elif step.operation == "index" and index is not None:
-            results.append(index)
         else:
             operands = [results[operand] for operand in step.operands]
             results.append(Symbol(step.operation, operands, step.value, step.dtype))

@@ -176,7 +176,10 @@ def _check_updates(
 
 @attrs.frozen
 class _OffsetLookupDescriptor(GatherDescriptor):
-    """A Gather within another layer, whose name it takes so that a bad index is blamed on that."""
+    """A Gather within another layer, whose name it takes so that a bad index is blamed on that.
+
+    Only expansions hold it, so no saved file does.
+    """
 
     part_of: str = "Gather"
 

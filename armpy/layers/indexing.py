@@ -1,4 +1,4 @@
-"""Layers that read or write at positions given by a tensor."""
+"""The Gather layer."""
 
 from __future__ import annotations
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import attrs
 
@@ -16,9 +15,6 @@ from armpy.layers.views import (
     contiguous_strides,
 )
 from armpy.tensor import Shape, TensorInfo
-
-if TYPE_CHECKING:
-    pass
 
 
 def _tiled(shape: Shape, counts: Sequence[int]) -> StridedView:

@@ -59,7 +59,8 @@ def stored_names():
     own = [cls for cls in own if "__attrs_attrs__" in vars(cls)]
     assert len({stored_name(cls) for cls in own}) == len(own)
     for cls in [Manifest, *own]:
-        if hasattr(layers, cls.__name__) or not cls.__subclasses__():
+        in_networks = not (cls.__subclasses__() or cls.__name__.startswith("_"))
+        if hasattr(layers, cls.__name__) or in_networks:
             spelling(cls, found)
     return found
 
