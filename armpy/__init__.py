@@ -38,7 +38,7 @@ from armpy.formats import TensorSpec
 from armpy.layers import Descriptor
 from armpy.network import Network, Placement, Tensor
 from armpy.optimizer import Plan, optimize
-from armpy.runtime import LoadedNetwork, Session, load
+from armpy.runtime import Session, load
 from armpy.runtime.cluster import map_on_cluster
 from armpy.runtime.quantizing import dequantize, quantize
 from armpy.tensor import DataType, Quantization, TensorInfo
@@ -62,7 +62,6 @@ __all__ = [
     "InputError",
     "InvalidLayerError",
     "LifecycleError",
-    "LoadedNetwork",
     "ModelError",
     "Network",
     "Placement",

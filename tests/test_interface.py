@@ -13,7 +13,6 @@ import attrs
 import typer
 
 import armpy
-from armpy.layers.descriptor import RealValuedDescriptor
 from armpy_cli.main import app
 from armpy_opencl import OpenClBackend
 from armpy_reference import ReferenceBackend
@@ -21,11 +20,13 @@ from armpy_reference import ReferenceBackend
 ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("interface.txt")
 MODULES = ("armpy", "armpy.layers", "armpy.analysis", "armpy.onnx_backend", "armpy_layer_tests")
-BASE_DESCRIPTORS = (armpy.Descriptor, RealValuedDescriptor)
 FURTHER_NAMES = {
     "armpy.backend": ["HostTensorHandle", "WorkloadTime"],
+    "armpy.expressions": ["Expression", "Step", "evaluate"],
     "armpy.formats.saved": ["convert"],
     "armpy.layers.descriptor": ["RealValuedDescriptor"],
+    "armpy.network": ["Layer", "Uses", "rewrite"],
+    "armpy_layer_tests.operands": ["QINT8", "QINT16", "QUINT8", "random"],
     "armpy_opencl.tuning": ["LayerReport", "TuningReport", "tune"],
 }
 
@@ -37,40 +38,62 @@ def public_objects():
             yield f"{module}.{name}", getattr(importlib.import_module(module), name)
 
 
-def signature(function):
+def listed_classes(heading):
+    """From a table of the manual: for each class, whether users construct it, and its members."""
+    section = (ROOT / "docs/interface.md").read_text("utf-8").split(f"## {heading}")[1]
+    rows = re.findall(r"^\| `(\w+)(\(\))?` \|(.*)", section.partition("\n## ")[0], re.MULTILINE)
+    return {name: (bool(call), re.findall(r"`(\w+)`", members)) for name, call, members in rows}
+
+
+CLASSES = listed_classes("Members") | listed_classes("Results")
+
+
+def signature(function, names=None):
     """Without annotations and addresses, whose text depends on the Python that runs."""
-    parameters = inspect.signature(function).parameters.values()
-    text = str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
-    return re.sub(r"<([\w.]+): [^>]*>| at 0x\w+", r"\1", text)
+    parameters = [
+        each.replace(annotation=each.empty)
+        for each in inspect.signature(function).parameters.values()
+        if names is None or each.name in names
+    ]
+    return re.sub(r"<([\w.]+): [^>]*>| at 0x\w+", r"\1", str(inspect.Signature(parameters)))
 
 
-def is_ours(value):
-    return value.__module__.startswith("armpy")
+def own_members(cls):
+    """What armpy's code gives the class and its instances."""
+    bases = [base for base in cls.__mro__ if base.__module__.startswith("armpy")]
+    names = {key for base in bases for key in [*vars(base), *inspect.get_annotations(base)]}
+    for base in bases:
+        if inspect.isfunction(vars(base).get("__init__")) and not attrs.has(base):
+            names.update(re.findall(r"self\.(\w+)", inspect.getsource(base.__init__)))
+    return {name for name in names if not name.startswith("_")}
 
 
 def describe_class(name, cls):
+    is_layer = issubclass(cls, armpy.Descriptor)
+    constructed, members = CLASSES.get(cls.__name__, (False, []))
+    assert set(members) <= own_members(cls), name
     if issubclass(cls, enum.Enum):
         yield f"{name}: {' | '.join(member.name for member in cls)}"
-        return
-    has_constructor = attrs.has(cls) or (inspect.isfunction(cls.__init__) and is_ours(cls.__init__))
-    yield f"{name}{signature(cls) if has_constructor else ''}"
-    if issubclass(cls, armpy.Descriptor) and cls not in BASE_DESCRIPTORS:
-        return  # a layer's interface is its fields
-    fields = attrs.fields_dict(cls) if attrs.has(cls) else {}
-    members = {key for base in cls.__mro__ if is_ours(base) for key in vars(base)}
-    for key in sorted(key for key in members - set(fields) if not key.startswith("_")):
-        member = getattr(cls, key)
+    elif is_layer or constructed:
+        yield f"{name}{signature(cls, None if is_layer else members)}"
+    else:
+        yield name
+    for key in sorted(members):
+        member = getattr(cls, key, None)
         is_method = inspect.isfunction(member) or inspect.ismethod(member)
         abstract = " abstract" if key in getattr(cls, "__abstractmethods__", ()) else ""
         yield f"{name}.{key}{signature(member) if is_method else ''}{abstract}"
 
 
 def describe_python():
+    first_names = {}
     for name, value in public_objects():
-        if inspect.isclass(value):
+        if not inspect.isclass(value):
+            yield f"{name}{signature(value) if callable(value) else ''}"
+        elif first_names.setdefault(value, name) == name:
             yield from describe_class(name, value)
         else:
-            yield f"{name}{signature(value) if callable(value) else ''}"
+            yield f"{name} is {first_names[value]}"
 
 
 def describe_settings():
@@ -104,6 +127,15 @@ def test_the_manual_names_every_option_and_variable():
     manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
     names = [re.split("[ .]", line)[-1] for line in describe_settings()]
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_the_manual_describes_every_listed_member():
+    pages = [page for page in ROOT.glob("docs/*.md") if page.name != "interface.md"]
+    code = re.findall(r"```.*?```|`.*?`", "".join(x.read_text("utf-8") for x in pages), re.DOTALL)
+    words = set(re.findall(r"\w+", " ".join(code)))
+    assert set(CLASSES) <= {name.rpartition(".")[2] for name, _ in public_objects()}
+    members = {x for _, names in listed_classes("Members").values() for x in names}
+    assert members - words == set()
 
 
 def test_the_readme_links_every_page():
