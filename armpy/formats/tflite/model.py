@@ -57,6 +57,8 @@ class TfliteModel(Model):
 
 
 def _spec(tensor: TensorRecord) -> TensorSpec:
+    if tensor.signature is None:
+        return TensorSpec(None, tensor.info.dtype, tensor.info.quantization)
     sizes = zip(tensor.info.shape, tensor.signature, strict=True)
     shape = tuple("?" if declared < 0 else size for size, declared in sizes)
     return TensorSpec(shape, tensor.info.dtype, tensor.info.quantization)

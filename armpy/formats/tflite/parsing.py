@@ -58,8 +58,9 @@ class _Parser:
         declared = tables(graph, "Tensors")
         inputs, outputs = numbers(graph, "Inputs"), numbers(graph, "Outputs")
         names = _unique_names([text(tensor.Name()) for tensor in declared], inputs + outputs)
+        marks_ranks = any(tensor.HasRank() for tensor in declared)
         tensors = [
-            read_tensor(tensor, name, self._buffers)
+            read_tensor(tensor, name, self._buffers, marks_ranks)
             for tensor, name in zip(declared, names, strict=True)
         ]
         aliases = {

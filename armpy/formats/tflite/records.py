@@ -15,13 +15,14 @@ from armpy.tensor import TensorInfo
 class TensorRecord:
     """A declared tensor, with a name that is unique in its subgraph.
 
-    The shape in `info` binds only constants and variables; in `signature`, -1 is a free size.
+    The shape in `info` binds only constants and variables; in `signature`, -1 is a free size,
+    and None an unknown rank.
     If `unsupported` names something, such as "string tensors", `info` is meaningless.
     """
 
     name: str
     info: TensorInfo
-    signature: tuple[int, ...]
+    signature: tuple[int, ...] | None
     constant: Constant | None = None
     is_variable: bool = False
     unsupported: str | None = None

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Uint32Flags
 
 from armpy.errors import InvalidLayerError, ModelError
 from armpy.formats.sparse import densified
@@ -18,16 +19,24 @@ from armpy.tensor import Array, DataType, Quantization, TensorInfo
 
 #: Stands in for a scale of zero, which converters give to channels that are all zeros.
 SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
+# The `tflite` package is older than these parts of the schema.
+_NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
+_SCHEMES = {2: "blockwise", 3: "multi-axis"}
+_EXTERNAL_BUFFER_SLOT = 24
+_TYPE_NAMES = member_names(tflite.TensorType) | _NEWER_TYPES
 
 
-def read_tensor(tensor: Any, name: str, buffers: Sequence[memoryview]) -> TensorRecord:
-    type_name = member_names(tflite.TensorType).get(tensor.Type(), f"type {tensor.Type()}").lower()
+def read_tensor(
+    tensor: Any, name: str, buffers: Sequence[memoryview], marks_ranks: bool
+) -> TensorRecord:
+    """Only a writer that `marks_ranks` tells a scalar from a tensor of unknown rank."""
+    type_name = _TYPE_NAMES.get(tensor.Type(), f"type {tensor.Type()}").lower()
     data = entry(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else memoryview(b"")
     packed = type_name == "int4" and len(data) > 0
     if type_name == "resource":  # a variable's handle, which is a number here
         return TensorRecord(name, TensorInfo((), DataType.INT32), ())
-    if not (packed or type_name in list(DataType)):
-        return TensorRecord(name, TensorInfo(()), (), unsupported=f"{type_name} tensors")
+    if unsupported := _unsupported(tensor, "int8" if packed else type_name):
+        return TensorRecord(name, TensorInfo(()), (), unsupported=unsupported)
 
     shape, dtype = numbers(tensor, "Shape"), DataType("int8" if packed else type_name)
     try:
@@ -45,7 +54,16 @@ def read_tensor(tensor: Any, name: str, buffers: Sequence[memoryview]) -> Tensor
         constant = densified(values, positions, info)
     elif (data or not info.size) and not tensor.IsVariable():
         constant = _constant(name, data, info, packed)
-    return TensorRecord(name, info, tuple(signature), constant, tensor.IsVariable())
+    known = tuple(signature) if shape or tensor.HasRank() or not marks_ranks else None
+    return TensorRecord(name, info, known, constant, tensor.IsVariable())
+
+
+def _unsupported(tensor: Any, type_name: str) -> str | None:
+    if tensor._tab.GetSlot(_EXTERNAL_BUFFER_SLOT, 0, Uint32Flags):
+        return "weights in external files"
+    if (parameters := tensor.Quantization()) and (scheme := parameters.DetailsType()):
+        return f"{_SCHEMES.get(scheme, 'custom')} quantisation"
+    return None if type_name in list(DataType) else f"{type_name} tensors"
 
 
 def _quantization(parameters: Any, dtype: DataType, rank: int) -> Quantization | None:

@@ -220,13 +220,21 @@ def test_top_k(x):
     assert_matches_litert(model)
 
 
-@pytest.mark.parametrize("real", [True, False])
-def test_svdf_remembers_earlier_runs(real):
+def test_fake_quant_with_a_narrow_range():
+    """LiteRT refuses it. Two bits give three levels."""
+    table = options("FakeQuant", min=-1, max=1, num_bits=2, narrow_range=True)
+    model = single_operator("FAKE_QUANT", np.float32([-2, -0.6, 0.4, 0.6, 2]), options=table)
+    found = armpy.load(model.finish(), backends=["CpuRef"]).run(model.feeds)
+    assert found["t1"].tolist() == [-1, -1, 0, 1, 1]
+
+
+@pytest.mark.parametrize(("real", "activation"), [(True, 1), (True, 4), (False, 1)])
+def test_svdf_remembers_earlier_runs(real, activation):
     byte, word = ("float32", "float32") if real else ("int8", "int16")
     bias = sample(3) if real else Data(np.int32([9000, -70000, 5]), Quantization(0.0004))
     weights = sample(6, 5, dtype=byte, constant=True), sample(6, 4, dtype=word, constant=True)
-    table = options("SVDF", rank=2, fused_activation_function=1)
-    output = None if real else Quantization(30.0, -128)
+    table = options("SVDF", rank=2, fused_activation_function=activation)
+    output = None if real else Quantization(30.0, -20)
     x, bias = sample(2, 5, dtype=byte), Data(bias.values, bias.quantization, True)
     model = single_operator("SVDF", x, *weights, bias, options=table, quantization=output)
     state = model.tensor((2, 24), word, x.quantization)

@@ -64,6 +64,17 @@ def test_a_shape_that_depends_on_data_names_its_operator():
         load(model.finish(y))
 
 
+def test_an_input_of_unknown_rank():
+    model = single_operator("ADD", np.array(1, np.float32), Data(X, constant=True))
+    assert load(model.finish()).inputs["t0"].shape == ()  # this writer marks no ranks
+    model.graph.tensors[1].hasRank = True
+    content = model.finish()
+    assert load(content).inputs["t0"].shape is None
+    np.testing.assert_equal(load(content).run(X), run_litert(content, {"t0": X}))
+    model.graph.tensors[0].hasRank = True
+    assert load(model.finish()).inputs["t0"].shape == ()
+
+
 def test_signature_names_are_aliases():
     model, signature, alias = dense(), schema.SignatureDefT(), schema.TensorMapT()
     alias.name, alias.tensorIndex = "features", 0
@@ -186,6 +197,48 @@ def test_an_inconsistent_file_is_refused(part, field, value, message):
     setattr(part(model), field, value)
     with pytest.raises(armpy.ModelError, match=message):
         load(model.finish())
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "value", "message"),
+    [
+        (lambda x: x, "type", schema.TensorType.INT2, "int2 tensors"),
+        (lambda x: x, "externalBuffer", 1, "weights in external files"),
+        (lambda x: x.quantization, "detailsType", 2, "blockwise quantisation"),
+    ],
+)
+def test_weights_in_a_newer_form_are_refused_by_name(part, field, value, message):
+    model = dense(Data(WEIGHTS, Quantization(0.5), constant=True))
+    setattr(part(model.graph.tensors[1]), field, value)
+    with pytest.raises(armpy.UnsupportedError, match=message):
+        load(model.finish())
+
+
+@pytest.mark.parametrize(
+    "steps", [[(1, 1)], [(2, 1), (1, 2)], [(2, 1), (0, 2)]], ids=["loop", "cycle", "disorder"]
+)
+def test_a_tensor_is_written_before_it_is_read(steps):
+    model = ModelBuilder()
+    model.input(X), model.tensor(X.shape), model.tensor(X.shape)
+    for source, target in steps:
+        model.operator("NEG", [source], [target])
+    with pytest.raises(armpy.ModelError, match=r"NEG operator 't1'.*read before"):
+        load(model.finish(1))
+
+
+@pytest.mark.parametrize("target", [0, 1, 2], ids=["input", "constant", "result"])
+def test_a_tensor_that_is_written_again_has_its_latest_value(target):
+    model = single_operator("ADD", X, Data(LEVELS, constant=True))
+    model.operator("NEG", [2], [target])
+    y = model.tensor(name="y")
+    model.operator("ADD", [target, target], [y])
+    np.testing.assert_equal(load(model.finish(y)).run(X), {"y": -2 * (X + LEVELS)})
+
+
+def test_a_buffer_may_be_longer_than_its_tensor():
+    model = dense()
+    model.graph.tensors[1].shape = model.graph.tensors[1].shapeSignature = [1, 3]
+    assert_matches_litert(model)
 
 
 def test_damage_raises_only_armpy_errors():

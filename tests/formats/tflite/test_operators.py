@@ -76,6 +76,8 @@ ELEMENTWISE = [
     case("ATAN2", X, real(2, 3, 4)),
     case("BITWISE_XOR", WHOLE, DIVISORS),
     case("RIGHT_SHIFT", WHOLE * 50, np.abs(DIVISORS)),
+    case("RIGHT_SHIFT", np.int32([-9, 9, 9]), np.int32([40, 32, -1])),
+    case("RIGHT_SHIFT", np.uint8([200, 200]), np.uint8([8, 200])),
     case("LEAKY_RELU", X, options=options("LeakyRelu", alpha=1.5)),
     *(case("GELU", X, options=options("Gelu", approximate=each)) for each in (False, True)),
     case("ADD_N", X, POSITIVE, X),
@@ -129,6 +131,19 @@ PRODUCTS = [
     ),
     case("BATCH_MATMUL", X, real(3, 1, 4, 5)),
     case("BATCH_MATMUL", X, real(5, 3), options=options("BatchMatMul", adj_x=True, adj_y=True)),
+    *(
+        case("BATCH_MATMUL", x, x, dtype="int32", options=options("BatchMatMul", adj_y=True))
+        for x in (int8(2, 3, 4), int8(3, 4).values)
+    ),
+    *(
+        case(
+            kind,
+            int8(1, 6, 6, 2),
+            options=window("Pool2D", filter_height=2, filter_width=2),
+            quantization=Quantization(0.06, 3),
+        )
+        for kind in ("AVERAGE_POOL_2D", "MAX_POOL_2D")
+    ),
 ]
 
 REDUCING = [
@@ -148,6 +163,7 @@ MOVING = [
     case("PACK", X, POSITIVE, options=options("Pack", values_count=2, axis=-2)),
     case("PAD", X, PADDING),
     case("PAD", int8(2, 3, 4), PADDING),
+    case("PAD", int8(2, 3, 4), PADDING, quantization=Quantization(0.05, 3)),
     case("PADV2", X, PADDING, fixed(np.float32(1.5))),
     case("PADV2", int8(2, 3, 4), PADDING, int8()),
     *(case("MIRROR_PAD", X, PADDING, options=options("MirrorPad", mode=mode)) for mode in (0, 1)),
@@ -163,6 +179,7 @@ MOVING = [
     case("REVERSE_V2", X, [1]),
     case("GATHER", X, whole(5, 2, low=0, high=3), options=options("Gather", axis=-2)),
     case("GATHER", X, whole(2, 5, low=0, high=4), options=options("Gather", axis=2, batch_dims=-1)),
+    case("GATHER", per_channel(3, 4), np.int32([2, 0]), dtype="int8"),
     case("EMBEDDING_LOOKUP", whole(5, low=0, high=2), fixed(X), dtype="float32"),
     case("EMBEDDING_LOOKUP", whole(5, low=0, high=3), per_channel(3, 4), dtype="float32"),
     case(
@@ -240,6 +257,26 @@ def test_local_response_normalization_has_a_symmetric_window():
     table = options("LocalResponseNormalization", radius=1, bias=2, alpha=0.3, beta=0.75)
     model = single_operator("LOCAL_RESPONSE_NORMALIZATION", IMAGE, options=table)
     assert_matches_litert(model, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+
+
+def test_padding_with_a_value_that_a_run_computes():
+    model = single_operator("REDUCE_MIN", IMAGE, [0, 1, 2, 3])
+    inputs = [0, model.constant(np.int32([[0, 0], *PADDING])), *model.graph.outputs]
+    model.graph.outputs = [model.tensor()]
+    model.operator("PADV2", inputs, model.graph.outputs)
+    assert_matches_litert(model)
+
+
+def test_an_offset_may_lead_back_past_the_first_element():
+    """LiteRT gives this shape, but leaves the values unwritten."""
+    table = options("StridedSlice", offset=True)
+    content = single_operator("STRIDED_SLICE", ROW, [2], [-3], [-1], options=table).finish()
+    np.testing.assert_array_equal(armpy.load(content, ["CpuRef"]).run(ROW)["t4"], ROW[2::-1])
+
+
+def test_a_range_may_span_more_than_its_type_holds():
+    content = single_operator("RANGE", -(2**31), 2**31 - 1, 2**30, dtype="int32").finish()
+    assert armpy.load(content, ["CpuRef"]).run()["t3"].tolist() == [-(2**31), -(2**30), 0, 2**30]
 
 
 def test_every_operator_has_a_case():

@@ -128,6 +128,20 @@ def test_integer_cell_scales(cell_bits):
     check(lstm("integer", "", cell_bits=cell_bits, cell_clip=0))
 
 
+def test_an_lstm_without_options_is_batch_major():
+    """As in LiteRT, whose values are no guide: it mishandles an LSTM with no activation."""
+    model = Recurrent()
+    x = model.sequence(BATCH, STEPS, FEATURES)
+    (forward, early), (backward, late) = model.lstm_operands(""), model.lstm_operands("")
+    inputs = [x, *forward, *backward, *early, *late, *[-1] * 9]
+    kind, table = "BIDIRECTIONAL_SEQUENCE_LSTM", "BidirectionalSequenceLSTM"
+    explicit = model.finished(kind, inputs, table, outputs=2, time_major=False).finish()
+    model.graph.operators[0].builtinOptions = None
+    np.testing.assert_equal(
+        *(armpy.load(each, ["CpuRef"]).run(model.feeds) for each in (model.finish(), explicit))
+    )
+
+
 def test_lstm_with_relu():
     check(lstm("float", "", fused_activation_function=RELU, time_major=True))
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 
+import numpy as np
+
 from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.tflite.operators import int16_curves
@@ -74,6 +76,9 @@ def binary(node: Node, x: Tensor, y: Tensor, *, pot_scale_int16: bool = False) -
         raise ModelError(f"its inputs {x.info} and {y.info} differ in type")
     if node.record.kind in ("MAXIMUM", "MINIMUM"):
         x, y = x.stored(), y.stored()  # LiteRT takes their scales to be the output's
+    if node.record.kind == "RIGHT_SHIFT":
+        widest = 8 * x.dtype.itemsize - 1
+        y = y.map(lambda count: np.clip(count, 0, widest))
     if _is_rounded_comparison(node.record.kind, x.info, y.info):
         x, y = _in_256ths(x), _in_256ths(y)
     if pot_scale_int16 and all(map(_has_binary_steps, (x.info, y.info, node.output))):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from armpy import layers
 from armpy.errors import ModelError
+from armpy.formats.tflite.operators.fused_activation import activation_of
 from armpy.formats.tflite.operators.node import Node, require_rank
 from armpy.formats.tflite.operators.products import product_operands
 from armpy.formats.tflite.operators.table import operator
@@ -22,6 +23,7 @@ def svdf(
     state: Tensor | None = None,
     *,
     rank: int,
+    fused_activation_function: int,
 ) -> Tensor:
     """Each filter remembers its latest features. A unit sums `rank` filters over their memories."""
     require_rank(x, 2)
@@ -41,4 +43,6 @@ def svdf(
     weights = time_weights.reshape(units, 1, 1, rank * memory)
     rows, weights, bias = product_operands(history.reshape(batch, 1, 1, -1), weights, bias)
     layer = layers.Convolution2dDescriptor(groups=units)
-    return node.apply(layer, rows, weights, bias).reshape(batch, units)
+    sums = node.apply(layer, rows, weights, bias).reshape(batch, units)
+    # LiteRT's integer kernel applies no activation.
+    return sums.apply(activation_of(node.record)) if x.dtype.is_float else sums

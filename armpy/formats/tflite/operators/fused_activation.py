@@ -9,6 +9,8 @@ from tflite import ActivationFunctionType
 
 from armpy.errors import UnsupportedError
 from armpy.formats.tflite.flatbuffer import member_names
+from armpy.formats.tflite.records import OperatorRecord
+from armpy.layers import ActivationDescriptor
 from armpy.network import Tensor
 from armpy.tensor import Quantization
 
@@ -17,6 +19,26 @@ _RANGES = {
     ActivationFunctionType.RELU_N1_TO_1: (-1, 1),
     ActivationFunctionType.RELU6: (0, 6),
 }
+_ACTIVATIONS = {
+    ActivationFunctionType.NONE: ActivationDescriptor("linear"),
+    ActivationFunctionType.RELU: ActivationDescriptor("relu"),
+    ActivationFunctionType.RELU_N1_TO_1: ActivationDescriptor("bounded_relu", 1, -1),
+    ActivationFunctionType.RELU6: ActivationDescriptor("bounded_relu"),
+    ActivationFunctionType.TANH: ActivationDescriptor("tanh"),
+}
+
+
+def activation_of(record: OperatorRecord) -> ActivationDescriptor:
+    """For the operators that apply their activation themselves, which may also be a tanh."""
+    code = record.options.get("fused_activation_function", ActivationFunctionType.NONE)
+    if code not in _ACTIVATIONS:
+        raise _refusal(code)
+    return _ACTIVATIONS[code]
+
+
+def _refusal(code: int) -> UnsupportedError:
+    name = member_names(ActivationFunctionType).get(code, code)
+    return UnsupportedError(f"the fused activation {name} is not supported")
 
 
 def with_fused_activation(x: Tensor, activation: int) -> Tensor:
@@ -24,8 +46,7 @@ def with_fused_activation(x: Tensor, activation: int) -> Tensor:
     if activation == ActivationFunctionType.NONE:
         return x
     if activation not in _RANGES:
-        name = member_names(ActivationFunctionType).get(activation, activation)
-        raise UnsupportedError(f"the fused activation {name} is not supported")
+        raise _refusal(activation)
     quantization = x.info.quantization
     if x.info.is_per_axis:
         raise UnsupportedError("a fused activation needs an output with a single scale")

@@ -6,9 +6,11 @@ from tflite import MirrorPadMode
 
 from armpy import layers
 from armpy.errors import ModelError
+from armpy.formats.tflite.operators.elementwise import select_v2
 from armpy.formats.tflite.operators.node import Node, integer_pairs
 from armpy.formats.tflite.operators.table import operator
 from armpy.network import Tensor
+from armpy.tensor import DataType, TensorInfo
 
 _MIRROR_MODES = {MirrorPadMode.REFLECT: "reflect", MirrorPadMode.SYMMETRIC: "symmetric"}
 
@@ -26,8 +28,13 @@ def pack(node: Node, *inputs: Tensor, axis: int = 0) -> Tensor:
 @operator("PAD", "PADV2")
 def pad(node: Node, x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Tensor:
     pairs = tuple(integer_pairs(paddings, "the padding", x.rank))
-    real = 0 if value is None else value.reshape().decoded().value.item()
-    return x.apply(layers.PadDescriptor(pairs, value=real))
+    x = x.labelled(node.output.quantization)  # LiteRT pads with the output's zero point
+    if value is None or value.constant:
+        real = 0 if value is None else value.reshape().decoded().value.item()
+        return x.apply(layers.PadDescriptor(pairs, value=real))
+    layer = layers.PadDescriptor(pairs)
+    inside = node.network.fill(TensorInfo(x.shape, DataType.BOOLEAN), 1).apply(layer)
+    return select_v2(node, inside, x.apply(layer), value.reshape())
 
 
 @operator("MIRROR_PAD")

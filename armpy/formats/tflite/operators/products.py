@@ -13,7 +13,7 @@ from armpy.formats.tflite.operators.table import operator
 from armpy.formats.tflite.operators.windows import explicit_padding
 from armpy.formats.tflite.tensors import SMALLEST_SCALE
 from armpy.network import Tensor
-from armpy.tensor import Quantization
+from armpy.tensor import DataType, Quantization
 
 
 def product_operands(
@@ -93,5 +93,9 @@ def batch_matmul(
     adj_y: bool = False,
     asymmetric_quantize_inputs: bool = False,
 ) -> Tensor:
+    if x.dtype is y.dtype is DataType.INT8 and node.output.dtype is DataType.INT32:
+        # LiteRT gives the sums of the stored integers, whatever their scales and zero points.
+        layer = layers.BatchMatMulDescriptor(adj_x, adj_y, zero_points=(0, 0))
+        return x.stored().apply(layer, y.stored())
     x = dynamic_range.rounded_rows(x, y, asymmetric_quantize_inputs, -2 if adj_x else -1)
     return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), *product_operands(x, y))

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from tflite import ActivationFunctionType, LSTMKernelType
+from tflite import LSTMKernelType
 
 from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.tflite.operators.dynamic_range import real_weights
+from armpy.formats.tflite.operators.fused_activation import activation_of
 from armpy.formats.tflite.operators.node import Node, require_rank
 from armpy.formats.tflite.operators.table import operator
 from armpy.layers import ActivationDescriptor, ConcatDescriptor
@@ -20,13 +21,6 @@ from armpy.tensor import DataType, Quantization, TensorInfo
 
 Optionals = Sequence[Tensor | None]
 
-_ACTIVATIONS = {
-    ActivationFunctionType.NONE: ActivationDescriptor("linear"),
-    ActivationFunctionType.RELU: ActivationDescriptor("relu"),
-    ActivationFunctionType.RELU_N1_TO_1: ActivationDescriptor("bounded_relu", 1, -1),
-    ActivationFunctionType.RELU6: ActivationDescriptor("bounded_relu"),
-    ActivationFunctionType.TANH: ActivationDescriptor("tanh"),
-}
 _LSTM_WEIGHTS = 17
 
 
@@ -55,7 +49,7 @@ def bidirectional_lstm(
     *optional: Tensor | None,
     fused_activation_function: int = 0,
     merge_outputs: bool = False,
-    time_major: bool = True,
+    time_major: bool = False,
 ) -> list[Tensor]:
     inputs, results = _counted([x, *optional], 48), []
     for side in (0, 1):
@@ -111,7 +105,9 @@ def _rnn(
     driven = x.transpose(*order) @ weights.transpose(1, 0) + bias
     if driven.shape[1:] != state.shape:
         raise ModelError(f"the state must have shape {driven.shape[1:]}, not {state.shape}")
-    state, sequence = unroll_rnn(driven, state, recurrent, _activation(node).formula, reverse)
+    state, sequence = unroll_rnn(
+        driven, state, recurrent, activation_of(node.record).formula, reverse
+    )
     node.assign(state_at, state)
     return sequence.transpose(*order)
 
@@ -156,7 +152,7 @@ def _lstm(
         clipping_thres_cell=node.record.options.get("cell_clip", 0),
         clipping_thres_proj=node.record.options.get("proj_clip", 0),
         # LiteRT's integer kernel always uses tanh.
-        activation_func=ActivationDescriptor("tanh") if integer else _activation(node),
+        activation_func=ActivationDescriptor("tanh") if integer else activation_of(node.record),
         **fields,
     )
     stack = _joined_integers if integer else _joined
@@ -192,13 +188,6 @@ def _with_auxiliary(
         None if pair[0] is None else _joined([*map(real_weights, _present(pair, 2))], -1)
         for pair in zip(weights, extra, strict=True)
     ]
-
-
-def _activation(node: Node) -> ActivationDescriptor:
-    code = node.record.options.get("fused_activation_function", 0)
-    if code not in _ACTIVATIONS:
-        raise UnsupportedError(f"activation {code} is not supported")
-    return _ACTIVATIONS[code]
 
 
 def _counted(inputs: Optionals, *counts: int) -> Optionals:

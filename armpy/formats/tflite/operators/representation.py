@@ -27,11 +27,13 @@ def bitcast(node: Node, x: Tensor) -> Tensor:
 
 
 @operator("FAKE_QUANT")
-def fake_quant(node: Node, x: Tensor, *, min: float, max: float, num_bits: int) -> Tensor:
-    """The range moves so that zero is one of its levels."""
+def fake_quant(
+    node: Node, x: Tensor, *, min: float, max: float, num_bits: int, narrow_range: bool
+) -> Tensor:
+    """The range moves so that zero is one of its levels. A narrow range has one level fewer."""
     if not (min < max and 2 <= num_bits <= 16):
         raise ModelError(f"{num_bits} bits cannot cover the range from {min} to {max}")
-    top = 2**num_bits - 1
+    top = 2**num_bits - 1 - narrow_range
     scale = np.float32(max - min) / top
     zero = np.floor(np.clip(-min / scale, 0, top) + 0.5)
     low, high = -zero * scale, (top - zero) * scale

@@ -6,8 +6,9 @@ import numpy as np
 
 from armpy import layers
 from armpy.errors import ModelError
+from armpy.formats.tflite.operators.elementwise import select_v2
 from armpy.formats.tflite.operators.node import Node, checked_axis, integers, require_rank
-from armpy.formats.tflite.operators.shapes import broadcast_to
+from armpy.formats.tflite.operators.shapes import broadcast, broadcast_to
 from armpy.formats.tflite.operators.table import operator
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
@@ -28,10 +29,6 @@ def _clamped(positions: Tensor, last: int) -> Tensor:
     return positions.map(lambda at: np.clip(at, 0, last).cast("int32"))
 
 
-def _chosen(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return condition.apply(layers.WhereDescriptor(), x.stored(), y.stored())
-
-
 @operator("GATHER_ND")
 def gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     return x.apply(layers.GatherNdDescriptor(), indices)
@@ -49,7 +46,7 @@ def sparse_to_dense(
     node: Node, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor
 ) -> Tensor:
     indices = indices if indices.rank == 2 else indices.reshape(indices.size, 1)
-    updates = broadcast_to(node, values.stored(), node.network.to_tensor(indices.shape[:1]))
+    updates = broadcast(values.stored(), indices.shape[:1])
     dense = broadcast_to(node, default.stored().reshape(), shape)
     return dense.apply(layers.ScatterNdDescriptor(), indices, updates)
 
@@ -101,7 +98,7 @@ def dynamic_update_slice(node: Node, x: Tensor, update: Tensor, starts: Tensor) 
             sources = _clamped(offsets, size - 1)
             update = update.apply(layers.GatherDescriptor(axis), sources.reshape(limit))
             inside = inside & (offsets == sources)
-    return _chosen(inside, update, x)
+    return select_v2(node, inside, update, x)
 
 
 @operator("REVERSE_SEQUENCE")
@@ -115,8 +112,7 @@ def reverse_sequence(
         lambda at, length: np.where(at < length, length - 1 - at, at),
         lengths.cast("int32").along(batch, x.rank),
     )
-    sources = broadcast_to(node, sources, node.network.to_tensor(x.shape))
-    return x.apply(layers.GatherElementsDescriptor(along), sources)
+    return x.apply(layers.GatherElementsDescriptor(along), broadcast(sources, x.shape))
 
 
 @operator("MATRIX_SET_DIAG")
@@ -124,7 +120,7 @@ def matrix_set_diag(node: Node, x: Tensor, diagonal: Tensor) -> Tensor:
     if x.rank < 2 or diagonal.shape != (*x.shape[:-2], min(x.shape[-2:])):
         raise ModelError(f"{diagonal.info} is not a diagonal of {x.info}")
     laid = diagonal[..., None] if x.shape[-2] <= x.shape[-1] else diagonal[..., None, :]
-    return _chosen(_positions(x, -2) == _positions(x, -1), laid, x)
+    return select_v2(node, _positions(x, -2) == _positions(x, -1), laid, x)
 
 
 @operator("MATRIX_DIAG")

@@ -12,11 +12,6 @@ from armpy.network import Tensor
 from armpy.tensor import Shape, TensorInfo
 
 
-def with_new_axis(x: Tensor, axis: int | Tensor) -> Tensor:
-    place = checked_axis(axis, x.rank + 1)
-    return x.reshape(*x.shape[:place], 1, *x.shape[place:])
-
-
 def broadcast(x: Tensor, shape: Shape) -> Tensor:
     result = x.apply(layers.ElementwiseDescriptor(lambda value: value, shape))
     if result.shape != shape:
@@ -44,7 +39,8 @@ def squeeze(node: Node, x: Tensor, *, squeeze_dims: Shape = ()) -> Tensor:
 
 @operator("EXPAND_DIMS")
 def expand_dims(node: Node, x: Tensor, axis: Tensor) -> Tensor:
-    return with_new_axis(x, axis)
+    place = checked_axis(axis, x.rank + 1)
+    return x.reshape(*x.shape[:place], 1, *x.shape[place:])
 
 
 @operator("SHAPE")
@@ -83,7 +79,8 @@ def zeros_like(node: Node, x: Tensor) -> Tensor:
 def range_of(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     first, end, step = (each.reshape().value[()] for each in (start, limit, delta))
     with np.errstate(all="ignore"):
-        count = np.ceil(np.divide(end - first, step))
+        span = end - first if start.dtype.is_float else float(int(end) - int(first))
+        count = np.ceil(np.divide(span, step))
     if not 0 <= count < np.inf:
         raise ModelError(f"steps of {step} do not lead from {first} to {end}")
     dtype = start.dtype

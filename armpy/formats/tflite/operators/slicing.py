@@ -81,7 +81,8 @@ def _absolute_ends(layer: layers.StridedSliceDescriptor, x: Tensor) -> tuple[int
     ends, axis = list(layer.end), 0
     for position, item in enumerate(layer.key):
         if isinstance(item, slice):
-            ends[position] += item.indices(x.shape[axis])[0]
+            end = ends[position] + item.indices(x.shape[axis])[0]
+            ends[position] = end if end >= 0 else -x.shape[axis] - 1  # before the first element
         axis += skipped if item is ... else item is not None
     return tuple(ends)
 
@@ -95,7 +96,8 @@ def reverse_v2(node: Node, x: Tensor, axes: Tensor) -> Tensor:
 @operator("GATHER")
 def gather(node: Node, x: Tensor, indices: Tensor, *, axis: int = 0, batch_dims: int = 0) -> Tensor:
     shared = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    return x.apply(layers.GatherDescriptor(axis, shared), indices)
+    table = x.stored() if x.info.is_per_axis else x
+    return table.apply(layers.GatherDescriptor(axis, shared), indices)
 
 
 @operator("EMBEDDING_LOOKUP")

@@ -35,8 +35,10 @@ def pool_2d(
 ) -> Tensor:
     window, stride = (filter_height, filter_width), (stride_h, stride_w)
     pads = explicit_padding(padding, x, window, stride)
-    algorithm = _ALGORITHMS[node.record.kind]
-    return node.apply(layers.Pooling2dDescriptor(algorithm, window, stride, pads), x)
+    layer = layers.Pooling2dDescriptor(_ALGORITHMS[node.record.kind], window, stride, pads)
+    if node.record.kind == "L2_POOL_2D":
+        return node.apply(layer, x)
+    return x.apply(layer)  # LiteRT takes the input's scale to be the output's
 
 
 @operator("LOCAL_RESPONSE_NORMALIZATION")
