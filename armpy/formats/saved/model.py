@@ -41,7 +41,9 @@ class SavedModel(Model):
         except MemoryError:
             raise
         except Exception as error:  # a manifest can be wrong in any way that JSON allows
-            raise ModelError(f"the file's manifest is invalid: {error!r:.300}") from error
+            raise ModelError(
+                f"the file's manifest is invalid, or a newer release wrote it: {error!r:.300}"
+            ) from error
         self.inputs, self.outputs = manifest.inputs, manifest.outputs
         self.optional_inputs, self.input_aliases = manifest.optional_inputs, manifest.input_aliases
         self.saved_shapes = [variant.shapes for variant in self._variants]

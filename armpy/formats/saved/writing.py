@@ -7,6 +7,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
+import attrs
 import numpy as np
 import numpy.typing as npt
 
@@ -16,8 +17,9 @@ from armpy.formats.reading import ModelSource, read_model
 from armpy.formats.saved.container import Block, Writer, writing
 from armpy.formats.saved.encoding import encoder
 from armpy.formats.saved.records import LayerRecord, Manifest, NetworkRecord, TensorRecord
+from armpy.formats.saved.unfolding import UnfoldingNetwork
 from armpy.layers import Descriptor
-from armpy.network import Constant, Network, NotConstantError, Tensor
+from armpy.network import Constant, NotConstantError, Tensor
 from armpy.tensor import Array, Shape, TensorInfo
 
 _progress = logging.getLogger("armpy.progress")
@@ -89,7 +91,7 @@ def save_model(model: Model, requests: Sequence[Request], path: str | os.PathLik
         tables, networks = _Tables(writer), []
         for count, request in enumerate(requests, 1):
             _progress.info("saving network %d of %d", count, len(requests))
-            networks.append(tables.record(*model.network_for(request)))
+            networks.append(tables.record(*_build(model, request)))
         manifest = Manifest(
             dict(model.inputs),
             dict(model.optional_inputs),
@@ -100,6 +102,19 @@ def save_model(model: Model, requests: Sequence[Request], path: str | os.PathLik
             networks,
         )
         writer.finish(tables.encode(manifest))
+
+
+def _build(model: Model, request: Request) -> tuple[UnfoldingNetwork, dict[str, Tensor]]:
+    network, inputs = UnfoldingNetwork(), {}
+    specs = {**model.optional_inputs, **model.inputs}
+    for name, shape in request.shapes.items():
+        dtype, quantization = specs[name].dtype, specs[name].quantization
+        if name in request.values:
+            inputs[name] = network.add_constant(request.values[name], quantization)
+        else:
+            inputs[name] = network.add_input(name, TensorInfo(shape, dtype, quantization))
+    model.build(network, inputs)
+    return network, inputs
 
 
 class _Tables:
@@ -113,8 +128,10 @@ class _Tables:
         self._writer = writer
         self._blocks: dict[bytes, Block] = {}
 
-    def record(self, network: Network, given: Mapping[str, Tensor]) -> NetworkRecord:
+    def record(self, network: UnfoldingNetwork, given: Mapping[str, Tensor]) -> NetworkRecord:
         network.prune()
+        unfolded = network.unfolded_layers()
+        computed = {layer.outputs[0] for layer in unfolded}
         initial = {network.inputs[each.name]: Constant.of(each.initial) for each in network.states}
         positions: dict[Tensor, int] = {}
 
@@ -128,10 +145,15 @@ class _Tables:
             LayerRecord(
                 x.name, self._descriptor(x.descriptor), [*map(at, x.inputs)], [*map(at, x.outputs)]
             )
-            for x in network.layers
+            for x in [*unfolded, *network.layers]
         ]
         outputs = {name: at(tensor) for name, tensor in network.outputs.items()}
-        tensors = [self._tensor(x.info, initial.get(x, x.constant)) for x in positions]
+        tensors = [
+            self._tensor(attrs.evolve(x.info, constant=False), None)
+            if x in computed
+            else self._tensor(x.info, initial.get(x, x.constant))
+            for x in positions
+        ]
         return NetworkRecord(tensors, inputs, fixed, states, layers, outputs)
 
     def _tensor(self, info: TensorInfo, constant: Constant | None) -> TensorRecord:

@@ -60,7 +60,8 @@ def stored_names():
     assert len({stored_name(cls) for cls in own}) == len(own)
     for cls in [Manifest, *own]:
         in_networks = not (cls.__subclasses__() or cls.__name__.startswith("_"))
-        if hasattr(layers, cls.__name__) or in_networks:
+        # Importers use the windows of any rank, although other layers derive from them.
+        if hasattr(layers, cls.__name__) or in_networks or cls.__name__.endswith("NdDescriptor"):
             spelling(cls, found)
     return found
 
@@ -130,6 +131,7 @@ def test_an_outside_descriptor_that_is_defined_loads(content):
         (["descriptors", 0], {"type": "this.Layer"}, "import 'this', which defines it"),
         (["descriptors", 0], {"type": "Future"}, "unknown type 'Future'; upgrade"),
         (["descriptors", 0, "fields"], {"mode": 1}, "unknown field 'mode'"),
+        (["infos", 0], {"layout": "tiled"}, "a newer release wrote it.*layout"),
         (["descriptors", 0, "fields"], {"times": "3"}, "not of type int"),
         (["infos", 0], {"shape": [2**40]}, "above the limit"),
         (["infos", 0], {"dtype": "object"}, "no tensor type"),

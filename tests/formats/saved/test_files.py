@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -152,6 +153,51 @@ def test_a_failed_save_leaves_the_old_file_alone(tmp_path, monkeypatch):
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a cap on the size of files")
+@pytest.mark.parametrize("killed", [False, True], ids=["full", "killed"])
+def test_a_save_that_stops_midway_leaves_the_old_file_alone(killed, tmp_path):
+    """Past the cap, a write fails as on a full disk, or its signal ends the process at once."""
+    code = f"""
+import resource, signal, sys, armpy.formats.saved
+session = armpy.load(sys.argv[1], ["CpuRef"])
+session.run({{"x": [[1.0, 2.0]], "border": 1}})
+signal.signal(signal.SIGXFSZ, signal.{"SIG_DFL" if killed else "SIG_IGN"})
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+session.save(sys.argv[2])
+"""
+    (tmp_path / "m").write_bytes(b"old")
+    command = [sys.executable, "-B", "-c", code, VERSION_1, tmp_path / "m"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (tmp_path / "m").read_bytes() == b"old"
+    drafts = [each.stat().st_size for each in tmp_path.glob(".armpy-*/*")]
+    if killed:
+        assert (result.returncode, drafts) == (-signal.SIGXFSZ, [100])
+    else:
+        assert "ModelError: cannot write" in result.stderr
+        assert list(tmp_path.iterdir()) == [tmp_path / "m"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_widened_weights_are_stored_narrow(dtype, tmp_path):
+    stored = np.random.default_rng(0).integers(-127, 128, (200, 100)).astype(dtype)
+    scales = np.arange(1, 101, dtype=np.float32) if dtype == "int8" else 1
+    network = armpy.Network()
+    quantization = Quantization(scales, 0, 1) if dtype == "int8" else None
+    weights = network.add_constant(stored, quantization).decoded().transpose(1, 0)
+    network.add_output("y", network.add_input("x", armpy.TensorInfo((200,))) * weights)
+    network.add_output("weights", weights)
+    source, real = network, (stored.astype(np.float32) * scales).T
+    for path in (tmp_path / "once", tmp_path / "again"):
+        convert(source, path)
+        source = path
+        assert path.stat().st_size < stored.nbytes + 8000
+        session = armpy.load(path, ["CpuRef"])
+        outputs = session.run(np.full(200, 2, np.float32))
+        np.testing.assert_equal(outputs, {"y": 2 * real, "weights": real})
+        assert len(session.placement) == 1  # a run widens nothing
+
+
 def test_loading_imports_no_parser(tmp_path):
     convert(DIGITS, tmp_path / "m", [{"image": (1, 1, 8, 8)}])
     code = (
@@ -163,7 +209,14 @@ def test_loading_imports_no_parser(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["mlperf_tiny_kws_int8.tflite", "mnist_lstm_float32.tflite", "silero_vad_opset15.onnx"]
+    "name",
+    [
+        "mlperf_tiny_kws_int8.tflite",
+        "mnist_lstm_float32.tflite",
+        "dtln_stage2_dynamic_range.tflite",
+        "selfie_segmentation_float16.tflite",
+        "silero_vad_opset15.onnx",
+    ],
 )
 def test_a_real_model_gives_the_same_outputs(name, models, tmp_path):
     inputs, _ = read_sample(models / name)

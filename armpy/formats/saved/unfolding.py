@@ -1,0 +1,63 @@
+"""Keeps widened weights small, by saving the layers that widen them and not the result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from armpy import layers
+from armpy.backend.single_layer import fold_layer
+from armpy.network import Layer, Network, Tensor
+
+#: Layers that convert or move values, and so are quick to fold again when the file is loaded.
+_QUICK = (
+    layers.BitcastDescriptor,
+    layers.CastDescriptor,
+    layers.ConcatDescriptor,
+    layers.DequantizeDescriptor,
+    layers.ElementwiseDescriptor,
+    layers.ReshapeDescriptor,
+    layers.SliceDescriptor,
+    layers.TransposeDescriptor,
+)
+#: A layer must save this much, since it takes room in the manifest of every network.
+_LAYER_BYTES = 512
+
+
+class UnfoldingNetwork(Network):
+    """Folds constants as any importer's network does, but remembers the layers worth saving."""
+
+    def __init__(self) -> None:
+        super().__init__(fold_layer)
+        self._folded: dict[Tensor, Layer] = {}
+        self._saved_bytes: dict[Tensor, int] = {}
+
+    def add_layer(
+        self, descriptor: layers.Descriptor, *inputs: Any, **options: Any
+    ) -> list[Tensor]:
+        tensors = [self.to_tensor(each) for each in inputs]
+        return self._noted(descriptor, tensors, super().add_layer(descriptor, *tensors, **options))
+
+    def repeat_layer(self, layer: Layer, inputs: Sequence[Tensor]) -> list[Tensor]:
+        return self._noted(layer.descriptor, list(inputs), super().repeat_layer(layer, inputs))
+
+    def _noted(
+        self, descriptor: layers.Descriptor, inputs: list[Tensor], outputs: list[Tensor]
+    ) -> list[Tensor]:
+        if type(descriptor) in _QUICK and outputs[0].constant:
+            [result] = outputs
+            size = _LAYER_BYTES + sum(self._saved_bytes.get(x, x.info.nbytes) for x in set(inputs))
+            if size < result.info.nbytes:
+                self._saved_bytes[result] = size
+                self._folded[result] = Layer(descriptor, inputs, [result], descriptor.kind)
+        return outputs
+
+    def unfolded_layers(self) -> list[Layer]:
+        """The remembered layers whose results the network reads, in the order of running."""
+        needed = {*self.outputs.values(), *(x for layer in self.layers for x in layer.inputs)}
+        found = []
+        for result, layer in reversed(self._folded.items()):
+            if result in needed:
+                found.append(layer)
+                needed.update(layer.inputs)
+        return found[::-1]
