@@ -148,4 +148,6 @@ def quantize(node: Node, x: Tensor) -> Tensor:
 
 @operator("DEQUANTIZE")
 def dequantize(node: Node, x: Tensor) -> Tensor:
+    if x.dtype.is_integer and x.info.quantization is None:
+        raise ModelError("its input has no scale")
     return x.apply(layers.DequantizeDescriptor()) if x.info.quantization else x.decoded()
