@@ -38,6 +38,8 @@ class Backend(base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not cls.supports_device(device):
             raise BackendError(f"the device is 'CPU', not {device!r}; choose with `backends`")
+        if not isinstance(model, onnx.ModelProto):
+            raise ModelError(f"the model is a ModelProto, not a {type(model).__name__}")
         session = load(model.SerializeToString(), kwargs.get("backends"), kwargs.get("options"))
         return BackendRep(session, [each.name for each in model.graph.output])
 
@@ -79,6 +81,10 @@ class Backend(base.Backend):
             model = onnx.shape_inference.infer_shapes(model)
         except onnx.shape_inference.InferenceError as error:
             raise ModelError(str(error)) from None
+        if not all(each.type.WhichOneof("value") for each in model.graph.output):
+            raise ModelError(
+                f"ONNX cannot infer the types that this {node.op_type} gives; pass `outputs_info`"
+            )
         return cls.prepare(model, device, **kwargs).run(arrays)
 
 
@@ -91,11 +97,16 @@ def _named(names: list[str], inputs: Any) -> dict[str, Any]:
 
 def _array(value: Any) -> np.ndarray:
     is_proto = isinstance(value, onnx.TensorProto)
-    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+    try:
+        array = onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+        onnx.helper.np_dtype_to_tensor_dtype(array.dtype.newbyteorder("="))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"an input is no tensor: {error}") from None
+    return array
 
 
 def _value_info(name: str, dtype: np.dtype, shape: Sequence[int]) -> onnx.ValueInfoProto:
-    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype).newbyteorder("="))
     return onnx.helper.make_tensor_value_info(name, code, shape)
 
 

@@ -46,13 +46,10 @@ def _build_node(network: Network, node: Node, tensors: Tensors) -> Sequence[Any]
         return build_graph(network, body, given, {})
 
     if operator.takes_node:
-        inputs.insert(0, NodeContext(network, node.opset, len(node.outputs)))
+        inputs.insert(0, NodeContext(network, node.opset, node.outputs))
     attributes = {name: _live(value, network, tensors) for name, value in node.attributes.items()}
     if not node.schema:
-        try:
-            operator.signature.bind(*inputs, **attributes)
-        except TypeError as error:
-            raise ModelError(str(error)) from None
+        operator.check_call(inputs, attributes)
     results = operator.function(*inputs, **attributes)
     return [results] if isinstance(results, Tensor | TensorList) else results
 

@@ -56,6 +56,9 @@ class OnnxModel(Model):
         self.optional_inputs = {name: spec for name, spec in inputs.items() if name in stored}
         self.outputs = outputs
         parser.refuse_unsupported(self)
+        for name, spec in self.optional_inputs.items():
+            if spec.dtype is not (default := stored[name].info).dtype:
+                raise ModelError(f"input {name!r} is declared {spec}, but stored as {default}")
 
         # A pickle holds the tensors as they were read, so that no weight is kept twice.
         constants = (node for node in proto.graph.node if node.op_type == "Constant")

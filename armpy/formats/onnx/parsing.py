@@ -18,21 +18,30 @@ from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.budget import MAX_CALL_DEPTH
 from armpy.formats.model import Model
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
-from armpy.formats.onnx.ordering import label, needed_nodes
+from armpy.formats.onnx.ordering import label, names_read, needed_nodes
 from armpy.formats.onnx.outline import kind_of
 from armpy.formats.onnx.packed import only_dequantized, read_packed
 from armpy.formats.onnx.qdq import with_integer_products
 from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
-from armpy.formats.onnx.table import Operator, find_operator
+from armpy.formats.onnx.table import Ints, Operator, find_operator
 from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
 from armpy.formats.outline import IncompleteModelError
 from armpy.tensor import DataType, TensorInfo
 
 _MAX_NODES = 1_000_000
-#: ONNX Runtime writes these in any opset. Each means this operator of at least this opset.
+#: ONNX Runtime takes these in any opset. Each means this operator of at least this opset.
 _EARLY_OPERATORS = {
     ("", "LayerNormalization"): ("LayerNormalization", 17),
     ("", "SimplifiedLayerNormalization"): ("RMSNormalization", 23),
+    ("", "ThresholdedRelu"): ("ThresholdedRelu", 10),
+}
+#: The type of an attribute that has no schema, by its annotation.
+_ATTRIBUTE_TYPES = {
+    int: AttributeProto.INT,
+    float: AttributeProto.FLOAT,
+    float | None: AttributeProto.FLOAT,
+    Ints: AttributeProto.INTS,
+    Sequence[float]: AttributeProto.FLOATS,
 }
 
 
@@ -58,7 +67,11 @@ class Parser:
         self._known = iter(known)
         self.tensors: list[StoredTensor] = []
         self._model_path = model_path
-        self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
+        self._functions: dict[tuple[str, str, str], onnx.FunctionProto] = {}
+        for each in functions:
+            key = _domain(each.domain), each.name, each.overload
+            if self._functions.setdefault(key, each) != each:
+                raise ModelError(f"function {each.name!r} is defined twice")
         self._unsupported: defaultdict[str, list[str]] = defaultdict(list)
         self._node_count = 0
 
@@ -103,10 +116,11 @@ class Parser:
                 raise ModelError(f"tensor {tensor_name(each)!r} is defined twice")
         initializers: dict[str, StoredTensor] = {}
         packed = only_dequantized(proto)
-        for name, tensor in stored.items():
+        used = {*inputs, *outputs}.union(*map(names_read, proto.node))
+        for name in filter(used.__contains__, stored):
             with self.noting(name):
                 read = read_packed if name in packed else read_tensor
-                initializers[name] = self._stored(read, tensor)
+                initializers[name] = self._stored(read, stored[name])
         nodes = self._nodes(proto.node, outputs, {*inputs, *stored}, scope)
         return Graph(inputs, outputs, initializers, nodes)
 
@@ -132,6 +146,8 @@ class Parser:
         return with_integer_products(nodes)
 
     def _node(self, proto: onnx.NodeProto, name: str, kind: str, scope: _Scope) -> Node:
+        if len({each.name for each in proto.attribute}) < len(proto.attribute):
+            raise ModelError("an attribute is given twice")
         domain = _domain(proto.domain)
         inner = attrs.evolve(scope, prefix=f"{name}/", depth=scope.depth + 1)
         opset = scope.opsets.get(domain, 0)
@@ -153,6 +169,8 @@ class Parser:
         values = {each.name: self._attribute(each, scope) for each in proto.attribute}
         if operator and (schema or domain):
             _refuse_attributes(proto, operator.attribute_types.__contains__)
+            if not schema:
+                _check_attribute_types(proto, operator)
             return node(_converted(values, operator), schema, operator)
         if schema and schema.is_function:
             return node({}, schema, self._defined_body(proto, schema, inner))
@@ -255,6 +273,15 @@ def _with_arguments(
 def _refuse_attributes(proto: onnx.NodeProto, is_known: Callable[[str], bool]) -> None:
     if unknown := [repr(each.name) for each in proto.attribute if not is_known(each.name)]:
         raise UnsupportedError(f"with attribute {', '.join(unknown)}")
+
+
+def _check_attribute_types(proto: onnx.NodeProto, operator: Operator) -> None:
+    for each in proto.attribute:
+        hint = operator.attribute_types[each.name]
+        if typing.get_origin(hint) is not typing.Literal and each.type != _ATTRIBUTE_TYPES.get(
+            hint
+        ):
+            raise ModelError(f"attribute {each.name!r} has the wrong type")
 
 
 def _converted(values: dict[str, Any], operator: Operator) -> dict[str, Any]:

@@ -11,11 +11,12 @@ from __future__ import annotations
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import attrs
 
+from armpy.errors import ModelError
 from armpy.network import Network, Tensor
 
 Ints = Sequence[int]
@@ -36,7 +37,16 @@ class TensorList:
 class NodeContext:
     network: Network
     opset: int
-    output_count: int
+    #: An omitted output has an empty name.
+    outputs: Sequence[str]
+
+    @property
+    def output_count(self) -> int:
+        return len(self.outputs)
+
+    @property
+    def wants_only_first(self) -> bool:
+        return not any(self.outputs[1:])
 
 
 @attrs.frozen(slots=False)
@@ -49,12 +59,24 @@ class Operator:
         return inspect.signature(self.function)
 
     @functools.cached_property
+    def _hints(self) -> dict[str, Any]:
+        return typing.get_type_hints(getattr(self.function, "func", self.function))
+
+    @functools.cached_property
     def attribute_types(self) -> dict[str, Any]:
-        hints = typing.get_type_hints(getattr(self.function, "func", self.function))
-        parameters = self.signature.parameters.values()
-        return {
-            each.name: hints[each.name] for each in parameters if each.kind is each.KEYWORD_ONLY
-        }
+        names = (p.name for p in self.signature.parameters.values() if p.kind is p.KEYWORD_ONLY)
+        return {name: self._hints[name] for name in names}
+
+    def check_call(self, inputs: Sequence[object], attributes: Mapping[str, object]) -> None:
+        """Where ONNX has no schema, the function's signature says what a node must give."""
+        try:
+            bound = self.signature.bind(*inputs, **attributes)
+        except TypeError as error:
+            raise ModelError(str(error)) from None
+        for name, given in bound.arguments.items():
+            values = given if isinstance(given, tuple) else [given]
+            if self._hints[name] is Tensor and any(each is None for each in values):
+                raise ModelError(f"input {name} is missing")
 
     @functools.cached_property
     def takes_node(self) -> bool:

@@ -47,7 +47,7 @@ def data_type(code: int) -> DataType:
 
 def read_spec(value: onnx.ValueInfoProto) -> TensorSpec:
     kind = value.type.WhichOneof("value")
-    if kind is None:
+    if kind is None or (kind == "tensor_type" and not value.type.tensor_type.elem_type):
         raise ModelError(f"{value.name!r} has no type")
     if kind != "tensor_type":
         raise UnsupportedError(f"type {kind.removesuffix('_type')}")
@@ -77,11 +77,16 @@ def tensor_name(proto: TensorProto | onnx.SparseTensorProto) -> str:
 
 
 def _dense(proto: TensorProto, model_path: Path | None) -> Array:
+    if not proto.data_type:
+        raise ValueError("it has no element type")
     info = TensorInfo(proto.dims, data_type(proto.data_type))
     if proto.data_location == TensorProto.EXTERNAL:
         values = _external(proto, info, model_path)
     else:
-        values = onnx.numpy_helper.to_array(proto)
+        try:
+            values = onnx.numpy_helper.to_array(proto)
+        except ValueError:
+            raise ValueError(f"its data does not fit {info}") from None
     return values.view(np.uint8) != 0 if info.dtype is DataType.BOOLEAN and info.rank else values
 
 

@@ -168,11 +168,73 @@ def test_an_inconsistent_graph(edges, problem):
         load(make_model(make_graph(nodes, ["x"])))
 
 
-def test_a_short_initializer():
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"raw_data": bytes(8)}, "does not fit"),
+        ({"raw_data": bytes(13)}, "does not fit"),
+        ({"raw_data": bytes(16)}, "does not fit"),
+        ({"float_data": [1]}, "does not fit"),
+        ({"int64_data": [1, 2, 3]}, "does not fit"),
+        ({"raw_data": bytes(12), "dims": [-1]}, "negative size"),
+        ({"raw_data": bytes(12), "data_type": 0}, "no element type"),
+    ],
+)
+def test_a_damaged_initializer(fields, problem):
     model = weighted_model()
-    model.graph.initializer[0].raw_data = bytes(8)
-    with pytest.raises(armpy.ModelError, match="'w' is damaged"):
+    fields = {"name": "w", "data_type": TensorProto.FLOAT, "dims": [3], **fields}
+    model.graph.initializer[0].CopyFrom(TensorProto(**fields))
+    with pytest.raises(armpy.ModelError, match=f"'w' is damaged: .*{problem}"):
         load(model)
+
+
+TWINS = [function("Twin", [make_node(kind, ["a"], ["b"])]) for kind in ("Relu", "Neg")]
+ALPHA = helper.make_attribute("alpha", 1.0)
+
+
+@pytest.mark.parametrize(
+    ("damage", "problem"),
+    [
+        (lambda m: m.graph.input.append(value_info("x")), "two inputs share"),
+        (lambda m: m.graph.input.append(value_info("w", [3], np.int64)), "'w' is declared int64"),
+        (lambda m: m.graph.output[0].type.tensor_type.ClearField("elem_type"), "'y' has no type"),
+        (lambda m: m.graph.node.append(make_node("Neg", ["y"], ["w"])), "'w' is defined twice"),
+        (lambda m: m.graph.node[0].attribute.extend([ALPHA] * 2), "attribute is given twice"),
+        (lambda m: m.functions.extend(TWINS), "'Twin' is defined twice"),
+        (lambda m: m.ClearField("opset_import"), "which opset"),
+    ],
+)
+def test_an_inconsistent_model(damage, problem):
+    model = weighted_model()
+    damage(model)
+    with pytest.raises(armpy.ModelError, match=problem):
+        load(model)
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "attributes", "problem"),
+    [
+        ("FusedMatMul", ["x", ""], {}, "input b is missing"),
+        ("FusedMatMul", ["x"], {}, "missing a required argument"),
+        ("QLinearConcat", ["x", "x", "", "", ""], {"axis": 0}, "input operands is missing"),
+        ("QuickGelu", ["x"], {"alpha": [1.0, 2.0, 3.0]}, "'alpha' has the wrong type"),
+    ],
+)
+def test_an_inconsistent_node_without_a_schema(kind, inputs, attributes, problem):
+    node = make_node(kind, inputs, ["y"], domain="com.microsoft", **attributes)
+    with pytest.raises(armpy.ModelError, match=problem):
+        load(make_model(make_graph([node], ["x"]))).run(X)
+
+
+def test_the_backend_interface_refuses_bad_arguments():
+    backend, relu = armpy.onnx_backend, make_node("Relu", ["x"], ["y"])
+    for bad in ([[1], [1, 2]], np.zeros(1, "datetime64[s]")):
+        with pytest.raises(armpy.InputError, match="no tensor"):
+            backend.run_node(relu, [bad], backends=["CpuRef"])
+    with pytest.raises(armpy.ModelError, match="outputs_info"):
+        backend.run_node(make_node("Gelu", ["x"], ["y"], domain="com.microsoft"), [X])
+    with pytest.raises(armpy.ModelError, match="ModelProto"):
+        backend.prepare("model.onnx")
 
 
 def test_any_damaged_byte_gives_a_result_or_an_armpy_error():

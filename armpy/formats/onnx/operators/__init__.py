@@ -7,6 +7,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     control,
     convolution,
     einsum,
+    fused_products,
     idioms,
     indexing,
     integer_products,

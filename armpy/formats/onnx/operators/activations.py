@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+import ml_dtypes
 import numpy as np
 
 from armpy.expressions import call
@@ -25,6 +26,7 @@ operator_family(
     Relu="relu",
     Sigmoid="sigmoid",
     Softplus="soft_relu",
+    Softsign="soft_sign",
     Tanh="tanh",
 )
 
@@ -62,6 +64,11 @@ def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
     return x.apply(ActivationDescriptor("leaky_relu", alpha))
 
 
+@operator("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return x.apply(ActivationDescriptor("thresholded_relu", alpha))
+
+
 @operator("PRelu", since=7)
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
     result = x.apply(PreluDescriptor(), slope)
@@ -76,9 +83,14 @@ def clip_6(x: Tensor, *, min: float = -_FLOAT_MAX, max: float = _FLOAT_MAX) -> T
 
 @operator("Clip", since=11)
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    bounds = [each for each in (low, high) if each is not None]
-    if all(each.constant for each in bounds):
-        numbers = [None if each is None else scalar(each) for each in (low, high)]
+    """An omitted bound is the type's last finite value, so it does change an infinity."""
+    dtype = x.dtype.numpy
+    limits = ml_dtypes.finfo(dtype) if x.dtype.is_float else np.iinfo(dtype)
+    low, high = (
+        x.network.add_constant(np.array(limit, dtype)) if bound is None else single(bound)
+        for bound, limit in ((low, limits.min), (high, limits.max))
+    )
+    if low.constant and high.constant:
+        numbers = scalar(low), scalar(high)
         return x.map(lambda value: call("clip", value, *numbers))
-    x = x if low is None else x.map(np.maximum, single(low))
-    return x if high is None else x.map(np.minimum, single(high))
+    return x.map(np.maximum, low).map(np.minimum, high)

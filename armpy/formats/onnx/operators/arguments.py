@@ -37,6 +37,11 @@ def axis_of(axis: int, rank: int) -> int:
     return axis % rank
 
 
+def axis_set(axes: Iterable[int], rank: int) -> list[int]:
+    """For operators to which an axis means the same however often it is listed."""
+    return sorted({axis_of(axis, rank) for axis in axes})
+
+
 def axes_of(axes: Iterable[int], rank: int) -> list[int]:
     found = [axis_of(axis, rank) for axis in axes]
     require(len(set(found)) == len(found), f"an axis is listed twice in {found}")

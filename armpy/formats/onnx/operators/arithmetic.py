@@ -35,16 +35,21 @@ _SAME_NAME = (
 )
 operator_family(unary, **{name: name.lower() for name in _SAME_NAME.split()})
 operator_family(unary, BitwiseNot="bitwise_not", Not="logical_not")
-operator_family(binary, Add="add", Mul="mul", Div="div", Sum="add", Max="max", Min="min")
+operator_family(binary, Add="add", Mul="mul", Div="div", Max="max", Min="min")
 operator_family(binary, BitwiseAnd="bitwise_and", BitwiseOr="bitwise_or", BitwiseXor="bitwise_xor")
 operator_family(comparison, Equal="equal", Greater="greater", Less="less")
 operator_family(comparison, GreaterOrEqual="greater_or_equal", LessOrEqual="less_or_equal")
 operator_family(logical, And="and", Or="or", Xor="xor")
 
 
+@operator("Sum")
+def sum_(*inputs: Tensor) -> Tensor:
+    return binary("add", *(each.decoded() for each in inputs)).cast(inputs[0].dtype)
+
+
 @operator("Mean")
 def mean(*inputs: Tensor) -> Tensor:
-    return (binary("add", *(each.decoded() for each in inputs)) / len(inputs)).cast(inputs[0].dtype)
+    return (sum_(*(each.decoded() for each in inputs)) / len(inputs)).cast(inputs[0].dtype)
 
 
 @operator("Mod")

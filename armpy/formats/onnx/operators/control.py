@@ -33,7 +33,7 @@ def if_(
 def dropout_7(node: NodeContext, x: Tensor, *, ratio: float = 0.5) -> list[Tensor]:
     """Inference drops nothing, whatever the ratio."""
     mask = TensorInfo(x.shape, x.dtype if node.opset < 10 else DataType.BOOLEAN)
-    return [x] if node.output_count == 1 else [x, node.network.fill(mask, 1)]
+    return [x] if node.wants_only_first else [x, node.network.fill(mask, 1)]
 
 
 @operator("Dropout", since=12)

@@ -104,7 +104,9 @@ def reverse_sequence(
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank > 1, f"the input holds matrices, unlike {x.info}")
     rows, columns = (x.network.to_tensor(_places(x.shape[-2:], axis)) for axis in (0, 1))
-    diagonal, edge = columns - rows, 0 if k is None else single(k)
+    limit = sum(x.shape[-2:])  # a comparison in int32 must not wrap a huge k
+    edge = 0 if k is None else single(k).map(lambda at: np.clip(at, -limit, limit))
+    diagonal = columns - rows
     kept = diagonal >= edge if upper else diagonal <= edge
     return kept.apply(layers.WhereDescriptor(), x, np.zeros((), x.dtype.numpy))
 

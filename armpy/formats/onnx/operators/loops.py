@@ -31,20 +31,20 @@ def loop(
     if condition is None:
         check_step_count(limit or 0)
 
-    def iterate(step: int) -> list[Tensor]:
+    def advance(step: int) -> list[Tensor]:
         inputs = (network.add_constant(np.int64(step)), going, *states)
-        return _iterate(network, body, inputs, node.output_count + 1, count + 1)
+        return iterate(network, body, inputs, node.output_count + 1, count + 1)
 
     rows = []
     for step in itertools.count() if limit is None else range(limit):
         if condition is not None and not scalar(going):
             break
         check_step_count(step + 1)
-        going, *results = iterate(step)
+        going, *results = advance(step)
         states = tuple(results[:count])
         rows.append(results[count:])
     if not rows and node.output_count > count:
-        return [*states, *map(_no_rows, iterate(0)[count + 1 :])]
+        return [*states, *map(_no_rows, advance(0)[count + 1 :])]
     return [*states, *map(stacked, zip(*rows, strict=True))]
 
 
@@ -71,7 +71,7 @@ def scan(
     check_step_count(steps)
     rows = []
     for items in zip(*sequences, strict=True):
-        results = _iterate(network, body, [*states, *items], node.output_count, count)
+        results = iterate(network, body, [*states, *items], node.output_count, count)
         states = results[:count]
         rows.append(results[count:])
     outputs = [stacked(column) for column in zip(*rows, strict=True)]
@@ -105,8 +105,8 @@ def scan_8(
     return [stacked(column) for column in zip(*samples, strict=True)]
 
 
-def _iterate(
-    network: Network, body: Subgraph, inputs: Sequence[Tensor], outputs: int, carried: int
+def iterate(
+    network: Network, body: Subgraph, inputs: Sequence[Tensor], outputs: int, carried: int = 0
 ) -> list[Tensor]:
     count_body(network)
     results = body(*inputs)

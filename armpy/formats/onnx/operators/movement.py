@@ -11,10 +11,12 @@ from armpy.formats.onnx.operators.arguments import (
     integers,
     require,
     scalar,
+    single,
     slice_axis,
 )
 from armpy.formats.onnx.table import Ints, NodeContext, operator
 from armpy.network import Tensor
+from armpy.tensor import TensorInfo
 
 _PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
@@ -25,7 +27,11 @@ def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
 
 
 @operator("Concat", since=4)
-def concat(first: Tensor, *others: Tensor, axis: int) -> Tensor:
+def concat(*inputs: Tensor, axis: int) -> Tensor:
+    """As in ONNX Runtime, the other sizes of an input that adds nothing do not matter."""
+    rank = inputs[0].rank
+    axis = axis_of(axis, rank)
+    first, *others = [x for x in inputs if x.rank != rank or x.shape[axis]] or inputs
     return first.apply(layers.ConcatDescriptor(axis), *others)
 
 
@@ -106,8 +112,13 @@ def pad(
     *,
     mode: _PadMode = "constant",
 ) -> Tensor:
-    number = scalar(value) if mode == "constant" and value is not None and value.size else 0
-    return padded(x, integers(pads), axes_of(integers(axes, range(x.rank)), x.rank), mode, number)
+    where = integers(pads), axes_of(integers(axes, range(x.rank)), x.rank)
+    if mode != "constant" or value is None or not value.size:
+        return padded(x, *where, mode)
+    if value.constant:
+        return padded(x, *where, mode, scalar(value))
+    inside = padded(x.network.fill(TensorInfo(x.shape, "bool"), True), *where)
+    return inside.apply(layers.WhereDescriptor(), padded(x, *where), single(value))
 
 
 def padded(x: Tensor, pads: Ints, axes: Ints, mode: str = "constant", value: float = 0) -> Tensor:

@@ -30,7 +30,7 @@ def batch_normalization(
     spatial: int = 1,
     training_mode: int = 0,
 ) -> list[Tensor]:
-    if node.output_count > 1 and not training_mode:
+    if not (node.wants_only_first or training_mode):
         raise UnsupportedError("training outputs need training_mode, of opset 14")
     require(x.rank, "the input is a scalar")
     # Without `spatial`, every element of a sample has its own statistics.
@@ -71,7 +71,7 @@ def layer_normalization(
     axes = list(range(axis_of(axis, x.rank), x.rank))
     factors = [scale] if bias is None else [scale, bias]
     result = x.apply(layers.LayerNormalizationDescriptor(epsilon, tuple(axes)), *factors)
-    if node.output_count == 1:
+    if node.wants_only_first:
         return [result]
     mean, variance = _moments(x.decoded(), axes)
     inverse = variance.map(lambda value: 1 / np.sqrt(value + epsilon))
@@ -110,6 +110,8 @@ def _log_softmax(x: Tensor, axis: int) -> Tensor:
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
+    if not x.size:
+        return x
     positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.rank - 1 - axis))
     return (first_extreme("max", x, axis=axis) == positions).cast(x.dtype)
 

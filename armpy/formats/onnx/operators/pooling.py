@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Literal
 
+import attrs
 import numpy as np
 
 from armpy.expressions import call
@@ -25,9 +26,18 @@ from armpy.layers.windows import channels_first, channels_last
 from armpy.network import Tensor
 
 
+def _with_one_window(axis: WindowAxis, size: int) -> WindowAxis:
+    """ONNX's shape inference rounds towards zero, so a window may overhang a small image."""
+    (before, after), overhang = axis.padding, -axis.spare(size)
+    fits_in_part = size and 0 < overhang < axis.stride
+    return attrs.evolve(axis, padding=(before, after + overhang)) if fits_in_part else axis
+
+
 def _pool(
     x: Tensor, algorithm: str, axes: list[WindowAxis], ceil_mode: int, **fields: Any
 ) -> Tensor:
+    if not ceil_mode:
+        axes = list(map(_with_one_window, axes, x.shape[2:]))
     fields["output_shape_rounding"] = "ceiling" if ceil_mode else "floor"
     kind = Pooling2dDescriptor if len(axes) <= 2 else PoolingNdDescriptor
     layer = kind(algorithm, **window_fields(axes), **fields)
@@ -83,7 +93,7 @@ def max_pool(
 ) -> list[Tensor]:
     axes = window_axes(x, kernel_shape, strides, pads, dilations, auto_pad)
     maxima = _pool(x, "max", axes, ceil_mode)
-    if node.output_count == 1:
+    if node.wants_only_first:
         return [maxima]
     return [maxima, _positions(x, maxima, axes, "F" if storage_order else "C")]
 
@@ -91,7 +101,7 @@ def max_pool(
 def _positions(
     x: Tensor, maxima: Tensor, axes: list[WindowAxis], order: Literal["C", "F"]
 ) -> Tensor:
-    """The flat position in `x` of each window's first maximum."""
+    """The flat position in `x` of each window's first maximum, or its first NaN."""
     image, area = x.shape[2:], math.prod(x.shape[2:])
     cells = window_cells(axes, maxima.shape[2:])
     inside = np.all(
@@ -101,7 +111,7 @@ def _positions(
     sources = np.ravel_multi_index(cells, image, mode="clip").astype(np.int32).reshape(taps)
     windows = x.reshape(*x.shape[:2], area).apply(GatherDescriptor(2), sources)
     first = windows.map(
-        lambda value, top, at, valid: call("where", valid & (value == top), at, area - 1),
+        lambda v, top, at, valid: call("where", valid & ((v == top) | (v != v)), at, area - 1),
         maxima[:, :, None],
         sources,
         inside.reshape(taps),

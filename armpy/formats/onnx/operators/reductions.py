@@ -9,9 +9,8 @@ import numpy as np
 
 from armpy import layers
 from armpy.expressions import call
-from armpy.formats.onnx.operators.arguments import axes_of, integers, require
+from armpy.formats.onnx.operators.arguments import axis_set, integers, require
 from armpy.formats.onnx.table import Ints, operator, operator_family
-from armpy.layers import L2NormalizationDescriptor
 from armpy.network import Tensor
 
 #: Reduces the given axes to size 1.
@@ -27,7 +26,7 @@ def reduce(
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
 ) -> Tensor:
-    chosen = axes_of(integers(axes if axes_input is None else axes_input), x.rank)
+    chosen = axis_set(integers(axes if axes_input is None else axes_input), x.rank)
     if not chosen and not noop_with_empty_axes:
         chosen = list(range(x.rank))
     result = reduction(x if reduction in (_sum, _max) else x.decoded(), chosen).cast(x.dtype)
@@ -45,10 +44,15 @@ def _plain(operation: str) -> _Reduction:
 _sum, _max = _plain("sum"), _plain("max")
 
 
+def _wide(x: Tensor) -> Tensor:
+    """For a sum that may overflow where the result that is made from it does not."""
+    return x.cast("int64") if x.dtype.is_integer and x.dtype.itemsize < 8 else x
+
+
 def _mean(x: Tensor, axes: list[int]) -> Tensor:
     if x.dtype.is_float:
         return _plain("mean")(x, axes)
-    return _sum(x, axes) / math.prod(x.shape[axis] for axis in axes)
+    return _sum(_wide(x), axes) / math.prod(x.shape[axis] for axis in axes)
 
 
 def _log_sum_exp(x: Tensor, axes: list[int]) -> Tensor:
@@ -65,9 +69,9 @@ operator_family(
     ReduceProd=_plain("prod"),
     ReduceMean=_mean,
     ReduceL1=lambda x, axes: _sum(abs(x), axes),
-    ReduceL2=lambda x, axes: _sum(x**2, axes).map(np.sqrt),
+    ReduceL2=lambda x, axes: _sum(_wide(x) ** 2, axes).map(np.sqrt),
     ReduceSumSquare=lambda x, axes: _sum(x**2, axes),
-    ReduceLogSum=lambda x, axes: _sum(x, axes).map(np.log),
+    ReduceLogSum=lambda x, axes: _sum(_wide(x), axes).map(np.log),
     ReduceLogSumExp=_log_sum_exp,
 )
 
@@ -101,7 +105,7 @@ def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
 def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     require(p in (1, 2), f"p is 1 or 2, not {p}")
     if p == 2:
-        return x.apply(L2NormalizationDescriptor(eps=0, axis=axis))
+        return x.apply(layers.L2NormalizationDescriptor(eps=0, axis=axis))
     real = x.decoded()
     norm = _sum(abs(real), [axis])
     return real.map(lambda value, n: call("where", n == 0, 0, value / n), norm).cast(x.dtype)

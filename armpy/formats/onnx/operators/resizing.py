@@ -44,10 +44,8 @@ def _scaled(x: Tensor, axes: Ints, scales: Sequence[float]) -> dict[int, _Stretc
 
 def _sized(x: Tensor, axes: Ints, sizes: Ints, policy: str) -> dict[int, _Stretch]:
     olds = [x.shape[axis] for axis in axes]
-    require(
-        len(sizes) == len(axes) and min(*sizes, *olds) > 0, f"sizes {sizes} do not fit {x.info}"
-    )
-    scales = [new / old for new, old in zip(sizes, olds, strict=True)]
+    require([*map(np.sign, sizes)] == [*map(np.sign, olds)], f"sizes {sizes} do not fit {x.info}")
+    scales = [new / old if old else 1 for new, old in zip(sizes, olds, strict=True)]
     if policy != "stretch":
         scales = [(min if policy == "not_larger" else max)(scales)] * len(axes)
     return {
@@ -79,7 +77,7 @@ def resize(
     sizes: Tensor | None = None,
     *,
     antialias: int = 0,
-    axes: Ints | None = None,
+    axes: Ints = (),
     coordinate_transformation_mode: str = "half_pixel",
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
@@ -90,7 +88,7 @@ def resize(
         "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"
     ] = "round_prefer_floor",
 ) -> Tensor:
-    axes = axes_of(integers(axes, range(x.rank)), x.rank)
+    axes = axes_of(axes or range(x.rank), x.rank)
     factors, counts = [] if scales is None else scales.value.ravel().tolist(), integers(sizes)
     require(bool(factors) != bool(counts), "it takes either scales or sizes")
     stretches = (

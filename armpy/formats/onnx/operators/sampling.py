@@ -10,10 +10,11 @@ import numpy as np
 
 from armpy import layers
 from armpy.errors import UnsupportedError
-from armpy.formats.onnx.operators.arguments import require
+from armpy.formats.onnx.operators.arguments import integers, require
 from armpy.formats.onnx.operators.windows import window_axes, window_cells
 from armpy.formats.onnx.table import Ints, NodeContext, operator
 from armpy.network import Tensor
+from armpy.tensor import TensorInfo
 
 _TAPS = {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}
 
@@ -59,6 +60,24 @@ def _weighted_pixels(x: Tensor, taps: Sequence[tuple[Tensor, Tensor]]) -> Tensor
     values = planes.apply(layers.GatherDescriptor(2, 1), pixels).decoded()
     # A pixel without weight must not pass on a NaN.
     return values.map(lambda v, w: np.where(w == 0, 0, v * w), weights[:, None])
+
+
+@operator("AffineGrid")
+def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
+    """ONNX's own function for this squeezes away a batch of one."""
+    sizes = integers(size)
+    image = TensorInfo(sizes[2:], theta.decoded().dtype)
+    require(
+        image.rank in (2, 3) and theta.shape == (sizes[0], image.rank, image.rank + 1),
+        f"{theta.info} does not hold the transforms of images {sizes}",
+    )
+    matrices = theta.decoded().reshape(sizes[0], *[1] * image.rank, *theta.shape[1:])
+    grid = matrices[..., -1]
+    for axis, count in enumerate(image.shape):
+        edge = 1 if align_corners else 1 - 1 / max(count, 1)
+        places = theta.network.to_tensor(np.linspace(-edge, edge, count, dtype=image.dtype.numpy))
+        grid = grid + matrices[..., -2 - axis] * places.along(1 + axis, grid.rank)
+    return grid.cast(theta.dtype)
 
 
 @operator("GridSample")

@@ -6,7 +6,8 @@ import numpy as np
 
 from armpy import layers
 from armpy.formats.onnx.operators.arguments import axis_of, integers, require, scalar
-from armpy.formats.onnx.table import NodeContext, TensorList, operator
+from armpy.formats.onnx.operators.loops import iterate
+from armpy.formats.onnx.table import NodeContext, Subgraph, TensorList, operator
 from armpy.network import Tensor
 from armpy.tensor import DataType
 
@@ -49,6 +50,20 @@ def sequence_insert(sequence: TensorList, x: Tensor, position: Tensor | None = N
 def sequence_erase(sequence: TensorList, position: Tensor | None = None) -> TensorList:
     at = _position(sequence, position)
     return TensorList(sequence.tensors[:at] + sequence.tensors[at + 1 :])
+
+
+@operator("SequenceMap")
+def sequence_map(
+    node: NodeContext, first: TensorList, *others: TensorList | Tensor, body: Subgraph
+) -> list[TensorList]:
+    count = len(first.tensors)
+    columns = [x.tensors if isinstance(x, TensorList) else (x,) * count for x in (first, *others)]
+    require(all(len(each) == count for each in columns), "its sequences differ in length")
+    rows = [
+        iterate(node.network, body, items, node.output_count)
+        for items in zip(*columns, strict=True)
+    ]
+    return [TensorList(tuple(row[i] for row in rows)) for i in range(node.output_count)]
 
 
 @operator("SplitToSequence")

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from armpy.formats.onnx.operators.arguments import axes_of, integers, require
+from armpy.formats.onnx.operators.arguments import axes_of, axis_set, integers, require
 from armpy.formats.onnx.table import Ints, operator
 from armpy.layers import ElementwiseDescriptor, TileDescriptor
 from armpy.network import Tensor
@@ -40,7 +40,7 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 @operator("Squeeze")
 def squeeze(x: Tensor, axes_input: Tensor | None = None, *, axes: Ints | None = None) -> Tensor:
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    dropped = axes_of(integers(axes if axes_input is None else axes_input) or ones, x.rank)
+    dropped = axis_set(integers(axes if axes_input is None else axes_input) or ones, x.rank)
     require(set(dropped) <= set(ones), f"axes {dropped} of {x.info} are not all of size 1")
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in dropped))
 
@@ -55,15 +55,12 @@ def unsqueeze(x: Tensor, axes_input: Tensor | None = None, *, axes: Ints | None 
 
 @operator("Expand")
 def expand(x: Tensor, shape: Tensor) -> Tensor:
-    return _broadcast(x, integers(shape))
+    sizes = tuple(integers(shape))
+    require(min(sizes, default=0) >= 0, f"a size in {sizes} is negative")
+    widened = x.apply(ElementwiseDescriptor(lambda value: value, sizes))
+    return x.reshape(*widened.shape) if widened.size == x.size else widened
 
 
 @operator("Tile", since=6)
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
     return x.apply(TileDescriptor(tuple(integers(repeats))))
-
-
-def _broadcast(x: Tensor, shape: Ints) -> Tensor:
-    require(min(shape, default=0) >= 0, f"a size in {shape} is negative")
-    widened = x.apply(ElementwiseDescriptor(lambda value: value, tuple(shape)))
-    return x.reshape(*widened.shape) if widened.size == x.size else widened

@@ -1,8 +1,8 @@
-"""The fused float operators that ONNX Runtime's transformer optimiser writes."""
+"""The fused operators that ONNX Runtime's transformer optimiser writes."""
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from armpy.errors import UnsupportedError
 from armpy.expressions import call
 from armpy.formats.onnx.operators.activations import gelu
 from armpy.formats.onnx.operators.arguments import require
+from armpy.formats.onnx.operators.integer_products import Zero, matmul_integer_to_float
 from armpy.formats.onnx.operators.matrices import matmul
+from armpy.formats.onnx.operators.normalization import rms_normalization
 from armpy.formats.onnx.operators.quantizing import MICROSOFT
-from armpy.formats.onnx.table import Ints, NodeContext, operator
+from armpy.formats.onnx.table import Ints, NodeContext, operator, with_attributes_of
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 
@@ -46,14 +48,18 @@ def fused_matmul(
     alpha: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-    transBatchA: Literal[0] = 0,
-    transBatchB: Literal[0] = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
 ) -> Tensor:
-    a, b = (
-        x.transpose(*range(x.rank - 2), x.rank - 1, x.rank - 2) if flip and x.rank > 1 else x
-        for x, flip in ((a, transA), (b, transB))
-    )
-    return (matmul(a, b) * alpha).cast(a.dtype)
+    product = matmul(_matrices(a, transBatchA, transA), _matrices(b, transBatchB, transB))
+    return (product * alpha).cast(a.dtype)
+
+
+def _matrices(x: Tensor, rows_lead: int, flip: int) -> Tensor:
+    if x.rank < 2:
+        return x
+    *batch, rows = [*range(1, x.rank - 1), 0] if rows_lead else range(x.rank - 1)
+    return x.transpose(*batch, *((x.rank - 1, rows) if flip else (rows, x.rank - 1)))
 
 
 @operator("SkipLayerNormalization", domain=MICROSOFT)
@@ -69,11 +75,22 @@ def skip_layer_normalization(
 ) -> list[Tensor]:
     total = _plus(_plus(x, bias), skip)
     result = _normalized(total, scale, shift, epsilon)
-    if node.output_count == 1:
+    if node.wants_only_first:
         return [result]
     real = total.decoded()
     spread = real.reduce("variance", -1, keep_dims=True) + epsilon
     return [result, real.mean(-1, keep_dims=True), spread**-0.5, total]
+
+
+@operator("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
+def skip_rms_normalization(
+    x: Tensor, skip: Tensor, scale: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
+) -> list[Tensor]:
+    total = _plus(_plus(x, bias), skip)
+    square = (total.decoded() ** 2).mean(-1, keep_dims=True)
+    mean = x.network.fill(square.info, 0)
+    result = rms_normalization(total, scale, epsilon=epsilon)
+    return [result, mean, (square + epsilon) ** -0.5, total]
 
 
 def _normalized(x: Tensor, scale: Tensor, shift: Tensor | None, epsilon: float) -> Tensor:
@@ -109,42 +126,65 @@ def embed_layer_normalization(
     return [_normalized(total, scale, shift, epsilon), lengths, total]
 
 
-@operator("Attention", domain=MICROSOFT)
-def attention(
-    x: Tensor,
-    weights: Tensor,
-    bias: Tensor | None = None,
-    mask: Tensor | None = None,
-    past: Tensor | None = None,
-    score_bias: Tensor | None = None,
+def _attend(
+    projected: Tensor,
+    mask: Tensor | None,
+    past: Tensor | None,
+    score_bias: Tensor | None,
     *,
     num_heads: int,
+    do_rotary: Literal[0] = 0,
     mask_filter_value: float = -10000.0,
+    past_present_share_buffer: Literal[0] = 0,
     qkv_hidden_sizes: Ints = (),
     scale: float = 0.0,
-    unidirectional: Literal[0] = 0,
+    unidirectional: int = 0,
 ) -> Tensor:
-    """An encoder's self-attention, from the projections on."""
+    """Self-attention, from queries, keys and values that lie side by side."""
     if past is not None:
         raise UnsupportedError("it cannot take past keys and values")
-    require(x.rank == 3 and weights.rank == 2, f"it cannot project {x.info} by {weights.info}")
-    sizes = tuple(qkv_hidden_sizes) or (weights.shape[1] // 3,) * 3
+    require(projected.rank == 3, f"its projections {projected.info} are not a batch of sequences")
+    batch, length, width = projected.shape
+    sizes = tuple(qkv_hidden_sizes) or (width // 3,) * 3
     require(
         num_heads > 0 and len(sizes) == 3 and all(n > 0 and n % num_heads == 0 for n in sizes),
         f"hidden sizes {sizes} do not divide into {num_heads} heads",
     )
-    batch, length = x.shape[:2]
-    projected = _plus(matmul(x, weights), bias).decoded()
+    split = layers.SplitDescriptor(sizes, 2)
     query, key, value = (
         part.reshape(batch, length, num_heads, part.shape[2] // num_heads).transpose(0, 2, 1, 3)
-        for part in x.network.add_layer(layers.SplitDescriptor(sizes, 2), projected)
+        for part in projected.network.add_layer(split, projected.decoded())
     )
     scores = query @ key.transpose(0, 1, 3, 2) * (scale or query.shape[3] ** -0.5)
     if mask is not None:
         hidden = _hidden_keys(mask, batch, length)
         scores = _plus(scores, hidden.cast(scores.dtype) * mask_filter_value)
+    if unidirectional:
+        steps = np.arange(length, dtype=np.int32)
+        scores = scores.map(lambda v, i, j: np.where(j > i, -np.inf, v), steps[:, None], steps)
     mixed = _plus(scores, score_bias).apply(layers.SoftmaxDescriptor(axis=-1)) @ value
-    return mixed.transpose(0, 2, 1, 3).reshape(batch, length, sizes[2]).cast(x.dtype)
+    return mixed.transpose(0, 2, 1, 3).reshape(batch, length, sizes[2]).cast(projected.dtype)
+
+
+@operator("Attention", domain=MICROSOFT)
+@with_attributes_of(_attend)
+def attention(
+    x: Tensor, weights: Tensor, bias: Tensor | None = None, mask: Tensor | None = None,
+    past: Tensor | None = None, score_bias: Tensor | None = None,
+    past_length: Tensor | None = None, **attributes: Any,
+) -> Tensor:  # fmt: skip
+    return _attend(_plus(matmul(x, weights), bias), mask, past, score_bias, **attributes)
+
+
+@operator("QAttention", domain=MICROSOFT)
+@with_attributes_of(_attend)
+def quantized_attention(
+    x: Tensor, weights: Tensor, bias: Tensor, x_scale: Tensor, w_scale: Tensor,
+    mask: Tensor | None = None, x_zero: Zero = None, w_zero: Zero = None,
+    past: Tensor | None = None, **attributes: Any,
+) -> Tensor:  # fmt: skip
+    projected = matmul_integer_to_float(x, weights, x_scale, w_scale, x_zero, w_zero, bias)
+    return _attend(projected, mask, past, None, **attributes)
 
 
 def _hidden_keys(mask: Tensor, batch: int, length: int) -> Tensor:

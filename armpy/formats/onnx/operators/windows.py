@@ -10,11 +10,11 @@ import numpy as np
 
 from armpy.formats.onnx.operators.arguments import require
 from armpy.formats.onnx.table import Ints
-from armpy.layers.windows import Pair, same_padding
+from armpy.layers.windows import Pair, same_padding, window_span
 from armpy.network import Tensor
 from armpy.tensor import Array
 
-AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
 
 @attrs.frozen
@@ -26,9 +26,13 @@ class WindowAxis:
     padding: Pair = (0, 0)
     dilation: int = 1
 
+    def spare(self, size: int) -> int:
+        """How far the window can move along an axis of this size."""
+        return size + sum(self.padding) - window_span(self.window, self.dilation)
+
     def count(self, size: int) -> int:
         """How many windows fit an axis of this size."""
-        return (size + sum(self.padding) - (self.window - 1) * self.dilation - 1) // self.stride + 1
+        return self.spare(size) // self.stride + 1
 
 
 def window_axes(
@@ -55,7 +59,7 @@ def window_axes(
             "VALID": (0, 0),
             "SAME_UPPER": (small, large),
             "SAME_LOWER": (large, small),
-        }[auto_pad]
+        }[auto_pad or "NOTSET"]
         axes.append(WindowAxis(window[i], strides[i], padding, dilations[i]))
     return axes
 
