@@ -44,12 +44,18 @@ def native_targets(features: frozenset[str]) -> list[Target]:
 def name_unknown_processor(device: cl.Device) -> None:
     """Let a PoCL whose LLVM is older than the processor compile at all.
 
-    Such an LLVM calls the processor "generic", a name that its own compiler refuses. PoCL 3.0 has
-    no setting for the name, so it is replaced in PoCL's record of the device, where it follows the
-    target triple. The new name is the one that PoCL's built-in functions were compiled for.
+    Such an LLVM calls the processor "generic", a name that its own compiler refuses. Or it takes
+    Zen 4 for "znver3", which passes 512-bit vectors otherwise than PoCL's built-in functions take
+    them, and a kernel that calls one hangs. PoCL 3.0 has no setting for the name, so it is replaced
+    in PoCL's record of the device, where it follows the target triple. The new name is the one that
+    the built-in functions were compiled for.
     """
     targets = native_targets(host_features())
-    if not (targets and device.version.endswith("-generic")):
+    has_avx512 = any(target.name == "avx512" for target in targets)
+    given = device.version.rpartition("-")[2].encode()
+    # Only a build for distribution picks its built-in functions by the processor's features.
+    mistaken = has_avx512 and given == b"znver3" and "DISTRO" in device.platform.version
+    if not (mistaken or (targets and given == b"generic")):
         return
     with Path("/proc/self/mem").open("rb", buffering=0) as memory:
 
@@ -62,9 +68,9 @@ def name_unknown_processor(device: cl.Device) -> None:
         record = os.pread(memory.fileno(), _DEVICE_RECORD_BYTES, device.int_ptr)
         words = [word for (word,) in struct.iter_unpack("P", record)]
         for i in range(1, len(words)):
-            if points_to(words[i - 1], b"x86_64-") and points_to(words[i], b"generic\0"):
+            if points_to(words[i - 1], b"x86_64-") and points_to(words[i], given + b"\0"):
                 duplicate = ctypes.CDLL(None).strdup  # PoCL frees the name
                 duplicate.restype = ctypes.c_void_p
-                name = b"skylake-avx512" if targets[0].name == "avx512" else b"haswell"
+                name = b"skylake-avx512" if has_avx512 else b"haswell"
                 ctypes.c_void_p.from_address(device.int_ptr + 8 * i).value = duplicate(name)
                 return
