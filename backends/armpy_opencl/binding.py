@@ -11,7 +11,7 @@ import numpy as np
 
 from armpy.errors import BackendError, DeviceError
 from armpy_opencl.device import Device
-from armpy_opencl.driver import cl, device_errors
+from armpy_opencl.driver import cl, device_error, device_errors
 from armpy_opencl.faults import Fault
 from armpy_opencl.launch import Launch, Launches
 from armpy_opencl.templates import KERNEL_NAME, launch_source, scalar_argument
@@ -37,12 +37,11 @@ class BoundLaunch:
 
 
 class GroupTooLargeError(DeviceError):
-    """A built kernel cannot run in its cooperative launch's groups, but may in those of `limit`."""
+    """A kernel cannot run in its cooperative launch's groups, but may in those of `limit`."""
 
-    def __init__(self, device: Device, launch: Launch, limit: int) -> None:
+    def __init__(self, launch: Launch, limit: int, reason: object) -> None:
         super().__init__(
-            f"{device.name} lacks the registers or local memory for the kernel "
-            f"{launch.template} in work-groups of {launch.group}"
+            f"the kernel {launch.template} cannot run in work-groups of {launch.group}: {reason}"
         )
         self.launch, self.limit = launch, limit
 
@@ -58,7 +57,7 @@ def bind_workloads(
         except GroupTooLargeError as error:
             at = next(i for i, g in enumerate(groups) if any(x is error.launch for x in g))
             if not 0 < error.limit < workloads[at].work_group_limit:
-                raise
+                raise DeviceError(str(error)) from None  # unlike the subclass, it can be pickled
             workloads[at].work_group_limit = error.limit
             groups[at] = workloads[at].launches()
 
@@ -109,7 +108,14 @@ def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> B
             f"the kernel {launch.template} has {nbytes:,} bytes of arguments, "
             f"and {device.name} takes {device.limits.argument_bytes:,}"
         )
-    kernel = cl.Kernel(device.programs.get(source), KERNEL_NAME)
+    try:
+        program = device.programs.get(source)
+    except DeviceError as error:
+        if not launch.group:
+            raise
+        # Some compilers refuse a kernel that needs too much local memory or too many registers.
+        raise GroupTooLargeError(launch, launch.group // 2, error) from error
+    kernel = cl.Kernel(program, KERNEL_NAME)
     for position, argument in enumerate(arguments):
         kernel.set_arg(position, argument)
     group = _group_size(device, launch, kernel)
@@ -122,9 +128,10 @@ def _group_size(device: Device, launch: Launch, kernel: cl.Kernel) -> int:
     limit = min(query(asked.WORK_GROUP_SIZE, device.cl), device.limits.work_group)
     if launch.group:
         if launch.group > limit:
-            raise GroupTooLargeError(device, launch, limit)
+            raise GroupTooLargeError(launch, limit, f"{device.name} allows it {limit}")
         if query(asked.LOCAL_MEM_SIZE, device.cl) > device.limits.local_memory:
-            raise GroupTooLargeError(device, launch, launch.group // 2)
+            reason = f"{device.name} has too little local memory"
+            raise GroupTooLargeError(launch, launch.group // 2, reason)
         return launch.group
     if launch.coarse and device.is_cpu and device.schedule == "cpu":
         return 1
@@ -152,6 +159,6 @@ def enqueuer(device: Device, launches: Sequence[BoundLaunch]) -> Callable[[], No
             for kernel, global_size, local_size, _ in calls:
                 events.append(enqueue(queue, kernel, global_size, local_size))
         except cl.Error as error:
-            raise DeviceError(f"OpenCL failed to run a kernel: {error}") from error
+            raise device_error("run a kernel", error) from error
 
     return run

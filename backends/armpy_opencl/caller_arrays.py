@@ -8,7 +8,7 @@ import numpy as np
 
 from armpy import InputError, ITensorHandle, TensorInfo
 from armpy.tensor import Array
-from armpy_opencl.driver import cl, device_errors
+from armpy_opencl.driver import cl, device_error, device_errors
 
 if TYPE_CHECKING:
     from armpy_opencl.device import Device
@@ -64,7 +64,13 @@ class CallerArray(ITensorHandle):
 def copy_on_device(source: Any, target: Any) -> None:
     """Enqueue a copy between two handles of one device, which have a `root` and an `offset`."""
     if nbytes := source.info.nbytes:
-        with device_errors(f"copy {source.info}"):
-            offsets = {"src_offset": source.offset, "dst_offset": target.offset}
-            queue = source.device.queue
-            cl.enqueue_copy(queue, target.root, source.root, byte_count=nbytes, **offsets)
+        device = source.device
+        offsets = {"src_offset": source.offset, "dst_offset": target.offset}
+        try:
+            device.faults.events[id(target)] = [
+                cl.enqueue_copy(
+                    device.queue, target.root, source.root, byte_count=nbytes, **offsets
+                )
+            ]
+        except cl.Error as error:
+            raise device_error(f"copy {source.info}", error) from error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
 import shutil
 import threading
@@ -52,9 +53,8 @@ class Device:
             if not shutil.which("ld"):  # PoCL would abort the process
                 raise BackendError("PoCL needs the linker `ld` on the PATH; install binutils")
             name_unknown_processor(device)
-        with device_errors(f"open {self.name}"):
-            self.context = cl.Context([device])
-            self.queue = cl.CommandQueue(self.context)
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
         self.programs = Programs(self.context, self._build_options())
         self.faults = PendingFaults()
         self.target = self._choose_target(target)
@@ -77,7 +77,7 @@ class Device:
             raise BackendError(f"{self.name} has no target {name!r}; its targets: {known}")
         for target in candidates:
             try:
-                self.programs.check_builds(probe_source(target))
+                self.programs.check_runs(probe_source(target), self.queue)
             except DeviceError as error:
                 failure = error
             else:
@@ -107,12 +107,17 @@ def get_device(
         if not chosen:
             known = "; ".join(describe_devices())
             raise BackendError(f"no OpenCL device matches {choice!r}; the devices: {known}")
-        reasons = []
-        for device in sorted(chosen, key=lambda d: (_is_cpu(d), _shares_memory(d))):
+        reasons: list[str] = []
+        for device in sorted(chosen, key=_rank):
             try:
-                return _open(device, target or None, schedule, limits)
+                with device_errors(f"open {device.name.strip()}"):
+                    opened = _open(device, target or None, schedule, limits)
             except (BackendError, DeviceError) as error:
                 reasons.append(str(error))
+            else:
+                for reason in reasons:
+                    _warn_once(f"GpuAcc uses {opened.name}, because {reason}")
+                return opened
         raise BackendError("; ".join(dict.fromkeys(reasons)))
 
 
@@ -124,6 +129,16 @@ def describe_devices() -> list[str]:
 
 
 _open = functools.cache(Device)
+_warn_once = functools.cache(logging.getLogger("armpy").warning)
+
+
+def _rank(device: cl.Device) -> int:
+    """The lowest is the default. Other kinds of device, such as FPGA emulators, come last."""
+    if device.type & cl.device_type.GPU:
+        return 1 if _shares_memory(device) else 0
+    if _is_cpu(device):
+        return 2 if is_pocl(device) else 3  # only PoCL has native targets
+    return 4
 
 
 def _is_cpu(device: cl.Device) -> bool:

@@ -6,6 +6,8 @@ import contextlib
 import functools
 import logging
 import os
+import signal
+import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,6 +18,7 @@ from armpy.errors import BackendError, DeviceError
 __all__ = [
     "all_devices",
     "cl",
+    "device_error",
     "device_errors",
     "is_pocl",
     "pocl_cache_folder",
@@ -26,6 +29,7 @@ HOW_TO_GET_A_DEVICE = (
     "install your GPU's OpenCL driver, or PoCL to run on the processor: "
     "`pip install 'pyopencl[pocl]'` on Linux x86-64, or a package such as pocl-opencl-icd"
 )
+MAY_LACK_MEMORY = "the device may be out of memory: close other sessions, or use smaller inputs"
 
 
 @contextlib.contextmanager
@@ -64,12 +68,23 @@ def refuse_forked_child() -> None:
         )
 
 
+def device_error(action: str, error: cl.Error) -> DeviceError:
+    """Many drivers allocate a buffer at its first use, so any call may run out of memory."""
+    exhausted = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY")
+    cure = f"; {MAY_LACK_MEMORY}" if any(name in str(error) for name in exhausted) else ""
+    return DeviceError(f"OpenCL failed to {action}: {error}{cure}")
+
+
 @contextlib.contextmanager
 def device_errors(action: str) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
-        raise DeviceError(f"OpenCL failed to {action}: {error}") from error
+        raise device_error(action, error) from error
+    except sqlite3.Error as error:  # its cache is on if the caller imported pyopencl first
+        raise DeviceError(
+            f"pyopencl cannot use its cache ({error}); set PYOPENCL_NO_CACHE=1"
+        ) from error
 
 
 def is_pocl(device: cl.Device) -> bool:
@@ -86,12 +101,27 @@ def all_devices() -> dict[str, cl.Device]:
 
 @functools.cache
 def _find_devices() -> dict[str, cl.Device]:
-    with _default_environment({**_pocl_threads(), "POCL_CACHE_DIR": str(pocl_cache_folder())}):
+    settings = {**_pocl_threads(), "POCL_CACHE_DIR": str(pocl_cache_folder())}
+    with _default_environment(settings), _interrupts_deferred():
         return {
             f"{i}:{j}": device
             for i, platform in enumerate(_listed(cl.get_platforms))
             for j, device in enumerate(_listed(platform.get_devices))
         }
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Threads that start in this block never see Ctrl-C, nor do the programs that they start.
+
+    A terminal sends it to the linker that PoCL's threads run too, and PoCL aborts if that dies.
+    """
+    with contextlib.ExitStack() as stack:
+        if hasattr(signal, "pthread_sigmask"):
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        yield
 
 
 def _listed(query: Any) -> list[Any]:
@@ -119,10 +149,12 @@ def pocl_cache_folder() -> Path:
     folder = Path(chosen or Path(home, "pocl", "kcache")).absolute()
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    if folder.is_dir() and os.access(folder, os.W_OK):
-        return folder
+        inner = filter(Path.is_dir, folder.iterdir())  # a run under sudo leaves some to root
+        if all(os.access(each, os.W_OK) for each in (folder, *inner)):
+            return folder
     if not chosen:
-        return Path(_temporary_folder().name)
+        with contextlib.suppress(OSError):  # other drivers work with no folder at all
+            return Path(_temporary_folder().name)
     logging.getLogger("armpy").warning(
         "PoCL cannot write to %s; set POCL_CACHE_DIR to a writable folder", folder
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from armpy.errors import DeviceError, InputError
 from armpy.tensor import Array
-from armpy_opencl.driver import cl
+from armpy_opencl.driver import MAY_LACK_MEMORY, cl, device_error
 
 
 class Fault:
@@ -35,9 +35,14 @@ class PendingFaults(threading.local):
             for event in events:
                 if (status := event.command_execution_status) < 0:
                     raise DeviceError(
-                        f"an OpenCL command failed with status {status}; the device may be out "
-                        "of memory, or the driver unable to write to its cache"
+                        f"an OpenCL command failed with status {status}; the driver may be "
+                        f"unable to write to its cache, or {MAY_LACK_MEMORY}"
                     )
+
+    def failed_wait(self, action: str, error: cl.Error) -> DeviceError:
+        """The error to raise. It stands for the failed events, or a later run would be blamed."""
+        self.events = {}
+        return device_error(action, error)
 
     def read_checked(self, queue: cl.CommandQueue, buffer: cl.Buffer, into: Array) -> None:
         """Read a buffer and the flags in one wait, and raise InputError if a flag is set."""

@@ -12,7 +12,7 @@ from armpy.errors import DeviceError
 from armpy.tensor import Array, TensorInfo
 from armpy_opencl.caller_arrays import CallerArray, copy_on_device
 from armpy_opencl.device import Device
-from armpy_opencl.driver import cl, device_errors, refuse_forked_child
+from armpy_opencl.driver import cl, device_error, device_errors, refuse_forked_child
 
 #: A kernel may read, but not write, this many bytes after the end of any tensor.
 SLACK_BYTES = 256
@@ -47,7 +47,7 @@ class OpenClTensorHandle(ITensorHandle):
                 self._upload = cl.enqueue_copy(queue, self.buffer, data.copy(), is_blocking=False)
                 self.device.faults.events[id(self)] = [self._upload]
         except cl.Error as error:
-            raise DeviceError(f"OpenCL failed to write {self.info}: {error}") from error
+            raise device_error(f"write {self.info}", error) from error
 
     def read(self) -> Array:
         refuse_forked_child()
@@ -61,7 +61,7 @@ class OpenClTensorHandle(ITensorHandle):
             if values.size:
                 device.faults.check_events()
         except cl.Error as error:
-            raise DeviceError(f"OpenCL failed to compute {self.info}: {error}") from error
+            raise device.faults.failed_wait(f"compute {self.info}", error) from error
         return values
 
     def copy_to(self, target: ITensorHandle) -> None:
@@ -69,10 +69,13 @@ class OpenClTensorHandle(ITensorHandle):
         if not isinstance(target, CallerArray) or target.device is not device:
             return super().copy_to(target)
         copy_on_device(self, target)
-        with device_errors(f"compute {self.info}"):
-            device.faults.read_checked(device.queue, self.buffer, np.empty(0))
+        try:
+            if device.faults.watched:
+                device.faults.read_checked(device.queue, self.buffer, np.empty(0))
             device.queue.finish()
             device.faults.check_events()
+        except cl.Error as error:
+            raise device.faults.failed_wait(f"compute {self.info}", error) from error
 
 
 @attrs.frozen
@@ -125,8 +128,11 @@ def _allocate(device: Device, nbytes: int) -> cl.Buffer:
         raise DeviceError(
             f"{device.name} allocates at most {largest:,} bytes at once, not {nbytes:,}"
         )
+    flags: int = cl.mem_flags.READ_WRITE
+    if device.is_pocl and device.is_cpu:  # or PoCL allocates at first use, and dies if it cannot
+        flags |= cl.mem_flags.ALLOC_HOST_PTR
     with device_errors(f"allocate {nbytes:,} bytes on {device.name}"):
-        return cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
+        return cl.Buffer(device.context, flags, nbytes)
 
 
 def _bytes_of(values: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from armpy import DataType, DeviceError, TensorInfo
+from armpy import DataType, TensorInfo
 from armpy.tensor import Array
 from armpy_opencl import binding
 from armpy_opencl.device import Device
@@ -52,7 +52,7 @@ class _SharedHandle(OpenClTensorHandle):
         try:
             self.device.queue.finish()
         except cl.Error as error:
-            raise DeviceError(f"OpenCL failed to compute {self.info}: {error}") from error
+            raise self.device.faults.failed_wait(f"compute {self.info}", error) from error
 
 
 class SharedMemory(OpenClMemory):

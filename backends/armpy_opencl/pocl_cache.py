@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from armpy.errors import DeviceError
 from armpy_opencl import disk_cache
 
 _LOCK_FILES = 16
@@ -27,12 +28,23 @@ class PoclCache:
 
     def verify(self, key: str) -> bool:
         """Whether a program's files are all there. Damaged ones go, so that PoCL remakes them."""
+        with self._locked(key):
+            return self._verify(key)
+
+    def _verify(self, key: str) -> bool:
         record = self._record(key)
         wrong = [name for name, checksum in record.items() if self._checksum(name) != checksum]
         for name in wrong:
-            with contextlib.suppress(OSError):
-                (self._folder / name).unlink()
-                _log.warning("%s has changed, and is compiled again", self._folder / name)
+            path = self._folder / name
+            try:
+                path.unlink()
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise DeviceError(
+                    f"{path} is unusable and cannot be removed; set POCL_CACHE_DIR to a new folder"
+                ) from error
+            _log.warning("%s has changed, and is compiled again", path)
         if wrong:  # a compiler need not give the same bytes twice
             disk_cache.store(key, b"{}", self._records)
         return bool(record) and not wrong
@@ -41,10 +53,12 @@ class PoclCache:
     def recording(self, key: str) -> Iterator[None]:
         """Record the files of the program that is built and first run inside this block."""
         with self._locked(key):
-            record = self._record(key) if self.verify(key) else {}
+            record = self._record(key) if self._verify(key) else {}
             before = set() if record else self._loaded_libraries()
-            yield
-            self._extend(key, record, set(record) or self._loaded_libraries() - before)
+            try:
+                yield
+            finally:  # after Ctrl-C too: a second try would find the kernel loaded already
+                self._extend(key, record, set(record) or self._loaded_libraries() - before)
 
     @contextlib.contextmanager
     def _locked(self, key: str) -> Iterator[None]:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
+
 from armpy_opencl import disk_cache
 from armpy_opencl.driver import cl, device_errors, is_pocl, pocl_cache_folder
 from armpy_opencl.pocl_cache import PoclCache
+from armpy_opencl.templates import KERNEL_NAME
 
 #: The least recently used go first. One that a plan runs lives on through its kernels.
 _KEPT_PROGRAMS = 512
@@ -25,7 +29,8 @@ class Programs:
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         driver = (device.platform.version, device.name, device.version, device.driver_version)
-        self._identity = repr((*driver, self._options))
+        forced = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()  # pyopencl adds these
+        self._identity = repr((*driver, self._options + forced))
         self._built: dict[str, cl.Program] = {}
         self._lock = threading.Lock()
         self._pocl = PoclCache(pocl_cache_folder()) if is_pocl(device) else None
@@ -56,11 +61,13 @@ class Programs:
                 del self._built[next(iter(self._built))]
             return program
 
-    def check_builds(self, source: str) -> None:
-        """Raise DeviceError unless the source builds. A success is remembered on disk."""
-        key = f"builds {self._identity} {source}"
+    def check_runs(self, probe: str, queue: cl.CommandQueue) -> None:
+        """Raise DeviceError unless a `probe_source` runs. A success is remembered on disk."""
+        key = f"runs {self._identity} {probe}"
         if disk_cache.load(key) is None:
-            self.get(source)
+            with device_errors("run a kernel"), self.first_use(probe):
+                kernel = cl.Kernel(self.get(probe), KERNEL_NAME)
+                kernel(queue, (1,), (1,), np.int32(0), None).wait()
             disk_cache.store(key, b"")
 
     def _key(self, source: str) -> str:
@@ -74,7 +81,8 @@ class Programs:
             with contextlib.suppress(cl.Error):  # a driver may refuse its own older binary
                 return self._build(cl.Program(self._context, [self._device], [binary]))
         program = self._build(cl.Program(self._context, source))
-        disk_cache.store(key, bytes(program.binaries[0]))
+        with contextlib.suppress(cl.Error):  # or may give none
+            disk_cache.store(key, bytes(program.binaries[0]))
         return program
 
     def _build(self, program: cl.Program) -> cl.Program:

@@ -1,13 +1,17 @@
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
 import armpy
-from armpy.errors import BackendError
+from armpy.errors import BackendError, DeviceError
 from armpy_opencl import device, disk_cache, driver, programs
+from armpy_opencl.pocl_cache import PoclCache
 from armpy_opencl.processor import PORTABLE_128, native_targets
 from armpy_opencl.templates import probe_source
 
@@ -56,6 +60,48 @@ def test_the_option_overrides_the_environment(machine, monkeypatch):
     assert device.get_device("Mali") is machine["1:0"]
 
 
+def test_pocl_comes_before_other_processors_and_emulators(machine):
+    kinds = driver.cl.device_type
+    machine["1:0"] = fake_device("Intel FPGA Emulation", kinds.ACCELERATOR, unified=False)
+    machine["1:1"] = fake_device("pthread", kinds.CPU)
+    machine["1:1"].platform.name = "Portable Computing Language"
+    assert device.get_device() is machine.pop("1:1")
+    assert device.get_device() is machine["0:0"]
+
+
+def test_a_device_whose_driver_fails_is_passed_over_with_one_warning(machine, monkeypatch, caplog):
+    def open_device(chosen, *settings):
+        if chosen is machine["1:1"]:
+            raise driver.cl.LogicError("INVALID_DEVICE")
+        return chosen
+
+    monkeypatch.setattr(device, "_open", open_device)
+    device._warn_once.cache_clear()
+    assert device.get_device() is device.get_device() is machine["1:0"]
+    [warning] = caplog.messages
+    assert "open Arm Discrete 4090: INVALID_DEVICE" in warning
+
+
+def test_no_platform_is_no_device(monkeypatch):
+    def get_platforms():
+        raise driver.cl.LogicError("PLATFORM_NOT_FOUND_KHR")
+
+    monkeypatch.setattr(driver.cl, "get_platforms", get_platforms)
+    assert driver._find_devices.__wrapped__() == {}
+
+
+@pytest.mark.parametrize(
+    ("error", "cure"),
+    [
+        (driver.cl.MemoryError("MEM_OBJECT_ALLOCATION_FAILURE"), "smaller inputs"),
+        (sqlite3.DatabaseError("file is not a database"), "PYOPENCL_NO_CACHE=1"),
+    ],
+)
+def test_an_error_names_its_cure(error, cure):
+    with pytest.raises(DeviceError, match=cure), driver.device_errors("run"):
+        raise error
+
+
 def test_errors_say_what_there_is_and_how_to_get_more(machine):
     with pytest.raises(BackendError, match=r"matches '7'.*1:0 Arm Mali"):
         device.get_device("7")
@@ -82,12 +128,13 @@ def test_a_device_is_opened_once_and_names_its_targets(opencl):
 
 def test_binaries_and_probes_are_kept_and_survive_damage(opencl, tmp_path, monkeypatch):
     context, source = armpy.get_backend(opencl).device.context, probe_source(PORTABLE_128)
+    queue = armpy.get_backend(opencl).queue
     monkeypatch.setenv("ARMPY_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(programs, "is_pocl", lambda _: False)
-    programs.Programs(context).check_builds(source)
+    programs.Programs(context).check_runs(source, queue)
 
     warm = programs.Programs(context)
-    warm.check_builds(source)
+    warm.check_runs(source, queue)
     assert source not in warm
     stored = []
     monkeypatch.setattr(disk_cache, "store", lambda key, data: stored.append(key))
@@ -98,6 +145,36 @@ def test_binaries_and_probes_are_kept_and_survive_damage(opencl, tmp_path, monke
         path.write_bytes(path.read_bytes()[:-1])
     assert programs.Programs(context).get(source).num_kernels == 1
     assert stored
+
+
+def test_a_binary_built_with_other_forced_options_is_not_used(opencl, tmp_path, monkeypatch):
+    context = armpy.get_backend(opencl).device.context
+    monkeypatch.setenv("ARMPY_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(programs, "is_pocl", lambda _: False)
+    disk_cache.store(programs.Programs(context)._key("source"), b"binary")
+    assert not programs.Programs(context).needs_compiling("source")
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-fast-relaxed-math")
+    assert programs.Programs(context).needs_compiling("source")
+
+
+def test_a_cache_that_is_partly_another_users_is_replaced_or_named(tmp_path, monkeypatch, caplog):
+    folder, find = tmp_path / "pocl" / "kcache", driver.pocl_cache_folder.__wrapped__
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("POCL_CACHE_DIR", raising=False)
+    monkeypatch.setattr(os, "access", lambda path, mode: path != folder / "AB")
+    assert find() == folder
+    (folder / "AB").mkdir()
+    assert find() != folder
+    monkeypatch.setenv("POCL_CACHE_DIR", str(folder))
+    assert find() == folder
+    assert "set POCL_CACHE_DIR to a writable folder" in caplog.text
+
+
+def test_a_damaged_file_that_cannot_be_removed_is_an_error(tmp_path):
+    disk_cache.store("key", b'{"program.bc": 1}', tmp_path / "armpy")
+    (tmp_path / "program.bc").mkdir()
+    with pytest.raises(DeviceError, match="set POCL_CACHE_DIR"):
+        PoclCache(tmp_path).verify("key")
 
 
 def test_a_cache_that_cannot_be_written_stays_empty(tmp_path, monkeypatch):
@@ -126,19 +203,72 @@ def test_a_missing_linker_is_an_error(pocl):
     assert "install binutils" in run_python("armpy.get_backend('GpuAcc')", PATH="")
 
 
-def test_damage_to_pocls_cache_is_mended_and_a_warm_one_logs_no_compile(pocl, tmp_path):
+ADD_ONE = """
+def add_one(size=2):
+    network = armpy.Network()
+    network.add_output('y', network.add_input('x', armpy.TensorInfo((size,))) + 1)
+    print(armpy.load(network, 'GpuAcc', {'GpuAcc': {'target': 'portable'}}).run([1., 2.])['y'])
+"""
+
+
+def test_a_failed_allocation_is_an_error_that_spares_the_next_load(pocl):
     code = """
-import logging
-logging.basicConfig(level=logging.INFO)
-network = armpy.Network()
-network.add_output('y', network.add_input('x', armpy.TensorInfo((2,))) + 1)
-print(armpy.load(network, 'GpuAcc', {'GpuAcc': {'target': 'portable'}}).run([1., 2.])['y'])"""
+import resource
+add_one()
+used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 200_000_000,) * 2)
+try:
+    add_one(2**25)
+except armpy.DeviceError as error:
+    print(error)
+add_one()"""
+    _, error, after = run_python(ADD_ONE + code).splitlines()
+    assert "failed to allocate" in error
+    assert after == "[2. 3.]"
+
+
+def test_ctrl_c_while_pocl_links_spares_the_process(pocl, tmp_path):
+    linker = tmp_path / "ld"
+    linker.write_text(f"""#!{sys.executable} -S
+import os, signal, sys
+os.unlink(sys.argv[0])
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+for process in os.getppid(), os.getpid():  # as a terminal does
+    os.kill(process, signal.SIGINT)
+os.execv({shutil.which("ld")!r}, sys.argv)
+""")
+    linker.chmod(0o755)
+    code = f"""
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    add_one()
+except KeyboardInterrupt:
+    print('interrupted')
+    add_one()
+print(os.path.exists({str(linker)!r}))"""
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    output = run_python(ADD_ONE + code, PATH=path, POCL_CACHE_DIR=str(tmp_path / "cache"))
+    if output == "[2. 3.]\nTrue\n":
+        pytest.skip("this PoCL does not take its linker from the PATH")
+    assert output == "interrupted\n[2. 3.]\nFalse\n"
+
+
+def test_processes_fill_pocls_cache_together_and_damage_to_it_is_mended(
+    pocl, tmp_path, monkeypatch
+):
+    code = ADD_ONE + "import logging; logging.basicConfig(level=logging.INFO); add_one()"
     first, moved = tmp_path / "first", tmp_path / "moved"
-    assert "compiling kernel" in run_python(code, POCL_CACHE_DIR=str(first))
+    monkeypatch.setenv("ARMPY_CACHE_DIR", str(tmp_path / "own"))
+    with ThreadPoolExecutor() as pool:
+        outputs = list(pool.map(lambda _: run_python(code, POCL_CACHE_DIR=str(first)), range(2)))
+    assert all(output.startswith("[2. 3.]") for output in outputs)
+    assert "compiling kernel" in "".join(outputs)
     first.rename(moved)
     assert run_python(code, POCL_CACHE_DIR=str(moved)) == "[2. 3.]\n"
-    for library in moved.rglob("*.so"):
-        os.truncate(library, 900)
+    for file in (*moved.rglob("*.so"), *moved.rglob("program.bc")):
+        os.truncate(file, 900)
+    shutil.rmtree(tmp_path / "own")  # so that the compiler is probed again
     output = run_python(code, POCL_CACHE_DIR=str(moved))
     assert output.startswith("[2. 3.]")
     assert "compiled again" in output

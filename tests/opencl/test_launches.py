@@ -1,13 +1,18 @@
 import logging
+import pickle
 import threading
+from importlib.metadata import EntryPoint
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import armpy
 from armpy import DataType, QueueDescriptor, TensorInfo
+from armpy.backend import registry
 from armpy.errors import BackendError, DeviceError, InputError
 from armpy.layers import ElementwiseUnaryDescriptor
+from armpy_opencl.driver import cl
 from armpy_opencl.handles import SLACK_BYTES
 from armpy_opencl.launch import Buffer, Launch
 from armpy_opencl.pocl_cache import PoclCache
@@ -129,6 +134,54 @@ def test_equal_numbers_that_are_written_differently_get_different_programs(gpu):
 def test_a_failed_build_carries_the_compilers_message(gpu):
     with pytest.raises(DeviceError, match="no_such_name"):
         run_scale(gpu, factor="no_such_name")
+
+
+def test_a_group_shrinks_until_the_compiler_takes_it(gpu, monkeypatch):
+    softmax, x = armpy.layers.SoftmaxDescriptor(), np.zeros((3, 100), np.float32)
+    backend = armpy.get_backend(gpu.id, {"schedule": "gpu", "target": "portable128"})
+    build, largest = backend.device.programs.get, 16
+
+    def get(source):
+        if int(source.partition("reqd_work_group_size(")[2].partition(",")[0]) > largest:
+            raise DeviceError("uses too much shared data")
+        return build(source)
+
+    monkeypatch.setattr(backend.device.programs, "get", get)
+    np.testing.assert_allclose(armpy.run_layer(softmax, x, backend=backend), 0.01, rtol=1e-6)
+    largest = 0
+    with pytest.raises(DeviceError) as raised:
+        armpy.run_layer(softmax, x, backend=backend)
+    assert "too much shared data" in str(pickle.loads(pickle.dumps(raised.value)))
+
+
+def test_a_failed_wait_is_not_blamed_on_the_next_run(gpu, monkeypatch):
+    def refuse(*arguments, **options):
+        raise cl.RuntimeError("OUT_OF_RESOURCES")
+
+    y = run_scale(gpu)
+    gpu.device.faults.events[0] = [SimpleNamespace(command_execution_status=-5)]
+    with monkeypatch.context() as patch, pytest.raises(DeviceError, match="OUT_OF_RESOURCES"):
+        patch.setattr(cl, "enqueue_copy", refuse)
+        y.read()
+    np.testing.assert_array_equal(run_scale(gpu).to_numpy(), VALUES * 2 + 3)
+
+
+def test_a_failed_copy_on_the_device_gives_no_stale_values(gpu, monkeypatch):
+    array = pytest.importorskip("pyopencl.array").to_device(gpu.queue, VALUES)
+    source, x = gpu.create_tensor_handle_factory().wrap_array(array, "x"), allocated(gpu)
+    with monkeypatch.context() as patch:
+        failed = SimpleNamespace(command_execution_status=-5)
+        patch.setattr(cl, "enqueue_copy", lambda *arguments, **options: failed)
+        source.copy_to(x)
+    with pytest.raises(DeviceError, match="status -5"):
+        x.read()
+
+
+def test_an_outside_backend_that_fails_to_import_spares_the_others(gpu, monkeypatch, caplog):
+    point = EntryPoint("Broken", "no_such_package:Backend", registry.ENTRY_POINT_GROUP)
+    monkeypatch.setitem(registry._entries(), "broken", registry._Entry(point.name, point.load))
+    assert registry.choose_backends(None)[0].id == gpu.id
+    assert "Broken failed to load: ModuleNotFoundError" in caplog.text
 
 
 def test_a_handle_of_another_context_is_refused(gpu):
