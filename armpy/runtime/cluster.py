@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 import pickle
 import threading
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from typing import Any, TypeVar
+from concurrent.futures import CancelledError, wait
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Generic, TypeVar
 
 import attrs
 
@@ -23,7 +26,8 @@ Result = dict[str, Array] | ArmpyError
 
 _BATCH_BYTES = 8_000_000  # Dask warns of tasks above 10 MB
 _BATCHES_A_WORKER = 3  # one runs, one waits beside it, and one travels
-_progress = logging.getLogger("armpy.progress")
+_SECONDS_BETWEEN_HEAD_COUNTS = 0.5
+_log = logging.getLogger("armpy")
 
 
 def map_on_cluster(
@@ -33,15 +37,19 @@ def map_on_cluster(
     *,
     prepare: Callable[[Any], Any] | None = None,
     batch_size: int = 16,
+    rejoin_timeout: float = 60,
 ) -> Iterator[tuple[Name, Result]]:
     """Yield `(name, outputs)` for each `(name, inputs)`, in order, as Dask's workers run them.
 
     An input that fails has an ArmpyError in place of its outputs. `scheduler` is an address or a
     `distributed.Client`. `prepare` turns an item into the model's inputs on the worker. A task
-    holds up to `batch_size` items, and each runs alone, from the model's initial state.
+    holds up to `batch_size` items, and each runs alone, from the model's initial state. If
+    all workers have died and none joins for `rejoin_timeout` seconds, a DeviceError is raised.
     """
     if batch_size < 1:
         raise InputError(f"batch_size must be at least 1, not {batch_size}")
+    if not rejoin_timeout >= 0:
+        raise InputError(f"rejoin_timeout must be 0 seconds or more, not {rejoin_timeout}")
     pairs = inputs.items() if isinstance(inputs, Mapping) else inputs
     try:
         import distributed
@@ -62,20 +70,102 @@ def map_on_cluster(
                 client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
             except (OSError, ValueError, TypeError) as error:
                 raise BackendError(f"cannot reach the scheduler {scheduler}: {error}") from None
-        key = f"armpy-{uuid.uuid4().hex}"
-        client.register_plugin(Plugin(_Runner(pickle.dumps(session), prepare)), name=key)
-        stack.callback(lambda: client.status == "running" and client.unregister_worker_plugin(key))
-        window: deque[tuple[list[Name], _Task, Any]] = deque()
-        stack.callback(window.clear)  # Dask drops the tasks whose futures are gone
+        window: _Window[Name] = _Window(client, rejoin_timeout)
+        stack.callback(window.close)
+        window.open(Plugin(_Runner(pickle.dumps(session), prepare)))
         for names, items in _batches(pairs, batch_size):
-            if not (workers := len(client.nthreads())):
-                _progress.info("waiting for a worker to join the cluster")
-            task = _Task(key, items)
-            window.append((names, task, task.submit(client)))
-            while len(window) > _BATCHES_A_WORKER * max(workers, 1):
-                yield from _collected(client, *window.popleft())
-        while window:
-            yield from _collected(client, *window.popleft())
+            window.add(names, items)
+            while window.is_overfull():
+                yield from window.pop()
+        while window.batches:
+            yield from window.pop()
+
+
+class _Window(Generic[Name]):
+    """The batches in flight, oldest first."""
+
+    def __init__(self, client: Any, rejoin_timeout: float) -> None:
+        self._client, self._rejoin_timeout = client, rejoin_timeout
+        self._key = f"armpy-{uuid.uuid4().hex}"
+        self._had_workers = False
+        self.batches: deque[tuple[list[Name], list[Any], Any]] = deque()
+
+    def open(self, plugin: Any) -> None:
+        with self._connected():
+            self._client.register_plugin(plugin, name=self._key)
+        if not self._count_workers():
+            _log.warning("the cluster has no worker; waiting for one to join")
+
+    def close(self) -> None:
+        self.batches.clear()  # Dask drops the tasks whose futures are gone
+        if self._client.status == "running":
+            # A worker may die as it is told, and the plugin may never have arrived.
+            with suppress(OSError, ValueError):
+                self._client.unregister_worker_plugin(self._key)
+
+    def add(self, names: list[Name], items: list[Any]) -> None:
+        self.batches.append((names, items, self._submit(items)))
+
+    def is_overfull(self) -> bool:
+        return len(self.batches) > _BATCHES_A_WORKER * max(self._count_workers(), 1)
+
+    def pop(self) -> Iterator[tuple[Name, Result]]:
+        names, items, future = self.batches.popleft()
+        if (results := self._results(future, names[0])) is not None:
+            yield from zip(names, results, strict=True)
+            return
+        # Dask blames every task that a dead worker held, so each suspect runs with no other.
+        for *_, later in self.batches:
+            self._results(later, names[0])
+        for name, item in zip(names, items, strict=True):
+            results = self._results(self._submit([item]), name)
+            yield name, results[0] if results else DeviceError("every worker that ran it died")
+
+    def _submit(self, items: list[Any]) -> Any:
+        with self._connected():
+            return self._client.submit(_Task(self._key, items), key=f"armpy-{uuid.uuid4().hex}")
+
+    def _count_workers(self) -> int:
+        with self._connected():
+            count = len(self._client.nthreads())
+        self._had_workers |= count > 0
+        return count
+
+    def _results(self, future: Any, first: Name) -> list[Result] | None:
+        """Wait for a task. The result is None if Dask gives up on it because workers die."""
+        from distributed import KilledWorker
+
+        async def fetch() -> list[Result]:
+            return list(await future)
+
+        # A time limit on Dask's own `result` would break off a slow transfer again and again.
+        with self._connected():
+            fetching = asyncio.run_coroutine_threadsafe(fetch(), self._client.loop.asyncio_loop)
+        try:
+            last_seen = time.monotonic()
+            while not wait([fetching], _SECONDS_BETWEEN_HEAD_COUNTS).done:
+                if self._count_workers() or not self._had_workers:
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > self._rejoin_timeout:
+                    raise DeviceError(
+                        f"all workers have died and none has joined for {self._rejoin_timeout:g} "
+                        f"s; the first input without a result is {first!r}"
+                    )
+            with self._connected():
+                return fetching.result()
+        except KilledWorker:
+            return None
+        finally:
+            fetching.cancel()
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            if self._client.status != "running":
+                raise ConnectionError(f"the client is {self._client.status}")
+            yield
+        except (OSError, CancelledError) as error:
+            raise BackendError(f"lost the connection to the cluster: {error}") from None
 
 
 def _batches(
@@ -107,33 +197,12 @@ def _snapshot(item: Any) -> tuple[Any, int]:
     return pickle.loads(frame, buffers=copies), len(frame) + sum(map(len, copies))
 
 
-def _collected(
-    client: Any, names: list[Name], task: _Task, future: Any
-) -> Iterator[tuple[Name, Result]]:
-    from distributed import KilledWorker
-
-    try:
-        results = future.result()
-    except KilledWorker:
-        if len(names) == 1:
-            yield names[0], DeviceError("every worker that ran this input died")
-            return
-        for name, item in zip(names, task.items, strict=True):  # to find the one at fault
-            alone = _Task(task.key, [item])
-            yield from _collected(client, [name], alone, alone.submit(client))
-    else:
-        yield from zip(names, results, strict=True)
-
-
 @attrs.frozen(eq=False, repr=False)
 class _Task:
     """A batch travels inside its task, so that the scheduler can send it to another worker."""
 
     key: str
     items: list[Any]
-
-    def submit(self, client: Any) -> Any:
-        return client.submit(self, key=f"armpy-{uuid.uuid4().hex}")
 
     def __call__(self) -> list[Result]:
         from distributed import get_worker

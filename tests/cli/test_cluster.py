@@ -1,9 +1,11 @@
-"""One real cluster of two worker processes serves the function and the command."""
+"""Real clusters of worker processes serve the function and the command."""
 
+import contextlib
 import itertools
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +13,29 @@ import pytest
 
 import armpy
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 IMAGES = np.random.default_rng(0).random((60, 1, 1, 8, 8), np.float32)
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextlib.contextmanager
+def local_cluster(workers, threads=1, **scheduler):
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     # Without its dashboard, the scheduler still answers HTTP, by default on every interface.
-    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    scheduler |= {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, scheduler_kwargs=http, **local
+            n_workers=workers, threads_per_worker=threads, scheduler_kwargs=scheduler, **local
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster(2) as client:
         yield client
 
 
@@ -98,3 +107,46 @@ def test_a_worker_that_replaces_a_killed_one_gets_the_model(client, session):
     for process in client.run(os.getpid).values():
         os.kill(process, signal.SIGKILL)
     assert_like_one_session([*first, *results], session)
+
+
+def test_only_the_input_that_kills_workers_is_blamed(session, tmp_path):
+    started = tmp_path / "started"
+
+    def prepare(item):
+        """At first, the good input is still running when the fatal one kills the worker."""
+        if item == "fatal":
+            while not started.exists():
+                time.sleep(0.01)
+            os._exit(1)
+        if not started.exists():
+            started.touch()
+            time.sleep(60)
+        return np.zeros((1, 1, 8, 8), np.float32)
+
+    inputs = {"a": "good", "b": "fatal"}
+    with local_cluster(1, threads=2, allowed_failures=0) as client:
+        results = dict(armpy.map_on_cluster(session, inputs, client, prepare=prepare, batch_size=1))
+    assert [type(x) for x in results.values()] == [dict, armpy.DeviceError]
+
+
+def test_the_call_ends_if_dead_workers_do_not_return(session):
+    with local_cluster(1) as client:
+        client.run(lambda dask_worker: dask_worker.close_gracefully(), nanny=True)  # no restart
+        results = armpy.map_on_cluster(
+            session, {"fatal": 1}, client, prepare=os._exit, rejoin_timeout=0
+        )
+        with pytest.raises(armpy.DeviceError, match=r"all workers have died.*'fatal'"):
+            next(results)
+
+
+def test_an_empty_cluster_is_waited_for_until_its_scheduler_is_lost(session, caplog):
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "3s"})
+    with impatient, local_cluster(0) as client:
+
+        def inputs():
+            yield "a", IMAGES[0]
+            client.loop.add_callback(client.loop.call_later, 1.2, client.cluster.scheduler.close)
+
+        with pytest.raises(armpy.BackendError, match="lost the connection"):
+            next(armpy.map_on_cluster(session, inputs(), client, rejoin_timeout=0))
+    assert "waiting for one to join" in caplog.text
