@@ -13,7 +13,7 @@ import attrs
 import typer
 
 import armpy
-from armpy_cli.main import app
+from armpy_cli.application import app
 from armpy_opencl import OpenClBackend
 from armpy_reference import ReferenceBackend
 

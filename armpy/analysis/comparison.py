@@ -17,8 +17,10 @@ from armpy.backend.registry import BackendChoice, BackendOptions, choose_backend
 from armpy.errors import BackendError, InputError
 from armpy.formats import Model, ModelSource, read_model
 from armpy.runtime import Session
+from armpy.runtime.inputs import named_inputs
 from armpy.tensor import Array
 
+_log = logging.getLogger("armpy")
 _progress = logging.getLogger("armpy.progress")
 
 
@@ -69,8 +71,12 @@ def compare(
         stored = {key: np.asarray(values) for key, values in reference.items()}
         keys = {f"in:{name}": name for name in (*parsed.inputs, *parsed.optional_inputs)}
         beside = {name: stored.pop(key) for key, name in keys.items() if key in stored}
-        inputs = sample_inputs(parsed, beside if inputs is None else inputs, shapes)
-        return _against_stored(parsed, tested, stored, inputs, tolerance)
+        given = named_inputs(parsed, beside if inputs is None else inputs)
+        inputs = sample_inputs(parsed, given, shapes)
+        result = _against_stored(parsed, tested, stored, inputs, tolerance)
+        if not result and len(inputs) > len(given):
+            _log.warning("some inputs are made up; give those that led to the stored values")
+        return result
     [trusted] = choose_backends([reference])
     if (tested[0].id, tested[0].options) == (trusted.id, trusted.options):
         raise BackendError(

@@ -10,9 +10,9 @@ import attrs
 
 from armpy.analysis.dot import to_dot
 from armpy.analysis.operation_counts import count_operations
-from armpy.analysis.sample_inputs import sample_inputs
+from armpy.analysis.sample_inputs import known_shapes, sample_inputs
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
-from armpy.errors import InputError, UnsupportedError
+from armpy.errors import UnsupportedError
 from armpy.formats import Model, ModelSource, TensorSpec, read_model
 from armpy.formats.model import DECIDING_INPUT_SIZE, Request
 from armpy.formats.outline import IncompleteModelError, OperatorOutline, Outline
@@ -79,7 +79,7 @@ def inspect(
     report = Inspection(dict(parsed.inputs), dict(parsed.outputs), missing=missing)
     if parsed.outline:
         _add_outline(report, parsed.outline)
-    sizes, given = _input_shapes(parsed, shapes), {}
+    sizes, given = known_shapes(parsed, shapes), {}
     if named := named_inputs(parsed, inputs):
         arrays = sample_inputs(parsed, named, shapes)
         names = {parsed.input_aliases.get(key, key) for key in named}
@@ -109,21 +109,6 @@ def inspect(
         report.weight_bytes = sum(each.info.nbytes for each in _constants(layers))
         report.activation_bytes, report.placement = plan.arena_bytes, plan.placement
     return report
-
-
-def _input_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
-    """The shapes that are declared, saved or given."""
-    examples = {name: x for name, x in model.example_shapes.items() if name in model.inputs}
-    known = {name: x.static_shape for name, x in model.inputs.items() if x.static_shape is not None}
-    known |= {name: shape for name, shape in model.example_shapes.items() if name in model.inputs}
-    for name, sizes in {**examples, **(given or {})}.items():
-        if name not in model.inputs:
-            listing = ", ".join(map(repr, model.inputs))
-            raise InputError(f"the model has no input {name!r}; it takes {listing}")
-        known[name] = tuple(sizes)
-        if not model.inputs[name].admits(known[name]):
-            raise InputError(f"input {name!r} is {model.inputs[name]}, not of shape {known[name]}")
-    return known
 
 
 def _build(model: Model, shapes: Mapping[str, Shape], given: Mapping[str, Array]) -> Network:

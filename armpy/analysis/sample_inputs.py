@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from armpy.errors import InputError
 from armpy.formats import Model, TensorSpec
 from armpy.runtime.inputs import checked_inputs, named_inputs
-from armpy.tensor import Array
+from armpy.tensor import Array, Shape
 
 
 def sample_inputs(
@@ -18,33 +19,48 @@ def sample_inputs(
 ) -> dict[str, Array]:
     """The given inputs, checked, and the rest made up. Those with free sizes need `shapes`."""
     arrays = dict(named_inputs(model, given))
-    known = {name if name in model.inputs else model.input_aliases.get(name) for name in arrays}
-    shapes = shapes or {}
-    for name in shapes:
-        if name not in model.inputs:
-            listing = ", ".join(map(repr, model.inputs))
-            raise InputError(f"the model has no input {name!r}; it takes {listing}")
-        if name in known:
+    known = {_own_name(model, name) for name in arrays}
+    sizes = known_shapes(model, shapes)
+    for name in shapes or ():
+        if _own_name(model, name) in known:
             raise InputError(f"input {name!r} is given both values and a shape")
     random = np.random.default_rng(0)
     for name, spec in model.inputs.items():
-        if name not in known:
-            shape = shapes.get(name, model.example_shapes.get(name))
-            arrays[name] = _made_up(name, spec, shape, random)
+        if name in known:
+            continue
+        if name not in sizes:
+            flag = shape_flag(name, spec)
+            raise InputError(f"input {name!r} ({spec}) has free sizes; give a shape, as in {flag}")
+        arrays[name] = _made_up(name, spec, sizes[name], random)
     return checked_inputs(model, arrays)
 
 
-def _made_up(
-    name: str, spec: TensorSpec, given: Sequence[int] | None, random: np.random.Generator
-) -> Array:
-    shape = spec.static_shape if given is None else tuple(given)
-    if shape is None:
-        example = ",".join(str(s) if isinstance(s, int) else "N" for s in spec.shape or "??")
-        raise InputError(
-            f"input {name!r} ({spec}) has free sizes; give a shape, as in --shape {name}={example}"
-        )
-    if not spec.admits(shape):
-        raise InputError(f"input {name!r} is {spec}, and cannot have the shape {shape}")
+def known_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
+    """The input shapes that are declared, saved or given."""
+    known = {name: x.static_shape for name, x in model.inputs.items() if x.static_shape is not None}
+    known |= {name: shape for name, shape in model.example_shapes.items() if name in model.inputs}
+    for key, sizes in (given or {}).items():
+        name, shape = _own_name(model, key), tuple(sizes)
+        if name not in model.inputs:
+            listing = ", ".join(map(repr, model.inputs))
+            raise InputError(f"the model has no input {key!r}; it takes {listing}")
+        if not (spec := model.inputs[name]).admits(shape):
+            raise InputError(f"input {key!r} is {spec}, and cannot have the shape {shape}")
+        known[name] = shape
+    return known
+
+
+def shape_flag(name: str, spec: TensorSpec) -> str:
+    """The flag that gives this input's shape, with N for each free size, fit to paste."""
+    sizes = ",".join(str(size) if isinstance(size, int) else "N" for size in spec.shape or "??")
+    return f"--shape {shlex.quote(f'{name}={sizes}')}"
+
+
+def _own_name(model: Model, name: str) -> str:
+    return name if name in model.inputs else model.input_aliases.get(name, name)
+
+
+def _made_up(name: str, spec: TensorSpec, shape: Shape, random: np.random.Generator) -> Array:
     dtype = spec.dtype.numpy
     try:
         if spec.dtype.is_float:

@@ -29,3 +29,10 @@ def test_given_inputs_are_kept_and_take_no_shape():
     assert {name: x[0] for name, x in sample_inputs(model, given).items()} == {"a": 1, "b": 7}
     with pytest.raises(armpy.InputError, match="both values and a shape"):
         sample_inputs(model, given, {"b": (99,)})
+
+
+def test_a_shape_may_go_by_a_signatures_name():
+    model = model_of(a=armpy.DataType.INT32)
+    model.inputs = {"a": armpy.TensorSpec(("?",), armpy.DataType.INT32)}
+    model.input_aliases = {"alias": "a"}
+    assert sample_inputs(model, shapes={"alias": (5,)})["a"].shape == (5,)

@@ -67,3 +67,10 @@ def test_a_folder_runs_in_order_past_a_bad_file(command):
     with np.load("out.npz") as saved:
         found = [(key, saved[key].argmax()) for key in saved]
     assert found == [("a.png/probabilities", 7), ("c.png/probabilities", 7)]
+
+
+def test_a_failing_file_is_named_even_if_its_name_is_a_word_of_the_message(command):
+    Path("in").mkdir()
+    with Path("in/shape").open("wb") as file:
+        np.save(file, np.zeros(3, "f"))
+    assert "error: shape: input 'image' has shape" in command(*DIGITS, "-i", "in").err

@@ -36,6 +36,14 @@ def test_compare_gates_on_stored_outputs(command):
     assert command("compare", *MODEL, "-r", "bad.npz", "--atol", 2).code == 0
 
 
+def test_compare_says_when_stored_outputs_meet_made_up_inputs(command):
+    np.savez("outputs.npz", probabilities=np.ones((1, 10), "f"))
+    np.save("x.npy", np.zeros((1, 1, 8, 8), "f"))
+    compare = ("compare", *MODEL, "-r", "outputs.npz")
+    assert "made up" in command(*compare, "--shape", "image=1,1,8,8").err
+    assert "made up" not in command(*compare, "-i", "x.npy").err
+
+
 @pytest.mark.parametrize("content", [None, b"text", b"PK damaged"])
 def test_compare_names_a_bad_reference_file(command, content):
     if content:

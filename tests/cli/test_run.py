@@ -69,6 +69,7 @@ def test_saves_outputs_under_their_names(command, arguments):
         ("model.onnx -i x.npy --backend Npu", ["'Npu'", "CpuRef"]),
         ("model.onnx -i z=x.npy", ["no input 'z'", "'x' (float32[1, 3])"]),
         ("model.onnx", ["'x' is missing", "float32[1, 3]"]),
+        ("model.onnx -i x=", ["name is empty"]),
         ("model.onnx -i x.npy -i x.npy", ["no input is left", "'x'"]),
         ("model.onnx -i x=x.npy -i x=x.npy", ["'x' is given twice"]),
         ("model.onnx -i wide.npy", ["input 'x'", "(1, 4)", "(1, 3)"]),

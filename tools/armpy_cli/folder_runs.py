@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import json
+import itertools
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-
-import typer
 
 import armpy
 from armpy.runtime.cluster import Result
@@ -56,25 +55,29 @@ def report_each(
             done += 1
             if isinstance(result, armpy.ArmpyError):
                 failed += 1
-                terminal.alert("error", str(result) if file in str(result) else f"{file}: {result}")
+                message = terminal.explained(result)
+                is_named = f"{os.sep}{file}: " in message
+                terminal.alert("error", message if is_named else f"{file}: {message}")
                 if as_json:
-                    typer.echo(json.dumps({"file": file, "error": str(result)}))
+                    terminal.say_json({"file": file, "error": message})
                 continue
             if as_json:
                 described = describe_results(result, specs, top, labels)
-                typer.echo(json.dumps({"file": file, "outputs": described}))
+                terminal.say_json({"file": file, "outputs": described})
             else:
                 terminal.say(f"File: {file}", "bold")
                 show_results(result, specs, top, labels)
                 terminal.say()
             yield from ((f"{file}/{name}", array) for name, array in result.items())
 
-    if archive:
-        save_archive(archive, arrays())
+    stream = arrays()
+    first = list(itertools.islice(stream, 1))  # if every file fails, an older archive stays
+    if archive and first:
+        save_archive(archive, itertools.chain(first, stream))
     else:
-        deque(arrays(), maxlen=0)
+        deque(stream, maxlen=0)
     if not as_json:
         terminal.say(f"Ran {done - failed} of {done} files")
-        if archive:
+        if archive and first:
             terminal.say(f"Saved: {archive}")
     return bool(failed)

@@ -72,6 +72,16 @@ def decode_inputs(
     return arrays
 
 
+def possible_paths(arguments: Sequence[str] | None) -> list[Path]:
+    """Each file that the arguments may name, before the inputs' names are known."""
+    splits = [each.split("=") for each in arguments or ()]
+    return [_path("=".join(parts[at:])) for parts in splits for at in range(len(parts))]
+
+
+def _path(file: str) -> Path:
+    return Path(os.path.expanduser(file))  # noqa: PTH111 (pathlib's raises on unknown users)
+
+
 @contextlib.contextmanager
 def _blaming(name: str | None, path: Path) -> Iterator[None]:
     try:
@@ -84,7 +94,9 @@ def _paths(arguments: Sequence[str], specs: Specs) -> list[tuple[str | None, Pat
     """An ONNX test data set's folder stands for its `input_N.pb` files."""
     pairs: list[tuple[str | None, Path]] = []
     for name, file in (_split(argument, specs) for argument in arguments):
-        path = Path(os.path.expanduser(file))  # noqa: PTH111 (pathlib's raises on unknown users)
+        if not file:  # as from an unset variable; a Path would make it the current folder
+            raise InputError("-i takes [NAME=]FILE, but the file's name is empty")
+        path = _path(file)
         if os.path.lexists(path / "input_0.pb"):
             tensors = [x for x in _files_in(path) if re.fullmatch(r"input_\d+\.pb", x.name)]
             pairs += [(name, x) for x in sorted(tensors, key=lambda x: len(x.name))]

@@ -68,10 +68,11 @@ def parse_options(options: list[str] | None) -> dict[str, dict[str, str]]:
 def parse_shapes(arguments: list[str] | None) -> dict[str, list[int]]:
     shapes = {}
     for each in arguments or ():
-        parts = re.fullmatch(r"(.+)=([0-9]{1,18}(?:[,x][0-9]{1,18})*)", each)
-        if not parts:
+        name, _, sizes = each.rpartition("=")
+        words = re.split(r"\s*[,x]\s*", sizes.strip("[]() ,"))  # also as armpy and NumPy print it
+        if not name or not all(re.fullmatch("[0-9]{1,18}", word) for word in words):
             raise armpy.InputError(f"--shape takes NAME=SIZES, as in x=1,3,224,224, not {each!r}")
-        shapes[parts[1]] = [int(size) for size in re.split("[,x]", parts[2])]
+        shapes[name] = list(map(int, words))
     return shapes
 
 

@@ -1,64 +1,12 @@
-"""The entry point: lists the commands and reports their errors."""
-
-from __future__ import annotations
+"""The entry point. It imports nothing slow, so that Ctrl-C is quiet from the start."""
 
 from collections.abc import Sequence
-from typing import Annotated
-
-import typer
-
-import armpy
-from armpy_cli import terminal
-from armpy_cli.commands.backends import backends
-from armpy_cli.commands.bench import bench
-from armpy_cli.commands.compare import compare
-from armpy_cli.commands.convert import convert
-from armpy_cli.commands.inspect import inspect
-from armpy_cli.commands.layer_tests import layer_tests
-from armpy_cli.commands.new_backend import new_backend
-from armpy_cli.commands.profile import profile
-from armpy_cli.commands.run import run
-from armpy_cli.commands.tune import tune
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(backends)
-app.command()(inspect)
-app.command()(run)
-app.command()(compare)
-app.command()(profile)
-app.command()(bench)
-app.command()(convert)
-app.command()(tune)
-app.command()(layer_tests)
-app.command()(new_backend)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        terminal.say(f"armpy {armpy.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _common_options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Run TFLite and ONNX models on any OpenCL device."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command and exit: with 1 after an ArmpyError, with 2 after a wrong command line."""
     try:
-        with terminal.showing_warnings():
-            app(arguments, prog_name="armpy")
-    except armpy.ArmpyError as error:
-        terminal.alert("error", "\n".join([str(error), *getattr(error, "__notes__", ())]))
-        raise SystemExit(1) from None
+        from armpy_cli.application import dispatch
+
+        dispatch(arguments)
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import logging
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -19,8 +21,13 @@ def say(line: str = "", style: str = "") -> None:
     console.print(_literal(line, console, style))
 
 
+def say_json(report: object, indent: int | None = None) -> None:
+    print(json.dumps(report, indent=indent), flush=True)
+
+
 def say_table(rows: Sequence[Sequence[str]]) -> None:
     """Print indented rows, with every column but the last aligned to the right."""
+    rows = [list(map(_printable, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for *cells, last in rows:
         padded = [" " * (w - cell_len(cell)) + cell for cell, w in zip(cells, widths, strict=False)]
@@ -29,9 +36,15 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 
 def alert(kind: str, message: str) -> None:
     console = Console(stderr=True, soft_wrap=True)
-    lines = [_literal(line, console) for line in message.split("\n")]
+    # Indented, no line of a name can pass for a message of its own.
+    lines = [_literal(line, console) for line in re.sub("\n(?! )", "\n  ", message).split("\n")]
     heading = Text(f"{kind}:", "bold red" if kind == "error" else "yellow")
     console.print(heading, Text("\n").join(lines))
+
+
+def explained(error: Exception) -> str:
+    """An error's message, with the notes that say where it arose."""
+    return "\n".join([str(error), *getattr(error, "__notes__", ())])
 
 
 def showing_warnings() -> contextlib.AbstractContextManager[None]:
@@ -58,11 +71,14 @@ def showing_progress(task: str) -> Iterator[None]:
             yield
 
 
-def _literal(text: Iterable[str], console: Console, style: str = "") -> Text:
+def _literal(text: str, console: Console, style: str = "") -> Text:
     """Text from a file may hold markup or control codes, and neither may take effect."""
-    printable = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-    encoded = printable.encode(console.encoding, "backslashreplace")
+    encoded = _printable(text).encode(console.encoding, "backslashreplace")
     return Text(encoded.decode(console.encoding), style)
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 class _Listener(logging.Handler):

@@ -1,6 +1,5 @@
 """`armpy backends`."""
 
-import json
 from typing import Annotated
 
 import typer
@@ -34,7 +33,7 @@ def _check(options: dict[str, dict[str, str]], as_json: bool) -> None:
     with terminal.showing_progress("checking"):
         report = check_driver(options.get("gpuacc", {}))
     if as_json:
-        print(json.dumps(report, indent=2))
+        terminal.say_json(report, indent=2)
     else:
         show_report(report)
     raise typer.Exit(0 if report["passed"] else 1)

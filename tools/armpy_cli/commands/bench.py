@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Annotated, Any
 
 import attrs
@@ -67,11 +66,11 @@ def bench(
                     runs=runs,
                 )
         except (armpy.UnsupportedError, armpy.BackendError, armpy.DeviceError) as error:
-            failures[choice] = "\n".join([str(error), *getattr(error, "__notes__", ())])
+            failures[choice] = terminal.explained(error)
             terminal.alert("error", f"{choice}: {failures[choice]}")
     if as_json:
         reports = {choice: _report(result) for choice, result in results.items()}
-        print(json.dumps({"results": reports, "errors": failures}, indent=1))
+        terminal.say_json({"results": reports, "errors": failures}, indent=1)
     elif results:
         _show(results)
     if failures:

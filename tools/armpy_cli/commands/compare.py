@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -75,7 +74,7 @@ def compare(
     first = result.first_divergence
     if as_json:
         verdict = {"passed": bool(result), "first_divergence": first and attrs.asdict(first)}
-        print(json.dumps({**verdict, **attrs.asdict(result)}, indent=1))
+        terminal.say_json({**verdict, **attrs.asdict(result)}, indent=1)
     else:
         terminal.say(f"Compared: {', '.join(result.backends)} against {reference}")
         _show(result, layers)
@@ -85,7 +84,7 @@ def compare(
 
 def _read_stored(path: Path) -> dict[str, Array]:
     try:
-        arrays = decode_arrays(path.expanduser().read_bytes(), ".npz", inputs_only=False)
+        arrays = decode_arrays(path.read_bytes(), ".npz", inputs_only=False)
     except OSError as error:
         raise armpy.InputError(f"cannot read {path}: {error.strerror}") from None
     except armpy.InputError as error:

@@ -11,6 +11,7 @@ import typer
 import armpy
 from armpy_cli import terminal
 from armpy_cli.loading import JsonFlag, ModelArgument, ShapeFlags, parse_shapes
+from armpy_cli.output_files import check_destination
 
 
 def convert(
@@ -39,15 +40,17 @@ def convert(
     if destination and output:
         raise typer.BadParameter("name the output once")
     path = destination or output or model.parent / f"{model.stem}.armpy"
-    if path.resolve() == model.resolve():
-        raise armpy.ModelError(f"{path} is the model itself; name another output")
-    with terminal.showing_progress(f"converting {model.name}"):
-        networks = saved.convert(
-            model, path, _shape_sets(shapes or []), dict(map(_parse_value, values or ()))
-        )
+    check_destination(path, model)
+    sets, fixed = _shape_sets(shapes or []), dict(map(_parse_value, values or ()))
+    try:
+        with terminal.showing_progress(f"converting {model.name}"):
+            networks = saved.convert(model, path, sets, fixed)
+    except armpy.InputError as error:
+        error.add_note("--shape NAME=SIZES gives a shape, and --value NAME=JSON a value")
+        raise
     size = path.stat().st_size
     if as_json:
-        print(json.dumps({"file": str(path), "bytes": size, "shapes": networks}))
+        terminal.say_json({"file": str(path), "bytes": size, "shapes": networks})
         return
     terminal.say(f"Saved {path} ({size:,} bytes) for:")
     for each in networks:

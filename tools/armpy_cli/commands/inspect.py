@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,8 +11,9 @@ import typer
 
 import armpy
 from armpy import analysis
+from armpy.analysis.sample_inputs import shape_flag
 from armpy_cli import terminal
-from armpy_cli.archive import check_destination
+from armpy_cli.inputs import possible_paths
 from armpy_cli.loading import (
     BackendFlags,
     JsonFlag,
@@ -25,6 +25,7 @@ from armpy_cli.loading import (
     parse_shapes,
     read_samples,
 )
+from armpy_cli.output_files import check_destination, writing
 
 
 def inspect(
@@ -48,7 +49,7 @@ def inspect(
     Example: armpy inspect model.onnx --shape image=1,3,224,224 --dot model.dot
     """
     if dot:
-        check_destination(dot)
+        check_destination(dot, model, possible_paths(inputs))
     with terminal.showing_progress(f"inspecting {model.name}"):
         report = analysis.inspect(
             model,
@@ -58,13 +59,11 @@ def inspect(
             shapes=parse_shapes(shapes),
         )
     if dot:
-        try:
-            dot.write_text(report.to_dot(), "utf-8")
-        except OSError as error:
-            raise armpy.ArmpyError(f"cannot write {dot}: {error.strerror}") from None
+        with writing(dot) as file:
+            file.write(report.to_dot().encode())
     if as_json:
         fields = attrs.asdict(report, filter=_is_public)
-        print(json.dumps({**fields, "operations": report.operations}, indent=1))
+        terminal.say_json({**fields, "operations": report.operations}, indent=1)
     else:
         _show_model(report)
         _show_plan(report, layers)
@@ -103,8 +102,9 @@ def _show_plan(report: analysis.Inspection, every_layer: bool) -> None:
         terminal.say("Missing:", "bold red")
         for line in "\n".join(report.missing).split("\n"):
             terminal.say(f"  {line}")
-        if any(spec.static_shape is None for spec in report.inputs.values()):
-            terminal.say("Give an input's shape with --shape NAME=SIZES, as in --shape x=1,3,8,8.")
+        free = [shape_flag(name, x) for name, x in report.inputs.items() if x.static_shape is None]
+        if free:
+            terminal.say(f"Give a number for each N: {' '.join(free)}")
         return
     weights, activations = (
         f"{x / 1e6:.3f} MB" for x in (report.weight_bytes, report.activation_bytes)

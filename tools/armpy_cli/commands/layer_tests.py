@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import json
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ import armpy_layer_tests as harness
 from armpy.backend.registry import choose_backends
 from armpy_cli import terminal
 from armpy_cli.loading import OptionFlags, parse_options
+from armpy_cli.output_files import check_destination, writing
 from armpy_layer_tests import LayerCase, LayerTestResult, Status, reports
 
 _FAILURES_SHOWN = 20
@@ -59,15 +59,16 @@ def layer_tests(
         )
     chosen = _select(cases, pattern)
     if junit:
-        _write(junit, b"")  # a wrong path must not cost a whole run
+        check_destination(junit)
     results = _run_all(chosen, run)
     summary = {"backend": tested.id, "device": tested.device_name} | reports.summarize(results)
     if as_json:
-        print(json.dumps(summary, indent=2))
+        terminal.say_json(summary, indent=2)
     else:
         _show(summary, results)
     if junit:
-        _write(junit, reports.junit_xml(tested.id, results))
+        with writing(junit) as file:
+            file.write(reports.junit_xml(tested.id, results))
     raise typer.Exit(1 if summary["failed"] else 0)
 
 
@@ -111,10 +112,3 @@ def _show(summary: dict[str, Any], results: Sequence[LayerTestResult]) -> None:
     totals = ", ".join(f"{summary[status]} {status}" for status in Status)
     style = "bold red" if failures else "bold"
     terminal.say(f"{summary['backend']} on {summary['device']}: {totals}", style)
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise armpy.InputError(f"cannot write {path}: {error.strerror}") from None

@@ -9,10 +9,9 @@ from typing import Annotated
 import attrs
 import typer
 
-import armpy
 from armpy import analysis
 from armpy_cli import terminal
-from armpy_cli.archive import check_destination
+from armpy_cli.inputs import possible_paths
 from armpy_cli.loading import (
     BackendFlags,
     JsonFlag,
@@ -24,6 +23,7 @@ from armpy_cli.loading import (
     parse_shapes,
     read_samples,
 )
+from armpy_cli.output_files import check_destination, writing
 
 #: TFLite's converter joins the names of all that it fused.
 _LONGEST_NAME = 80
@@ -50,7 +50,7 @@ def profile(
     Example: armpy profile model.onnx --shape x=1,3,224,224 --trace trace.json
     """
     if trace:
-        check_destination(trace)
+        check_destination(trace, model, possible_paths(inputs))
     with terminal.showing_progress(f"profiling {model.name}"):
         result = analysis.profile(
             model,
@@ -61,14 +61,12 @@ def profile(
             runs=runs,
         )
     if trace:
-        try:
-            trace.write_text(json.dumps(result.trace()))
-        except OSError as error:
-            raise armpy.ArmpyError(f"cannot write {trace}: {error.strerror}") from None
+        with writing(trace) as file:
+            file.write(json.dumps(result.trace()).encode())
     if as_json:
         layers = [{**attrs.asdict(each), "gflops": each.gflops} for each in result.layers]
         report = {**attrs.asdict(result), "layers": layers, "total_seconds": result.total_seconds}
-        print(json.dumps(report, indent=1))
+        terminal.say_json(report, indent=1)
         return
     _show(result, top or len(result.layers))
     if trace:

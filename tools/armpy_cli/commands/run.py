@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import statistics
 import time
 import timeit
@@ -15,12 +14,13 @@ import typer
 
 import armpy
 from armpy_cli import terminal
-from armpy_cli.archive import check_destination, save_archive
+from armpy_cli.archive import save_archive
 from armpy_cli.folder_runs import report_each, run_each
 from armpy_cli.images import ImageRecipe, parse_channel_values
-from armpy_cli.inputs import read_folder, read_inputs
+from armpy_cli.inputs import possible_paths, read_folder, read_inputs
 from armpy_cli.labels import read_labels
 from armpy_cli.loading import BackendFlags, ModelArgument, OptionFlags, load_session
+from armpy_cli.output_files import check_destination
 from armpy_cli.results import describe_results, show_results
 
 
@@ -85,7 +85,7 @@ def run(
     )
     class_names = read_labels(labels) if labels else None
     if output:
-        check_destination(output)
+        check_destination(output, model, possible_paths(inputs))
 
     with terminal.showing_progress(f"loading {model.name}"):
         started = time.perf_counter()
@@ -110,10 +110,10 @@ def run(
             seconds["run"] = statistics.median(times)
         devices = _devices(session)
     if output:
-        save_archive(output, outputs)
+        save_archive(output, outputs.items())
     if as_json:
         described = describe_results(outputs, session.outputs, top, class_names)
-        typer.echo(json.dumps({"devices": devices, "seconds": seconds, "outputs": described}))
+        terminal.say_json({"devices": devices, "seconds": seconds, "outputs": described})
         return
     _show_costs(devices, seconds)
     if output:

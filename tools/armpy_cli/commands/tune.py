@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +51,7 @@ def tune(
         terminal.alert("interrupted", "what was timed is saved; run the command again to resume")
         raise typer.Exit(130) from None
     if as_json:
-        print(json.dumps({**attrs.asdict(report), "complete": report.complete}, indent=1))
+        terminal.say_json({**attrs.asdict(report), "complete": report.complete}, indent=1)
     else:
         _show(report)
 
