@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 import armpy
 
 model, photo, labels = sys.argv[1:]
-names = Path(labels).read_text(encoding="utf-8-sig").splitlines()
+names = Path(labels).read_text(encoding="utf-8-sig").rstrip().splitlines()
 
 with armpy.load(model) as session:
     (spec,) = session.inputs.values()
