@@ -43,7 +43,8 @@ class ActivationFunction(enum.StrEnum):
 
 
 def _gelu_tanh(x: Symbol) -> Symbol:
-    return 0.5 * x * (1 + call("tanh", math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    """As a sigmoid: in 1 + tanh, a driver's tanh that stops short of -1 would leave a residue."""
+    return x / (1 + call("exp", -math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
 
 
 def _tanh(x: Symbol, a: float = 1.0, b: float = 1.0) -> Symbol:
