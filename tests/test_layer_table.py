@@ -20,8 +20,9 @@ def test_the_table_is_current(opencl):
 
 
 def test_the_layers_that_arm_nn_names_map_to_exist():
-    rows = re.findall(r"^\|.*\|(.*)\|$", TEXT.partition(TOOL["MARK"])[0], re.MULTILINE)
-    names = re.findall(r"`([A-Z][A-Za-z0-9]+)[`(]", " ".join(rows))
-    names += re.findall(r"[A-Z]\w+", TEXT.partition("keep their names:")[2].partition(".")[0])
+    page = TOOL["PAGE"].with_name("coming-from-arm-nn.md").read_text(encoding="utf-8")
+    kept, _, renamed = page.partition("keep their names:")[2].partition(".")
+    rows = re.findall(r"^\|.*\|(.*)\|$", renamed, re.MULTILINE)
+    names = re.findall(r"[A-Z]\w+", kept) + re.findall(r"`([A-Z][A-Za-z0-9]+)[`(]", " ".join(rows))
     assert len(names) > 50
     assert [name for name in names if not hasattr(armpy.layers, f"{name}Descriptor")] == []

@@ -113,10 +113,10 @@ def inspect(
 
 def _build(model: Model, shapes: Mapping[str, Shape], given: Mapping[str, Array]) -> Network:
     try:
-        network, _ = model.network_for(Request(shapes, {}))
+        network = model.network_for(Request(shapes, {}))
     except NotConstantError:
         values = {name: x for name, x in given.items() if x.size <= DECIDING_INPUT_SIZE}
-        network, _ = model.network_for(Request(shapes, values))
+        network = model.network_for(Request(shapes, values))
     network.prune()
     return network
 

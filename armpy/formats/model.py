@@ -88,10 +88,14 @@ class Model(abc.ABC):
         """
 
     @reporting_memory()
-    def network_for(self, request: Request) -> tuple[Network, dict[str, Tensor]]:
-        """A new network, and the tensor that stands for each of the request's inputs."""
-        network, inputs = Network(fold_layer), {}
-        specs = {**self.optional_inputs, **self.inputs}
+    def network_for(self, request: Request) -> Network:
+        network = Network(fold_layer)
+        self.build_request(network, request)
+        return network
+
+    def build_request(self, network: Network, request: Request) -> dict[str, Tensor]:
+        """Fill an empty network, and give the tensor that stands for each input."""
+        inputs, specs = {}, {**self.optional_inputs, **self.inputs}
         for name, shape in request.shapes.items():
             dtype, quantization = specs[name].dtype, specs[name].quantization
             if name in request.values:
@@ -99,7 +103,7 @@ class Model(abc.ABC):
             else:
                 inputs[name] = network.add_input(name, TensorInfo(shape, dtype, quantization))
         self.build(network, inputs)
-        return network, inputs
+        return inputs
 
 
 class NetworkModel(Model):

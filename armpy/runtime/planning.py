@@ -70,7 +70,7 @@ class PlanCache:
         return self._keep(Request(shapes, {}), plan)
 
     def _plan(self, request: Request) -> LoadedNetwork:
-        network, _ = self._model.network_for(request)
+        network = self._model.network_for(request)
         return self._keep(request, optimize(network, self._backends))
 
     def _keep(self, request: Request, plan: Plan) -> LoadedNetwork:

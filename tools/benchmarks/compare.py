@@ -20,6 +20,8 @@ from rich.console import Console
 from rich.table import Table
 
 import armpy
+from armpy.analysis.sample_inputs import sample_inputs
+from armpy.formats import read_model
 
 _notes = Console(stderr=True, markup=False, highlight=False)
 
@@ -28,23 +30,16 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def sample_inputs(model: Path, session: armpy.Session) -> Arrays:
+def benchmark_inputs(model: Path, session: armpy.Session) -> Arrays:
     """The sample beside the model if there is one; else seeded values, with free sizes of 1."""
     if (sample := model.with_suffix(".npz")).exists():
         with np.load(sample) as arrays:
             return {key.removeprefix("in:"): arrays[key] for key in arrays if key.startswith("in:")}
-    random = np.random.default_rng(0)
-    inputs = {}
-    for name, spec in session.inputs.items():
-        shape = [size if isinstance(size, int) else 1 for size in spec.shape or ()]
-        low, high = map(int, spec.dtype.limits) if spec.quantization else (0, 1)
-        values = (
-            random.standard_normal(shape)
-            if spec.dtype.is_float
-            else random.integers(low, high, shape, endpoint=True)
-        )
-        inputs[name] = values.astype(spec.dtype.numpy)
-    return inputs
+    shapes = {
+        name: [size if isinstance(size, int) else 1 for size in spec.shape or ()]
+        for name, spec in session.inputs.items()
+    }
+    return sample_inputs(read_model(model), shapes=shapes)
 
 
 def working_peers(model: Path, inputs: Arrays, threads: int) -> dict[str, Run]:
@@ -107,7 +102,7 @@ def compare(
         _notes.print(f"{model.name}: compiling and timing")
         try:
             sessions = [armpy.load(model, backends=[each]) for each in backend or ["GpuAcc"]]
-            inputs = sample_inputs(model, sessions[0])
+            inputs = benchmark_inputs(model, sessions[0])
             ours = {f"armpy {each.backends[0].id}": each.run for each in sessions}
             results[model.name] = measure(
                 working_peers(model, inputs, threads), ours, inputs, rounds

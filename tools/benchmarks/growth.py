@@ -6,6 +6,7 @@ Prints the processor time for each layer, which stays level if the growth is lin
 import gc
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,12 @@ import armpy
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from support import onnx_models, tflite_builder
 
-X = np.float32([[1, 2], [3, 4]])
-ORDER = np.int32([1, 0])
+X = np.array([[1, 2], [3, 4]], np.float32)
+ORDER = np.array([1, 0], np.int32)
 KINDS = ("Neg", "Gather", "Concat")  # a chain that fuses, one that does not, and one wide layer
 
 
-def as_network(kind, count):
+def as_network(kind: str, count: int) -> armpy.Network:
     network = armpy.Network()
     x = network.add_input("t0", armpy.TensorInfo(X.shape))
     if kind == "Concat":
@@ -32,7 +33,7 @@ def as_network(kind, count):
     return network
 
 
-def as_onnx(kind, count):
+def as_onnx(kind: str, count: int) -> bytes:
     others = ["order"] if kind == "Gather" else []
     nodes = [helper.make_node(kind, [f"t{i}", *others], [f"t{i + 1}"]) for i in range(count)]
     if kind == "Concat":
@@ -42,7 +43,7 @@ def as_onnx(kind, count):
     return onnx_models.make_model(graph).SerializeToString()
 
 
-def as_tflite(kind, count):
+def as_tflite(kind: str, count: int) -> bytes:
     builder = tflite_builder.ModelBuilder()
     x = builder.input(X)
     if kind == "Concat":
@@ -55,7 +56,9 @@ def as_tflite(kind, count):
     return builder.finish(x)
 
 
-def microseconds_per_layer(build, kind, count, backend):
+def microseconds_per_layer(
+    build: Callable[[str, int], armpy.Network | bytes], kind: str, count: int, backend: str
+) -> float:
     """For an even count, either chain gives back its input."""
     model = build(kind, count)
     gc.collect()

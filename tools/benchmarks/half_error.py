@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from compare import sample_inputs
+from compare import benchmark_inputs
 from measurement import largest_error
 from peers import Arrays
 from speeds import latest_plan
@@ -19,7 +19,7 @@ def _run(model: Path, precision: str) -> tuple[Arrays, int, int]:
     """The outputs on the model's sample, and the bytes of constants and of activations."""
     options = {"GpuAcc": {"precision": precision, "single_launch": False}}  # compiles less
     with armpy.load(model, backends=["GpuAcc", "CpuRef"], options=options) as session:
-        outputs = session.run(sample_inputs(model, session))
+        outputs = session.run(benchmark_inputs(model, session))
         plan = latest_plan(session)
     layers = [layer for stage in plan.stages for layer in stage.network.layers]
     constants = {x.constant.key: x.info.nbytes for one in layers for x in one.inputs if x.constant}

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from classifiers import CLASSIFIERS, classifier_file
-from compare import cores, sample_inputs, working_peers
+from compare import benchmark_inputs, cores, working_peers
 from measurement import measure, run_times
 from peers import PEERS, Arrays, Run, tinygrad_opencl
 
@@ -105,7 +105,7 @@ def headline(rounds: int) -> Rows:
     for name in (*CLASSIFIERS, "minilm"):
         model = classifier_file(name) if name in CLASSIFIERS else minilm_file()
         with armpy.load(model, backends=["GpuAcc"]) as session:
-            x = sample_inputs(model, session) if name in CLASSIFIERS else sentence(128)
+            x = benchmark_inputs(model, session) if name in CLASSIFIERS else sentence(128)
             yield name, _compared(session, working_peers(model, x, cores()), x, rounds)
 
 
@@ -116,7 +116,7 @@ def models(rounds: int) -> Rows:
         if peer := next((each for each in PEERS if model.suffix in each.suffixes), None):
             with armpy.load(model, backends=["GpuAcc", "CpuRef"]) as session:
                 runs = {f"{peer.name} {peer.version}": peer.load(model, cores())}
-                x = sample_inputs(model, session)
+                x = benchmark_inputs(model, session)
                 yield model.stem, _compared(session, runs, x, min(rounds, 3))
 
 
@@ -126,7 +126,7 @@ def tinygrad(rounds: int) -> Rows:
     for name in ("resnet18", "mobilenet_v2"):
         model = classifier_file(name)
         with armpy.load(model, backends=["GpuAcc"]) as session:
-            x = sample_inputs(model, session)
+            x = benchmark_inputs(model, session)
             run = tinygrad_opencl(model, opencl_device().context.devices[0])
             run(x)  # the first call compiles, and the second, in `measure`, is captured
             yield name, _compared(session, {f"tinygrad {version}": run}, x, min(rounds, 3))
@@ -135,7 +135,7 @@ def tinygrad(rounds: int) -> Rows:
 def reference(rounds: int) -> Rows:
     model = classifier_file("resnet50")
     with armpy.load(model, backends=["CpuRef"]) as session:
-        times = run_times(session.run, sample_inputs(model, session), 0, rounds + 1)[1:]
+        times = run_times(session.run, benchmark_inputs(model, session), 0, rounds + 1)[1:]
     yield "ResNet-50 on CpuRef, ms", summary(times)
 
 

@@ -91,7 +91,8 @@ def save_model(model: Model, requests: Sequence[Request], path: str | os.PathLik
         tables, networks = _Tables(writer), []
         for count, request in enumerate(requests, 1):
             _progress.info("saving network %d of %d", count, len(requests))
-            networks.append(tables.record(*_build(model, request)))
+            network = UnfoldingNetwork()
+            networks.append(tables.record(network, model.build_request(network, request)))
         manifest = Manifest(
             dict(model.inputs),
             dict(model.optional_inputs),
@@ -102,19 +103,6 @@ def save_model(model: Model, requests: Sequence[Request], path: str | os.PathLik
             networks,
         )
         writer.finish(tables.encode(manifest))
-
-
-def _build(model: Model, request: Request) -> tuple[UnfoldingNetwork, dict[str, Tensor]]:
-    network, inputs = UnfoldingNetwork(), {}
-    specs = {**model.optional_inputs, **model.inputs}
-    for name, shape in request.shapes.items():
-        dtype, quantization = specs[name].dtype, specs[name].quantization
-        if name in request.values:
-            inputs[name] = network.add_constant(request.values[name], quantization)
-        else:
-            inputs[name] = network.add_input(name, TensorInfo(shape, dtype, quantization))
-    model.build(network, inputs)
-    return network, inputs
 
 
 class _Tables:

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import attrs
 
-from armpy import Descriptor, Tensor, TensorInfo
+from armpy import Descriptor, TensorInfo
 from armpy.expressions import Expression
-from armpy.layers import Convolution2dDescriptor, ElementwiseDescriptor, PadDescriptor
+from armpy.layers import Convolution2dDescriptor, ElementwiseDescriptor
 from armpy_opencl.schedule.choices import Choice
 
 
@@ -74,10 +74,6 @@ class PadImageDescriptor(Descriptor):
 
     padding: tuple[tuple[int, int], tuple[int, int]]
     value: int
-
-    def expand(self, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo]) -> list[Tensor]:
-        """Lets a constant image be padded by folding."""
-        return [inputs[0].apply(PadDescriptor(((0, 0), *self.padding, (0, 0)), value=self.value))]
 
     def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
         batch, height, width, channels = inputs[0].shape
