@@ -122,6 +122,9 @@ class ResizeDescriptor(RealValuedDescriptor):
             raise self.error(f"size {self.size} does not fit an image of rank {rank}")
         return tuple(range(1, rank - 1) if self.data_layout == DataLayout.NHWC else range(2, rank))
 
+    def changed_axes(self, shape: Shape) -> set[int]:
+        return {axis for axis, _, _ in self._passes(shape)}
+
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         [x] = inputs
         if x.dtype is DataType.BOOLEAN and self.method != ResizeMethod.NEAREST:
@@ -135,8 +138,7 @@ class ResizeDescriptor(RealValuedDescriptor):
         [x], [output] = inputs, outputs
         if not output.size:
             return [x.network.fill(output, 0)]
-        changed = [axis for axis, _, _ in self._passes(x.shape)]
-        if self.data_layout == DataLayout.NCHW and min(changed, default=0) > 1:
+        if self.data_layout == DataLayout.NCHW and min(self.changed_axes(x.shape), default=0) > 1:
             moved = (0, x.rank - 1, *range(1, x.rank - 1))
             axes = tuple(moved[axis] for axis in self.resized_axes(x.rank))
             inner = attrs.evolve(self, axes=axes, data_layout=DataLayout.NHWC)

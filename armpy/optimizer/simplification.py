@@ -8,6 +8,7 @@ from armpy.optimizer.layouts import to_channels_last
 from armpy.optimizer.padding import fold_padding
 from armpy.optimizer.patterns import fuse_patterns
 from armpy.optimizer.reshapes import merge_reshapes
+from armpy.optimizer.resizing import convolve_before_resizing
 from armpy.optimizer.scaling import fold_scaling
 from armpy.optimizer.transposes import sink_transposes
 
@@ -18,5 +19,11 @@ def simplify(network: Network) -> None:
     rewrite(network, merge_reshapes)
     rewrite(network, to_channels_last)
     sink_transposes(network)
-    for rule in (merge_reshapes, fuse_patterns, fold_scaling, fold_padding):
+    for rule in (
+        merge_reshapes,
+        fuse_patterns,
+        fold_scaling,
+        fold_padding,
+        convolve_before_resizing,
+    ):
         rewrite(network, rule)
