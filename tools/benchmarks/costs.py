@@ -42,7 +42,7 @@ def start(rounds: int) -> Rows:
         bytecode, first, second = (Path(folder, name) for name in ("bytecode", "first", "second"))
         _fresh_process("armpy", bytecode, first)  # writes the bytecode, as pip does
         cold, _ = _fresh_process("armpy", bytecode, second)
-        warm = [_fresh_process("armpy", bytecode, second) for _ in range(min(rounds, 3))]
+        warm = [_fresh_process("armpy", bytecode, second) for _ in range(rounds)]
         _, theirs = [_fresh_process("onnxruntime", bytecode, second) for _ in range(2)][-1]
     yield "Start to ResNet-50's first result, empty caches, s", summary([cold], 15)
     yield "Start to ResNet-50's first result, warm caches, s", summary([s for s, _ in warm], 2.5)

@@ -56,7 +56,7 @@ def report(
         list[str] | None,
         typer.Option(help="A PLATFORM:DEVICE position; repeatable. The default is every PoCL."),
     ] = None,
-    rounds: Annotated[int, typer.Option(min=1, help="Turns that each runtime gets.")] = 5,
+    rounds: Annotated[int, typer.Option(min=1, help="Turns that each runtime gets.")] = 11,
     folder: Annotated[Path, typer.Option(help="Where performance.md lies.")] = _DOCS,
 ) -> None:
     """Measure, merge the results into performance.json, and redraw the tables and the chart."""

@@ -117,7 +117,7 @@ def models(rounds: int) -> Rows:
             with armpy.load(model, backends=["GpuAcc", "CpuRef"]) as session:
                 runs = {f"{peer.name} {peer.version}": peer.load(model, cores())}
                 x = benchmark_inputs(model, session)
-                yield model.stem, _compared(session, runs, x, min(rounds, 3))
+                yield model.stem, _compared(session, runs, x, rounds)
 
 
 def tinygrad(rounds: int) -> Rows:
