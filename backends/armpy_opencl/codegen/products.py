@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from armpy import DataType
+from armpy_opencl.codegen.aligned import load_aligned
 from armpy_opencl.codegen.vectors import load
 from armpy_opencl.target import Target
 
@@ -14,6 +15,13 @@ def load_factor(target: Target, dtype: DataType, width: int, pointer: str) -> st
     if target.native:
         return _f16c(width, f"LOAD_UNALIGNED(ushort{width}, {pointer})")
     return f"vload_half{width if width > 1 else ''}(0, (__global const half *)({pointer}))"
+
+
+def load_aligned_factor(dtype: DataType, width: int, pointer: str) -> str:
+    """`load_factor` for a whole vector at an aligned place."""
+    if dtype is DataType.FLOAT16:
+        return f"vloada_half{width}(0, (__global const half *)({pointer}))"
+    return load_aligned(dtype, width, pointer)
 
 
 def _f16c(width: int, stored: str) -> str:

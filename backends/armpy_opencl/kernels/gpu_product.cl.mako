@@ -14,20 +14,18 @@
 ## Weights are [matrix][tap][depth][filter]. A matrix is one of a batch, or a convolution's group.
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%!
-from armpy_opencl.codegen.aligned import load_aligned
-from armpy_opencl.codegen.products import load_factor
+from armpy_opencl.codegen.products import load_aligned_factor, load_factor
 from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import convert
 from armpy_opencl.schedule.choices import STAGED_DEPTH
 
-QUADS = STAGED_DEPTH // 4
+STAGED_VECTORS = STAGED_DEPTH // 4
 %>
 
-<%def name="widened(dtype, width, aligned, pointer, zero)"><%
-stored = load_aligned(dtype, width, pointer) if aligned else load_factor(target, dtype, width, pointer)
-if aligned and dtype == "float16":
-    stored = f"vloada_half{width}(0, (__global const half *)({pointer}))"
-%>${convert(target, dtype, epilogue.sum_type, width, stored)}${f" - {zero}" if epilogue.sum_type.is_integer else ""}</%def>
+## The values at `pointer` in the type of the sums. Integers lose the helper's `zero`.
+<%def name="widened(dtype, width, pointer, aligned=False)"><%
+stored = load_aligned_factor(dtype, width, pointer) if aligned else load_factor(target, dtype, width, pointer)
+%>${convert(target, dtype, epilogue.sum_type, width, stored)}${" - zero" if epilogue.sum_type.is_integer else ""}</%def>
 
 <%def name="helpers()">
 <% vector, scalar = value_type(epilogue.sum_type, 4), value_type(epilogue.sum_type) %>\
@@ -39,11 +37,11 @@ static inline ${vector} ${prefix}inputs(
 ) {
     ${vector} values = 0;
 % if input_aligned:
-    if (count > 0 && (uint)at < length) values = ${widened(input_type, 4, True, "input + (line + at)", "zero")};
+    if (count > 0 && (uint)at < length) values = ${widened(input_type, 4, "input + (line + at)", aligned=True)};
 % else:
   % for i in range(4):
     if (count > ${i} && (uint)(at + ${i}) < length)
-        values.s${i} = ${widened(input_type, 1, False, f"input + (line + at + {i})", "zero")};
+        values.s${i} = ${widened(input_type, 1, f"input + (line + at + {i})")};
   % endfor
 % endif
     return values;
@@ -53,7 +51,7 @@ static inline ${vector} ${prefix}weights(
     __global const ${storage_type(weight_type)} *weights, int at, int present, ${scalar} zero
 ) {
     ${vector} values = 0;
-    if (present) values = ${widened(weight_type, 4, weights_aligned, "weights + at", "zero")};
+    if (present) values = ${widened(weight_type, 4, "weights + at", aligned=weights_aligned)};
     return values;
 }
 </%def>
@@ -125,14 +123,14 @@ ${multiply_add(m)}\
 
 <%def name="add_stage(vector)">
     #pragma unroll
-    for (int quad = 0; quad < ${QUADS}; quad++) {
+    for (int part = 0; part < ${STAGED_VECTORS}; part++) {
 % for v in range(tile_vectors):
   % for i in range(4):
-        const ${vector} w${i}_${v} = staged_weights[((4 * quad + ${i}) * ${tile_vectors} + ${v}) * group_across + across];
+        const ${vector} w${i}_${v} = staged_weights[((4 * part + ${i}) * ${tile_vectors} + ${v}) * group_across + across];
   % endfor
 % endfor
 % for m in range(tile_rows):
-        const ${vector} x${m} = staged_inputs[(down + ${m} * group_down) * ${QUADS} + quad];
+        const ${vector} x${m} = staged_inputs[(down + ${m} * group_down) * ${STAGED_VECTORS} + part];
 ${multiply_add(m)}\
 % endfor
     }
@@ -142,17 +140,17 @@ ${multiply_add(m)}\
 <%def name="sum_from_local(vector)">
 <%
 width = tile_vectors * shape[1]
-counts = {"inputs": tile_rows * shape[0] * QUADS, "weights": STAGED_DEPTH * width}
+counts = {"inputs": tile_rows * shape[0] * STAGED_VECTORS, "weights": STAGED_DEPTH * width}
 slots = {name: [f"(lane + {at})" for at in range(0, count, group)] for name, count in counts.items()}
 %>\
     __local ${vector} staged_inputs[${counts["inputs"]}], staged_weights[${counts["weights"]}];
 % for j, slot in enumerate(slots["inputs"]):
-${locate(j, f"{slot} / {QUADS}")}\
+${locate(j, f"{slot} / {STAGED_VECTORS}")}\
 % endfor
     int is_staged = 0;
 ${each_step(0, STAGED_DEPTH, STAGED_DEPTH)} {
 % for j, slot in enumerate(slots["inputs"]):
-        const ${vector} next_inputs${j} = ${read_inputs(j, f"k + {slot} % {QUADS} * 4")};
+        const ${vector} next_inputs${j} = ${read_inputs(j, f"k + {slot} % {STAGED_VECTORS} * 4")};
 % endfor
 % for j, slot in enumerate(slots["weights"]):
 <% k = f"k + {slot} / {width}" %>\
