@@ -106,11 +106,18 @@ class ExpressionCode:
                 stored = vectors.encode(source, width, operands[0])
                 stored = vectors.reinterpret(target, storage_type(block.dtype), width, stored)
                 return vectors.decode(block.dtype, width, stored)
+            case "div" | "floor_div" if self._corrects_division(block):
+                quotient = operations.corrected_quotient(block, *operands)
+                return quotient if step.operation == "div" else f"floor({quotient})"
             case "max" | "min":
                 for number, other in (step.operands, step.operands[::-1]):
                     if steps[number].operation == "constant" and not _is_nan(steps[number]):
                         return operations.extreme_of(step.operation, values[number], values[other])
         return operations.write(block.of(source), step.operation, *operands)
+
+    def _corrects_division(self, block: Block) -> bool:
+        may_be_inexact = block.dtype is DataType.FLOAT32 and not block.target.native
+        return may_be_inexact and operations.rounds_to_whole(self._expression)
 
 
 def _is_nan(constant: Step) -> bool:

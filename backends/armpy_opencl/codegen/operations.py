@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+
 from armpy import DataType
-from armpy.expressions.expression import FAMILIES, Family
+from armpy.expressions.expression import FAMILIES, Expression, Family
 from armpy_opencl.codegen import curves, vectors
 from armpy_opencl.codegen.block import Block
 from armpy_opencl.target import Target
@@ -35,6 +37,16 @@ def vectorises(target: Target, name: str, dtype: DataType) -> bool:
     return FAMILIES[name] is not Family.REAL and name not in ("power", "mod", "fmod")
 
 
+def rounds_to_whole(expression: Expression) -> bool:
+    """Whether a float's last bit can change a typed expression's result by a whole step."""
+    return any(
+        FAMILIES[step.operation] is Family.ROUNDING
+        or step.operation in ("floor_div", "bitcast")
+        or (step.operation == "cast" and expression.type_of(at).is_integer)
+        for at, step in enumerate(expression.steps)
+    )
+
+
 def write(block: Block, name: str, *operands: str) -> str:
     """The result of an operation on named values, the last of which has the block's type."""
     a, b = operands[0], operands[-1]
@@ -61,6 +73,24 @@ def write(block: Block, name: str, *operands: str) -> str:
 def extreme_of(name: str, number: str, other: str) -> str:
     """`max` or `min` where only `other` can be NaN, in the form of x86's instruction."""
     return f"({number} {'>' if name == 'max' else '<'} {other} ? {number} : {other})"
+
+
+def corrected_quotient(block: Block, a: str, b: str) -> str:
+    """Names the float32 `a / b`, exact where it can be. OpenCL lets 6 / 3 fall short of 2.
+
+    The remainder comes from products of 12-bit halves, which are exact; Adreno has no fast `fma`.
+    A correctly rounded quotient stays as it is.
+    """
+
+    def halves(x: str) -> tuple[str, str]:
+        high = block.let(block.reinterpret(f"{block.unsigned.reinterpret(x)} & 0xfffff000u"))
+        return high, block.let(f"{x} - {high}")
+
+    quotient = block.let(f"{a} / {b}")
+    products = [f"{x} * {y}" for x, y in itertools.product(halves(quotient), halves(b))]
+    error = block.let(f"({' - '.join([a, *products])}) / {b}")
+    no_underflow = f"fmin(fabs({a}), fabs({quotient})) > 0x1p-64f"
+    return block.let(f"{no_underflow} && isfinite({error}) ? {quotient} + {error} : {quotient}")
 
 
 def _has_avx(target: Target) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from armpy import DataType, Network, Tensor, layers
 from armpy.expressions import Expression, Step, typed
 from armpy.network import Layer
+from armpy_opencl.codegen.operations import rounds_to_whole
 from armpy_opencl.schedule.descriptors import TiledDescriptor
 
 HALF = np.finfo(np.float16)
@@ -16,7 +17,6 @@ HALF = np.finfo(np.float16)
 _NORMALISING = (layers.SoftmaxDescriptor, layers.LayerNormalizationDescriptor)
 _GROWING = frozenset(["exp", "power", "sinh", "cosh"])
 _SHRINKING = frozenset(["log", "log1p", "sqrt", "tanh", "erf", "sin", "cos", "atan", "sign"])
-_STEPPING = frozenset(["floor", "ceil", "trunc", "round", "round_away", "floor_div", "bitcast"])
 
 
 def formula(layer: Layer) -> Expression | None:
@@ -96,9 +96,7 @@ def decisive_tensors(network: Network) -> set[Tensor]:
 
 
 def _decides(layer: Layer) -> bool:
+    if any(not each.dtype.is_float for each in layer.outputs):
+        return True
     expression = formula(layer)
-    return any(not each.dtype.is_float for each in layer.outputs) or any(
-        step.operation in _STEPPING or (step.operation == "cast" and step.dtype.is_integer)
-        for step in (expression.steps if expression else ())
-        if step.dtype
-    )
+    return expression is not None and rounds_to_whole(expression)
