@@ -1,5 +1,5 @@
 ## Normalises each row of [rows, row_length] in float32, in up to three sweeps.
-##   types    how the source and the result are stored
+##   source_type, result_type  how the rows x and y are stored
 ##   form     softmax, log_softmax, or a layer normalisation: standard or rms
 ##   exp      the ExpressionCode of the exponential, for the first two
 ##   factors  0, 1 with gamma, or 2 with gamma and beta
@@ -33,7 +33,7 @@ ${target.function()} float ${prefix}${name}_of_lanes(float${width} v${width}) {
 ## it adds to `part` ends in the float of that name.
 <%def name="sweep(pointer, summed=None)">
 <%
-V, dtype = f"float{width}", types[pointer == "y"]
+V, dtype = f"float{width}", source_type if pointer == "x" else result_type
 read = vectors.load(target, dtype, width, f"{pointer} + at")
 lanes = [vectors.decode(dtype, 1, f"{pointer}[min(at + {i}, row_length - 1)]") for i in range(width)]
 clamped = f"({V})({', '.join(lanes)})"
@@ -50,7 +50,7 @@ float ${summed};
             ${V} v = ${read};
             ${caller.body(
                 masked=lambda value, outside: value,
-                put=lambda value: vectors.store(target, types[1], width, "y + at", value))}
+                put=lambda value: vectors.store(target, result_type, width, "y + at", value))}
         }
         whole += part;
         part = (${V})(0.0f);
@@ -60,7 +60,7 @@ float ${summed};
         ${V} v = ${read if target.native else clamped};
         ${caller.body(
             masked=lambda value, outside: f"(inside ? {value} : ({V})({outside}))",
-            put=lambda value: vectors.store_first(target, types[1], width, "y + at", value, "row_length - at"))}
+            put=lambda value: vectors.store_first(target, result_type, width, "y + at", value, "row_length - at"))}
     }
 % if summed:
     ${summed} = ${prefix}sum_of_lanes(whole + part);
@@ -130,8 +130,8 @@ const int first_row = task * task_rows, end_row = first_row + min(task_rows, row
 const int full = row_length - row_length % ${width};
 const int${width} inside = (int${width})(${", ".join(map(str, range(width)))}) < row_length - full;
 for (int row = first_row; row < end_row; row++) {
-    __global const ${storage_type(types[0])} *x = source + row * row_length;
-    __global ${storage_type(types[1])} *y = result + row * row_length;
+    __global const ${storage_type(source_type)} *x = source + row * row_length;
+    __global ${storage_type(result_type)} *y = result + row * row_length;
     ${softmax() if exp else layer_normalization()}
 }
 </%def>

@@ -22,7 +22,7 @@ ${exp.definition(target, f"{prefix}exp", width)}
 ## maximum minus itself is exactly 0.
 <%def name="read()">
     #pragma OPENCL FP_CONTRACT OFF
-    const ${vector_of("float", width)} v = ${load_aligned(types[0], width, "x + at")}${" * sharpness" if exp else ""};
+    const ${vector_of("float", width)} v = ${load_aligned(source_type, width, "x + at")}${" * sharpness" if exp else ""};
 </%def>
 
 ## Folds each of `terms`, expressions in `v`, over the row, into a new float named by its key.
@@ -60,8 +60,8 @@ ${teams.combine(name, fold)}
 __local float shared[${group}];
 ${teams.locate(adjacent=True)}
 const int first = member * ${width}, stride = team * ${width}, end = item < rows ? row_length : 0;
-__global const ${storage_type(types[0])} *x = source + min(item, rows - 1) * row_length;
-__global ${storage_type(types[1])} *y = result + min(item, rows - 1) * row_length;
+__global const ${storage_type(source_type)} *x = source + min(item, rows - 1) * row_length;
+__global ${storage_type(result_type)} *y = result + min(item, rows - 1) * row_length;
 % if exp:
 ${sweep({"top": "v"}, MAX, "-INFINITY")}
 % endif
@@ -91,6 +91,6 @@ const float scale = 1.0f / sqrt(squares / row_length + eps);
 % endif
 for (int at = first; at < end; at += stride) {
     ${read()}
-    ${store_aligned(types[1], width, "y + at", value)};
+    ${store_aligned(result_type, width, "y + at", value)};
 }
 </%def>

@@ -105,8 +105,6 @@ def _choose(descriptor: Descriptor, x: Tensor, weights: Tensor, backend: OpenClB
     """The tuned choice if this device offers it, or else the default."""
     infos = [x.info, weights.info]
     offered = candidates(descriptor, infos, backend)
-    if x.constant:  # Winograd's input transform cannot be folded
-        offered = [each for each in offered if each.algorithm not in WINOGRAD_SIZES]
     if (tuned := backend.choices.get(problem_key(descriptor, infos))) in offered:
         return offered[offered.index(tuned)]
     by_size = {WINOGRAD_SIZES.get(each.algorithm): each for each in reversed(offered)}

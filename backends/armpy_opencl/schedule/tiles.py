@@ -76,10 +76,8 @@ class Tasks:
     span_divisor: int
 
 
-def wanted_tasks(cores: int | None, products: int) -> int:
-    """How many tasks to aim for on a CPU with this many cores; None is a GPU, which wants all."""
-    if cores is None:
-        return products
+def wanted_tasks(cores: int, products: int) -> int:
+    """How many tasks to aim for on a CPU with this many cores."""
     return max(min(cores * _TASKS_PER_CORE, products // _LEAST_TASK_PRODUCTS), 1)
 
 

@@ -29,6 +29,7 @@ _PREFETCHED_BYTES = 64 << 10
 #: A smaller layer is not worth a program of its own.
 _FITTED_PRODUCTS = 1 << 21
 _DEPTHWISE_COLUMNS, _DEPTHWISE_TAPS = 7, 7
+_PADDED_PER_TASK = 8192
 
 
 class ScheduledWorkload(CompositeWorkload):
@@ -80,12 +81,13 @@ class _ProductWorkload(TiledWorkload):
         is_image = isinstance(layer, descriptors.TiledConvolutionDescriptor) or (
             packed and batches > 1
         )
-        fitted = is_image and sums.size * taps * depth > _FITTED_PRODUCTS
+        products = sums.size * taps * depth
+        fitted = is_image and products > _FITTED_PRODUCTS
         tile = tiles.tile_rows(self.target, layer.tile_vectors, rows, fitted)
         group_blocks = tiles.ceil_div(filters // groups, block)
         blocks, block_size = groups * group_blocks, taps * tiles.ceil_div(depth, layer.dot) * block
         tasks = tiles.split_tasks(
-            tiles.ceil_div(self.wanted_tasks(taps * depth), batches),
+            tiles.ceil_div(tiles.wanted_tasks(self.device.compute_units, products), batches),
             rows,
             tile,
             min(x.nbytes // (rows * batches), taps * depth * x.dtype.itemsize * groups) or 1,
@@ -183,11 +185,7 @@ class PadImageWorkload(KernelWorkload):
         _, height, width, channels = x.info.shape
         batch, padded_height, padded_width, _ = output.info.shape
         dtype, lines = x.info.dtype, batch * padded_height
-        chunk = (
-            tiles.ceil_div(1 << 13, padded_width * channels)
-            if self.backend.device.schedule == "cpu"
-            else 1
-        )
+        chunk = tiles.ceil_div(_PADDED_PER_TASK, padded_width * channels)
         scalars = {
             "lines": lines,
             "chunk_lines": chunk,

@@ -37,10 +37,8 @@ class RowWorkload(KernelWorkload):
         cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
     ) -> str | None:
         x = info.inputs[0]
-        if x.dtype is not DataType.FLOAT32 or getattr(descriptor, "axis", -1) not in (
-            -1,
-            x.rank - 1,
-        ):
+        is_last_axis = getattr(descriptor, "axis", -1) in (-1, x.rank - 1)
+        if x.dtype is not DataType.FLOAT32 or not is_last_axis:
             return "its kernel is for the last axis of float32"
         return super().why_unsupported(descriptor, info, backend)
 
@@ -65,8 +63,9 @@ class RowWorkload(KernelWorkload):
             "exp": exp,
             "factors": len(self.inputs) - 1,
             "width": width,
+            "source_type": self.inputs[0].info.dtype,
+            "result_type": y.info.dtype,
         }
-        parameters["types"] = self.inputs[0].info.dtype, y.info.dtype
         buffers = dict(zip(("source", "gamma", "beta"), map(Buffer, self.inputs), strict=False))
         buffers["result"] = Buffer(y, written=True)
         if on_cpu:

@@ -13,31 +13,24 @@ from armpy_opencl.schedule import tiles
 from armpy_opencl.workloads.base import KernelWorkload
 
 
-def wanted_tasks(device: Device, products: int) -> int:
-    return tiles.wanted_tasks(device.compute_units if device.schedule == "cpu" else None, products)
-
-
 def image_tasks(
     device: Device, count: int, channel_vectors: int, products: int
 ) -> tuple[int, dict[str, int]]:
     """The number of tasks for `count` tiles, and the scalars of kernels/image_tiles.cl.mako."""
     if device.schedule == "gpu":
         return count * channel_vectors, {"tiles": count, "channel_vectors": channel_vectors}
-    chunk = tiles.ceil_div(count, wanted_tasks(device, products))
+    chunk = tiles.ceil_div(count, tiles.wanted_tasks(device.compute_units, products))
     return tiles.ceil_div(count, chunk), {"tiles": count, "chunk_tiles": chunk}
 
 
 class TiledWorkload(KernelWorkload):
-    """What the tiled kernels share: their buffers, their epilogue, their number of tasks."""
+    """What the tiled kernels share: their buffers, their epilogue and their window."""
 
     @property
     def lanes(self) -> int:
         if self.device.schedule == "gpu":
             return tiles.GPU_LANES
         return tiles.lanes_for(self.target, self.descriptor.sums.dtype)
-
-    def wanted_tasks(self, products_per_sum: int) -> int:
-        return wanted_tasks(self.device, self.descriptor.sums.size * products_per_sum)
 
     def tiled_launch(
         self,
