@@ -6,6 +6,19 @@ from armpy import DataType
 from armpy_opencl.codegen.types import value_type
 
 
+def wrapping_type(operation: str | None, dtype: DataType) -> DataType:
+    """Signed overflow is undefined in C, so integers are unsigned unless they are compared."""
+    if dtype.is_integer and operation not in ("max", "min"):
+        return DataType(f"uint{8 * dtype.itemsize}")
+    return dtype
+
+
+def operand_type(dtype: DataType, width: int = 1) -> str:
+    """What holds a fold's `value`. C would multiply two ushorts as signed ints, which overflow."""
+    name = value_type(dtype, width)
+    return "uint" if name == "ushort" else name
+
+
 def identity(operation: str, dtype: DataType, width: int) -> str:
     """The vector that leaves any other unchanged."""
     if operation in ("sum", "prod"):

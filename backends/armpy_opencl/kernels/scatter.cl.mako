@@ -2,16 +2,12 @@
 ##   dtype      the elements' type
 ##   operation  the fold that combines an element with an update, or None to replace it
 <%!
-from armpy_opencl.codegen.folds import fold
+from armpy_opencl.codegen.folds import fold, operand_type
 from armpy_opencl.codegen.types import value_type
 %>
 
 <%def name="body()">
-<%
-    T = value_type(dtype)
-    # C would multiply two ushorts as signed ints, which can overflow.
-    held = "uint" if T == "ushort" else T
-%>
+<% T = value_type(dtype) %>
 <%include file="tile.cl.mako"/>
 for (int row = first_row; row < end_row; row++) {
     const int start = row * columns + first_column;
@@ -27,7 +23,7 @@ for (int update = 0; update < count; update++) {
     __global const ${T} *from = updates + (update * columns + first_column);
     __global ${T} *to = result + (row * columns + first_column);
     for (int column = 0; column < column_count; column++) {
-        const ${held} value = from[column];
+        const ${operand_type(dtype)} value = from[column];
         to[column] = ${fold(operation, dtype, "to[column]", "value") if operation else "value"};
     }
 }

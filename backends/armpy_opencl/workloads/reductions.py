@@ -6,6 +6,7 @@ import math
 
 from armpy import DataType, TensorInfo
 from armpy_opencl.codegen.aligned import aligned_width
+from armpy_opencl.codegen.folds import wrapping_type
 from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
@@ -17,13 +18,6 @@ from armpy_opencl.workloads.teams import group_size, team_size
 _POOLED_VECTORS = 4
 #: How many teams read side by side in a row, so that together they fill a GPU's memory access.
 _NEIGHBOURING_TEAMS = 16
-
-
-def _wrapping(operation: str, dtype: DataType) -> DataType:
-    """Signed overflow is undefined in C, so sums and products use unsigned integers."""
-    if dtype.is_integer and operation in ("sum", "prod"):
-        return DataType(f"uint{8 * dtype.itemsize}")
-    return dtype
 
 
 class ReduceWorkload(KernelWorkload):
@@ -75,7 +69,7 @@ class ReduceWorkload(KernelWorkload):
         part: int,
     ) -> Launch:
         operation = str(self.descriptor.operation)
-        dtype, result_dtype = (_wrapping(operation, each.info.dtype) for each in (x, y))
+        dtype, result_dtype = (wrapping_type(operation, each.info.dtype) for each in (x, y))
         parts = ceil_div(length, part)
         parameters = {
             "operation": operation,
@@ -103,7 +97,7 @@ class PoolingWorkload(KernelWorkload):
         [x], [y], layer = self.inputs, self.outputs, self.descriptor
         operation = str(layer.algorithm)
         batch, result_height, result_width, channels = y.info.shape
-        result_dtype = _wrapping(operation, y.info.dtype)
+        result_dtype = wrapping_type(operation, y.info.dtype)
         width = vector_width(self.device, result_dtype)
         grouped = self.device.schedule == "cpu" and channels % (_POOLED_VECTORS * width) == 0
         vectors = _POOLED_VECTORS if grouped else 1

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
-from armpy_opencl.workloads.tasks import Tiles, vector_width
+from armpy_opencl.workloads.tasks import Tiles, around, vector_width
 
 #: The taps of linear and cubic interpolation get programs of their own.
 _UNROLLED_TAPS = (2, 4)
@@ -15,9 +13,8 @@ _UNROLLED_TAPS = (2, 4)
 class ResampleWorkload(KernelWorkload):
     def launches(self) -> Launches:
         [x, sources, weights], [y] = self.inputs, self.outputs
-        shape, dtype, (picks, taps) = x.info.shape, y.info.dtype, sources.info.shape
-        axis = self.descriptor.axis % len(shape)
-        inner = math.prod(shape[axis + 1 :])
+        dtype, (picks, taps) = y.info.dtype, sources.info.shape
+        _, size, inner = around(x.info.shape, self.descriptor.axis)
         width = vector_width(self.device, dtype) if inner > 1 else 1
         tiles = Tiles.of(self.device, (y.info.size // inner, inner), (1, width))
         launch = Launch(
@@ -34,7 +31,7 @@ class ResampleWorkload(KernelWorkload):
                 "weights": Buffer(weights),
                 "result": Buffer(y, True),
             },
-            {**tiles.scalars, "size": shape[axis], "picks": picks, "taps": taps},
+            {**tiles.scalars, "size": size, "picks": picks, "taps": taps},
             tiles.count,
             coarse=True,
         )

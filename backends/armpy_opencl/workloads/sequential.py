@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-import math
+import abc
+from typing import TYPE_CHECKING, Any
 
-from armpy import DataType
-from armpy.tensor import Shape
+from armpy import WorkloadInfo
+from armpy_opencl.codegen.folds import wrapping_type
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
-from armpy_opencl.workloads.tasks import Tiles, vector_width
+from armpy_opencl.workloads.tasks import Tiles, around, vector_width
+
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
 
 _FOLDS = {"update": None, "add": "sum", "mul": "prod", "max": "max", "min": "min"}
 #: Each band of a scatter's rows reads all of the indices, so there are few of them.
@@ -18,24 +22,38 @@ _CPU_BANDS, _GPU_BANDS = 8, 256
 _CPU_COLUMNS = 1024
 #: A line this long is worth a work-group of its own on a CPU.
 _LONG_LINE = 1024
+#: About a second of a GPU's waits for memory. Windows resets a GPU after two.
+_MOST_GPU_STEPS = 1 << 21
 
 
-def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
-    """How many elements lie before, on and after an axis."""
-    axis %= len(shape)
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+class _SequentialWorkload(KernelWorkload):
+    @classmethod
+    def why_unsupported(
+        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+    ) -> str | None:
+        if reason := super().why_unsupported(descriptor, info, backend):
+            return reason
+        steps = cls.steps(descriptor, info)
+        if backend.device.schedule == "gpu" and steps > _MOST_GPU_STEPS:
+            return f"one work-item would take {steps:,} steps, and a GPU's watchdog may end it"
+        return None
+
+    @staticmethod
+    @abc.abstractmethod
+    def steps(layer: Any, info: WorkloadInfo) -> int:
+        """About how many times one task waits for memory."""
 
 
-def _wrapping(dtype: DataType) -> DataType:
-    """A type whose sums and products have the same bits, and are defined where they overflow."""
-    return DataType(f"uint{8 * dtype.itemsize}") if dtype.is_integer else dtype
+class ScatterRowsWorkload(_SequentialWorkload):
+    @staticmethod
+    def steps(layer: Any, info: WorkloadInfo) -> int:
+        data, indices, _ = info.inputs
+        return ceil_div(data.shape[0], _GPU_BANDS) + indices.size
 
-
-class ScatterRowsWorkload(KernelWorkload):
     def launches(self) -> Launches:
         [data, indices, updates], [y] = self.inputs, self.outputs
         (rows, columns), operation = y.info.shape, _FOLDS[self.descriptor.function]
-        dtype = y.info.dtype if operation in ("max", "min") else _wrapping(y.info.dtype)
+        dtype = wrapping_type(operation, y.info.dtype)
         bands, width = (
             (_CPU_BANDS, _CPU_COLUMNS) if self.device.schedule == "cpu" else (_GPU_BANDS, 1)
         )
@@ -57,10 +75,15 @@ class ScatterRowsWorkload(KernelWorkload):
         return [launch]
 
 
-class TopKWorkload(KernelWorkload):
+class TopKWorkload(_SequentialWorkload):
+    @staticmethod
+    def steps(layer: Any, info: WorkloadInfo) -> int:
+        """The line is read once. Each result sinks through the heap on its way in and out."""
+        return info.inputs[0].shape[layer.axis] + 2 * layer.k * layer.k.bit_length()
+
     def launches(self) -> Launches:
         [x], [values, indices], layer = self.inputs, self.outputs, self.descriptor
-        outer, size, inner = _around(x.info.shape, layer.axis)
+        outer, size, inner = around(x.info.shape, layer.axis)
         launch = Launch(
             "top_k",
             {"dtype": x.info.dtype, "largest": layer.largest},
@@ -72,11 +95,15 @@ class TopKWorkload(KernelWorkload):
         return [launch]
 
 
-class CumSumWorkload(KernelWorkload):
+class CumSumWorkload(_SequentialWorkload):
+    @staticmethod
+    def steps(layer: Any, info: WorkloadInfo) -> int:
+        return info.inputs[0].shape[layer.axis]
+
     def launches(self) -> Launches:
         [x], [y], layer = self.inputs, self.outputs, self.descriptor
-        outer, size, inner = _around(x.info.shape, layer.axis)
-        dtype = _wrapping(x.info.dtype)
+        outer, size, inner = around(x.info.shape, layer.axis)
+        dtype = wrapping_type(layer.operation, x.info.dtype)
         width = vector_width(self.device, dtype) if inner > 1 else 1
         launch = Launch(
             "cumulate",

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import math
+
 import attrs
 
 from armpy import DataType
+from armpy.tensor import Shape
 from armpy_opencl.device import Device
 from armpy_opencl.schedule.tiles import ceil_div
 
 #: Enough reads to hide the cost of starting a work-group on a CPU, and few enough for its cache.
 _CPU_TASK_READS = 8192
+
+
+def around(shape: Shape, axis: int) -> tuple[int, int, int]:
+    """How many elements lie before, on and after an axis."""
+    axis %= len(shape)
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
 def vector_width(device: Device, dtype: DataType) -> int:
