@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable
 
 import attrs
 
@@ -46,6 +47,10 @@ FAMILIES = {name: family for (family, _), names in _MEMBERS.items() for name in 
 ARITIES = {name: arity for (_, arity), names in _MEMBERS.items() for name in names.split()}
 
 
+def _to_positions(operands: Iterable[int]) -> tuple[int, ...]:
+    return tuple(operands)
+
+
 @attrs.frozen
 class Step:
     """One operation on the results of earlier steps.
@@ -55,16 +60,32 @@ class Step:
     """
 
     operation: str
-    operands: tuple[int, ...] = ()
+    operands: tuple[int, ...] = attrs.field(default=(), converter=_to_positions)
     value: float = attrs.field(default=0, eq=repr)  # tells -0.0 from 0.0, and equates NaNs
     dtype: DataType | None = None
+
+
+def _to_steps(steps: Iterable[Step]) -> tuple[Step, ...]:
+    return tuple(steps)
+
+
+def _fits_its_type(step: Step) -> bool:
+    dtype, value = step.dtype, step.value
+    if not isinstance(dtype, DataType):
+        return dtype is None and step.operation not in ("constant", "cast", "bitcast")
+    if step.operation == "constant":
+        low, high = dtype.limits
+        return isinstance(value, int | float) and (
+            dtype.is_float or (low <= value <= high and value % 1 == 0)
+        )
+    return step.operation != "index" or dtype is DataType.INT64
 
 
 @attrs.frozen(cache_hash=True)
 class Expression:
     """A formula applied at every position of a tensor. Its result is that of the last step."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[Step, ...] = attrs.field(converter=_to_steps)
     input_count: int
 
     def __attrs_post_init__(self) -> None:
@@ -75,7 +96,7 @@ class Expression:
                 ARITIES.get(step.operation) != len(step.operands)
                 or not all(0 <= operand < position for operand in step.operands)
                 or (step.operation == "input" and step.value not in range(self.input_count))
-                or (FAMILIES[step.operation] is Family.CONVERSION and step.dtype is None)
+                or not _fits_its_type(step)
             ):
                 raise InvalidLayerError(f"step {position} of an expression is malformed: {step}")
 

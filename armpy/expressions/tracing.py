@@ -76,7 +76,7 @@ def call(name: str, *operands: Any) -> Symbol:
 def _to_symbol(operand: Any) -> Symbol:
     if isinstance(operand, Symbol):
         return operand
-    number = np.asarray(operand)
+    number = np.asarray(operand, object if isinstance(operand, list | tuple) else None)
     if number.ndim or number.dtype.kind in "OUS":
         raise InvalidLayerError(
             f"a traced function works on its arguments and plain numbers, not on "

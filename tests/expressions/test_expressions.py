@@ -94,3 +94,30 @@ def test_what_cannot_be_traced_says_why(function, message):
 def test_malformed_steps_are_refused(step):
     with pytest.raises(InvalidLayerError, match="malformed"):
         Expression((Step("input"), step), 1)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Step("constant", value=1),
+        Step("constant", value=1, dtype="int8"),
+        Step("constant", value="one", dtype=DataType.FLOAT32),
+        Step("constant", value=300, dtype=DataType.INT8),
+        Step("constant", value=1.5, dtype=DataType.INT8),
+        Step("constant", value=math.nan, dtype=DataType.INT64),
+        Step("index", dtype=DataType.FLOAT32),
+    ],
+)
+def test_a_source_must_fit_its_type(step):
+    with pytest.raises(InvalidLayerError, match="malformed"):
+        Expression((step,), 0)
+
+
+def test_steps_may_be_listed():
+    listed = Expression([Step("input"), Step("neg", [0])], 1)
+    assert {listed} == {trace(lambda x: -x)}
+
+
+def test_a_ragged_list_is_no_operand():
+    with pytest.raises(InvalidLayerError, match="not on list"):
+        trace(lambda x: np.add(x, [[1], [1, 2]]))
