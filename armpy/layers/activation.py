@@ -89,7 +89,7 @@ class ActivationDescriptor(FormulaDescriptor):
         return _FORMULAS[self.function](*operands, *self._parameters())
 
     def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
-        if self.arithmetic != Arithmetic.TFLITE:
+        if self.arithmetic != Arithmetic.TFLITE or any(map(math.isnan, self._parameters())):
             return None
         if self.function == "leaky_relu":
             return leaky_rule(inputs[0], output, *self._parameters())

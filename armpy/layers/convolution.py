@@ -11,9 +11,8 @@ from armpy.layers.descriptor import Infos
 from armpy.layers.products import ProductDescriptor
 from armpy.layers.windows import (
     DataLayout,
-    channels_first,
+    between_transposes,
     channels_last,
-    channels_last_info,
     channels_last_shape,
     check_window,
     shape_in_layout,
@@ -86,13 +85,8 @@ class Convolution2dDescriptor(SlidingProductDescriptor):
         if self.data_layout == DataLayout.NHWC:
             return super().expand(inputs, outputs)
         x, weights, *bias = inputs
-        result = channels_last(x).apply(
-            attrs.evolve(self, data_layout=DataLayout.NHWC),
-            channels_last(weights),
-            *bias,
-            output=channels_last_info(outputs[0]),
-        )
-        return [channels_first(result)]
+        inner = attrs.evolve(self, data_layout=DataLayout.NHWC)
+        return [between_transposes(inner, x, channels_last(weights), *bias, output=outputs[0])]
 
 
 @attrs.frozen

@@ -68,7 +68,10 @@ def _to_instance(cls: type, value: Any) -> Any:
 def _to_float(value: Any) -> float:
     if isinstance(value, str):
         raise TypeError("it must be a number")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError("it is too large") from None
 
 
 def _to_number(value: Any) -> int | float:

@@ -47,7 +47,8 @@ class BatchMatMulDescriptor(ProductDescriptor):
             raise self.error(f"the inner sizes of {left} and {right} differ")
         shape = (*self.broadcast(left[:-2], right[:-2]), left[-2], right[-1])
         wide_integers = x.dtype is y.dtype and x.dtype.is_integer and x.dtype.itemsize >= 4
-        if wide_integers and len(inputs) == 2 and not (self.zero_points or x.quantization):
+        plain = not (self.zero_points or x.quantization or y.quantization)
+        if wide_integers and plain and len(inputs) == 2:
             return [TensorInfo(shape, x.dtype)]
         return [self.product_info(inputs, shape, right[-1])]
 

@@ -63,6 +63,9 @@ class SoftmaxDescriptor(RealValuedDescriptor):
     beta: float = 1.0
     axis: int = -1
 
+    def validate(self) -> None:
+        _check_beta(self)
+
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         return _along_axes(self, inputs[0], [self.axis])
 
@@ -83,6 +86,9 @@ class LogSoftmaxDescriptor(RealValuedDescriptor):
 
     beta: float = 1.0
     axis: int = -1
+
+    def validate(self) -> None:
+        _check_beta(self)
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         return _along_axes(self, inputs[0], [self.axis])
@@ -282,6 +288,11 @@ class NormalizationDescriptor(RealValuedDescriptor):
             "sum", (sum(rows) + 1, sum(columns) + 1), padding=(rows, columns)
         )
         return image.apply(window).reshape(*x.shape)
+
+
+def _check_beta(layer: SoftmaxDescriptor | LogSoftmaxDescriptor) -> None:
+    if not math.isfinite(layer.beta):
+        raise layer.error(f"beta must be finite, not {layer.beta}")
 
 
 def _along_axes(

@@ -25,9 +25,7 @@ from armpy.layers.integer_moments import steps_of
 from armpy.layers.windows import (
     DataLayout,
     Pair,
-    channels_first,
-    channels_last,
-    channels_last_info,
+    between_transposes,
     channels_last_shape,
     check_window,
     shape_in_layout,
@@ -109,9 +107,7 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         [x], [output] = inputs, outputs
         if self.data_layout == DataLayout.NCHW:
             inner = attrs.evolve(self, data_layout=DataLayout.NHWC)
-            return [
-                channels_first(channels_last(x).apply(inner, output=channels_last_info(output)))
-            ]
+            return [between_transposes(inner, x, output=output)]
         if is_narrow(x.info, output):
             if self.algorithm == "max":
                 return [rescaled(x.stored().apply(self).labelled(x.info.quantization), output)]
@@ -173,10 +169,14 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         """How many cells count in each window, shaped to broadcast against the output."""
         counts = []
         for axis, (before, after) in enumerate(self.padding):
-            starts = np.arange(output[axis])[:, None] * self.stride[axis] - before
-            cells = starts + np.arange(self.window[axis]) * self.dilation[axis]
+            starts = np.arange(output[axis]) * self.stride[axis] - before
             if self.padding_method == PaddingMethod.EXCLUDE:
                 before = after = 0
-            counts.append(((cells >= -before) & (cells < image[axis] + after)).sum(axis=1))
+            # How many of each window's cells lie before the one edge, and before the other.
+            first, end = (
+                (-((starts - edge) // self.dilation[axis])).clip(0, self.window[axis])
+                for edge in (-before, image[axis] + after)
+            )
+            counts.append(end - first)
         table = np.outer(counts[0], counts[1])[..., None]
         return table[:1, :1] if (table == table[0, 0]).all() else table

@@ -14,12 +14,7 @@ from armpy.layers.descriptor import Infos, RealValuedDescriptor
 from armpy.layers.fixed_point import Arithmetic, is_narrow, requantized, scale_ratio
 from armpy.layers.indexing import GatherDescriptor
 from armpy.layers.integer_reductions import refined, weighted_sum
-from armpy.layers.windows import (
-    DataLayout,
-    channels_first,
-    channels_last,
-    channels_last_info,
-)
+from armpy.layers.windows import DataLayout, between_transposes
 from armpy.tensor import Array, DataType, Shape, TensorInfo
 
 if TYPE_CHECKING:
@@ -114,6 +109,8 @@ class ResizeDescriptor(RealValuedDescriptor):
             raise self.error(f"scales {self.scales} must be finite and above 0")
         if not np.isfinite(self.regions or ()).all():
             raise self.error(f"regions {self.regions} must be finite")
+        if not math.isfinite(self.cubic_coefficient):
+            raise self.error(f"the cubic coefficient must be finite, not {self.cubic_coefficient}")
 
     def resized_axes(self, rank: int) -> tuple[int, ...]:
         if self.axes is not None:
@@ -132,6 +129,9 @@ class ResizeDescriptor(RealValuedDescriptor):
         sizes = dict(zip(self.resized_axes(x.rank), self.size, strict=True))
         if any(count and not x.shape[axis] for axis, count in sizes.items()):
             raise self.error(f"an empty axis of {x} cannot grow")
+        for (axis, count), scale in zip(sizes.items(), self.scales or (), strict=False):
+            if count and x.shape[axis] * scale + 0.5 < 1:
+                raise self.error(f"scale {scale} leaves nothing of axis {axis} of {x}")
         return [x.with_shape(sizes.get(axis, size) for axis, size in enumerate(x.shape))]
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
@@ -142,9 +142,7 @@ class ResizeDescriptor(RealValuedDescriptor):
             moved = (0, x.rank - 1, *range(1, x.rank - 1))
             axes = tuple(moved[axis] for axis in self.resized_axes(x.rank))
             inner = attrs.evolve(self, axes=axes, data_layout=DataLayout.NHWC)
-            return [
-                channels_first(channels_last(x).apply(inner, output=channels_last_info(output)))
-            ]
+            return [between_transposes(inner, x, output=output)]
         if self.method == ResizeMethod.NEAREST and not x.info.is_per_axis:
             return [self.expand_plain(inputs, outputs)[0].encoded(output)]
         if is_narrow(x.info, output):
@@ -187,6 +185,11 @@ class ResizeDescriptor(RealValuedDescriptor):
             return values / self.scales[i] if self.scales else values * (size / count)
 
         match self.coordinates, count:
+            # In float32, `at * last / last` is not `at` on a long axis.
+            case "align_corners", _ if count == size:
+                return at
+            case "tf_crop_and_resize", _ if (count, start, end) == (size, 0, 1):
+                return at
             case "pytorch_half_pixel" | "align_corners", 1:
                 return at
             case "align_corners", _:

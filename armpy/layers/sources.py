@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 import numpy.typing as npt
 
+from armpy.errors import InvalidLayerError
 from armpy.layers.descriptor import Descriptor, Infos
 from armpy.tensor import DataType, Quantization, TensorInfo
 
@@ -51,7 +52,10 @@ class ConstantDescriptor(Descriptor):
     def of(
         cls, value: npt.ArrayLike, quantization: Quantization | None = None
     ) -> ConstantDescriptor:
-        array = np.asarray(value)
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise InvalidLayerError(f"a constant must be an array: {error}") from None
         info = TensorInfo(array.shape, array.dtype, quantization)
         return cls(info, array.astype(info.dtype.numpy).tobytes())
 
@@ -78,10 +82,7 @@ class ShapeDescriptor(Descriptor):
             raise self.error(f"sizes are int32 or int64, not {self.dtype}")
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
-        [x] = inputs
-        if max(x.shape, default=0) > DataType(self.dtype).limits[1]:
-            raise self.error(f"a size of {x} does not fit in {self.dtype}")
-        return [TensorInfo((x.rank,), self.dtype)]
+        return [TensorInfo((inputs[0].rank,), self.dtype)]
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         [x] = inputs

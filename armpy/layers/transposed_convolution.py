@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
+from armpy.layers.descriptor import Infos
 from armpy.layers.indexing import GatherDescriptor
 from armpy.layers.joining import ConcatDescriptor
 from armpy.layers.volumes import GroupedProductDescriptor
-from armpy.layers.windows import (
-    Pair,
-    window_span,
-)
-from armpy.tensor import Array, Quantization, Shape, TensorInfo
+from armpy.layers.windows import Pair, channels_last_shape, window_span
+from armpy.tensor import MAX_ELEMENTS, Array, Quantization, Shape, TensorInfo
 
 if TYPE_CHECKING:
     from armpy.network import Tensor
@@ -36,6 +34,17 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
         super().validate()
         if min(self.output_padding) < 0:
             raise self.error(f"output padding {self.output_padding} is negative")
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        outputs, weights = super().infer(inputs), inputs[1]
+        taps = math.prod(channels_last_shape(weights.shape, self.data_layout)[1:-1])
+        # Each phase gets filters of its own, with one tap at the least.
+        if math.prod(self.stride) * max(weights.size // taps, weights.shape[0], 1) > MAX_ELEMENTS:
+            raise self.error(
+                f"with stride {self.stride}, the weights are above the limit of "
+                f"{MAX_ELEMENTS} elements"
+            )
+        return outputs
 
     def _output_image(self, image: Sequence[int], window: Sequence[int]) -> Shape:
         counts = tuple(

@@ -50,7 +50,8 @@ def unroll(
     if not steps:
         return [*states, stacked(states[:1])[:0]]
     if lengths is not None:
-        live = lengths.reshape(1, batch, 1) > np.arange(steps).reshape(steps, 1, 1)
+        # The left operand's type wins, and that of the lengths may not hold every step.
+        live = np.arange(steps).reshape(steps, 1, 1) < lengths.reshape(1, batch, 1)
     results, repeat = {}, _recorded(step, [sequence[0], *states])
     for at in range(steps)[:: -1 if reverse else 1]:
         updated = repeat(sequence[at], *states)

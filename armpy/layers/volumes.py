@@ -22,9 +22,8 @@ from armpy.layers.products import ProductDescriptor
 from armpy.layers.windows import (
     DataLayout,
     Pair,
-    channels_first,
+    between_transposes,
     channels_last,
-    channels_last_info,
     channels_last_shape,
     check_window,
     shape_in_layout,
@@ -71,12 +70,7 @@ class GroupedProductDescriptor(ProductDescriptor):
         (x, weights, *bias), [output] = inputs, outputs
         if self.data_layout == DataLayout.NCHW:
             inner = attrs.evolve(self, data_layout=DataLayout.NHWC)
-            last = channels_last_info(output)
-            return [
-                channels_first(
-                    channels_last(x).apply(inner, channels_last(weights), *bias, output=last)
-                )
-            ]
+            return [between_transposes(inner, x, channels_last(weights), *bias, output=output)]
         if self.zero_points is not None:
             x, weights = x.stored(), weights.stored()
         scaling = weights.info.quantization
@@ -191,7 +185,7 @@ class PoolingNdDescriptor(RealValuedDescriptor):
         [x] = inputs
         if self.data_layout == DataLayout.NCHW:
             inner = attrs.evolve(self, data_layout=DataLayout.NHWC)
-            return [channels_first(channels_last(x).apply(inner))]
+            return [between_transposes(inner, x, output=outputs[0])]
         for i in range(len(self.window)):
             before, size, after = x.shape[: i + 1], x.shape[i + 1], x.shape[i + 2 :]
             line = x.reshape(math.prod(before), 1, size, math.prod(after)).apply(self._line(i))

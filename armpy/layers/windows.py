@@ -41,8 +41,10 @@ def shape_in_layout(shape: Shape, layout: DataLayout | str) -> Shape:
     return shape if layout == DataLayout.NHWC else (shape[0], shape[-1], *shape[1:-1])
 
 
-def channels_last_info(info: TensorInfo) -> TensorInfo:
-    return TransposeDescriptor((0, *range(2, info.rank), 1)).infer([info])[0]
+def between_transposes(layer: Descriptor, x: Tensor, *others: Tensor, output: TensorInfo) -> Tensor:
+    """Apply a channels-last layer where `x` and the `output` have their channels first."""
+    [inner] = TransposeDescriptor((0, *range(2, output.rank), 1)).infer([output])
+    return channels_first(channels_last(x).apply(layer, *others, output=inner))
 
 
 def window_span(window: int, dilation: int) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import attrs
 
 from armpy.layers import DataLayout, DepthwiseConvolution2dDescriptor, TransposeDescriptor
-from armpy.layers.windows import channels_first, channels_last, channels_last_info
+from armpy.layers.windows import between_transposes
 from armpy.network import Layer, Tensor, Uses
 
 
@@ -16,10 +16,8 @@ def to_channels_last(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     if getattr(descriptor, "data_layout", None) != DataLayout.NCHW:
         return None
     if isinstance(descriptor, DepthwiseConvolution2dDescriptor):
-        x, *others = layer.inputs
         inner = attrs.evolve(descriptor, data_layout=DataLayout.NHWC)
-        result = channels_last(x).apply(inner, *others, output=channels_last_info(outputs[0]))
-        return [channels_first(result)]
+        return [between_transposes(inner, *layer.inputs, output=outputs[0])]
     # A layer that needs its channels last says so by an expansion that ends in a transpose.
     results = descriptor.expand(layer.inputs, outputs)
     return results if results and results[0].made_by(TransposeDescriptor) else None
