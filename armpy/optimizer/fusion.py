@@ -107,6 +107,10 @@ class _Fusion:
         """One layer for both, in the producer's shape. The consumer reads its result as `link`."""
         shape, [output] = producer.outputs[0].shape, consumer.outputs
         head, first, operands = _as_expression(producer)
+        if head is producer.descriptor and (
+            producer.inputs[2:] or producer.outputs[0].info.quantization
+        ):
+            return None  # the backend took it whole, and Fused has no place for a bias or a scale
         assert isinstance(consumer.descriptor, ElementwiseDescriptor)
         second = consumer.descriptor.expression
 

@@ -128,3 +128,18 @@ def test_live_tensors_never_overlap(largest_arena):
         for tensor in writes:
             memory(tensor)[:] = tags[tensor]
         assert all(memory(x).tolist() == [tags[x]] * x.info.nbytes for x in reads)
+
+
+def test_a_product_that_a_backend_takes_with_its_bias_keeps_it():
+    class WithBias(armpy.IWorkload):
+        def run(self):
+            x, weights, *bias = (each.array for each in self.inputs)
+            self.outputs[0].array[...] = x @ weights + sum(bias)
+
+    class Biased(ReferenceBackend):
+        id = "Biased"
+        workloads = {**ReferenceBackend.workloads, layers.BatchMatMulDescriptor: WithBias}
+
+    weights, bias = np.float32([[2]]), np.float32([10])
+    network = network_of(lambda x: -x.apply(layers.BatchMatMulDescriptor(), weights, bias), (1, 1))
+    assert armpy.load(network, Biased()).run(np.float32([[3]]))["y0"].tolist() == [[-16]]
