@@ -29,7 +29,7 @@ def convolve_before_resizing(layer: Layer, uses: Uses) -> Sequence[Tensor] | Non
     joined = uses.sole_producer(image, layers.ConcatDescriptor)
     parts = joined.inputs if joined and joined.descriptor in _ALONG_CHANNELS else [image]
     resizes = [_enlargement(part, weights.shape[0], uses) for part in parts]
-    if not any(resizes) or any(part.dtype is not image.dtype for part in parts):
+    if not any(resizes):
         return None
 
     edges = itertools.accumulate((part.shape[-1] for part in parts), initial=0)
@@ -71,7 +71,7 @@ def _enlargement(part: Tensor, filters: int, uses: Uses) -> Layer | None:
     descriptor, [small] = cast(layers.ResizeDescriptor, resize.descriptor), resize.inputs
     if descriptor.exclude_outside or descriptor.coordinates == "tf_crop_and_resize":
         return None  # some of its pixels may be no average of the input's
-    grows = part.size >= _LEAST_GROWTH * small.size and small.dtype is part.dtype
+    grows = part.size >= _LEAST_GROWTH * small.size
     return resize if grows and descriptor.changed_axes(small.shape) <= _SPATIAL else None
 
 

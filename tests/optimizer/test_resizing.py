@@ -77,3 +77,17 @@ KEPT = {
 def test_the_order_stays(name):
     [shape] = convolved_shapes(KEPT[name], (2, 3, 4, 5))
     assert shape[1] >= 6
+
+
+def test_a_joined_image_that_is_also_an_output_stays():
+    def build(x, rest):
+        return pointwise(whole := joined(enlarged(x), rest)), whole
+
+    assert convolved_shapes(build, (2, 3, 4, 5), (2, 6, 8, 1)) == [(2, 6, 8, 6)]
+
+
+def test_a_part_may_have_no_channels():
+    found = convolved_shapes(
+        lambda x, rest: pointwise(joined(rest, enlarged(x))), (2, 1, 1, 5), (2, 6, 8, 0)
+    )
+    assert found == [(2, 6, 8, 0), (2, 1, 1, 5)]
