@@ -11,11 +11,12 @@ from armpy.backend.contract import IBackend
 from armpy.backend.handles import HostTensorHandle
 from armpy.backend.registry import BackendChoice, choose_backends, get_backend
 from armpy.backend.workload import QueueDescriptor, WorkloadInfo
-from armpy.errors import InvalidLayerError
+from armpy.errors import InvalidLayerError, reporting_memory
 from armpy.layers import Descriptor, ReshapeDescriptor
 from armpy.tensor import Array, TensorInfo
 
 
+@reporting_memory()
 def run_layer(
     descriptor: Descriptor,
     *inputs: Any,

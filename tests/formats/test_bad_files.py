@@ -171,6 +171,12 @@ def test_running_out_of_memory(step, monkeypatch):
         load(node_model("Relu", 17, X)[0].SerializeToString()).run(X)
 
 
+def test_running_out_of_memory_in_a_lone_layer(monkeypatch):
+    monkeypatch.setattr("armpy.backend.HostTensorHandle.reserve", lambda _: np.empty(2**62, "u1"))
+    with pytest.raises(armpy.DeviceError, match="out of memory"):
+        armpy.run_layer(armpy.layers.ActivationDescriptor("relu"), X, backend="CpuRef")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
 @pytest.mark.parametrize("count", [150, pytest.param(21_000, marks=pytest.mark.slow)])
 def test_mutated_files_give_a_result_or_an_armpy_error(count):

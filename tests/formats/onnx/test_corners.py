@@ -42,6 +42,12 @@ STANDARD = [
     ("LpPool", 18, [IMAGE], OVERHANG),
     ("Conv", 11, [IMAGE, (3, 2, 3, 3)], {"auto_pad": "", "pads": [1, 0, 1, 2]}),
     ("Resize", 13, [(0, 2, 4, 4), None, None, [0, 2, 8, 8]], {}),
+    (
+        "Resize",
+        11,
+        [IMAGE, Stored([]), Stored([1, 1, 2, 3])],
+        {"mode": "linear", "coordinate_transformation_mode": "tf_half_pixel_for_nn"},
+    ),
     ("Hardmax", 13, [(3, 0)], {}),
     ("Clip", 13, [INFINITIES, Stored(0)], {}),
     ("Clip", 13, [INFINITIES, None, np.float32(0)], {}),

@@ -98,6 +98,11 @@ def resize(
         require(roi.size == 2 * len(axes), f"roi {roi.info} does not fit {len(axes)} axes")
         for axis, region in zip(axes, roi.value.reshape(2, -1).T.tolist(), strict=True):
             stretches[axis] = attrs.evolve(stretches[axis], region=region)
+    if coordinate_transformation_mode == "tf_half_pixel_for_nn":
+        # This mode shifts even an axis of scale 1, which would blend the channels.
+        stretches = {axis: each for axis, each in stretches.items() if each.scale != 1}
+        if not stretches:
+            return x
     return _resized(
         x,
         stretches,
