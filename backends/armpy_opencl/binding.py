@@ -45,6 +45,9 @@ class GroupTooLargeError(DeviceError):
         )
         self.launch, self.limit = launch, limit
 
+    def __reduce__(self) -> tuple[type[DeviceError], tuple[Any, ...]]:
+        return DeviceError, self.args  # a launch cannot go to another process
+
 
 def bind_workloads(
     device: Device, workloads: Sequence[KernelWorkload], groups: Sequence[Launches]
@@ -57,7 +60,7 @@ def bind_workloads(
         except GroupTooLargeError as error:
             at = next(i for i, g in enumerate(groups) if any(x is error.launch for x in g))
             if not 0 < error.limit < workloads[at].work_group_limit:
-                raise DeviceError(str(error)) from None  # unlike the subclass, it can be pickled
+                raise
             workloads[at].work_group_limit = error.limit
             groups[at] = workloads[at].launches()
 

@@ -35,7 +35,7 @@ def edge_values(dtype):
         sizes = [0, 1e-7, 0.1, 0.49999997, 0.5, 1, 1 + 2**-11 + 2**-40, 1.5, 2.5, 3, 7, 127.5, 128]
         sizes += [255.9, 32768, 65519, 65520, 2**31, 2**32, 2**63, 2**64, 3e38, np.inf, np.nan]
         with np.errstate(over="ignore"):
-            return np.array(sizes + [-float(size) for size in sizes]).astype(dtype.numpy)
+            return np.array(sizes + [-float(size) for size in sizes], float).astype(dtype.numpy)
     low, high = dtype.limits
     small = np.array([0, 1, 2, 3, 7, 8, 15, 16, 31, 32, 63, 64, -1, -2, -3, -7]).astype(dtype.numpy)
     ends = np.array([low, low + 1, high - 1, high], dtype.numpy)
