@@ -1,5 +1,7 @@
 import collections
 
+import pytest
+
 import armpy
 from armpy_layer_tests import Refusal, all_cases
 
@@ -24,8 +26,14 @@ def test_inputs_are_the_same_each_time():
     assert first.std() > 0
 
 
-def test_the_built_in_backends_skip_no_case(backend):
-    support = armpy.get_backend(backend).get_layer_support()
+@pytest.mark.parametrize(
+    ("backend", "options"),
+    [("CpuRef", {}), ("GpuAcc", {}), ("GpuAcc", {"schedule": "gpu"})],
+    indirect=["backend"],
+    ids=["CpuRef", "GpuAcc", "GpuAcc-gpu"],
+)
+def test_the_built_in_backends_skip_no_case(backend, options):
+    support = armpy.get_backend(backend, options).get_layer_support()
     refused = {}
     for case in VALID:
         if (backend, case.layer) == ("GpuAcc", "DetectionPostProcess"):

@@ -22,8 +22,8 @@ _CPU_BANDS, _GPU_BANDS = 8, 256
 _CPU_COLUMNS = 1024
 #: A line this long is worth a work-group of its own on a CPU.
 _LONG_LINE = 1024
-#: About a second of a GPU's waits for memory. Windows resets a GPU after two.
-_MOST_GPU_STEPS = 1 << 21
+#: An estimate of a second on a GPU, whose cache serves most steps. Windows resets one after two.
+_MOST_GPU_STEPS = 1 << 23
 
 
 class _SequentialWorkload(KernelWorkload):
