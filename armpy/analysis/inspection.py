@@ -10,7 +10,7 @@ import attrs
 
 from armpy.analysis.dot import to_dot
 from armpy.analysis.operation_counts import count_operations
-from armpy.analysis.sample_inputs import known_shapes, sample_inputs
+from armpy.analysis.sample_inputs import checked_shapes, sample_inputs
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.errors import UnsupportedError
 from armpy.formats import Model, ModelSource, TensorSpec, read_model
@@ -79,17 +79,17 @@ def inspect(
     report = Inspection(dict(parsed.inputs), dict(parsed.outputs), missing=missing)
     if parsed.outline:
         _add_outline(report, parsed.outline)
-    sizes, given = known_shapes(parsed, shapes), {}
+    sizes, given = parsed.complete_shapes(checked_shapes(parsed, shapes)), {}
     if named := named_inputs(parsed, inputs):
         arrays = sample_inputs(parsed, named, shapes)
         names = {parsed.input_aliases.get(key, key) for key in named}
         sizes = {name: x.shape for name, x in arrays.items()}
         given = {name: x for name, x in arrays.items() if name in names}
     for name, spec in parsed.inputs.items():
-        if name in sizes:
-            report.inputs[name] = attrs.evolve(spec, shape=sizes[name])
-        else:
+        if name not in sizes:
             report.missing.append(f"a shape for input {name!r}, which is {spec}")
+        elif shapes or named or parsed.saved_shapes:  # or else a free batch is shown as free
+            report.inputs[name] = attrs.evolve(spec, shape=sizes[name])
     if report.missing:
         return report
 

@@ -19,11 +19,11 @@ def sample_inputs(
 ) -> dict[str, Array]:
     """The given inputs, checked, and the rest made up. Those with free sizes need `shapes`."""
     arrays = dict(named_inputs(model, given))
-    known = {_own_name(model, name) for name in arrays}
-    sizes = known_shapes(model, shapes)
-    for name in shapes or ():
-        if _own_name(model, name) in known:
-            raise InputError(f"input {name!r} is given both values and a shape")
+    known = {_own_name(model, name): x for name, x in arrays.items()}
+    sizes = checked_shapes(model, shapes)
+    if both := [name for name in sizes if name in known]:
+        raise InputError(f"input {both[0]!r} is given both values and a shape")
+    sizes = model.complete_shapes(sizes | {name: _shape_of(x) for name, x in known.items()})
     random = np.random.default_rng(0)
     for name, spec in model.inputs.items():
         if name in known:
@@ -35,10 +35,9 @@ def sample_inputs(
     return checked_inputs(model, arrays)
 
 
-def known_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
-    """The input shapes that are declared, saved or given."""
-    known = {name: x.static_shape for name, x in model.inputs.items() if x.static_shape is not None}
-    known |= {name: shape for name, shape in model.example_shapes.items() if name in model.inputs}
+def checked_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> dict[str, Shape]:
+    """The given shapes, under the inputs' own names."""
+    known = {}
     for key, sizes in (given or {}).items():
         name, shape = _own_name(model, key), tuple(sizes)
         if name not in model.inputs:
@@ -58,6 +57,11 @@ def shape_flag(name: str, spec: TensorSpec) -> str:
 
 def _own_name(model: Model, name: str) -> str:
     return name if name in model.inputs else model.input_aliases.get(name, name)
+
+
+def _shape_of(values: Any) -> Shape:
+    """Only a hint for the other inputs' batch: the values are checked later."""
+    return tuple(getattr(values, "shape", ()))
 
 
 def _made_up(name: str, spec: TensorSpec, shape: Shape, random: np.random.Generator) -> Array:

@@ -39,6 +39,10 @@ class TensorSpec:
         sizes = tuple(size for size in self.shape or () if isinstance(size, int))
         return sizes if sizes == self.shape else None
 
+    @property
+    def has_free_batch(self) -> bool:
+        return self.shape is not None and len(self.shape) > 1 and isinstance(self.shape[0], str)
+
     def admits(self, shape: Shape) -> bool:
         if self.shape is None:
             return True
@@ -74,10 +78,21 @@ class Model(abc.ABC):
     #: None where the layers of the network are the only operators that there are.
     outline: Outline | None = None
 
-    @property
-    def example_shapes(self) -> Mapping[str, Shape]:
-        """Shapes to try the model with, if it knows some for its inputs with free sizes."""
-        return self.saved_shapes[0] if self.saved_shapes else {}
+    def complete_shapes(self, given: Mapping[str, Shape]) -> dict[str, Shape]:
+        """`given`, and the other inputs' shapes as far as they are saved or declared.
+
+        Where only the batch is free, it is that of a given input, or else 1.
+        """
+        batched = [name for name, spec in self.inputs.items() if spec.has_free_batch]
+        batch = next((given[name][0] for name in batched if given.get(name)), 1)
+        shapes = {}
+        for name, spec in self.inputs.items():
+            if spec.shape and spec.has_free_batch:
+                spec = attrs.evolve(spec, shape=(batch, *spec.shape[1:]))
+            shape = self.saved_shapes[0].get(name) if self.saved_shapes else spec.static_shape
+            if shape is not None:
+                shapes[name] = shape
+        return shapes | dict(given)
 
     @abc.abstractmethod
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:

@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import onnx
 import pytest
 
 from armpy_cli.main import main
@@ -17,3 +18,13 @@ def command(capsys, tmp_path, monkeypatch):
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def free_image(tmp_path_factory):
+    """A model whose image size is free, as well as its batch."""
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    relu (float[n, 3, h, w] x) => (float[n, 3, h, w] y) { y = Relu(x) }"""
+    path = tmp_path_factory.mktemp("models") / "m.onnx"
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path

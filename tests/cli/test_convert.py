@@ -10,8 +10,6 @@ import armpy
 from support.onnx_models import node_model
 
 DIGITS = Path(__file__).parents[2] / "docs/examples/digits.onnx"
-FREE_SIZES = """<ir_version: 8, opset_import: ["": 17]>
-relu (float[n, 3, h, w] x) => (float[n, 3, h, w] y) { y = Relu(x) }"""
 
 
 def test_each_shape_is_saved(command):
@@ -25,14 +23,32 @@ def test_each_shape_is_saved(command):
 
 
 @pytest.mark.parametrize(("size", "shape"), [((9, 7), [1, 3, 4, 6]), ((5, 2), [1, 3, 2, 5])])
-def test_an_image_is_fitted_to_a_saved_shape(command, size, shape):
-    onnx.save(onnx.parser.parse_model(FREE_SIZES), "m.onnx")
+def test_an_image_is_fitted_to_a_saved_shape(command, free_image, size, shape):
     shapes = [f"--shape=x={sizes}" for sizes in ("8,3,9,9", "1,3,4,6", "1,3,2,5")]
-    assert command("convert", "m.onnx", *shapes).code == 0
+    assert command("convert", free_image, "m.armpy", *shapes).code == 0
     Image.new("RGB", size).save("picture.png")
     result = command("run", "m.armpy", "-i", "picture.png", "-b", "CpuRef", "--json")
     assert json.loads(result.out)["outputs"]["y"]["shape"] == shape
     assert command("profile", "m.armpy", "-i", "picture.png", "-b", "CpuRef").code == 0
+
+
+def test_only_the_batch_has_a_default(command, free_image):
+    report = json.loads(command("convert", DIGITS, "m.armpy", "--json").out)
+    assert report["shapes"] == [{"image": [1, 1, 8, 8]}]
+    result = command("convert", free_image, "other.armpy")
+    assert (result.code, Path("other.armpy").exists()) == (1, False)
+    assert "give its shape" in result.err
+
+
+def test_a_free_batch_follows_that_of_a_given_input(command):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    add (float[n, 2] a, float[n, 2] b) => (float[n, 2] y) { y = Add(a, b) }"""
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    report = json.loads(command("convert", "m.onnx", "--shape", "b=5,2", "--json").out)
+    assert report["shapes"] == [{"a": [5, 2], "b": [5, 2]}]
+    np.save("b.npy", np.ones((4, 2), np.float32))
+    report = json.loads(command("inspect", "m.onnx", "-b", "CpuRef", "-i", "b=b.npy", "--json").out)
+    assert report["inputs"]["a"]["shape"] == [4, 2]
 
 
 def test_a_deciding_input_needs_its_value(command):
@@ -48,7 +64,6 @@ def test_a_deciding_input_needs_its_value(command):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["m"], "give its shape"),
         (["m", "--shape", "x=1"], "no input 'x'"),
         (["m", "--shape", "image=1,2"], "cannot be (1, 2)"),
         (["m", "--shape", "image=99999999999,1,8,8"], "above the limit"),

@@ -9,11 +9,18 @@ DIGITS = Path(__file__).parents[2] / "docs/examples/digits.onnx"
 MODEL = (DIGITS, "-b", "CpuRef")
 
 
-def test_inspect_reports_and_fails_while_a_shape_is_missing(command):
-    result = command("inspect", *MODEL)
+def test_inspect_fails_while_a_shape_is_missing(command, free_image):
+    result = command("inspect", free_image, "-b", "CpuRef")
     assert result.code == 3
+    assert "Relu" in result.out
+    assert "a shape for input 'x'" in result.out
+
+
+def test_inspect_reports(command):
+    result = command("inspect", *MODEL)
+    assert result.code == 0
     assert "Parameters: 9,930" in result.out
-    assert "a shape for input 'image'" in result.out
+    assert "for a batch of 1" in result.out
     assert "CpuRef" in command("inspect", *MODEL, "--shape", "image=1,1,8,8", "--layers").out
     result = command("inspect", *MODEL, "--shape", "image=1,1,8,8", "--json", "--dot", "g.dot")
     assert (result.code, json.loads(result.out)["outputs"]["probabilities"]["shape"]) == (

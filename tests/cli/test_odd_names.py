@@ -24,7 +24,7 @@ SHAPE = ("--shape", f"{INPUT}=1,3")
 @pytest.fixture(autouse=True)
 def files(command):
     nodes = [make_node("Softmax", [INPUT], [INNER], LAYER), make_node("Flatten", [INNER], [OUTPUT])]
-    graph = make_graph(nodes, [value_info(INPUT, [ODD, 3])], [OUTPUT])
+    graph = make_graph(nodes, [value_info(INPUT, [1, ODD])], [OUTPUT])
     onnx.save(make_model(graph), MODEL[0])
     Path("in").mkdir()
     np.save(f"in/{FILE}.npy", np.log(np.float32([[1, 2, 5]])))
@@ -43,7 +43,7 @@ def files(command):
         (("compare", *MODEL, *SHAPE, "-r", "wrong.npz", "--layers"), 3, "layer"),
         (("profile", *MODEL, *SHAPE, "--runs", 1), 0, "layer"),
         (("profile", *MODEL), 1, None),
-        (("bench", *MODEL, "--shape", f"{INPUT}=1,4"), 1, None),
+        (("bench", *MODEL, "--shape", f"{INPUT}=2,3"), 1, None),
         (("convert", MODEL[0], *SHAPE), 0, "in"),
     ],
     ids=lambda value: value[0] if isinstance(value, tuple) else "",
@@ -61,7 +61,7 @@ def test_in_json(command):
     def report(*arguments):
         return json.loads(command(*arguments, "--json").out)
 
-    assert report("inspect", *MODEL)["inputs"][INPUT]["shape"] == [ODD, 3]
+    assert report("inspect", *MODEL)["inputs"][INPUT]["shape"] == [1, ODD]
     assert report("convert", MODEL[0], *SHAPE)["shapes"] == [{INPUT: [1, 3]}]
     first = report("compare", *MODEL, *SHAPE, "-r", "wrong.npz")["first_divergence"]
     assert (first["layer"], first["tensor"]) == (LAYER, INNER)
@@ -95,7 +95,7 @@ def test_a_file_name_that_is_not_unicode(command):
 
 
 def test_the_suggested_shape_flag_can_be_pasted(command):
-    graph = make_graph([make_node("Relu", ["it's $x"], ["y"])], [value_info("it's $x", ["n", 3])])
+    graph = make_graph([make_node("Relu", ["it's $x"], ["y"])], [value_info("it's $x", ["n", "m"])])
     onnx.save(make_model(graph), "m.onnx")
     advice = command("inspect", "m.onnx", "-b", "CpuRef").out.split("each N:")[1]
     flags = shlex.split(advice.replace("N", "2"))

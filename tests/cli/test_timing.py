@@ -48,10 +48,10 @@ def test_bench_shows_a_table_for_an_input_file(command):
     assert " 2  runs timed" in result.out
 
 
-def test_free_sizes_need_a_shape(command):
-    result = command("profile", DIGITS, "-b", "CpuRef")
+def test_free_sizes_other_than_the_batch_need_a_shape(command, free_image):
+    result = command("profile", free_image, "-b", "CpuRef")
     assert result.code == 1
-    assert "--shape image=N,1,8,8" in result.err
+    assert "--shape x=N,3,N,N" in result.err
 
 
 def test_a_saved_model_is_timed_in_its_first_shape(command):

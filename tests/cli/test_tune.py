@@ -33,6 +33,7 @@ def test_a_model_is_tuned_and_reported(command):
     again = command(*TUNE, "--shape", "x=8x16")
     assert again.code == 0
     assert "8x16 * 16x32    1/1" in again.out
+    assert "1x16 * 16x32" in command(*TUNE).out  # a free batch is 1 by default
 
 
 def test_an_interruption_says_how_to_resume(command, monkeypatch):
@@ -48,7 +49,6 @@ def test_an_interruption_says_how_to_resume(command, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "has free sizes"),
         ("--shape 8,16", "NAME=SIZES"),
         ("--shape z=8,16", "no input 'z'"),
         ("--shape x=8,17", "cannot have the shape"),

@@ -59,9 +59,9 @@ def _request(
         return found
 
     fixed = {resolved(n): _fixed_value(n, specs[resolved(n)], x) for n, x in values.items()}
-    found = {name: spec.static_shape for name, spec in model.inputs.items()}
-    found |= {resolved(name): TensorInfo(shape).shape for name, shape in shapes.items()}
-    found |= {name: value.shape for name, value in fixed.items()}
+    given = {resolved(name): TensorInfo(shape).shape for name, shape in shapes.items()}
+    given |= {name: value.shape for name, value in fixed.items()}
+    found = dict.fromkeys(model.inputs) | model.complete_shapes(given)
     checked = {}
     for name, shape in found.items():
         if shape is None:

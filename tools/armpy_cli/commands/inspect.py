@@ -98,14 +98,17 @@ def _describe(quantization: armpy.Quantization | None) -> str:
 
 
 def _show_plan(report: analysis.Inspection, every_layer: bool) -> None:
+    free = {name: x for name, x in report.inputs.items() if x.static_shape is None}
     if report.weight_bytes is None or report.activation_bytes is None:
         terminal.say("Missing:", "bold red")
         for line in "\n".join(report.missing).split("\n"):
             terminal.say(f"  {line}")
-        free = [shape_flag(name, x) for name, x in report.inputs.items() if x.static_shape is None]
         if free:
-            terminal.say(f"Give a number for each N: {' '.join(free)}")
+            flags = " ".join(shape_flag(name, spec) for name, spec in free.items())
+            terminal.say(f"Give a number for each N: {flags}")
         return
+    if free:
+        terminal.say("The outputs and figures are for a batch of 1; --shape chooses another")
     weights, activations = (
         f"{x / 1e6:.3f} MB" for x in (report.weight_bytes, report.activation_bytes)
     )
