@@ -43,7 +43,7 @@ def _targets_and_others(build: Json) -> tuple[Json, Json]:
     targets = {k: others.pop(k) | {"target": v} for k, v in _TARGETS.items() if k in others}
     if ratios := [row["value"] for row in others.values() if row["peer_ms"] > 1]:
         mean = {"value": statistics.geometric_mean(ratios), "target": _MEAN_TARGET}
-        targets[f"Geometric mean of {len(ratios)} others"] = mean
+        targets["Geometric mean of the others"] = mean
     return targets, others
 
 
