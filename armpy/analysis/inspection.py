@@ -82,7 +82,7 @@ def inspect(
     sizes, given = parsed.complete_shapes(checked_shapes(parsed, shapes)), {}
     if named := named_inputs(parsed, inputs):
         arrays = sample_inputs(parsed, named, shapes)
-        names = {parsed.input_aliases.get(key, key) for key in named}
+        names = set(map(parsed.own_name, named))
         sizes = {name: x.shape for name, x in arrays.items()}
         given = {name: x for name, x in arrays.items() if name in names}
     for name, spec in parsed.inputs.items():

@@ -19,7 +19,7 @@ def sample_inputs(
 ) -> dict[str, Array]:
     """The given inputs, checked, and the rest made up. Those with free sizes need `shapes`."""
     arrays = dict(named_inputs(model, given))
-    known = {_own_name(model, name): x for name, x in arrays.items()}
+    known = {model.own_name(name) or name: x for name, x in arrays.items()}
     sizes = checked_shapes(model, shapes)
     if both := [name for name in sizes if name in known]:
         raise InputError(f"input {both[0]!r} is given both values and a shape")
@@ -39,7 +39,7 @@ def checked_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> d
     """The given shapes, under the inputs' own names."""
     known = {}
     for key, sizes in (given or {}).items():
-        name, shape = _own_name(model, key), tuple(sizes)
+        name, shape = model.own_name(key) or key, tuple(sizes)
         if name not in model.inputs:
             listing = ", ".join(map(repr, model.inputs))
             raise InputError(f"the model has no input {key!r}; it takes {listing}")
@@ -53,10 +53,6 @@ def shape_flag(name: str, spec: TensorSpec) -> str:
     """The flag that gives this input's shape, with N for each free size, fit to paste."""
     sizes = ",".join(str(size) if isinstance(size, int) else "N" for size in spec.shape or "??")
     return f"--shape {shlex.quote(f'{name}={sizes}')}"
-
-
-def _own_name(model: Model, name: str) -> str:
-    return name if name in model.inputs else model.input_aliases.get(name, name)
 
 
 def _shape_of(values: Any) -> Shape:

@@ -78,6 +78,11 @@ class Model(abc.ABC):
     #: None where the layers of the network are the only operators that there are.
     outline: Outline | None = None
 
+    def own_name(self, name: str) -> str | None:
+        """The input that a caller means by this name or alias, if there is one."""
+        known = name in self.inputs or name in self.optional_inputs
+        return name if known else self.input_aliases.get(name)
+
     def complete_shapes(self, given: Mapping[str, Shape]) -> dict[str, Shape]:
         """`given`, and the other inputs' shapes as far as they are saved or declared.
 

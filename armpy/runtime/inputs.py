@@ -76,8 +76,7 @@ def checked_inputs(
     """Contiguous arrays or DeviceInputs of the declared types, under the model's own names."""
     arrays = {}
     for key, values in given.items():
-        known = key in model.inputs or key in model.optional_inputs
-        name = key if known else model.input_aliases.get(key)
+        name = model.own_name(key)
         if name is None:
             raise InputError(f"the model has no input {key!r}; it takes {_listing(model)}")
         if name in arrays:

@@ -53,7 +53,7 @@ def _request(
     specs = {**model.inputs, **model.optional_inputs}
 
     def resolved(name: str) -> str:
-        found = name if name in specs else model.input_aliases.get(name)
+        found = model.own_name(name)
         if found is None:
             raise InputError(f"the model has no input {name!r}; its inputs are {list(specs)}")
         return found
