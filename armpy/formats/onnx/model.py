@@ -13,6 +13,7 @@ from armpy.errors import ModelError
 from armpy.formats.model import Model, TensorSpec
 from armpy.formats.onnx import operators  # noqa: F401 - fills the table
 from armpy.formats.onnx.building import build_graph
+from armpy.formats.onnx.external import external_files
 from armpy.formats.onnx.outline import read_outline
 from armpy.formats.onnx.parsing import Parser
 from armpy.formats.onnx.tensors import StoredTensor, read_spec
@@ -41,6 +42,7 @@ class OnnxModel(Model):
         _check_names(proto)
         self.outline = read_outline(proto.graph)
         check_total_bytes(self.outline.parameters, "the stored tensors")
+        self.files = external_files(proto, path) if path else ()
 
         parser = Parser(path, proto.functions, known)
         self._graph = parser.main_graph(proto)
@@ -68,8 +70,8 @@ class OnnxModel(Model):
                 tensor.ClearField(field)
         self._without_weights, self._tensors = proto.SerializeToString(), parser.tensors
 
-    def __reduce__(self) -> tuple[type[OnnxModel], tuple[object, ...]]:
-        return OnnxModel, (self._without_weights, None, self._tensors)
+    def __reduce__(self) -> tuple[type[OnnxModel], tuple[object, ...], dict[str, object]]:
+        return OnnxModel, (self._without_weights, None, self._tensors), {"files": self.files}
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         results = build_graph(network, self._graph, inputs, {})

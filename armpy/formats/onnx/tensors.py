@@ -11,6 +11,7 @@ from onnx import TensorProto
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
 from armpy.formats.model import TensorSpec
+from armpy.formats.onnx.external import read_external
 from armpy.formats.sparse import densified
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, TensorInfo
@@ -81,7 +82,7 @@ def _dense(proto: TensorProto, model_path: Path | None) -> Array:
         raise ValueError("it has no element type")
     info = TensorInfo(proto.dims, data_type(proto.data_type))
     if proto.data_location == TensorProto.EXTERNAL:
-        values = _external(proto, info, model_path)
+        values = read_external(proto, info, model_path)
     else:
         try:
             values = onnx.numpy_helper.to_array(proto)
@@ -98,35 +99,3 @@ def _sparse(proto: onnx.SparseTensorProto, model_path: Path | None) -> StoredTen
     if positions.shape != values.shape:
         raise ValueError("it does not have one index for each value")
     return StoredTensor(densified(Constant.of(values), positions, info), info)
-
-
-def _external(proto: TensorProto, info: TensorInfo, model_path: Path | None) -> Array:
-    fields = {entry.key: entry.value for entry in proto.external_data}
-    location = fields.get("location", "")
-    subject = f"tensor {proto.name!r} is stored in {location!r}"
-    if model_path is None:
-        raise ModelError(f"{subject}; load the model by its path, so that this file can be found")
-    offset, length = int(fields.get("offset", 0)), int(fields.get("length", 0)) or info.nbytes
-    try:
-        path = (model_path.parent / location).resolve()
-        if not _belongs_to_model(path, Path(location), model_path):
-            raise ModelError(f"{subject}, which leads outside the model's folder")
-        if not path.is_file():
-            raise ModelError(f"{subject}, but the model's folder has no such file")
-        if length != info.nbytes or not 0 <= offset <= path.stat().st_size - length:
-            raise ModelError(f"{subject}, which does not hold {info} at offset {offset}")
-        return np.fromfile(path, info.dtype.numpy, info.size, offset=offset).reshape(info.shape)
-    except (OSError, RuntimeError) as error:  # RuntimeError is a loop of links
-        raise ModelError(f"{subject}, which cannot be read: {error}") from None
-
-
-def _belongs_to_model(target: Path, location: Path, model_path: Path) -> bool:
-    """Whether `location`, which resolves to `target`, is a place for this model's data.
-
-    Hugging Face's cache keeps every file in a folder `blobs`, and links to them by their names.
-    """
-    if location.is_absolute() or ".." in location.parts:
-        return False
-    store = model_path.resolve().parent
-    is_cached = model_path.is_symlink() and store.name == "blobs" and target.parent == store
-    return is_cached or target.is_relative_to(model_path.parent.resolve())

@@ -3,7 +3,6 @@
 import contextlib
 
 import numpy as np
-import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper
 from onnx.helper import make_node
@@ -252,58 +251,3 @@ def test_any_damaged_byte_gives_a_result_or_an_armpy_error():
             damaged = content[:position] + bytes([changed]) + content[position + 1 :]
             with contextlib.suppress(armpy.ArmpyError):
                 armpy.load(damaged, backends=["CpuRef"]).run(X[:, None])
-
-
-def external_model(folder, location, offset=4):
-    model = weighted_model()
-    [weights] = model.graph.initializer
-    folder.mkdir()
-    for place in (folder, folder.parent):
-        (place / "weights.bin").write_bytes(bytes(4) + weights.raw_data)
-    onnx.external_data_helper.set_external_data(weights, location, offset)
-    weights.ClearField("raw_data")
-    (folder / "model.onnx").write_bytes(model.SerializeToString())
-    return folder / "model.onnx"
-
-
-def test_external_data_needs_a_path(tmp_path):
-    path = external_model(tmp_path / "model", "weights.bin")
-    np.testing.assert_array_equal(armpy.load(path, backends=["CpuRef"]).run(X)["y"], X * X[0])
-    with pytest.raises(armpy.ModelError, match="by its path"):
-        armpy.load(path.read_bytes())
-
-
-@pytest.mark.parametrize(
-    ("location", "offset", "problem"),
-    [
-        ("../weights.bin", 4, "outside"),
-        ("{parent}/weights.bin", 4, "outside"),
-        ("link.bin", 4, "outside"),
-        ("absent.bin", 4, "no such file"),
-        ("weights.bin", 8, "does not hold"),
-    ],
-)
-def test_bad_external_data(tmp_path, location, offset, problem):
-    path = external_model(tmp_path / "model", location.format(parent=tmp_path), offset)
-    (path.parent / "link.bin").symlink_to(tmp_path / "weights.bin")
-    with pytest.raises(armpy.ModelError, match=problem):
-        armpy.load(path)
-
-
-def test_external_data_behind_the_links_of_a_cache(tmp_path):
-    def linked(location, store, target):
-        root = tmp_path / str(len(list(tmp_path.iterdir())))
-        (root / "snapshot").mkdir(parents=True)
-        (root / "snapshot/model.onnx").symlink_to(external_model(root / store, location))
-        (root / "snapshot/data").symlink_to(root / target)
-        return root / "snapshot/model.onnx"
-
-    session = armpy.load(linked("data", "blobs", "blobs/weights.bin"), backends=["CpuRef"])
-    np.testing.assert_array_equal(session.run(X)["y"], X * X[0])
-    for refused in (
-        linked("data", "blobs", "weights.bin"),
-        linked("data", "private", "private/weights.bin"),
-        linked("../blobs/weights.bin", "blobs", "blobs/weights.bin"),
-    ):
-        with pytest.raises(armpy.ModelError, match="outside"):
-            armpy.load(refused)
