@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, SupportsIndex
 
 import attrs
 
 from armpy.backend.single_layer import fold_layer
 from armpy.errors import reporting_memory
+from armpy.files import Source
 from armpy.formats.outline import Outline
 from armpy.network import Network, Tensor
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
@@ -73,10 +76,24 @@ class Model(abc.ABC):
     optional_inputs: Mapping[str, TensorSpec] = {}
     #: Other names that inputs answer to.
     input_aliases: Mapping[str, str] = {}
-    #: The only combinations of input shapes that it runs on, if it was saved for some.
-    saved_shapes: Sequence[Mapping[str, Shape]] = ()
+    #: The only inputs that it runs on, if it was saved for some.
+    saved_requests: Sequence[Request] = ()
     #: None where the layers of the network are the only operators that there are.
     outline: Outline | None = None
+    #: The files of its external data.
+    files: Sequence[Path] = ()
+    #: Those files and its own, as they were when it was read.
+    sources: Sequence[Source] = ()
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """A model that is pickled as its content still knows where it came from."""
+        reduced: tuple[Any, ...] = (*super().__reduce_ex__(protocol), None)
+        make, arguments, state = reduced[:3]
+        return make, arguments, {**(state or {}), "sources": self.sources}
+
+    @property
+    def saved_shapes(self) -> list[Mapping[str, Shape]]:
+        return [request.shapes for request in self.saved_requests]
 
     def own_name(self, name: str) -> str | None:
         """The input that a caller means by this name or alias, if there is one."""

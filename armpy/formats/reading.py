@@ -8,7 +8,9 @@ import re
 from pathlib import Path
 
 from armpy.errors import ModelError, reporting_memory
+from armpy.files import Source
 from armpy.formats.model import Model, NetworkModel
+from armpy.formats.outline import IncompleteModelError
 from armpy.network import Network
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
@@ -46,11 +48,21 @@ def read_model(source: ModelSource) -> Model:
     try:
         if "\0" in str(path) or path.is_char_device():
             raise OSError(errno.EINVAL, "it names no file")
-        return _parse(path.read_bytes(), path.absolute())
+        model = _parse(path.read_bytes(), path.absolute())
+    except IncompleteModelError as error:
+        error.model.sources = _sources(error.model, path)
+        raise
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from None
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from error
+    model.sources = _sources(model, path)
+    return model
+
+
+def _sources(model: Model, path: Path) -> list[Source]:
+    data = (Source.at(each, "the model's external data") for each in model.files)
+    return [Source.at(path, "the model itself"), *data]
 
 
 def _parse(content: bytes, path: Path | None) -> Model:

@@ -1,33 +1,39 @@
-"""Writes a command's files, so that no failure costs an older file."""
+"""Writes a command's files, so that no mistake or failure costs an older file."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from armpy import ArmpyError
-from armpy.files import replacing
+from armpy.files import Source, check_replaceable, option_sources, replacing
+from armpy.formats import read_model
+from armpy.formats.outline import IncompleteModelError
 
 
-def check_destination(path: Path, model: Path | None = None, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a path before the work that would fill it."""
+def check_destination(
+    path: Path,
+    model: Path | None = None,
+    inputs: Iterable[Path] = (),
+    options: Mapping[str, Mapping[str, Any]] | None = None,
+    **others: Path | None,
+) -> None:
+    """Refuse a path before the work that would fill it.
+
+    The other arguments are all that the command reads or also writes. `options` are the backends',
+    and a keyword of `others` names its file in the message, as `labels` does.
+    """
+    sources = [
+        *(Source.at(each, "an input too") for each in inputs),
+        *(Source.at(each, f"the {name} file") for name, each in others.items() if each),
+        *option_sources((options or {}).values()),
+    ]
     with _explaining(path):
-        if not path.parent.is_dir():
-            problem = f"there is no folder {path.parent}"
-        elif path.exists() and not path.is_file():
-            problem = "it is not a regular file"
-        elif model and _same_file(path, model):
-            problem = "it is the model itself"
-        elif any(_same_file(path, each) for each in inputs):
-            problem = "it is an input too"
-        elif not os.access(Path(os.path.realpath(path)).parent, os.W_OK):
-            problem = "its folder is not writable"
-        else:
-            return
-    raise ArmpyError(f"cannot write {path}: {problem}")
+        check_replaceable(path, sources)
+        if model and path.exists():  # these take time to find, and a new file is none of them
+            check_replaceable(path, [*_sources_of(model), *_default_tuning_file()])
 
 
 @contextlib.contextmanager
@@ -36,8 +42,19 @@ def writing(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-def _same_file(path: Path, other: Path) -> bool:
-    return path.exists() and other.exists() and path.samefile(other)
+def _sources_of(model: Path) -> Iterable[Source]:
+    try:
+        return read_model(model).sources if model.is_file() else ()  # a pipe is read only once
+    except IncompleteModelError as error:
+        return error.model.sources
+
+
+def _default_tuning_file() -> Iterable[Source]:
+    try:
+        from armpy_opencl import disk_cache
+    except ImportError:  # without OpenCL, nothing reads it
+        return ()
+    return [Source.at(disk_cache.tuning_file(), "the tuning file")]
 
 
 @contextlib.contextmanager

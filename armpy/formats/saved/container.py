@@ -7,12 +7,11 @@ import hashlib
 import json
 import os
 import struct
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 from armpy.errors import ModelError
-from armpy.files import replacing
+from armpy.files import Source, check_replaceable, replacing
 from armpy.formats.reading import SAVED_MAGIC
 
 VERSION = 1
@@ -52,13 +51,13 @@ class Writer:
 
 
 @contextlib.contextmanager
-def writing(path: str | os.PathLike[str]) -> Iterator[Writer]:
+def writing(
+    path: str | os.PathLike[str], copy_of: Sequence[Source] = (), also_read: Sequence[Source] = ()
+) -> Iterator[Writer]:
     """An older file at `path` stays until the new one is whole."""
     try:
-        target = Path(os.path.realpath(path))
-        if target.exists() and not target.is_file():
-            raise ModelError(f"cannot write {path}: it is not a regular file")
-        with replacing(target) as file:
+        check_replaceable(path, also_read)
+        with replacing(path, copy_of) as file:
             yield Writer(file)
     except OSError as error:
         raise ModelError(f"cannot write {path}: {error.strerror}") from None

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from armpy.errors import InputError, InvalidLayerError, ModelError, UnsupportedError
-from armpy.formats.model import DECIDING_INPUT_SIZE, Model, NetworkModel
+from armpy.formats.model import DECIDING_INPUT_SIZE, Model, NetworkModel, Request
 from armpy.formats.saved.container import Block, Reader
 from armpy.formats.saved.encoding import decoder
 from armpy.formats.saved.records import Manifest, NetworkRecord
@@ -46,7 +46,7 @@ class SavedModel(Model):
             ) from error
         self.inputs, self.outputs = manifest.inputs, manifest.outputs
         self.optional_inputs, self.input_aliases = manifest.optional_inputs, manifest.input_aliases
-        self.saved_shapes = [variant.shapes for variant in self._variants]
+        self.saved_requests = [Request(each.shapes, each.values) for each in self._variants]
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return type(self), (self._content,)

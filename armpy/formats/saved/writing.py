@@ -11,7 +11,8 @@ import attrs
 import numpy as np
 import numpy.typing as npt
 
-from armpy.errors import InputError, UnsupportedError, reporting_memory
+from armpy.errors import InputError, LifecycleError, UnsupportedError, reporting_memory
+from armpy.files import Source
 from armpy.formats.model import DECIDING_INPUT_SIZE, Model, Request, TensorSpec
 from armpy.formats.reading import ModelSource, read_model
 from armpy.formats.saved.container import Block, Writer, writing
@@ -34,17 +35,35 @@ def convert(
     """Save a model without running it, and return the input shapes of each saved network.
 
     Each of `shapes` gives one network, and names the inputs that have free sizes. `values` fixes
-    the inputs that decide a shape or a branch.
+    the inputs that decide a shape or a branch. Without either, a .armpy file keeps all it has.
     """
-    model = read_model(source)
-    requests = [_request(model, each, values or {}) for each in list(shapes) or [{}]]
+    model, shapes = read_model(source), list(shapes)
+    requests = model.saved_requests
+    if shapes or values or not requests:
+        requests = [_request(model, each, values or {}) for each in shapes or [{}]]
     try:
-        save_model(model, requests, path)
+        _write(model, requests, path)
     except NotConstantError as error:
         small = [n for n, x in error.tensor.network.inputs.items() if x.size <= DECIDING_INPUT_SIZE]
         hint = f"; give the value of the input that decides it, among {small}" if small else ""
         raise UnsupportedError(f"{error}{hint}") from None
     return [dict(request.shapes) for request in requests]
+
+
+def save_model(
+    model: Model,
+    planned: Sequence[Request],
+    path: str | os.PathLike[str],
+    also_read: Sequence[Source] = (),
+) -> None:
+    """Save what a session has planned, or all that its model was saved for, which includes that."""
+    requests = model.saved_requests or planned
+    if not requests:
+        raise LifecycleError(
+            "there is no network to save yet, because it depends on the inputs; "
+            "run the session once on each shape first"
+        )
+    _write(model, requests, path, also_read)
 
 
 def _request(
@@ -85,9 +104,14 @@ def _fixed_value(name: str, spec: TensorSpec, value: npt.ArrayLike) -> Array:
 
 
 @reporting_memory()
-def save_model(model: Model, requests: Sequence[Request], path: str | os.PathLike[str]) -> None:
+def _write(
+    model: Model,
+    requests: Sequence[Request],
+    path: str | os.PathLike[str],
+    also_read: Sequence[Source] = (),
+) -> None:
     """Write the network of each request. They are built one at a time, to bound the memory."""
-    with writing(path) as writer:
+    with writing(path, model.sources, also_read) as writer:
         tables, networks = _Tables(writer), []
         for count, request in enumerate(requests, 1):
             _progress.info("saving network %d of %d", count, len(requests))

@@ -11,7 +11,6 @@ import typer
 import armpy
 from armpy_cli import terminal
 from armpy_cli.loading import JsonFlag, ModelArgument, ShapeFlags, parse_shapes
-from armpy_cli.output_files import check_destination
 
 
 def convert(
@@ -40,7 +39,6 @@ def convert(
     if destination and output:
         raise typer.BadParameter("name the output once")
     path = destination or output or model.parent / f"{model.stem}.armpy"
-    check_destination(path, model)
     sets, fixed = _shape_sets(shapes or []), dict(map(_parse_value, values or ()))
     try:
         with terminal.showing_progress(f"converting {model.name}"):

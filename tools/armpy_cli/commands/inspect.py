@@ -49,7 +49,7 @@ def inspect(
     Example: armpy inspect model.onnx --shape image=1,3,224,224 --dot model.dot
     """
     if dot:
-        check_destination(dot, model, possible_paths(inputs))
+        check_destination(dot, model, possible_paths(inputs), parse_options(options))
     with terminal.showing_progress(f"inspecting {model.name}"):
         report = analysis.inspect(
             model,

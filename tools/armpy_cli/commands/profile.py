@@ -50,7 +50,7 @@ def profile(
     Example: armpy profile model.onnx --shape x=1,3,224,224 --trace trace.json
     """
     if trace:
-        check_destination(trace, model, possible_paths(inputs))
+        check_destination(trace, model, possible_paths(inputs), parse_options(options))
     with terminal.showing_progress(f"profiling {model.name}"):
         result = analysis.profile(
             model,
