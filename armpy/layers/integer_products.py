@@ -44,8 +44,6 @@ def integer_product(
         narrow = bias[0].dtype is DataType.INT32 and layer.arithmetic == Arithmetic.TFLITE
         if narrow and sums.dtype is DataType.INT64:  # the bias's type chooses the rule
             sums = sums.map(lambda each: np.clip(each, *DataType.INT32.limits).cast("int32"))
-    if layer.arithmetic == Arithmetic.TFLITE and x.dtype is DataType.UINT8:
-        steps = steps.astype(np.float32).astype(np.float64)  # its scales multiply in float32
     return requantized(sums, steps / scale_of(output), output, layer.arithmetic)
 
 
