@@ -72,6 +72,8 @@ class IBackend(abc.ABC):
     option_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(options, Mapping | None):
+            raise BackendError(f"{self.id}'s options are a dict by name, not {options!r}")
         self.options = dict(options or {})
         if unknown := [name for name in self.options if name not in self.option_names]:
             known = ", ".join(self.option_names) or "none"

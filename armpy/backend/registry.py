@@ -73,6 +73,8 @@ def _entry(backend_id: str) -> _Entry:
 def get_backend(backend: str | IBackend, options: Mapping[str, Any] | None = None) -> IBackend:
     """The backend with this id, in any letter case. If it is unavailable, the error says why."""
     if isinstance(backend, IBackend):
+        if options and options != backend.options:
+            raise BackendError(f"{backend} has its options already; pass its id to give it others")
         return backend
     entry = _entry(backend)
     try:
@@ -104,6 +106,8 @@ def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> li
     if not isinstance(options, Mapping | None):
         raise BackendError(f"options are a dict of dicts, by backend id, not {options!r}")
     by_id = {_entry(name).id: values for name, values in (options or {}).items()}
+    if len(by_id) < len(options or {}):
+        raise BackendError(f"the options name one backend twice: {', '.join(options or {})}")
     if choice is None:
         configured = {name: get_backend(name, values) for name, values in by_id.items()}
         for status in backend_statuses():
@@ -115,7 +119,7 @@ def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> li
             raise BackendError("no backend is available; `armpy backends` says why")
         return sorted(configured.values(), key=lambda backend: -backend.priority)
     backends = [
-        each if isinstance(each, IBackend) else get_backend(each, by_id.get(_entry(each).id))
+        get_backend(each, by_id.get(each.id if isinstance(each, IBackend) else _entry(each).id))
         for each in (
             [choice] if isinstance(choice, str) or not isinstance(choice, Iterable) else choice
         )

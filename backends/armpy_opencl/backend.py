@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 
 from armpy.backend import IWorkload, QueueDescriptor, TableBackend, WorkloadInfo, WorkloadTime
-from armpy.errors import BackendError
 from armpy.layers import Descriptor
 from armpy.network import Network
 from armpy_opencl import disk_cache, single_launch
@@ -18,6 +17,7 @@ from armpy_opencl.device import describe_devices, get_device
 from armpy_opencl.handles import OpenClMemory
 from armpy_opencl.host_memory import SharedMemory
 from armpy_opencl.launch import Launches
+from armpy_opencl.options import Settings
 from armpy_opencl.schedule import schedule_network
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
@@ -34,34 +34,22 @@ class OpenClBackend(TableBackend):
 
     id = "GpuAcc"
     priority = 100
-    option_names = (
-        "device",
-        "target",
-        "schedule",
-        "limits",
-        "single_launch",
-        "winograd",
-        "precision",
-        "tune",
-        "tuning_file",
-    )
+    option_names = tuple(attrs.fields_dict(Settings))
     workloads = {**general.WORKLOADS, **products.WORKLOADS}
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
         super().__init__(options)
-        given = {name: str(value) for name, value in self.options.items() if value is not None}
-        self._precision = given.get("precision", "float32")
-        if self._precision not in ("float32", "float16"):
-            raise BackendError(f"GpuAcc's precision is float32 or float16, not {self._precision!r}")
+        #: The options, checked and typed, with the environment's defaults.
+        self.settings = settings = Settings.of(self.options)
         self._magnitudes: dict[bytes, float] = {}
-        self.device = get_device(*map(given.get, ("device", "target", "schedule", "limits")))
+        self.device = get_device(settings)
         self._memory = (SharedMemory if self.device.target.native else OpenClMemory)(self.device)
         #: The form that each 3x3 convolution's weights were given, by their content.
         self.winograd_sizes: dict[bytes, int | None] = {}
         #: Tuned choices by `problem_key`, which scheduling prefers to its defaults.
         self.choices: dict[str, Choice] = {}
         self.tuning = None
-        if given.keys() & {"tune", "tuning_file"} or disk_cache.has_tuning_file():
+        if settings.tune or settings.tuning_file or disk_cache.has_tuning_file():
             from armpy_opencl.tuning.loading import Tuning  # other loads are spared the import
 
             self.tuning = Tuning(self)
@@ -91,7 +79,7 @@ class OpenClBackend(TableBackend):
         if self.tuning:
             self.tuning.choose(subgraph)
         schedule_network(subgraph, self)
-        if self._precision == "float16":
+        if self.settings.precision == "float16":
             store_as_half(subgraph, self._magnitudes)
 
     def create_workload(self, queue: QueueDescriptor) -> IWorkload:
@@ -102,7 +90,7 @@ class OpenClBackend(TableBackend):
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
         kernels = _launches_of(workloads)
-        if self.options.get("single_launch", True) and all(map(only_enqueues, workloads)):
+        if self.settings.single_launch and all(map(only_enqueues, workloads)):
             everything = [launch for group in kernels.values() for launch in group if launch.tasks]
             if single_launch.pays(self.device, everything):
                 return single_launch.enqueuer(self.device, everything)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import os
 import shutil
 import threading
 
@@ -19,6 +18,7 @@ from armpy_opencl.driver import (
 )
 from armpy_opencl.faults import PendingFaults
 from armpy_opencl.limits import Limits
+from armpy_opencl.options import Settings
 from armpy_opencl.processor import (
     PORTABLE,
     PORTABLE_128,
@@ -85,19 +85,9 @@ class Device:
         raise BackendError(f"{self.name} cannot compile kernels: {failure}")
 
 
-def get_device(
-    choice: str | None = None,
-    target: str | None = None,
-    schedule: str | None = None,
-    limits: str | None = None,
-) -> Device:
-    """The best working device among those that `choice` names. Each is opened once a process."""
-    choice = choice or os.environ.get("PYOPENCL_CTX")
-    target = target or os.environ.get("ARMPY_OPENCL_TARGET")
-    schedule = schedule or os.environ.get("ARMPY_OPENCL_SCHEDULE") or None
-    limits = limits or os.environ.get("ARMPY_OPENCL_LIMITS", "")
-    if schedule not in (None, "cpu", "gpu"):
-        raise BackendError(f"there is no schedule {schedule!r}; the schedules: cpu, gpu")
+def get_device(settings: Settings) -> Device:
+    """The best working device among those that the settings name. Each is opened once a process."""
+    choice = settings.device
     refuse_forked_child()  # before the lock, which a thread of the parent may have held
     with _opening:
         devices = all_devices()
@@ -111,7 +101,7 @@ def get_device(
         for device in sorted(chosen, key=_rank):
             try:
                 with device_errors(f"open {device.name.strip()}"):
-                    opened = _open(device, target or None, schedule, limits)
+                    opened = _open(device, settings.target, settings.schedule, settings.limits)
             except (BackendError, DeviceError) as error:
                 reasons.append(str(error))
             else:

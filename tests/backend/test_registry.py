@@ -63,3 +63,21 @@ def test_importing_armpy_loads_no_backend_and_no_parser():
     script = "import sys, armpy; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"armpy_reference", "pyopencl", "onnx", "tflite", "pytest"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"CpuRef": {"threads": 2}}, "CpuRef has no option 'threads'"),
+        ({"CpuRef": "fast"}, "a dict by name"),
+        ({"CpuRef": {}, "cpuref": {}}, "one backend twice"),
+    ],
+)
+def test_options_that_would_have_no_effect_are_refused(options, message):
+    with pytest.raises(armpy.BackendError, match=message):
+        choose_backends("CpuRef", options)
+
+
+def test_an_instance_takes_no_further_options():
+    with pytest.raises(armpy.BackendError, match="has its options already"):
+        choose_backends(armpy.get_backend("CpuRef"), {"CpuRef": {"threads": 2}})

@@ -11,6 +11,7 @@ import pytest
 import armpy
 from armpy.errors import BackendError, DeviceError
 from armpy_opencl import device, disk_cache, driver, programs
+from armpy_opencl.options import Settings
 from armpy_opencl.pocl_cache import PoclCache
 from armpy_opencl.processor import PORTABLE_128, native_targets
 from armpy_opencl.templates import probe_source
@@ -23,6 +24,10 @@ def fake_device(name, kind, unified=True):
     return SimpleNamespace(
         name=name, type=kind, platform=platform, host_unified_memory=unified, driver_version="1"
     )
+
+
+def get_device(choice=None):
+    return device.get_device(Settings.of({"device": choice}))
 
 
 @pytest.fixture
@@ -51,13 +56,13 @@ def machine(monkeypatch):
     ],
 )
 def test_choice(machine, choice, position):
-    assert device.get_device(choice) is machine[position]
+    assert get_device(choice) is machine[position]
 
 
 def test_the_option_overrides_the_environment(machine, monkeypatch):
     monkeypatch.setenv("PYOPENCL_CTX", "0:0")
-    assert device.get_device() is machine["0:0"]
-    assert device.get_device("Mali") is machine["1:0"]
+    assert get_device() is machine["0:0"]
+    assert get_device("Mali") is machine["1:0"]
 
 
 def test_pocl_comes_before_other_processors_and_emulators(machine):
@@ -65,8 +70,8 @@ def test_pocl_comes_before_other_processors_and_emulators(machine):
     machine["1:0"] = fake_device("Intel FPGA Emulation", kinds.ACCELERATOR, unified=False)
     machine["1:1"] = fake_device("pthread", kinds.CPU)
     machine["1:1"].platform.name = "Portable Computing Language"
-    assert device.get_device() is machine.pop("1:1")
-    assert device.get_device() is machine["0:0"]
+    assert get_device() is machine.pop("1:1")
+    assert get_device() is machine["0:0"]
 
 
 def test_a_device_whose_driver_fails_is_passed_over_with_one_warning(machine, monkeypatch, caplog):
@@ -77,7 +82,7 @@ def test_a_device_whose_driver_fails_is_passed_over_with_one_warning(machine, mo
 
     monkeypatch.setattr(device, "_open", open_device)
     device._warn_once.cache_clear()
-    assert device.get_device() is device.get_device() is machine["1:0"]
+    assert get_device() is get_device() is machine["1:0"]
     [warning] = caplog.messages
     assert "open Arm Discrete 4090: INVALID_DEVICE" in warning
 
@@ -104,10 +109,10 @@ def test_an_error_names_its_cure(error, cure):
 
 def test_errors_say_what_there_is_and_how_to_get_more(machine):
     with pytest.raises(BackendError, match=r"matches '7'.*1:0 Arm Mali"):
-        device.get_device("7")
+        get_device("7")
     machine.clear()
     with pytest.raises(BackendError, match="pip install"):
-        device.get_device()
+        get_device()
 
 
 @pytest.mark.parametrize(

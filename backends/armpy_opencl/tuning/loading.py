@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import functools
 import logging
-import math
-import os
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from armpy import BackendError, Network
+from armpy import Network
 from armpy_opencl import disk_cache
 from armpy_opencl.tuning.problems import problems_of
 from armpy_opencl.tuning.store import Entry, Setup, TuningFile
@@ -27,14 +24,11 @@ class Tuning:
 
     def __init__(self, backend: OpenClBackend) -> None:
         self._backend, device = backend, backend.device
-        named = backend.options.get("tuning_file")
-        if not isinstance(named, str | os.PathLike | None):
-            raise BackendError(f"the option tuning_file takes a path, not {named!r}")
-        path = Path(named) if named else disk_cache.tuning_file()
+        named, budget = backend.settings.tuning_file, backend.settings.tune
+        path = named or disk_cache.tuning_file()
         schedule = device.schedule + (" float16" if stores_half(backend) else "")
         setup = Setup(device.name, device.cl.driver_version, device.target.name, schedule)
         self._file = TuningFile(path, setup, named=bool(named))
-        budget = _seconds(backend.options.get("tune"))
         self.tuner = Tuner(backend, self._file, budget) if budget else None
 
     @functools.cached_property
@@ -62,13 +56,3 @@ class Tuning:
             entry = entries.get(problem.key)
             if entry and entry.choice and entry.confirmed and (choice := problem.choice_in(entry)):
                 self._backend.choices[problem.key] = choice
-
-
-def _seconds(option: Any) -> float:
-    try:
-        seconds = math.nan if option is True else float(option or 0)
-    except (TypeError, ValueError):
-        seconds = math.nan
-    if not seconds >= 0:
-        raise BackendError(f"the option tune takes a budget in seconds, not {option!r}")
-    return seconds

@@ -30,7 +30,7 @@ def tune(
     inputs = sample_inputs(parsed, shapes=shapes)
     settings = {**(options or {}), "tune": budget, **({"tuning_file": file} if file else {})}
     backend: Any = armpy.get_backend("GpuAcc", settings)
-    if not backend.tuning.tuner:
+    if not backend.settings.tune:
         raise armpy.BackendError(f"the budget must be above 0 seconds, not {budget!r}")
     with armpy.Session(parsed, [backend, armpy.get_backend("CpuRef")]) as session:
         if not session.placement:

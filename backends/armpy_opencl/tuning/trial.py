@@ -111,7 +111,7 @@ def _made_up(info: TensorInfo, random: np.random.Generator, whole: bool) -> Arra
 
 
 def stores_half(backend: OpenClBackend) -> bool:
-    return backend.options.get("precision") == "float16"
+    return backend.settings.precision == "float16"
 
 
 def agree(actual: Array, expected: Array, half: bool = False) -> bool:
