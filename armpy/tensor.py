@@ -31,7 +31,10 @@ def check_total_bytes(total: int, subject: str) -> None:
 
 
 class DataType(enum.StrEnum):
-    """An element type. Values are NumPy's names, and `DataType(x)` also takes a NumPy dtype."""
+    """An element type. Values are NumPy's names, and `DataType(x)` also takes a NumPy dtype.
+
+    A member equals its name, its NumPy dtype and its scalar type. It hashes as its name does.
+    """
 
     BOOLEAN = "bool"
     INT8 = "int8"
@@ -60,6 +63,21 @@ class DataType(enum.StrEnum):
             if name in (member.value, member.name.lower()):
                 return member
         raise _UnknownDataTypeError(f"{name!r} is no tensor type; the types are {', '.join(cls)}")
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return str.__eq__(self, other)
+        if isinstance(other, type) and other in _NUMBER_TYPES:
+            other = np.dtype(other)
+        if isinstance(other, np.dtype):
+            return bool(self.numpy == other)
+        return other is self.numpy.type or NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else not equal
+
+    __hash__ = str.__hash__
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
@@ -103,6 +121,8 @@ class DataType(enum.StrEnum):
 
 #: The quick way for the usual look-up. bfloat16 is left out because its import is slow.
 _BY_NUMPY_TYPE = {each.numpy: each for each in DataType if each is not DataType.BFLOAT16}
+#: The classes that name a dtype. NumPy also converts abstract ones, such as np.floating, or raises.
+_NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in np.typecodes["All"])}
 
 
 class _UnknownDataTypeError(InvalidLayerError, ValueError):

@@ -18,6 +18,24 @@ def test_types_round_trip_through_numpy(dtype):
     assert dtype.itemsize == dtype.numpy.itemsize
 
 
+@pytest.mark.parametrize("dtype", DataType)
+def test_a_type_equals_its_numpy_spellings_and_no_others(dtype):
+    for each in DataType:
+        same = each is dtype
+        for other in (each, each.value, each.numpy, each.numpy.type):
+            assert (dtype == other, other == dtype, dtype in [other]) == (same,) * 3
+            assert (dtype != other, other != dtype) == (not same,) * 2
+    for other in (None, 4, np.floating, np.generic, object, np.complex64, np.dtype(">f4")):
+        assert dtype != other and other != dtype
+    assert {dtype.value: 1}[dtype] == {dtype: 1}[dtype.value] == 1
+    assert np.zeros(2, dtype).dtype.name == np.ones(2).astype(dtype).dtype.name == dtype.value
+
+
+def test_python_s_number_types_compare_as_numpy_has_it():
+    assert [float, bool, np.longlong] == [DataType.FLOAT64, DataType.BOOLEAN, DataType.INT64]
+    assert float not in [DataType.FLOAT32, DataType.INT64]
+
+
 def test_scales_broadcast_along_their_axis():
     quantization = Quantization([0.5, 0.25], [1, 2], axis=-3)
     assert quantization.scales(4).tolist() == [[[0.5]], [[0.25]]]

@@ -13,6 +13,7 @@ import numpy.typing as npt
 from armpy.errors import InvalidLayerError
 from armpy.layers import Descriptor, ElementwiseDescriptor
 from armpy.network.constant import Constant
+from armpy.network.owner import Owner
 from armpy.network.tensor import Tensor
 from armpy.tensor import Array, DataType, Quantization, TensorInfo, check_total_bytes
 
@@ -80,6 +81,7 @@ class Network:
         #: Filled by importers, for those who look inside a model. A copy starts without them.
         self.named_results: list[NamedResult] = []
         self.folder = folder
+        self._owner = Owner(self)
         self._folding_growth = 0
         self._scope: tuple[str | None, Placement | None] = (None, None)
 
@@ -89,6 +91,13 @@ class Network:
     def __getstate__(self) -> dict[str, Any]:
         """The layers come first, so that pickle meets them in order and does not recurse."""
         return {"layers": self.layers, **vars(self)}
+
+    def unpin(self) -> None:
+        """Let the network be freed, with its weights, as soon as only its tensors refer to it.
+
+        A new network is pinned, so that one tensor is enough to go on building it.
+        """
+        self._owner.unpin()
 
     def add_input(self, name: str, info: TensorInfo) -> Tensor:
         if name in self.inputs:
@@ -240,8 +249,10 @@ class Network:
         return {name: twin(tensor) for name, tensor in other.outputs.items()}
 
     def copy(self, folder: Folder | None = None) -> Network:
-        """An independent network that shares this one's constants."""
+        """An independent network that shares this one's constants. Both are then unpinned."""
         result = Network(folder or self.folder)
+        result.unpin()
+        self.unpin()
         result.states = list(self.states)
         for name, tensor in self.inputs.items():
             result.add_input(name, _marked(tensor.info, constant=False))

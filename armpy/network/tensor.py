@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -24,13 +25,13 @@ class NotConstantError(UnsupportedError):
 
     def __init__(self, tensor: Tensor) -> None:
         super().__init__("a shape or an option depends on values that only a run can compute")
-        self.tensor = tensor
+        self.tensor, self._network = tensor, tensor.network  # the planner will look at both
 
 
 class Tensor(Operators):
     """An input, a constant, or a layer's output. Compare two with `is`: `==` adds a layer."""
 
-    __slots__ = ("constant", "info", "network", "producer")
+    __slots__ = ("_owner", "_producer", "constant", "info")
 
     def __init__(
         self,
@@ -39,10 +40,32 @@ class Tensor(Operators):
         producer: Layer | None = None,
         constant: Constant | None = None,
     ) -> None:
-        self.network, self.info, self.producer, self.constant = network, info, producer, constant
+        self._owner, self.info, self.constant = network._owner, info, constant
+        # The network holds the layer, and the layer holds its outputs.
+        self._producer = weakref.ref(producer) if producer else None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._owner, self.info, self.constant, self.producer
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._owner, self.info, self.constant, producer = state
+        self._producer = weakref.ref(producer) if producer else None
 
     def __repr__(self) -> str:
         return f"<Tensor {self.info}>"
+
+    @property
+    def network(self) -> Network:
+        return self._owner.network()
+
+    @network.setter
+    def network(self, network: Network) -> None:
+        self._owner = network._owner
+
+    @property
+    def producer(self) -> Layer | None:
+        """The layer that makes this tensor, while the network holds that layer."""
+        return self._producer() if self._producer else None
 
     @property
     def shape(self) -> Shape:

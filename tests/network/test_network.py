@@ -1,3 +1,9 @@
+import copy
+import gc
+import pickle
+import threading
+import weakref
+
 import attrs
 import numpy as np
 import pytest
@@ -74,6 +80,42 @@ def test_a_long_chain_of_constants_needs_no_recursion():
         x = x + 1
     assert len(x.constant.key) == 32
     assert x.value == 1200
+
+
+def test_one_tensor_keeps_its_network_until_that_is_planned():
+    y = -Network().add_input("x", TensorInfo((2,)))
+    gc.collect()
+    y.network.add_output("y", y)
+    assert armpy.load(y.network, ["CpuRef"]).run([1.0, 2.0])["y"].tolist() == [-1, -2]
+    with pytest.raises(armpy.LifecycleError, match="keep the Network"):
+        y + 1
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_duplicate_s_tensors_lead_back_to_it(duplicate):
+    twin = duplicate(network_of(lambda x: -x, (2,)))
+    [y] = twin.outputs.values()
+    assert y.network is twin and y.producer is twin.layers[-1]
+
+
+def test_a_deep_network_is_freed_at_once_and_on_a_small_stack():
+    network = Network(fold_layer)
+    network.unpin()
+    x, fixed = network.add_input("x", TensorInfo((2,))), network.add_constant(np.float32([1, 2]))
+    step = (-x).producer
+    for _ in range(5000):
+        [x], [fixed] = network.repeat_layer(step, [x]), network.repeat_layer(step, [fixed])
+    network.add_output("y", x + fixed)
+    held, first = [network], weakref.ref(step)
+    del network, x, fixed, step
+    usual = threading.stack_size(256 << 10)
+    try:
+        dropping = threading.Thread(target=held.clear)
+        dropping.start()
+        dropping.join()
+    finally:
+        threading.stack_size(usual)
+    assert first() is None
 
 
 def test_a_rewrite_keeps_counts_exact_and_drops_what_is_unused():
