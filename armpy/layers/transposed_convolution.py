@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ import numpy as np
 from armpy.layers.descriptor import Infos
 from armpy.layers.indexing import GatherDescriptor
 from armpy.layers.joining import ConcatDescriptor
+from armpy.layers.repetition import BroadcastDescriptor
 from armpy.layers.volumes import GroupedProductDescriptor
 from armpy.layers.windows import Pair, channels_last_shape, window_span
 from armpy.tensor import MAX_ELEMENTS, Array, Quantization, Shape, TensorInfo
@@ -21,11 +23,55 @@ if TYPE_CHECKING:
 
 
 @attrs.frozen
+class _Phases:
+    """Neighbouring phases along one axis, which share a window.
+
+    A phase's output at step `q` is the sum of `x[q - lags[j]]` times the tap `taps[phase, j]`.
+    The lags fall evenly, and -1 marks a tap that a phase lacks.
+    """
+
+    taps: Array
+    lags: list[int]
+
+    @classmethod
+    def of(cls, offsets: Array, stride: int) -> _Phases:
+        """All phases, where tap `t` adds input `i` to output `i * stride + offsets[t]`."""
+        lag, phase = np.divmod(offsets, stride)
+        gap = math.gcd(*lag - lag[0]) or 1
+        lags = list(range(lag[-1], lag[0] - 1, -gap))
+        taps = np.full((stride, len(lags)), -1)
+        taps[phase, (lag[-1] - lag) // gap] = np.arange(len(offsets))
+        return cls(taps, lags)
+
+    @property
+    def dilation(self) -> int:
+        return self.lags[0] - self.lags[1] if self.lags[1:] else 1
+
+    def without_gaps(self) -> list[_Phases]:
+        """Runs of phases that read the same inputs, each with a window of just those."""
+        changes = np.flatnonzero(np.diff(self.taps >= 0, axis=0).any(axis=1))
+        return [
+            _Phases(run[:, run[0] >= 0], list(itertools.compress(self.lags, run[0] >= 0)))
+            for run in np.split(self.taps, changes + 1)
+        ]
+
+
+@attrs.frozen
+class _Axis:
+    """Every phase is computed at each of `steps`, and `kept` crops the interleaved result."""
+
+    phases: list[_Phases]
+    steps: range
+    kept: slice
+
+
+@attrs.frozen
 class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
     """A transposed convolution over two or more axes.
 
-    Outputs a stride apart meet the same taps. So one plain convolution computes every such phase
-    as filters of its own, and the phases are interleaved afterwards.
+    Outputs a stride apart meet the same taps, and form a phase. A plain convolution computes
+    several phases, each as filters of its own, and they are interleaved afterwards. For integers
+    one convolution computes them all. For floats, it takes only phases that read the same inputs.
     """
 
     output_padding: tuple[int, ...]
@@ -65,57 +111,96 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
         self, x: Tensor, weights: Tensor, bias: Sequence[Tensor], output: TensorInfo
     ) -> Tensor:
         batch, *counts, filters = output.shape
-        rank, phases = len(counts), math.prod(self.stride)
-        places, gaps, padding, sizes, kept = [], [], [], [], []
-        for i, stride in enumerate(self.stride):
-            lag, phase = np.divmod(np.arange(weights.shape[1 + i]) * self.dilation[i], stride)
-            reach, size, before = int(lag[-1]), x.shape[1 + i], self.padding[i][0]
-            gaps.append(math.gcd(*lag) or 1)
-            places.append((phase, (reach - lag) // gaps[i]))
-            first, end = min(before // stride, reach), max(-(-(before + counts[i]) // stride), size)
-            padding.append((reach - first, end - size))
-            sizes.append(end - first)
-            kept.append(slice(before - first * stride, before - first * stride + counts[i]))
+        axes = [self._axis(i, x, weights, count) for i, count in enumerate(counts)]
+
+        def joined(*chosen: _Phases) -> Tensor:
+            """The outputs of these phases of the first axes, and of all phases of the others."""
+            if len(chosen) == len(axes):
+                return self._block(x, weights, bias, output, axes, chosen)
+            first, *others = (joined(*chosen, each) for each in axes[len(chosen)].phases)
+            return first.apply(ConcatDescriptor(2 * len(chosen) + 1), *others) if others else first
+
+        image = (len(axis.steps) * stride for axis, stride in zip(axes, self.stride, strict=True))
+        return joined().reshape(batch, *image, filters)[:, *(axis.kept for axis in axes)]
+
+    def _axis(self, i: int, x: Tensor, weights: Tensor, count: int) -> _Axis:
+        stride, before, size = self.stride[i], self.padding[i][0], x.shape[1 + i]
+        offsets = np.arange(weights.shape[1 + i]) * self.dilation[i]
+        start, phases = before, [_Phases.of(offsets, stride)]
+        if x.dtype.is_float:
+            # Zero times a NaN or an infinity is NaN, so zeros cannot stand in for missing taps.
+            phases = phases[0].without_gaps()
+            # Phases that are counted from the first output may leave nothing to crop.
+            aligned = _Phases.of(offsets - before, stride).without_gaps()
+            if len(aligned) <= len(phases):
+                start, phases = 0, aligned
+        # A convolution's padding cannot be negative, so every window must cover the whole input.
+        lags = [each.lags for each in phases if each.lags]
+        first = min(start // stride, *(each[0] for each in lags))
+        end = max(-(-(start + count) // stride), *(size + each[-1] for each in lags))
+        start -= first * stride
+        return _Axis(phases, range(first, end), slice(start, start + count))
+
+    def _block(
+        self,
+        x: Tensor,
+        weights: Tensor,
+        bias: Sequence[Tensor],
+        output: TensorInfo,
+        axes: Sequence[_Axis],
+        phases: Sequence[_Phases],
+    ) -> Tensor:
+        """Some phases' outputs, as (batch and step, phase, step, phase, ..., filter)."""
+        (batch, *_, filters), rank = output.shape, len(axes)
+        sizes, counts = [len(axis.steps) for axis in axes], [len(each.taps) for each in phases]
+        merged = (batch * sizes[0], *sizes[1:])
+        shape = (*itertools.chain(*zip(merged, counts, strict=True)), filters)
+        if not all(each.lags for each in phases):
+            level = bias[0].decoded() if bias else x.network.fill(output.with_shape(()), 0)
+            return level.encoded(output.with_shape(level.shape)).apply(BroadcastDescriptor(shape))
+        padding = tuple(
+            (each.lags[0] - axis.steps.start, axis.steps.stop - size - each.lags[-1])
+            for axis, each, size in zip(axes, phases, x.shape[1:-1], strict=True)
+        )
         # The new filters go by group, then phase, then the filter that they come from.
-        rows = np.arange(filters, dtype=np.int32).reshape(self.groups, 1, -1).repeat(phases, 1)
+        rows = np.arange(filters, dtype=np.int32).reshape(self.groups, 1, -1)
+        rows = rows.repeat(math.prod(counts), 1)
         result = x.apply(
-            self._convolution((1,) * rank, tuple(padding), tuple(gaps)),
-            self._phase_weights(weights, rows, places),
+            self._convolution((1,) * rank, padding, tuple(each.dilation for each in phases)),
+            self._phase_weights(weights, rows, phases),
             *(
                 _labelled_rows(each.stored().apply(GatherDescriptor(), rows.ravel()), each, rows)
                 for each in bias
             ),
-            output=output.with_shape((batch, *sizes, phases * filters)),
+            output=output.with_shape((batch, *sizes, rows.size)),
         )
-        blocks = result.reshape(
-            batch * sizes[0], *sizes[1:], self.groups, *self.stride, filters // self.groups
-        )
-        pairs = (axis for i in range(rank) for axis in (i, rank + 1 + i))
-        image = (size * stride for size, stride in zip(sizes, self.stride, strict=True))
-        whole = blocks.transpose(*pairs, rank, 2 * rank + 1).reshape(batch, *image, filters)
-        return whole[:, *kept]
+        if math.prod(counts) > 1:
+            pairs = (axis for i in range(rank) for axis in (i, rank + 1 + i))
+            result = result.reshape(*merged, self.groups, *counts, filters // self.groups)
+            result = result.transpose(*pairs, rank, 2 * rank + 1)
+        return result.reshape(*shape)
 
-    def _phase_weights(
-        self, weights: Tensor, rows: Array, places: Sequence[tuple[Array, Array]]
-    ) -> Tensor:
-        """`places` holds, for each axis, every tap's phase and position in the new window."""
+    def _phase_weights(self, weights: Tensor, rows: Array, phases: Sequence[_Phases]) -> Tensor:
         filters, *window, depth = weights.shape
         taps, scaling = math.prod(window), weights.info.quantization
-        phases, positions = zip(*places, strict=True)
-        new_window = [int(each[0]) + 1 for each in positions]
-        # An extra tap of zeros stands wherever a phase has none.
-        table = np.full((*self.stride, *new_window), taps, np.int32)
-        table[*np.ix_(*phases), *np.ix_(*positions)] = np.arange(taps).reshape(window)
+        # Tap -1 of any axis leads to an extra tap, which holds zeros.
+        numbers = np.pad(np.arange(taps).reshape(window), (0, 1), constant_values=taps)
+        for i, each in enumerate(phases):
+            numbers = numbers.take(each.taps, axis=2 * i)
+        table = numbers.transpose(*range(0, numbers.ndim, 2), *range(1, numbers.ndim, 2))
         zero = (
             scaling.zero_points(weights.rank).reshape(-1, 1, 1)
             if scaling
             else (self.zero_points or (0, 0))[1]
         )
-        zeros = np.full((filters, 1, depth), zero, weights.dtype.numpy)
-        padded = weights.stored().reshape(filters, taps, depth).apply(ConcatDescriptor(1), zeros)
-        sources = rows[..., None] * (taps + 1) + table.reshape(rows.shape[1], 1, -1)
-        picked = padded.reshape(filters * (taps + 1), depth).apply(
-            GatherDescriptor(), sources.reshape(rows.size, *new_window)
+        padded = weights.stored().reshape(filters, taps, depth)
+        if (table == taps).any():
+            zeros = np.full((filters, 1, depth), zero, weights.dtype.numpy)
+            padded = padded.apply(ConcatDescriptor(1), zeros)
+        sources = rows[..., None] * padded.shape[1] + table.reshape(rows.shape[1], 1, -1)
+        picked = padded.reshape(filters * padded.shape[1], depth).apply(
+            GatherDescriptor(),
+            sources.reshape(rows.size, *table.shape[len(phases) :]).astype(np.int32),
         )
         return _labelled_rows(picked, weights, rows)
 
