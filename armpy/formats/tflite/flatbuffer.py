@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from flatbuffers.number_types import SOffsetTFlags, VOffsetTFlags
+
 from armpy.errors import ModelError
 
 T = TypeVar("T")
@@ -21,6 +23,23 @@ def numbers(table: Any, field: str) -> list[Any]:
 
 def tables(table: Any, field: str) -> list[Any]:
     return [getattr(table, field)(i) for i in range(getattr(table, f"{field}Length")())]
+
+
+def vector_length(table: Any, slot: int) -> int:
+    """For a vector that the generated class is too old to have."""
+    place = table._tab.Offset(slot)
+    return int(table._tab.VectorLen(place)) if place else 0
+
+
+def has_fields_from(table: Any, first: int) -> bool:
+    """Whether the writer set the field with this number, or a later one.
+
+    A table points to a list of 16-bit numbers: the list's size in bytes, the table's size, and
+    the place of each field, which is 0 if it is not set.
+    """
+    raw = table._tab
+    start = raw.Pos - raw.Get(SOffsetTFlags, raw.Pos)
+    return any(raw.Bytes[start + 4 + 2 * first : start + raw.Get(VOffsetTFlags, start)])
 
 
 def text(raw: bytes | None) -> str:

@@ -96,4 +96,6 @@ def _unsupported(graph: Subgraph) -> Iterator[str]:
         if find_operator(operator) is None:
             is_custom = operator.custom_options is not None
             yield f"custom operator {operator.kind!r}" if is_custom else operator.kind
+        else:
+            yield from operator.unsupported
     yield from (tensor.unsupported for tensor in used if tensor and tensor.unsupported)

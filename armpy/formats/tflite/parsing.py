@@ -11,6 +11,7 @@ from flatbuffers.number_types import Int32Flags
 
 from armpy.errors import ModelError
 from armpy.formats.tflite.flatbuffer import entry, fields, member_names, numbers, tables, text
+from armpy.formats.tflite.known import has_newer_fields, highest_version, unknown_options
 from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from armpy.formats.tflite.tensors import read_tensor
 
@@ -33,17 +34,20 @@ class _Parser:
         self._model = tflite.Model.GetRootAs(content)
         if (version := self._model.Version()) != _SCHEMA_VERSION:
             raise ModelError(f"the TFLite schema version is {version}, not {_SCHEMA_VERSION}")
-        self._buffers = [
-            self._bytes(buffer, "Data", buffer.Offset(), buffer.Size())
-            for buffer in tables(self._model, "Buffers")
-        ]
-        self._kinds = [_kind(code) for code in tables(self._model, "OperatorCodes")]
+        self._buffers = [self._buffer(each) for each in tables(self._model, "Buffers")]
+        self._codes = tables(self._model, "OperatorCodes")
 
     def subgraphs(self) -> list[Subgraph]:
         graphs = tables(self._model, "Subgraphs")
         if not graphs:
             raise ModelError("the TFLite file has no subgraph")
         return [self._subgraph(graph, position) for position, graph in enumerate(graphs)]
+
+    def _buffer(self, buffer: Any) -> memoryview | None:
+        """None if the buffer has a newer form."""
+        if has_newer_fields(buffer):
+            return None
+        return self._bytes(buffer, "Data", buffer.Offset(), buffer.Size())
 
     def _bytes(self, table: Any, field: str, offset: int, size: int) -> memoryview:
         """A vector of bytes, which a large model keeps after the flatbuffer, at `offset`."""
@@ -73,7 +77,14 @@ class _Parser:
         return Subgraph(_pick(tensors, inputs), _pick(tensors, outputs), operators, aliases)
 
     def _operator(self, operator: Any, tensors: Sequence[TensorRecord]) -> OperatorRecord:
-        kind, is_custom = entry(self._kinds, operator.OpcodeIndex(), "operator code")
+        code = entry(self._codes, operator.OpcodeIndex(), "operator code")
+        kind, is_custom = _kind(code)
+        options, unknown = _options(operator)
+        if has_newer_fields(operator, code):
+            unknown.append("newer fields")
+        unsupported = [f"{kind} with {each}" for each in unknown]
+        if code.Version() > (highest := highest_version(kind, is_custom)):
+            unsupported.append(f"{kind} version {code.Version()} (it knows up to {highest})")
         place = operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
         return OperatorRecord(
             kind,
@@ -83,8 +94,9 @@ class _Parser:
             ),
             _pick(tensors, numbers(operator, "Outputs")),
             _pick(tensors, numbers(operator, "Intermediates")),
-            _options(operator),
+            options,
             bytes(self._bytes(operator, "CustomOptions", *place)) if is_custom else None,
+            tuple(unsupported),
         )
 
 
@@ -102,14 +114,19 @@ def _kind(code: Any) -> tuple[str, bool]:
     return member_names(tflite.BuiltinOperator).get(number, f"built-in operator {number}"), False
 
 
-def _options(operator: Any) -> dict[str, Any]:
+def _options(operator: Any) -> tuple[dict[str, Any], list[str]]:
+    """The options by name, and what armpy does not know among them."""
     for union in ("BuiltinOptions", "BuiltinOptions2"):
-        name = member_names(getattr(tflite, union)).get(getattr(operator, f"{union}Type")(), "NONE")
-        if name != "NONE" and (place := getattr(operator, union)()):
-            options = getattr(tflite, name)()
-            options.Init(place.Bytes, place.Pos)
-            return fields(options)
-    return {}
+        number = getattr(operator, f"{union}Type")()
+        if number and (place := getattr(operator, union)()):
+            name = member_names(getattr(tflite, union)).get(number)
+            if name is None:
+                return {}, ["newer options"]
+            table = getattr(tflite, name)()
+            table.Init(place.Bytes, place.Pos)
+            values = fields(table)
+            return values, list(unknown_options(table, values))
+    return {}, []
 
 
 def _unique_names(names: Sequence[str], boundary: Sequence[int]) -> list[str]:

@@ -33,7 +33,8 @@ class OperatorRecord:
     """One use of an operator. An optional input that is left out is None.
 
     `options` holds a built-in operator's options, by their names in the schema, and
-    `custom_options` is None unless the operator is a custom one.
+    `custom_options` is None unless the operator is a custom one. `unsupported` names what is
+    newer than armpy, such as "ADD version 9".
     """
 
     kind: str
@@ -42,6 +43,7 @@ class OperatorRecord:
     intermediates: tuple[TensorRecord, ...]
     options: Mapping[str, Any]
     custom_options: bytes | None
+    unsupported: tuple[str, ...]
 
     @property
     def name(self) -> str:

@@ -9,7 +9,14 @@ import tflite
 
 from armpy.errors import ModelError
 from armpy.formats.tflite.flatbuffer import member_names, numbers, tables
+from armpy.formats.tflite.known import has_newer_fields
 from armpy.tensor import Array, TensorInfo
+
+
+def is_known_sparsity(sparsity: Any) -> bool:
+    levels = tables(sparsity, "DimMetadata")
+    formats = (tflite.DimensionType.DENSE, tflite.DimensionType.SPARSE_CSR)
+    return all(x.Format() in formats for x in levels) and not has_newer_fields(sparsity, *levels)
 
 
 def sparse_positions(sparsity: Any, info: TensorInfo, name: str, capacity: int) -> Array:

@@ -12,8 +12,9 @@ from flatbuffers.number_types import Uint32Flags
 from armpy.errors import InvalidLayerError, ModelError
 from armpy.formats.sparse import densified
 from armpy.formats.tflite.flatbuffer import entry, member_names, numbers
+from armpy.formats.tflite.known import has_newer_fields
 from armpy.formats.tflite.records import TensorRecord
-from armpy.formats.tflite.sparsity import sparse_positions
+from armpy.formats.tflite.sparsity import is_known_sparsity, sparse_positions
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, Quantization, TensorInfo
 
@@ -27,11 +28,13 @@ _TYPE_NAMES = member_names(tflite.TensorType) | _NEWER_TYPES
 
 
 def read_tensor(
-    tensor: Any, name: str, buffers: Sequence[memoryview], marks_ranks: bool
+    tensor: Any, name: str, buffers: Sequence[memoryview | None], marks_ranks: bool
 ) -> TensorRecord:
     """Only a writer that `marks_ranks` tells a scalar from a tensor of unknown rank."""
     type_name = _TYPE_NAMES.get(tensor.Type(), f"type {tensor.Type()}").lower()
     data = entry(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else memoryview(b"")
+    if data is None:
+        return TensorRecord(name, TensorInfo(()), (), unsupported="buffers with newer fields")
     packed = type_name == "int4" and len(data) > 0
     if type_name == "resource":  # a variable's handle, which is a number here
         return TensorRecord(name, TensorInfo((), DataType.INT32), ())
@@ -63,6 +66,10 @@ def _unsupported(tensor: Any, type_name: str) -> str | None:
         return "weights in external files"
     if (parameters := tensor.Quantization()) and (scheme := parameters.DetailsType()):
         return f"{_SCHEMES.get(scheme, 'custom')} quantisation"
+    if has_newer_fields(tensor, parameters):
+        return "tensors with newer fields"
+    if (sparsity := tensor.Sparsity()) and not is_known_sparsity(sparsity):
+        return "a newer form of sparsity"
     return None if type_name in list(DataType) else f"{type_name} tensors"
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import armpy
 from armpy import Quantization
 from support.tflite_builder import Data, assert_matches_litert, options, single_operator
 
@@ -57,3 +58,50 @@ def test_transposed_convolution(scales):
     table = options("TransposeConv", **STRIDES)
     inputs = [5, 5, 6, 4], weights((4, 3, 3, 2), scales), activations(5, 6, 2), BIAS
     assert_matches_litert(single_operator("TRANSPOSE_CONV", *inputs, options=table))
+
+
+def with_uint8_weights(kind, zero_point):
+    def unsigned(*shape):
+        return Data(weights(shape).values.view(np.uint8), Quantization(0.02, zero_point), True)
+
+    rows, images = activations(4), activations(5, 6, 4)
+    square, filters, state = unsigned(4, 4), unsigned(4, 3, 3, 4), np.zeros((5, 4), np.float32)
+    gates = [*[square] * 8, *[None] * 3, *[BIAS] * 4, None, None]
+    inputs, table = {
+        "FULLY_CONNECTED": ([rows, square, BIAS], options("FullyConnected")),
+        "CONV_2D": ([images, filters, BIAS], options("Conv2D", **STRIDES)),
+        "EMBEDDING_LOOKUP": ([np.int32([3, 0]), square], None),
+        "RNN": ([rows, square, square, BIAS, state], options("RNN")),
+        "SVDF": ([rows, square, unsigned(4, 1), BIAS, state], options("SVDF", rank=1)),
+        "LSTM": ([rows, *gates, state, state], options("LSTM", fused_activation_function=4)),
+        "BATCH_MATMUL": ([rows, square], options("BatchMatMul")),
+        "DEPTHWISE_CONV_2D": (
+            [images, unsigned(1, 3, 3, 4), BIAS],
+            options("DepthwiseConv2D", **STRIDES),
+        ),
+        "TRANSPOSE_CONV": ([[5, 5, 6, 4], filters, images], options("TransposeConv", **STRIDES)),
+    }[kind]
+    model = single_operator(kind, *inputs, options=table, dtype="float32")
+    for index in model.graph.inputs[1:]:
+        model.graph.tensors[index].isVariable = True
+        del model.feeds[model.graph.tensors[index].name]
+    del model.graph.inputs[1:]
+    return model
+
+
+ONCE_UINT8 = ["FULLY_CONNECTED", "CONV_2D", "EMBEDDING_LOOKUP", "RNN", "SVDF", "LSTM"]
+NEVER_UINT8 = ["BATCH_MATMUL", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"]
+
+
+@pytest.mark.parametrize("kind", ONCE_UINT8[:3])
+def test_uint8_weights_without_a_zero_point_hold_int8(kind):
+    assert_matches_litert(with_uint8_weights(kind, 0))
+
+
+@pytest.mark.parametrize(
+    ("kind", "zero_point"),
+    [*((kind, 128) for kind in ONCE_UINT8 + NEVER_UINT8), *((kind, 0) for kind in NEVER_UINT8)],
+)
+def test_other_uint8_weights_are_refused(kind, zero_point):
+    with pytest.raises(armpy.UnsupportedError, match=f"{kind}.*uint8 weights"):
+        armpy.load(with_uint8_weights(kind, zero_point).finish(), backends=["CpuRef"])

@@ -189,6 +189,12 @@ MOVING = [
         dtype="float32",
     ),
     case("RESHAPE", X, [4, -1]),
+    *(
+        case("RESHAPE", np.zeros(old, np.float32), new)
+        for old in [(0, 3), (2, 0, 6)]
+        for new in ([0, -1], [-1, 0], [0, 2, -1], [-1, 3], [0, 5])
+    ),
+    case("RESHAPE", np.zeros((0, 3), np.float32), options=options("Reshape", new_shape=[0, -1])),
     case("RESHAPE", X, np.array([6, 4], np.int32)),
     case("RESHAPE", X, options=options("Reshape", new_shape=[-1, 2])),
     case("RESHAPE", real(1, 1), options=options("Reshape", new_shape=[0])),
@@ -301,6 +307,7 @@ def test_every_operator_has_a_case():
         case("CONV_2D", X, real(5, 3, 3, 4), options=window("Conv2D")),
         case("CONV_2D", IMAGE, real(5, 3, 3, 4), options=window("Conv2D", (0, 1))),
         case("RESHAPE", X, [5, -1]),
+        case("RESHAPE", X, [0, -1]),
         case("SUM", X, [3]),
         case("SPLIT", 1, X, outputs=2),
         case("SLICE", X, [0, 0], [1, 1]),

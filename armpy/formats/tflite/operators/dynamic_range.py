@@ -8,17 +8,33 @@ from __future__ import annotations
 
 import numpy as np
 
+from armpy.errors import UnsupportedError
 from armpy.expressions import Symbol, call
 from armpy.network import Tensor
-from armpy.tensor import DataType, Quantization
+from armpy.tensor import DataType
 
 
 def real_weights(weights: Tensor) -> Tensor:
-    """The first dynamic-range models declared their symmetric int8 weights as uint8."""
+    """The first dynamic-range models declared their symmetric int8 weights as uint8.
+
+    With a zero point, the bytes could be either: LiteRT refuses them or takes them for int8.
+    """
     if weights.dtype is DataType.UINT8 and (quantization := weights.info.quantization):
-        signed = Quantization(quantization.scale, 0, quantization.axis)
-        weights = weights.stored().bitcast(DataType.INT8).labelled(signed)
+        if np.any(quantization.zero_point):
+            raise UnsupportedError(
+                "uint8 weights with a zero point other than 0 have no defined meaning beside "
+                "float activations; quantise them to int8"
+            )
+        weights = weights.stored().bitcast(DataType.INT8).labelled(quantization)
     return weights.decoded()
+
+
+def refuse_unsigned(x: Tensor, weights: Tensor) -> None:
+    """For the operators that became hybrid only once weights were declared as int8."""
+    if x.dtype.is_float and weights.dtype is DataType.UINT8:
+        raise UnsupportedError(
+            "uint8 weights have no defined meaning beside float activations; quantise them to int8"
+        )
 
 
 def rounded_rows(x: Tensor, weights: Tensor, asymmetric: bool, axis: int = -1) -> Tensor:

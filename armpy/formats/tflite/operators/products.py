@@ -50,6 +50,7 @@ def conv_2d(
     pads = explicit_padding(padding, x, weights.shape[1:3], stride, dilation)
     layer: layers.Descriptor
     if node.record.kind == "DEPTHWISE_CONV_2D":
+        dynamic_range.refuse_unsigned(x, weights)
         x = dynamic_range.rounded_images(x, weights)
         layer = layers.DepthwiseConvolution2dDescriptor(stride, pads, dilation)
     else:
@@ -97,5 +98,6 @@ def batch_matmul(
         # LiteRT gives the sums of the stored integers, whatever their scales and zero points.
         layer = layers.BatchMatMulDescriptor(adj_x, adj_y, zero_points=(0, 0))
         return x.stored().apply(layer, y.stored())
+    dynamic_range.refuse_unsigned(x, y)
     x = dynamic_range.rounded_rows(x, y, asymmetric_quantize_inputs, -2 if adj_x else -1)
     return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), *product_operands(x, y))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from armpy import layers
@@ -22,10 +25,18 @@ def broadcast(x: Tensor, shape: Shape) -> Tensor:
 @operator("RESHAPE")
 def reshape(node: Node, x: Tensor, shape: Tensor | None = None, *, new_shape: Shape = ()) -> Tensor:
     if shape is not None and shape.rank == 1:
-        return x.reshape(*integers(shape, "the shape"))
+        return _reshaped(x, integers(shape, "the shape"))
     if new_shape == (0,) and x.size:  # how early converters wrote a scalar's shape
         return x.reshape()
-    return x.reshape(*(new_shape or node.output.shape))
+    return _reshaped(x, new_shape or node.output.shape)
+
+
+def _reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Beside a size of 0, any size would do for -1. LiteRT works it out without the zeros."""
+    if 0 not in shape:
+        return x.reshape(*shape)
+    free = math.prod(filter(None, x.shape)) // math.prod(size for size in shape if size > 0)
+    return x.reshape(*(free if size == -1 and shape.count(-1) == 1 else size for size in shape))
 
 
 @operator("SQUEEZE")

@@ -57,6 +57,7 @@ def transpose_conv(
     stride = (stride_h, stride_w)
     geometry = transposed_geometry(padding, x, image, weights.shape[1:3], stride, (1, 1))
     layer = layers.TransposeConvolution2dDescriptor(*geometry)
+    dynamic_range.refuse_unsigned(x, weights)
     x = dynamic_range.rounded_images(x, weights)
     return node.apply(layer, *product_operands(x, weights, bias))
 

@@ -10,6 +10,7 @@ from tflite import Padding
 from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.tflite.operators.custom_options import flexbuffer_map
+from armpy.formats.tflite.operators.dynamic_range import refuse_unsigned
 from armpy.formats.tflite.operators.node import Node, integers, require_rank
 from armpy.formats.tflite.operators.padding import spatial_padding
 from armpy.formats.tflite.operators.products import product_operands
@@ -26,6 +27,7 @@ def _steps(node: Node, x: Tensor, weights: Tensor) -> tuple[Any, Any]:
     """A convolution's stride and dilation."""
     require_rank(x, 5)
     require_rank(weights, 5)
+    refuse_unsigned(x, weights)
     stride, dilation = (
         tuple(node.record.options.get(name.format(axis), 1) for axis in "dhw")
         for name in ("stride_{}", "dilation_{}_factor")
