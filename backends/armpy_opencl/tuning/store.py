@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 import logging
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ from armpy.errors import BackendError
 from armpy.files import replacing
 
 VERSION = 1
+#: How the file starts, but for spaces and the version's number.
+_START = b'{"version":,"devices":'
 
 _log = logging.getLogger("armpy")
 
@@ -54,7 +58,7 @@ class _UnusableError(Exception):
 class TuningFile:
     """One setup's view of a file. A file that the user `named` is expected to serve the setup."""
 
-    path: Path
+    path: Path = attrs.field(converter=Path.absolute)
     setup: Setup
     named: bool = False
 
@@ -70,7 +74,8 @@ class TuningFile:
 
     def update(self, entries: Mapping[str, Entry]) -> None:
         """Merge entries into the file as it is now: another process may have written since."""
-        try:
+        self.check_writable()
+        with self._explaining(), self._lock():
             try:
                 sections = self._sections()
             except _UnusableError:
@@ -78,6 +83,34 @@ class TuningFile:
                 sections = {}
             sections.setdefault(self.setup, {}).update(entries)
             self._write(sections)
+
+    def check_writable(self) -> None:
+        """Refuse a named file that is some other file, such as the model or its weights."""
+        with self._explaining():
+            try:
+                self._sections()
+            except _UnusableError:
+                if self.named and not _starts_as_tuning_file(self.path.read_bytes()):
+                    raise OSError("it is no tuning file; name another, or delete it") from None
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[None]:
+        import filelock  # loads that only read the file are spared the import
+
+        path = Path(os.path.realpath(self.path))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = path.with_name(f".{path.name}.lock")
+        with filelock.FileLock(lock):
+            try:
+                yield
+            finally:  # a process that waits for this file notices, and makes a new one
+                with contextlib.suppress(OSError):
+                    lock.unlink()
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise BackendError(f"cannot write the tuning file {self.path}: {error}") from None
 
@@ -126,6 +159,11 @@ class TuningFile:
             for setup, entries in sections.items()
         ]
         text = json.dumps({"version": VERSION, "devices": devices}, indent=1)
-        self.path.resolve().parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.path) as file:
             file.write(f"{text}\n".encode())
+
+
+def _starts_as_tuning_file(content: bytes) -> bool:
+    """A power cut may have left only the first bytes, or none, and zeros after them."""
+    start = re.sub(rb"(?<=:)\d+", b"", b"".join(content[:200].split())).rstrip(b"\0}")
+    return _START.startswith(start[: len(_START)]) and bool(start or not content.strip())

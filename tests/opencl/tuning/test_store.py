@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import attrs
@@ -80,6 +81,41 @@ def test_an_unusable_file_is_ignored_and_kept(file, caplog, text):
         assert file.read() == {"b": ENTRY}
         assert Path(f"{file.path}.old{number}").read_text("latin-1") == text
     assert "ignoring the tuning file" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text", ["", "{", document()[:40], document()[:9] + "\0" * 300, '{"version": 2}']
+)
+def test_a_named_file_that_was_a_tuning_file_is_set_aside(file, text):
+    file.path.write_text(text)
+    attrs.evolve(file, named=True).update({"b": ENTRY})
+    assert (file.read(), Path(f"{file.path}.old1").read_text()) == ({"b": ENTRY}, text)
+
+
+@pytest.mark.parametrize(
+    "text", ["\x08\x08:", "\0" * 64, "1\n2\n", "[]", '{"version": 1, "name": "package"}']
+)
+def test_a_named_file_of_another_kind_is_refused(file, text):
+    file.path.write_text(text)
+    with pytest.raises(armpy.BackendError, match="no tuning file"):
+        attrs.evolve(file, named=True).update({"b": ENTRY})
+    assert [each.read_text() for each in file.path.parent.iterdir()] == [text]
+
+
+def test_tunings_at_once_lose_no_entry(file):
+    names = [f"layer {number:02}" for number in range(24)]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda name: file.update({name: ENTRY}), names))
+    assert list(file.read()) == names
+
+
+def test_the_file_stays_where_it_was_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = TuningFile(Path("t.json"), MALI)
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    file.update({"a": ENTRY})
+    assert (tmp_path / "t.json").exists()
 
 
 def test_an_interrupted_write_leaves_the_earlier_file(file, monkeypatch):
