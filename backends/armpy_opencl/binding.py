@@ -86,9 +86,7 @@ def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
             device.programs.first_use(source),
         ):
             bound = _bind(device, launch, source, faults.get(launch.fault or ""))
-            if source in new:
-                new.remove(source)
-                rehearse(device, bound)
+            rehearse(device, source, bound)
             bound.kernel.set_arg(0, np.int32(launch.tasks))
         return bound
 
@@ -141,11 +139,10 @@ def _group_size(device: Device, launch: Launch, kernel: cl.Kernel) -> int:
     return min(launch.local_size or _GROUP_SIZE, limit)
 
 
-def rehearse(device: Device, bound: BoundLaunch) -> None:
-    """Run with no tasks. PoCL links at the first run, and only its event shows a failure."""
-    if device.is_pocl:
-        sizes = bound.global_size, bound.local_size
-        cl.enqueue_nd_range_kernel(device.queue, bound.kernel, *sizes).wait()
+def rehearse(device: Device, source: str, bound: BoundLaunch) -> None:
+    """Let the driver finish a kernel, while its number of tasks is still 0."""
+    sizes = *bound.global_size, *bound.local_size
+    device.programs.rehearse(source, device.queue, bound.kernel, *sizes)
 
 
 def enqueuer(device: Device, launches: Sequence[BoundLaunch]) -> Callable[[], None]:

@@ -1,6 +1,11 @@
-"""Checksums for PoCL's own cache, which PoCL trusts: a damaged file there kills the process.
+"""Keeps PoCL from reading a file of its cache that nobody has checked.
 
-Each program has a record of its files, kept inside that cache so that the two travel together.
+PoCL trusts its cache, and a damaged file there kills the process. So each program has a record of
+its files' checksums, kept inside that cache so that the two travel together.
+
+PoCL names a program's folder by a hash of the source, and does not tell it. Without a sound record
+the folder can be neither checked nor removed. So each build adds a random stamp to the source,
+which leads PoCL to a new folder. Only the record knows the stamp, and so the way back.
 """
 
 from __future__ import annotations
@@ -8,65 +13,87 @@ from __future__ import annotations
 import contextlib
 import json
 import logging
+import os
+import re
+import shutil
 import sys
+import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from armpy.errors import DeviceError
+import attrs
+
 from armpy_opencl import disk_cache
 
 _LOCK_FILES = 16
+#: A compiler that is at work needs a temporary file for seconds.
+_ABANDONED_SECONDS = 600
+_PROGRAM_FOLDER = re.compile("[A-Z]{2}/[A-Z]+(?=/)")
 
 _log = logging.getLogger("armpy")
 
 
+@attrs.define
+class Build:
+    """What PoCL has made of one stamped source."""
+
+    stamp: str = attrs.Factory(lambda: os.urandom(8).hex())
+    #: By each file's path in the cache. There are none on systems that do not show the folder.
+    checksums: dict[str, int | None] = attrs.Factory(dict)
+
+    def stamped(self, source: str) -> str:
+        return f"{source}\ntypedef int build_{self.stamp};\n"
+
+    @property
+    def folders(self) -> set[str]:
+        return {found[0] for name in self.checksums if (found := _PROGRAM_FOLDER.match(name))}
+
+
 class PoclCache:
+    """One thread at a time may use an instance."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
         self._records = self._folder / "armpy"
+        self._has_turn = False
 
-    def verify(self, key: str) -> bool:
-        """Whether a program's files are all there. Damaged ones go, so that PoCL remakes them."""
-        with self._locked(key):
-            return self._verify(key)
-
-    def _verify(self, key: str) -> bool:
-        record = self._record(key)
-        wrong = [name for name, checksum in record.items() if self._checksum(name) != checksum]
-        for name in wrong:
-            path = self._folder / name
-            try:
-                path.unlink()
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                raise DeviceError(
-                    f"{path} is unusable and cannot be removed; set POCL_CACHE_DIR to a new folder"
-                ) from error
-            _log.warning("%s has changed, and is compiled again", path)
-        if wrong:  # a compiler need not give the same bytes twice
-            disk_cache.store(key, b"{}", self._records)
-        return bool(record) and not wrong
+    def verify(self, key: str) -> Build | None:
+        """A program's build, if its folder holds the recorded files and no others."""
+        with self.turn(key):
+            build = self._recorded(key)
+            if build is None:
+                return None
+            found = self._checksums(self._files_in(build.folders))
+            if found == build.checksums:
+                return build
+            if damaged := [x for x, value in found.items() if build.checksums.get(x) != value]:
+                _log.warning("%s has changed, and is compiled again", self._folder / damaged[0])
+            for folder in build.folders:
+                shutil.rmtree(self._folder / folder, ignore_errors=True)
+            return None
 
     @contextlib.contextmanager
-    def recording(self, key: str) -> Iterator[None]:
-        """Record the files of the program that is built and first run inside this block."""
-        with self._locked(key):
-            record = self._record(key) if self._verify(key) else {}
-            before = set() if record else self._loaded_libraries()
+    def recording(self, key: str, build: Build) -> Iterator[None]:
+        """Record the files that PoCL writes for a launch inside this block."""
+        with self.turn(key):
+            before = set() if build.checksums else self._loaded_folders()
             try:
                 yield
             finally:  # after Ctrl-C too: a second try would find the kernel loaded already
-                self._extend(key, record, set(record) or self._loaded_libraries() - before)
+                self._extend(key, build, build.folders or self._loaded_folders() - before)
+            if not build.checksums:  # or else every start would compile the program
+                self._store(key, build)
 
     @contextlib.contextmanager
-    def _locked(self, key: str) -> Iterator[None]:
-        """Processes take turns, or one would replace the files that another has recorded."""
+    def turn(self, key: str) -> Iterator[None]:
+        """Processes take turns, so that one builds a program and the others find it whole."""
         with contextlib.ExitStack() as stack:
-            if sys.platform == "linux":
-                import fcntl
+            if sys.platform != "win32" and not self._has_turn:
+                import fcntl  # filelock would add its import and its polling to every start
 
+                stack.callback(setattr, self, "_has_turn", False)
+                self._has_turn = True
                 with contextlib.suppress(OSError):
                     self._records.mkdir(exist_ok=True)
                     name = f"{zlib.crc32(key.encode()) % _LOCK_FILES}.lock"
@@ -75,31 +102,52 @@ class PoclCache:
                     stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a fork may share the file
             yield
 
-    def _extend(self, key: str, record: dict[str, int | None], known: set[str]) -> None:
-        names = {
+    def _extend(self, key: str, build: Build, folders: set[str]) -> None:
+        if added := self._files_in(folders) - build.checksums.keys():
+            build.checksums |= self._checksums(added)
+            self._store(key, build)
+
+    def _recorded(self, key: str) -> Build | None:
+        stored = disk_cache.load(f"build {key}", self._records)
+        return Build(**json.loads(stored)) if stored else None
+
+    def _store(self, key: str, build: Build) -> None:
+        disk_cache.store(f"build {key}", json.dumps(attrs.asdict(build)).encode(), self._records)
+
+    def _files_in(self, folders: set[str]) -> set[str]:
+        return {
             str(path.relative_to(self._folder))
-            for program in {self._folder.joinpath(*Path(name).parts[:2]) for name in known}
+            for folder in folders
             for pattern in ("program.bc", "*/*/*.so")
-            for path in program.glob(pattern)
+            for path in (self._folder / folder).glob(pattern)
         }
-        if added := {name: self._checksum(name) for name in names - record.keys()}:
-            disk_cache.store(key, json.dumps(record | added).encode(), self._records)
 
-    def _record(self, key: str) -> dict[str, int | None]:
-        stored = json.loads(disk_cache.load(key, self._records) or b"{}")
-        return {n: c for n, c in stored.items() if not n.startswith("/") and ".." not in n}
+    def _checksums(self, names: set[str]) -> dict[str, int | None]:
+        checksums: dict[str, int | None] = dict.fromkeys(names)
+        for name in names:
+            with contextlib.suppress(OSError):
+                checksums[name] = zlib.crc32((self._folder / name).read_bytes())
+        return checksums
 
-    def _checksum(self, name: str) -> int | None:
-        try:
-            return zlib.crc32((self._folder / name).read_bytes())
-        except OSError:
-            return None
-
-    def _loaded_libraries(self) -> set[str]:
-        """PoCL does not tell a program's folder, but Linux lists the kernels loaded from it."""
+    def _loaded_folders(self) -> set[str]:
+        """Linux lists the kernels that this process has loaded, and so shows their folders."""
         try:
             maps = Path("/proc/self/maps").read_text(errors="surrogateescape")
         except OSError:
             return set()
         names = (line.partition(f" {self._folder}/")[2] for line in maps.splitlines())
-        return set(filter(None, names))
+        return {found[0] for found in map(_PROGRAM_FOLDER.match, names) if found}
+
+
+def remove_temporary_files(folder: Path) -> None:
+    """Clear up after PoCL's start, and after processes that were killed while they compiled.
+
+    PoCL tests its cache folder by making an empty file without a suffix, and never removes it.
+    """
+    with contextlib.suppress(OSError):
+        for path in list(folder.glob("tempfile_*")):
+            with contextlib.suppress(OSError):  # another process may be quicker
+                status = path.stat()
+                is_test = not (path.suffix or status.st_size)
+                if is_test or time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()

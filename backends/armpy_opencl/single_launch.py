@@ -59,7 +59,7 @@ def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
         bound = binding.BoundLaunch(
             (launches, buffers), kernel, (workers,), (1,), tuple(faults.values())
         )
-        binding.rehearse(device, bound)
+        binding.rehearse(device, source, bound)
         kernel.set_arg(2, np.int32(len(launches)))
     run = binding.enqueuer(device, [bound])
     weakref.finalize(run, _outlast_kernel, device.queue, os.getpid(), bound)
