@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import os
 import pickle
-import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, Generic, TypeVar
-
-import attrs
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from armpy.errors import ArmpyError, BackendError, DeviceError, InputError
 from armpy.runtime.session import Session
 from armpy.tensor import Array
+
+if TYPE_CHECKING:
+    from armpy.runtime.cluster_worker import Runner
 
 Name = TypeVar("Name")
 Result = dict[str, Array] | ArmpyError
@@ -52,14 +51,21 @@ def map_on_cluster(
         raise InputError(f"rejoin_timeout must be 0 seconds or more, not {rejoin_timeout}")
     pairs = inputs.items() if isinstance(inputs, Mapping) else inputs
     try:
-        import distributed
+        from armpy.runtime.cluster_worker import Runner
     except ImportError:
         raise BackendError("a cluster needs Dask: pip install 'armpy[dask]'") from None
+    # The session is pickled by this call, so the caller may close it before reading the results.
+    runner = Runner(pickle.dumps(session), prepare)
+    return _map(runner, _batches(pairs, batch_size), scheduler, rejoin_timeout)
 
-    # The scheduler keeps a plugin and hands it to every worker that joins, even after a death.
-    class Plugin(distributed.WorkerPlugin):
-        def __init__(self, runner: _Runner) -> None:
-            self.runner = runner
+
+def _map(
+    runner: Runner,
+    batches: Iterable[tuple[list[Name], list[Any]]],
+    scheduler: Any,
+    rejoin_timeout: float,
+) -> Iterator[tuple[Name, Result]]:
+    import distributed
 
     with ExitStack() as stack:
         client = scheduler
@@ -72,8 +78,8 @@ def map_on_cluster(
                 raise BackendError(f"cannot reach the scheduler {scheduler}: {error}") from None
         window: _Window[Name] = _Window(client, rejoin_timeout)
         stack.callback(window.close)
-        window.open(Plugin(_Runner(pickle.dumps(session), prepare)))
-        for names, items in _batches(pairs, batch_size):
+        window.open(runner)
+        for names, items in batches:
             window.add(names, items)
             while window.is_overfull():
                 yield from window.pop()
@@ -90,18 +96,23 @@ class _Window(Generic[Name]):
         self._had_workers = False
         self.batches: deque[tuple[list[Name], list[Any], Any]] = deque()
 
-    def open(self, plugin: Any) -> None:
+    def open(self, runner: Runner) -> None:
+        from armpy.runtime.cluster_worker import Janitor
+
         with self._connected():
-            self._client.register_plugin(plugin, name=self._key)
+            self._client.register_plugin(Janitor(self._key, self._client.id), name=self._key)
+            self._client.register_plugin(runner, name=self._key)
         if not self._count_workers():
             _log.warning("the cluster has no worker; waiting for one to join")
 
     def close(self) -> None:
         self.batches.clear()  # Dask drops the tasks whose futures are gone
         if self._client.status == "running":
-            # A worker may die as it is told, and the plugin may never have arrived.
+            # A worker may die as it is told, and a plugin may never have arrived.
             with suppress(OSError, ValueError):
                 self._client.unregister_worker_plugin(self._key)
+            with suppress(OSError, ValueError):
+                self._client.unregister_scheduler_plugin(self._key)
 
     def add(self, names: list[Name], items: list[Any]) -> None:
         self.batches.append((names, items, self._submit(items)))
@@ -122,8 +133,10 @@ class _Window(Generic[Name]):
             yield name, results[0] if results else DeviceError("every worker that ran it died")
 
     def _submit(self, items: list[Any]) -> Any:
+        from armpy.runtime.cluster_worker import Task
+
         with self._connected():
-            return self._client.submit(_Task(self._key, items), key=f"armpy-{uuid.uuid4().hex}")
+            return self._client.submit(Task(self._key, items), key=f"armpy-{uuid.uuid4().hex}")
 
     def _count_workers(self) -> int:
         with self._connected():
@@ -195,62 +208,3 @@ def _snapshot(item: Any) -> tuple[Any, int]:
         return InputError(f"the input cannot be sent to a worker: {error}"), 0
     copies = [bytearray(buffer.raw()) for buffer in buffers]
     return pickle.loads(frame, buffers=copies), len(frame) + sum(map(len, copies))
-
-
-@attrs.frozen(eq=False, repr=False)
-class _Task:
-    """A batch travels inside its task, so that the scheduler can send it to another worker."""
-
-    key: str
-    items: list[Any]
-
-    def __call__(self) -> list[Result]:
-        from distributed import get_worker
-
-        worker = get_worker()
-        plugin: Any = worker.plugins[self.key]
-        return plugin.runner.run(self.items, worker.state.nthreads)
-
-
-class _Runner:
-    """A worker's one session, which its first task builds."""
-
-    def __init__(self, pickled: bytes, prepare: Callable[[Any], Any] | None) -> None:
-        self._pickled, self._prepare = pickled, prepare
-        self._session: Session | None = None
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Runner, (self._pickled, self._prepare)
-
-    def run(self, items: list[Any], threads: int) -> list[Result]:
-        with self._lock:
-            if self._session is None:
-                _keep_to_share(threads)
-                self._session = pickle.loads(self._pickled)
-            session = self._session
-        return [self._result(session, item) for item in items]
-
-    def _result(self, session: Session, item: Any) -> Result:
-        if isinstance(item, ArmpyError):
-            return item
-        try:
-            inputs = self._prepare(item) if self._prepare else item
-        except ArmpyError as error:
-            return error
-        except Exception as error:  # the caller's function may raise anything on a bad item
-            return InputError(f"cannot prepare the input: {type(error).__name__}: {error}")
-        try:
-            with self._lock:
-                session.reset_state()
-                return session.run(inputs)
-        except ArmpyError as error:
-            return error
-
-
-def _keep_to_share(threads: int) -> None:
-    """Workers on one machine would each pin a spinning PoCL thread to every processor."""
-    if threads < (os.cpu_count() or 1):
-        os.environ.setdefault("POCL_AFFINITY", "0")
-        for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):
-            os.environ.setdefault(name, str(threads))

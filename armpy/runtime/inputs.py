@@ -61,7 +61,8 @@ class InputSignature:
 
 def named_inputs(model: Model, given: Any) -> Mapping[str, Any]:
     """What a run was given, as a mapping, even if it was one bare array or nothing."""
-    if isinstance(given, Mapping):
+    # The check for an abstract class takes a good part of a tiny model's run.
+    if type(given) is dict or (type(given) is not np.ndarray and isinstance(given, Mapping)):
         return given
     if given is None:
         return {}

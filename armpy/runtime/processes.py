@@ -7,38 +7,43 @@ import pickle
 import threading
 import weakref
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from armpy.errors import LifecycleError
+from armpy.runtime.engine import BackendSettings, Engine
 
 if TYPE_CHECKING:
     from armpy.runtime.session import Session
 
-#: Each backend's options by its id, in order of preference.
-BackendSettings = dict[str, dict[str, Any]]
-
 #: Every session of this process.
 sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
-_restored: weakref.WeakValueDictionary[bytes, Session] = weakref.WeakValueDictionary()
-#: A worker drops its session after each task, so the latest few are kept for the next.
-_recent: deque[Session] = deque(maxlen=4)
+_restored: weakref.WeakValueDictionary[bytes, Engine] = weakref.WeakValueDictionary()
+#: A worker drops its session after each task, so the latest few engines are kept for the next.
+_recent: deque[Engine] = deque(maxlen=4)
 _restoring = threading.Lock()
 #: What a child got from its parent. Freeing device memory there could wait for ever.
 _inherited: list[object] = []
 
 
 def restore(kind: type[Session], token: bytes, model: bytes, backends: BackendSettings) -> Session:
-    """This process's one copy of the session that `token` names."""
+    """A new session on this process's one engine for the session that `token` names."""
     with _restoring:
-        session = _restored.get(token)
-        if session is None or session._refusal:
-            session = _restored[token] = kind.__new__(kind)
-            session._describe(pickle.loads(model), backends, token)
-        if session in _recent:
-            _recent.remove(session)
-        _recent.append(session)
-        return session
+        if (engine := _restored.get(token)) is None:
+            engine = _restored[token] = Engine(pickle.loads(model), backends)
+        if engine in _recent:
+            _recent.remove(engine)
+        _recent.append(engine)
+    session = kind.__new__(kind)
+    session._attach(engine, token)
+    return session
+
+
+def forget(engine: Engine) -> None:
+    """Let an engine go with the last session that uses it."""
+    with _restoring:
+        if engine in _recent:
+            _recent.remove(engine)
 
 
 FORKED = (
@@ -56,10 +61,12 @@ def _after_fork() -> None:
     """Threads do not survive a fork, so no lock or device of the parent may be waited for."""
     global _restoring
     _restoring = threading.Lock()
+    _inherited.extend(_restored.values())
+    _restored.clear()
+    _recent.clear()
     for session in list(sessions):
         _inherited.append(dict(vars(session)))
-        session._describe(session._model, session._settings, session._token)
-        session._refusal = FORKED
+        session._disown(FORKED)
 
 
 if hasattr(os, "register_at_fork"):

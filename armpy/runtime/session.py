@@ -4,39 +4,54 @@ from __future__ import annotations
 
 import os
 import pickle
-import threading
+from collections.abc import Hashable
 from typing import Any, Self
 
 from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.errors import BackendError, LifecycleError, out_of_memory
+from armpy.files import option_sources
 from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_model
+from armpy.formats.model import Request
 from armpy.network import Placement
 from armpy.optimizer import Plan
 from armpy.runtime import processes
+from armpy.runtime.engine import Engine
 from armpy.runtime.inputs import DeviceInput, InputSignature, checked_inputs, named_inputs
 from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.runtime.outputs import named_outputs, output_handles
-from armpy.runtime.planning import PlanCache
-from armpy.runtime.submitting import RunFuture, RunQueue
+from armpy.runtime.submitting import CallQueue, RunFuture
 from armpy.tensor import Array
+
+_CLOSED = "the session is closed; load the model again"
 
 
 class Session:
-    """Runs a model on inputs of any shape that it admits. Make one with `armpy.load`."""
+    """Runs a model on inputs of any shape that it admits. Make one with `armpy.load`.
+
+    Its calls take effect in the order in which they were made, from any thread.
+    """
 
     def __init__(self, model: Model, backends: list[IBackend], plan: Plan | None = None) -> None:
-        self._describe(model, {each.id: each.options for each in backends}, os.urandom(16))
-        self._backends = backends
+        self._attach(Engine(model, {each.id: each.options for each in backends}, backends))
         self._open(plan)
 
-    def _describe(self, model: Model, settings: processes.BackendSettings, token: bytes) -> None:
-        """Set up all that needs no device. An unpickled session stays so until it is used."""
-        self._model, self._settings, self._token = model, settings, token
-        self._backends = []
-        self._lock, self._queue = threading.Lock(), RunQueue()
+    def _attach(self, engine: Engine, token: bytes | None = None) -> None:
+        """Set up all that needs no device. A copy stays so until it is used."""
+        #: None once the session is closed. Nothing else here but `_latest` leads to weights.
+        self._engine: Engine | None = engine
+        self._token, self._settings = token or os.urandom(16), engine.settings
+        self._option_files = option_sources(engine.settings.values())
+        model = engine.model
+        self._inputs, self._outputs = model.inputs, model.outputs
+        self._saved_shapes = model.saved_shapes
+        for spec in (*model.inputs.values(), *model.outputs.values()):
+            _ = spec.dtype.numpy  # NumPy knows the name "bfloat16" only after this
+        self._backends = engine.backends
+        self._queue = CallQueue()
         self._state: dict[str, Array] = {}
-        self._plans: PlanCache | None = None
+        #: The keys of the engine's requests that this session has made. None until it is opened.
+        self._requested: set[Hashable] | None = None
         self._latest: LoadedNetwork | None = None
         #: Why the session can no longer run.
         self._refusal = ""
@@ -44,29 +59,42 @@ class Session:
         self._repeated: InputSignature | None = None
         processes.sessions.add(self)
 
-    def _open(self, plan: Plan | None = None) -> PlanCache:
-        """The plans, which the first call makes. The caller holds the lock."""
-        if self._refusal:
+    def _disown(self, reason: str) -> None:
+        """Refuse all runs, and touch no lock or device that is in use. Pickling still works."""
+        if engine := self._engine:
+            self._attach(Engine(engine.model, engine.settings), self._token)
+        self._queue, self._refusal = CallQueue(), reason
+
+    def _usable_engine(self) -> Engine:
+        engine = self._engine
+        if self._refusal or engine is None:
             raise LifecycleError(self._refusal)
-        if self._plans is None:
-            self._backends = self._backends or choose_backends(list(self._settings), self._settings)
-            plans = PlanCache(self._model, self._backends)
-            self._latest = plans.adopt(plan) if plan else plans.for_declared_shapes()
-            self._plans = plans
-        return self._plans
+        return engine
+
+    def _open(self, plan: Plan | None = None) -> Engine:
+        engine = self._usable_engine()
+        if self._requested is None:
+            with engine.lock:
+                engine.open(plan)
+                self._backends, self._latest = engine.backends, engine.declared
+                self._requested = {engine.key_of(self._latest)} if self._latest else set()
+        return engine
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The model is a pickle of its own, which a process that has the session leaves unread.
-        model = pickle.dumps(self._model, pickle.HIGHEST_PROTOCOL)
+        if (engine := self._engine) is None:
+            raise LifecycleError(_CLOSED)
+        # The model is a pickle of its own, which a process that has the engine leaves unread.
+        model = pickle.dumps(engine.model, pickle.HIGHEST_PROTOCOL)
         return processes.restore, (type(self), self._token, model, self._settings)
 
     def __copy__(self) -> Self:
-        """Without this, copies would go through `__reduce__`, and all be one session."""
-        twin = type(self).__new__(type(self))
-        twin._describe(self._model, self._settings, os.urandom(16))
-        with self._lock:
-            twin._backends, twin._refusal = self._backends, self._refusal
-            twin._state = dict(self._state)  # a run replaces these arrays, and changes none
+        return self if self._refusal else self._queue.call(self._copy)
+
+    def _copy(self) -> Self:
+        engine, twin = self._usable_engine(), type(self).__new__(type(self))
+        twin._attach(Engine(engine.model, engine.settings, engine.backends))
+        twin._option_files = self._option_files
+        twin._state = dict(self._state)  # a run replaces these arrays, and changes none
         return twin
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -82,24 +110,23 @@ class Session:
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
-        return dict(self._model.inputs)
+        return dict(self._inputs)
 
     @property
     def outputs(self) -> dict[str, TensorSpec]:
         """The outputs as the model declares them. Their shapes are only hints."""
-        return dict(self._model.outputs)
+        return dict(self._outputs)
 
     @property
     def saved_shapes(self) -> list[dict[str, tuple[int, ...]]]:
         """The input shapes that a .armpy file was saved for; empty for any other model."""
-        return [dict(shapes) for shapes in self._model.saved_shapes]
+        return [dict(shapes) for shapes in self._saved_shapes]
 
     @property
     def backends(self) -> list[IBackend]:
         """The backends that may run layers, in order of preference."""
         if not self._backends:
-            with self._lock:
-                self._open()
+            self._queue.call(self._open)
         return list(self._backends)
 
     @property
@@ -113,18 +140,21 @@ class Session:
 
         `out` holds arrays to write some or all outputs into, likewise. They are returned too.
         """
-        given = named_inputs(self._model, inputs)
-        with self._lock:
-            plans = self._plans or self._open()
+        return self._queue.call(self._run, inputs, out)
+
+    def _run(self, inputs: Any, out: Any) -> dict[str, Array]:
+        engine = self._engine
+        if engine is None or self._requested is None:
+            engine = self._open()
+        given = named_inputs(engine.model, inputs)
+        with engine.lock:
             loaded = self._latest
             arrays = self._repeated.match(given) if self._repeated else None
             on_device = False
             if loaded is None or arrays is None:
-                arrays = checked_inputs(self._model, given, self._backends)
+                arrays = checked_inputs(engine.model, given, self._backends)
                 on_device = any(isinstance(each, DeviceInput) for each in arrays.values())
-                self._repeated = None  # an interrupt must not leave it with another plan
-                self._latest = loaded = plans.for_arrays(arrays)
-                self._repeated = None if plans.depends_on_values else InputSignature(arrays)
+                loaded = self._choose_plan(engine, arrays)
             states = loaded.plan.network.states
             for state in states:
                 kept = self._state.get(state.name, state.initial)
@@ -133,7 +163,7 @@ class Session:
                 if out is None and not on_device:
                     outputs = loaded.run(arrays)
                 else:
-                    out = {} if out is None else named_outputs(self._model, out)
+                    out = {} if out is None else named_outputs(engine.model, out)
                     outputs = loaded.run_into(arrays, output_handles(loaded.plan, out)) | dict(out)
                     outputs = {name: outputs[name] for name in loaded.plan.results}
             except BaseException as error:
@@ -145,38 +175,50 @@ class Session:
                 self._state[state.name] = outputs.pop(state.name, arrays[state.name])
             return outputs
 
+    def _choose_plan(self, engine: Engine, arrays: dict[str, Array]) -> LoadedNetwork:
+        plans = engine.open()
+        self._repeated = None  # an interrupt must not leave it with another plan
+        self._latest = loaded = plans.for_arrays(arrays)
+        self._repeated = None if plans.depends_on_values else InputSignature(arrays)
+        assert self._requested is not None
+        self._requested.add(engine.key_of(loaded))
+        if len(self._requested) > 2 * len(plans.requests):
+            self._requested &= plans.requests.keys()
+        return loaded
+
     def submit(self, inputs: Any = None, *, out: Any = None) -> RunFuture:
         """Queue a run, and return a future of its outputs. Leave the arrays alone until then."""
-        if self._refusal:
-            raise LifecycleError(self._refusal)
-        given = dict(named_inputs(self._model, inputs))
-        return self._queue.submit(lambda: self.run(given, out=out))
+        given = dict(named_inputs(self._usable_engine().model, inputs))
+        return self._queue.submit(lambda: self._run(given, out))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .armpy file that holds the networks of the latest 1,024 input shapes planned."""
+        """Write a .armpy file of the latest 1,024 input shapes planned, or of a loaded file's."""
         from armpy.formats.saved import save_model  # cattrs is slow to import
 
-        with self._lock:
-            requests = list(self._open().requests.values())
-        if not requests:
-            raise LifecycleError(
-                "there is no network to save yet, because it depends on the inputs; "
-                "run the session once on each shape first"
-            )
-        save_model(self._model, requests, path)
+        model, planned = self._queue.call(self._planned)
+        save_model(model, planned, path, self._option_files)
+
+    def _planned(self) -> tuple[Model, list[Request]]:
+        engine = self._open()
+        with engine.lock:
+            requests, own = engine.open().requests, self._requested or ()
+            return engine.model, [request for key, request in requests.items() if key in own]
 
     def reset_state(self) -> None:
         """Return the model's variables, such as an LSTM's, to their initial values."""
-        with self._lock:
-            self._state.clear()
+        self._queue.call(self._state.clear)
 
     def close(self) -> None:
-        """Finish the submitted runs, and free the plans and their device memory."""
+        """Finish the submitted runs, and free the model, the plans and their device memory."""
         self._queue.drain()
-        with self._lock:
-            self._refusal = self._refusal or "the session is closed; load the model again"
-            self._plans = self._latest = None
-            self._state.clear()
+        self._queue.call(self._release)
+
+    def _release(self) -> None:
+        self._refusal = self._refusal or _CLOSED
+        if self._engine:
+            processes.forget(self._engine)
+        self._engine = self._latest = self._requested = None
+        self._state.clear()
 
     def __enter__(self) -> Self:
         return self

@@ -1,23 +1,31 @@
-"""Runs that the caller does not wait for."""
+"""The order of a session's calls, and the runs that the caller does not wait for."""
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
+import traceback
+from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, Self, TypeVar
 
-from armpy.errors import LifecycleError
+from armpy.errors import ArmpyError, LifecycleError
 from armpy.runtime.processes import refuse_other_process
+
+Result = TypeVar("Result")
+
+#: A thread of a queue has the attribute `runs` or `calls_back`.
+_thread = threading.local()
 
 
 class RunFuture(Future[dict[str, Any]]):
     """The outputs of a submitted run: a concurrent future that asyncio can also await."""
 
-    def __init__(self) -> None:
+    def __init__(self, callbacks: ThreadPoolExecutor) -> None:
         super().__init__()
-        self._owner = os.getpid()
+        self._owner, self._callbacks = os.getpid(), callbacks
 
     def result(self, timeout: float | None = None) -> dict[str, Any]:
         refuse_other_process(self._owner)
@@ -27,6 +35,19 @@ class RunFuture(Future[dict[str, Any]]):
         refuse_other_process(self._owner)
         return super().exception(timeout)
 
+    def add_done_callback(self, fn: Callable[[Self], object]) -> None:
+        super().add_done_callback(lambda done: done._call_back(fn))  # type: ignore[attr-defined]
+
+    def _call_back(self, callback: Callable[[Any], object]) -> None:
+        """A callback may wait for later runs, so it must not hold up the thread that does them."""
+        call = functools.partial(super().add_done_callback, callback)  # at once, logging errors
+        if not hasattr(_thread, "runs"):
+            return call()
+        try:
+            self._callbacks.submit(call)
+        except RuntimeError:  # executors take no work once Python has begun to exit
+            threading.Thread(target=call).start()
+
     def __await__(self) -> Generator[Any, None, dict[str, Any]]:
         import asyncio  # slow to import, and whoever awaits has it already
 
@@ -34,31 +55,93 @@ class RunFuture(Future[dict[str, Any]]):
         return asyncio.wrap_future(self).__await__()
 
 
-class RunQueue:
-    """Takes runs in order on one thread, which starts with the first."""
+class CallQueue:
+    """Lets calls take effect one at a time, in the order in which they were made."""
 
     def __init__(self) -> None:
-        self._executor = ThreadPoolExecutor(1, "armpy")
-        self._thread: threading.Thread | None = None
+        #: A lock for each unfinished call, oldest first, which is held until the call has left.
+        self._line: deque[threading.Lock] = deque()
+        self._submitting = threading.Lock()
+        self._runs, self._callbacks = _one_thread("runs"), _one_thread("calls_back")
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Wait for the earlier calls, and then make this one on the caller's thread."""
+        line, turn = self._line, threading.Lock()
+        with turn:
+            try:
+                line.append(turn)
+                if line[0] is not turn:
+                    _wait_for(turn, line)
+                return function(*arguments)
+            finally:
+                line.remove(turn)
 
     def submit(self, run: Callable[[], dict[str, Any]]) -> RunFuture:
-        future = RunFuture()
-        try:
-            self._executor.submit(self._fulfil, future, run)
-        except RuntimeError as error:
-            raise LifecycleError(f"the session takes no more runs: {error}") from None
+        """Take a place in the line for a run on the queue's thread."""
+        line, turn, future = self._line, threading.Lock(), RunFuture(self._callbacks)
+
+        def leave(_: object) -> None:
+            line.remove(turn)
+            turn.release()
+
+        turn.acquire()
+        Future.add_done_callback(future, leave)  # on whichever thread finishes or cancels it
+        with self._submitting:  # the thread must meet the runs in the line's order
+            try:
+                line.append(turn)
+                self._runs.submit(_fulfil, future, run, turn, line)
+            except BaseException as error:
+                future.cancel()
+                if isinstance(error, RuntimeError):
+                    raise LifecycleError(f"the session takes no more runs: {error}") from None
+                raise
         return future
 
-    def _fulfil(self, future: RunFuture, run: Callable[[], dict[str, Any]]) -> None:
-        self._thread = threading.current_thread()
-        if future.set_running_or_notify_cancel():
-            try:
-                outputs = run()
-            except BaseException as error:
-                future.set_exception(error)
-            else:
-                future.set_result(outputs)
-
     def drain(self) -> None:
-        """Take no more runs, and wait for the others unless a future's callback is asking."""
-        self._executor.shutdown(wait=threading.current_thread() is not self._thread)
+        """Take no more runs. Wait for the others, and for their callbacks unless one is asking."""
+        self._runs.shutdown()
+        self._callbacks.shutdown(wait=not hasattr(_thread, "calls_back"))
+
+
+def _one_thread(role: str) -> ThreadPoolExecutor:
+    """Its thread starts with its first task."""
+    return ThreadPoolExecutor(1, "armpy", setattr, (_thread, role, True))
+
+
+def _wait_for(turn: threading.Lock, line: deque[threading.Lock]) -> None:
+    while (first := line[0]) is not turn:
+        with first:
+            pass
+
+
+def _fulfil(
+    future: RunFuture,
+    run: Callable[[], dict[str, Any]],
+    turn: threading.Lock,
+    line: deque[threading.Lock],
+) -> None:
+    if future.set_running_or_notify_cancel():
+        _wait_for(turn, line)
+        try:
+            outputs = run()
+        except BaseException as error:
+            future.set_exception(without_variables(error))
+        else:
+            future.set_result(outputs)
+
+
+Error = TypeVar("Error", bound=BaseException)
+
+
+def without_variables(error: Error) -> Error:
+    """An error that can be kept as a result. Its traceback's variables would keep the weights.
+
+    An ArmpyError names its cause and loses its traceback. Any other keeps the lines.
+    """
+    chain: list[BaseException] = [error]
+    for each in chain:
+        traceback.clear_frames(each.__traceback__)
+        if isinstance(error, ArmpyError):
+            each.__traceback__ = None
+        chain += [x for x in (each.__cause__, each.__context__) if x and x not in chain]
+    return error

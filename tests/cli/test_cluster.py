@@ -5,7 +5,9 @@ import itertools
 import os
 import shutil
 import signal
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +89,62 @@ def test_an_endless_stream_is_read_a_window_ahead_by_one_session_a_worker(client
     assert list(client.run(sessions).values()) == [1, 1]
     results.close()
     assert not any(client.run(plugins).values())
+
+
+def kept_on_workers(client):
+    def count(dask_worker):
+        import gc
+
+        from armpy.runtime.engine import Engine
+
+        plugins = [name for name in dask_worker.plugins if name.startswith("armpy")]
+        return len(plugins) + sum(type(each) is Engine for each in gc.get_objects())
+
+    return sum(client.run(count).values())
+
+
+@pytest.mark.parametrize("end", ["finished", "failed", "dropped", "disconnected"])
+def test_workers_keep_nothing_of_a_map_that_has_ended(client, session, end):
+    def inputs():
+        yield "bad", np.zeros(3, "f")
+        yield from enumerate(IMAGES[:20])
+        if end == "failed":
+            raise KeyError
+
+    with distributed.Client(client.scheduler.address, set_as_default=False) as visitor:
+        results = armpy.map_on_cluster(session, inputs(), visitor, batch_size=2)
+        next(results)
+        assert kept_on_workers(client)
+        if end == "dropped":
+            del results
+        elif end != "disconnected":
+            with contextlib.suppress(KeyError):
+                list(results)
+        assert end == "disconnected" or not kept_on_workers(client)
+    assert any(not kept_on_workers(client) for _ in range(50))
+    assert not client.run_on_scheduler(
+        lambda dask_scheduler: [x for x in dask_scheduler.plugins if x.startswith("armpy")]
+    )
+
+
+def test_two_maps_at_once_have_their_own_state():
+    network = armpy.Network()
+    total = network.add_state("total", np.float32([0]))
+    total = total + network.add_input("x", armpy.TensorInfo((1,)))
+    network.add_output("total", total)
+    network.add_output("y", total)
+
+    def totals(results):
+        return {outputs["y"].item() for _, outputs in results}
+
+    with local_cluster(1, threads=2) as client, ThreadPoolExecutor(2) as pool:
+        client.run(sys.setswitchinterval, 1e-5)
+        with armpy.load(network, backends=["CpuRef"]) as session:
+            maps = [
+                armpy.map_on_cluster(session, enumerate([[x]] * n), client, batch_size=500)
+                for x, n in ((1.0, 2000), (10.0, 4000))
+            ]
+        assert list(pool.map(totals, maps)) == [{1}, {10}]
 
 
 def test_the_command_gives_what_it_gives_alone(client, command):

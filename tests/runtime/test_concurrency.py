@@ -51,7 +51,7 @@ def test_futures_can_be_awaited_carry_errors_and_finish_before_close():
     assert repr(session) == "<Session (x: float32[2, 3]) -> (y: float32[2, 3]) on CpuRef, closed>"
 
 
-def test_a_pickle_holds_external_data_and_is_rebuilt_once(tmp_path):
+def test_a_pickle_holds_external_data(tmp_path):
     path, image = tmp_path / "model.onnx", np.ones((1, 1, 8, 8), np.float32)
     onnx.save(onnx.load(DIGITS), path, save_as_external_data=True, size_threshold=0)
     session = armpy.load(path, ["CpuRef"])
@@ -59,7 +59,6 @@ def test_a_pickle_holds_external_data_and_is_rebuilt_once(tmp_path):
         file.unlink()
     copy = pickle.loads(pickle.dumps(session))
     np.testing.assert_equal(copy.run(image), session.run(image))
-    assert copy is not session and pickle.loads(pickle.dumps(session)) is copy
     copy.close()
     np.testing.assert_equal(pickle.loads(pickle.dumps(session)).run(image), session.run(image))
 
@@ -94,7 +93,7 @@ queue = session.backends[0].queue
 gate = cl.UserEvent(queue.context)
 cl.enqueue_barrier(queue, [gate])
 future = session.submit(x)
-while not session._lock.locked():
+while not session._engine.lock.locked():
     time.sleep(0.001)
 time.sleep(0.05)
 assert not future.done()

@@ -71,7 +71,7 @@ def test_a_session_forgets_its_oldest_requests(monkeypatch):
     for size in range(2, 20):
         session.run(np.ones(1, np.float32))
         session.run(np.ones(size, np.float32))
-    kept = [request.shapes["x"][0] for request in session._plans.requests.values()]
+    kept = [request.shapes["x"][0] for request in session._planned()[1]]
     assert kept == [1, *range(11, 20)]
 
 

@@ -1,0 +1,51 @@
+"""The part of a session that holds weights and kernels."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from armpy.backend import IBackend
+from armpy.backend.registry import choose_backends
+from armpy.formats import Model
+from armpy.optimizer import Plan
+from armpy.runtime.loaded_network import LoadedNetwork
+from armpy.runtime.planning import PlanCache
+
+#: Each backend's options by its id, in order of preference.
+BackendSettings = dict[str, dict[str, Any]]
+
+
+class Engine:
+    """A model, its backends and its plans. No run leaves anything here that a later one reads.
+
+    Unpickled copies of one session therefore share an engine, and each holds `lock` to use it.
+    """
+
+    def __init__(
+        self, model: Model, settings: BackendSettings, backends: Sequence[IBackend] = ()
+    ) -> None:
+        """Needs no device: without `backends`, they are made from `settings` on opening."""
+        self.model, self.settings, self.backends = model, settings, list(backends)
+        self.lock = threading.Lock()
+        #: The plan for the model's declared shapes, if it needs no run to tell them.
+        self.declared: LoadedNetwork | None = None
+        self._plans: PlanCache | None = None
+        self._keys: weakref.WeakKeyDictionary[LoadedNetwork, Hashable] = weakref.WeakKeyDictionary()
+
+    def open(self, plan: Plan | None = None) -> PlanCache:
+        """The plans, which the first call makes."""
+        if self._plans is None:
+            self.backends = self.backends or choose_backends(list(self.settings), self.settings)
+            plans = PlanCache(self.model, self.backends)
+            self.declared = plans.adopt(plan) if plan else plans.for_declared_shapes()
+            self._plans = plans
+        return self._plans
+
+    def key_of(self, loaded: LoadedNetwork) -> Hashable:
+        """A plan's key in `PlanCache.requests`. Ask for a new plan's before another is made."""
+        if loaded not in self._keys:
+            self._keys[loaded] = next(reversed(self.open().requests))
+        return self._keys[loaded]
