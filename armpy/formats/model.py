@@ -132,6 +132,7 @@ class Model(abc.ABC):
 
     def build_request(self, network: Network, request: Request) -> dict[str, Tensor]:
         """Fill an empty network, and give the tensor that stands for each input."""
+        network.unpin()
         inputs, specs = {}, {**self.optional_inputs, **self.inputs}
         for name, shape in request.shapes.items():
             dtype, quantization = specs[name].dtype, specs[name].quantization

@@ -46,6 +46,14 @@ def test_an_interruption_says_how_to_resume(command, monkeypatch):
     assert "resume" in result.err
 
 
+def test_the_model_is_not_taken_for_the_tuning_file(command):
+    Path("t.json").symlink_to("model.onnx")
+    before = Path("model.onnx").read_bytes()
+    result = command(*TUNE)
+    assert (result.code, "no tuning file" in result.err) == (1, True)
+    assert [each.read_bytes() for each in Path().iterdir()] == [before] * 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

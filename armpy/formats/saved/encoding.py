@@ -8,6 +8,7 @@ import math
 import types
 import typing
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import attrs
@@ -19,6 +20,12 @@ from armpy.formats.saved.container import Block, Reader, Writer
 from armpy.layers import Descriptor
 
 _NOT_FINITE = ("inf", "-inf", "nan", "-nan")
+
+# A converter is full of reference cycles. One that was made for a file would outlive it, and keep
+# its bytes, so the converters are made once and find what belongs to the file here.
+_writer: ContextVar[Writer] = ContextVar("writer")
+_reader: ContextVar[Reader] = ContextVar("reader")
+_known_types: ContextVar[dict[str, type]] = ContextVar("known_types")
 
 
 def stored_name(cls: type) -> str:
@@ -43,6 +50,20 @@ def field_types(cls: type) -> dict[str, Any]:
 
 
 def encoder(writer: Writer) -> Callable[[Any], Any]:
+    context = copy_context()
+    context.run(_writer.set, writer)
+    return functools.partial(context.run, _encoder())
+
+
+def decoder(reader: Reader) -> Callable[[Any, Any], Any]:
+    context = copy_context()
+    context.run(_reader.set, reader)
+    context.run(_known_types.set, {stored_name(cls): cls for cls in descriptor_types()})
+    return functools.partial(context.run, _decoder())
+
+
+@functools.cache
+def _encoder() -> Callable[[Any], Any]:
     converter = cattrs.Converter()
     encode = converter.unstructure
 
@@ -52,20 +73,20 @@ def encoder(writer: Writer) -> Callable[[Any], Any]:
         return {"type": stored_name(cls), "fields": fields}
 
     converter.register_unstructure_hook(Descriptor, descriptor)
-    converter.register_unstructure_hook(bytes, writer.add_block)
+    converter.register_unstructure_hook(bytes, lambda x: _writer.get().add_block(x))
     converter.register_unstructure_hook(float, _encode_number)
     converter.register_unstructure_hook(np.generic, _encode_number)
     converter.register_unstructure_hook_func(_is_union, encode)
     return encode
 
 
-def decoder(reader: Reader) -> Callable[[Any, Any], Any]:
+@functools.cache
+def _decoder() -> Callable[[Any, Any], Any]:
     converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
     decode: Callable[[Any, Any], Any] = converter.structure
-    known = {stored_name(cls): cls for cls in descriptor_types()}
 
     def descriptor(value: Any, _: type) -> Descriptor:
-        name, fields = value["type"], value["fields"]
+        name, fields, known = value["type"], value["fields"], _known_types.get()
         if name not in known:
             module = name.rpartition(".")[0]
             cure = f"import {module!r}, which defines it, first" if module else "upgrade armpy"
@@ -78,8 +99,11 @@ def decoder(reader: Reader) -> Callable[[Any, Any], Any]:
         aliases = {field.name: field.alias for field in attrs.fields(known[name])}
         return known[name](**{aliases[key]: decode(x, hints[key]) for key, x in fields.items()})
 
+    def block(value: Any, _: type) -> bytes:
+        return bytes(_reader.get().block(decode(value, Block)))
+
     converter.register_structure_hook(Descriptor, descriptor)
-    converter.register_structure_hook(bytes, lambda x, _: bytes(reader.block(decode(x, Block))))
+    converter.register_structure_hook(bytes, block)
     converter.register_structure_hook(float, _decode_number)
     converter.register_structure_hook_func(_is_union, lambda x, hint: decode(x, _member(x, hint)))
     for cls in (int, str, types.NoneType):  # cattrs would make anything a string

@@ -79,12 +79,21 @@ def test_a_file_holds_all_that_a_model_has(fresh, tmp_path):
         assert outputs["odd"].tobytes() == ODD.tobytes()
 
 
-def test_a_loaded_file_saves_and_pickles_again(tmp_path):
-    session = pickle.loads(pickle.dumps(armpy.load(VERSION_1, ["CpuRef"])))
-    session.run(FEEDS[1])
-    session.save(tmp_path / "again")
-    outputs = armpy.load(tmp_path / "again", ["CpuRef"]).run(FEEDS[1])
-    assert outputs["y"].tolist() == [[3.75, 12.25, -np.inf, -np.inf]]
+def run_once_and_save(source, path):
+    session = pickle.loads(pickle.dumps(armpy.load(source, ["CpuRef"])))
+    session.run(FEEDS[0])
+    session.save(path)
+
+
+@pytest.mark.parametrize("save", [run_once_and_save, convert])
+def test_a_file_that_is_saved_again_keeps_what_was_not_run(save, tmp_path):
+    save(VERSION_1, tmp_path / "again")
+    session = armpy.load(tmp_path / "again", ["CpuRef"])
+    assert [session.run(feed)["y"].tolist() for feed in FEEDS] == [
+        [[3.75, 12.25, -np.inf]],
+        [[3.75, 12.25, -np.inf, -np.inf]],
+        [[5.5, 3, -np.inf], [9, 35, -np.inf]],
+    ]
 
 
 @pytest.mark.parametrize(
