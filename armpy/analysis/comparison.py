@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import attrs
@@ -23,6 +24,9 @@ from armpy.tensor import Array
 _log = logging.getLogger("armpy")
 _progress = logging.getLogger("armpy.progress")
 
+#: Whatever else is missing, this backend is there. A check of it must be asked for by name.
+_LAST_RESORT = "CpuRef"
+
 
 @attrs.frozen(repr=False)
 class Comparison:
@@ -37,6 +41,8 @@ class Comparison:
     outputs: list[Difference]
     #: Which run these come from: 2 if a model with state has passed its first.
     run: int = 1
+    #: How many layers of the optimised run each backend ran.
+    layer_counts: dict[str, int] = attrs.field(factory=dict)
 
     @property
     def first_divergence(self) -> Difference | None:
@@ -64,26 +70,43 @@ def compare(
     """Run a model on `backends`, with their `options`, and check it against a reference.
 
     The reference is a backend, or arrays by the name of an output, a tensor or a layer; among them,
-    `out:NAME` is an output and `in:NAME` an input. Inputs that are not given are seeded.
+    `out:NAME` is an output and `in:NAME` an input. An output that they lack counts as diverging.
+    Inputs that are not given are seeded. It is an error if the first backend runs no layer.
     """
     parsed, tested = read_model(model), choose_backends(backends, options)
+    if backends is None and tested[0].id == _LAST_RESORT:
+        raise BackendError(
+            f"there is no device to check; if you mean to check {_LAST_RESORT}, name it as the "
+            "backend, with stored outputs as the reference"
+        )
     if isinstance(reference, Mapping):
         stored = {key: np.asarray(values) for key, values in reference.items()}
         keys = {f"in:{name}": name for name in (*parsed.inputs, *parsed.optional_inputs)}
         beside = {name: stored.pop(key) for key, name in keys.items() if key in stored}
-        given = named_inputs(parsed, beside if inputs is None else inputs)
+        given = dict(named_inputs(parsed, inputs))
+        overridden = set(map(parsed.own_name, given))
+        given |= {name: values for name, values in beside.items() if name not in overridden}
         inputs = sample_inputs(parsed, given, shapes)
         result = _against_stored(parsed, tested, stored, inputs, tolerance)
         if not result and len(inputs) > len(given):
             _log.warning("some inputs are made up; give those that led to the stored values")
-        return result
-    [trusted] = choose_backends([reference])
-    if (tested[0].id, tested[0].options) == (trusted.id, trusted.options):
+    else:
+        [trusted] = choose_backends([reference])
+        if (tested[0].id, tested[0].options) == (trusted.id, trusted.options):
+            raise BackendError(
+                f"{trusted.id} would be compared with itself; "
+                "name another backend or stored outputs"
+            )
+        inputs = sample_inputs(parsed, inputs, shapes)
+        result = _against_backend(parsed, tested, trusted, inputs, tolerance)
+    # Of backends that were not named, any that runs on a device will do.
+    meant = {tested[0].id} if backends is not None else set(result.backends) - {_LAST_RESORT}
+    if result.layer_counts and not meant & result.layer_counts.keys():
         raise BackendError(
-            f"{trusted.id} would be compared with itself; name another backend or stored outputs"
+            f"{tested[0].id} runs no layer of this model, so nothing of it is checked; "
+            f"all fell back to {', '.join(result.layer_counts)}"
         )
-    inputs = sample_inputs(parsed, inputs, shapes)
-    return _against_backend(parsed, tested, trusted, inputs, tolerance)
+    return result
 
 
 def _against_backend(
@@ -102,9 +125,11 @@ def _against_backend(
             _progress.info("comparing run %d", run)
             expected = reference.run(inputs)
             wanted = {each.tensor: each.values for each in exposed.layer_outputs(expected)}
-            layers = _differences(exposed.layer_outputs(unfused.run(inputs)), wanted, tolerance)
-            outputs = _differences(_outputs(optimized, inputs), expected, tolerance)
-            result = Comparison(ids, trusted.id, layers, outputs, run)
+            found = exposed.layer_outputs(unfused.run(inputs))
+            layers = _differences(found, wanted, tolerance, exposed.quantized)
+            found = _outputs(optimized, inputs)
+            outputs = _differences(found, expected, tolerance, exposed.quantized)
+            result = Comparison(ids, trusted.id, layers, outputs, run, _layer_counts(optimized))
             if not (result and exposed.has_state):
                 break
     return result
@@ -120,27 +145,57 @@ def _against_stored(
     """`stored` holds no inputs."""
     if not stored:
         raise InputError("the stored arrays hold no output to compare with")
-    keys = {f"out:{name}": name for name in model.outputs} | {name: name for name in model.outputs}
-    inner = {key: values for key, values in stored.items() if key not in keys}
-    layers = []
-    if inner:
+    output_keys = {f"out:{x}": x for x in model.outputs} | {x: x for x in model.outputs}
+    exposed, found = ExposedModel(model), []
+    # Only the layers before an output of small integers tell whether it is quantised.
+    in_doubt = any(
+        spec.dtype.is_integer and spec.dtype.itemsize <= 2 and not spec.quantization
+        for spec in model.outputs.values()
+    )
+    if in_doubt or stored.keys() - output_keys.keys():
         _progress.info("running each layer")
-        exposed = ExposedModel(model)
         with Session(exposed, tested) as session:
             found = exposed.layer_outputs(session.run(inputs))
-        # A layer's name stands for its first output, unless a tensor has that name.
-        tensors = {x.layer: x.tensor for x in reversed(found)} | {x.tensor: x.tensor for x in found}
-        if unknown := [key for key in inner if key not in tensors]:
+    # A layer's name stands for its first output, unless a tensor has that name.
+    tensors = {x.layer: x.tensor for x in reversed(found)} | {x.tensor: x.tensor for x in found}
+    expected = _by_tensor(stored, tensors | output_keys, model)
+    inner = {tensors[key] for key in stored if key not in output_keys}
+    found = [each for each in found if each.tensor in inner]
+    layers = _differences(found, expected, tolerance, exposed.quantized)
+    _progress.info("running the optimised model")
+    with Session(model, tested) as session:
+        outputs = _differences(_outputs(session, inputs), expected, tolerance, exposed.quantized)
+        ids = [each.id for each in tested]
+        return Comparison(ids, None, layers, outputs, layer_counts=_layer_counts(session))
+
+
+def _by_tensor(
+    stored: Mapping[str, Array], tensors: Mapping[str, str], model: Model
+) -> dict[str, Array]:
+    """The stored arrays, under the names of the tensors that their keys stand for."""
+    keys: dict[str, str] = {}
+    for key, values in stored.items():
+        if key not in tensors:
             raise InputError(
-                f"the model computes no output, tensor or layer named {unknown[0]!r}; "
+                f"the model computes no output, tensor or layer named {key!r}; "
                 f"its outputs are {', '.join(map(repr, model.outputs))}"
             )
-        layers = _differences(found, {tensors[key]: x for key, x in inner.items()}, tolerance)
-    _progress.info("running the optimised model")
-    expected = {keys[key]: values for key, values in stored.items() if key in keys}
-    with Session(model, tested) as session:
-        outputs = _differences(_outputs(session, inputs), expected, tolerance)
-    return Comparison([each.id for each in tested], None, layers, outputs)
+        earlier = keys.setdefault(tensors[key], key)
+        twin = stored[earlier]
+        if (twin.shape, twin.dtype, twin.tobytes()) != (
+            values.shape,
+            values.dtype,
+            values.tobytes(),
+        ):
+            raise InputError(
+                f"the stored arrays {earlier!r} and {key!r} both stand for {tensors[key]!r}, "
+                "but differ; keep one"
+            )
+    return {tensor: stored[key] for tensor, key in keys.items()}
+
+
+def _layer_counts(session: Session) -> dict[str, int]:
+    return dict(Counter(layer.backend for layer in session.placement))
 
 
 def _outputs(session: Session, inputs: Any) -> list[LayerOutput]:
@@ -151,15 +206,15 @@ def _outputs(session: Session, inputs: Any) -> list[LayerOutput]:
 
 
 def _differences(
-    found: Sequence[LayerOutput], expected: Mapping[str, Array], tolerance: Tolerance
+    found: Sequence[LayerOutput],
+    expected: Mapping[str, Array],
+    tolerance: Tolerance,
+    quantized: Set[str],
 ) -> list[Difference]:
-    return [
-        Difference(
-            each.layer,
-            each.kind,
-            each.tensor,
-            *measure(each.values, expected[each.tensor], tolerance, bool(each.quantization)),
-        )
-        for each in found
-        if each.tensor in expected
-    ]
+    def measured(each: LayerOutput) -> tuple[float, float, str]:
+        if each.tensor not in expected:
+            return 0, 0, "the reference holds no values for it, so it is unchecked"
+        in_steps = bool(each.quantization) or each.tensor in quantized
+        return measure(each.values, expected[each.tensor], tolerance, in_steps)
+
+    return [Difference(each.layer, each.kind, each.tensor, *measured(each)) for each in found]

@@ -11,23 +11,32 @@ import numpy as np
 from armpy.errors import InputError
 from armpy.tensor import Array, DataType
 
+#: A magnitude this many times above all smaller ones, and above 1, is a fill value or an outlier.
+_HUGE_JUMP = 100
+#: These types round so coarsely that the default `rtol` must grow to three units in the last place.
+_COARSENESS = {DataType.FLOAT16: 3, DataType.BFLOAT16: 24}
 
-def _check_bound(owner: object, field: attrs.Attribute[Any], value: float) -> None:
+
+def _check_bound(owner: object, field: attrs.Attribute[Any], value: float | None) -> None:
     if not (isinstance(value, int | float) and 0 <= value < math.inf):
         raise InputError(f"the tolerance {field.name} is a number of 0 or more, not {value!r}")
 
 
 @attrs.frozen(kw_only=True)
 class Tolerance:
-    """Floats may differ by `atol` plus `rtol` times the reference's largest finite magnitude.
+    """How far each element may be from its reference.
 
-    Quantised values and integers of up to 16 bits may differ by `steps`; other integers and
-    booleans by nothing. An infinity matches only itself, and so does a NaN if `equal_nan` is set.
+    A float may differ by `atol` plus `rtol` times the reference's magnitude, or the tensor's usual
+    magnitude if that is larger. `rtol` counts 3 times for float16 and 24 times for bfloat16.
+    An infinity matches only itself, and so does a NaN if `equal_nan` is set.
+
+    Quantised values may differ by one step, and other integers and booleans by nothing. If `steps`
+    is given, it holds for quantised values and for all integers of up to 16 bits.
     """
 
     rtol: float = attrs.field(default=1e-3, validator=_check_bound)
     atol: float = attrs.field(default=1e-6, validator=_check_bound)
-    steps: int = attrs.field(default=1, validator=_check_bound)
+    steps: int | None = attrs.field(default=None, validator=attrs.validators.optional(_check_bound))
     equal_nan: bool = False
 
 
@@ -38,7 +47,8 @@ class Difference:
     layer: str
     kind: str
     tensor: str
-    #: The largest difference between finite elements, and the largest that would pass.
+    #: The largest difference between finite elements (among those that fail, if any do), and the
+    #: largest that would pass for that element.
     error: float
     allowed: float
     problem: str
@@ -54,27 +64,54 @@ def measure(
     if actual.dtype != expected.dtype and not (dtype.is_float and expected.dtype.kind == "f"):
         return 0, 0, f"its type is {dtype}, not {expected.dtype}"
     ours, theirs = actual.ravel(), expected.ravel()
+    if not ours.size:
+        return 0, 0, ""
     if dtype.is_float:
         ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
-        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-        allowed = float(tolerance.atol + tolerance.rtol * scale)
         finite = np.isfinite(ours) & np.isfinite(theirs)
         same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs) & tolerance.equal_nan)
         with np.errstate(all="ignore"):
             errors = np.where(finite, np.abs(ours - theirs), 0)
+        allowed = _allowed_errors(theirs, dtype, tolerance)
         wrong = np.where(finite, errors > allowed, ~same)
     else:
-        stepped = quantized or (dtype.is_integer and dtype.itemsize <= 2)
-        allowed = tolerance.steps if stepped else 0
         # Unsigned arithmetic gives the distance between any two 64-bit integers exactly.
         larger, smaller = np.maximum(ours, theirs), np.minimum(ours, theirs)
         errors = larger.astype(np.uint64) - smaller.astype(np.uint64)
+        allowed = np.broadcast_to(_allowed_steps(theirs, tolerance, quantized), errors.shape)
         wrong = errors > allowed
-    error = float(errors.max(initial=0))
     if not wrong.any():
-        return error, allowed, ""
-    worst = errors.argmax() if error > allowed else wrong.argmax()
+        return float(errors.max()), allowed[errors.argmax()].item(), ""
+    worst = np.flatnonzero(wrong)[errors[wrong].argmax()]
     index = [int(each) for each in np.unravel_index(worst, actual.shape)]
     form = ".7g" if dtype.is_float else ""
     found = f"at {index} it has {ours[worst]:{form}} where the reference has {theirs[worst]:{form}}"
-    return error, allowed, f"{wrong.sum()} of {wrong.size} values fail; {found}"
+    problem = f"{wrong.sum()} of {wrong.size} values fail; {found}"
+    return float(errors[worst]), allowed[worst].item(), problem
+
+
+def _allowed_errors(expected: Array, dtype: DataType, tolerance: Tolerance) -> Array:
+    magnitudes = np.where(np.isfinite(expected), np.abs(expected), 0)
+    scales = np.maximum(magnitudes, _usual_magnitude(magnitudes[np.isfinite(expected)]))
+    return np.asarray(tolerance.atol + tolerance.rtol * _COARSENESS.get(dtype, 1) * scales)
+
+
+def _usual_magnitude(magnitudes: Array) -> float:
+    """The size of the terms that may have cancelled in a small result.
+
+    It is the median without zeros, and without huge values, which may fill most of a masked tensor.
+    """
+    ordered = np.sort(magnitudes)
+    jumps = np.flatnonzero(ordered[1:] / _HUGE_JUMP > np.maximum(ordered[:-1], 1))
+    usual = ordered[: jumps[0] + 1] if jumps.size else ordered
+    usual = usual[usual > 0]
+    return float(usual[(usual.size - 1) // 2]) if usual.size else 0.0
+
+
+def _allowed_steps(expected: Array, tolerance: Tolerance, quantized: bool) -> int:
+    dtype = DataType(expected.dtype)
+    if tolerance.steps is not None:
+        return tolerance.steps if quantized or (dtype.is_integer and dtype.itemsize <= 2) else 0
+    # In a mask, one step is the opposite answer.
+    is_mask = expected.min() == 0 and expected.max() == 1
+    return 1 if quantized and not is_mask else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -36,6 +37,8 @@ class ExposedModel(Model):
         self.optional_inputs, self.input_aliases = model.optional_inputs, model.input_aliases
         self._exposed: dict[str, NamedResult] = {}
         self.has_state = False
+        #: The names of the latest network's results and outputs that are quantised.
+        self.quantized: set[str] = set()
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         self._model.build(network, inputs)
@@ -49,6 +52,8 @@ class ExposedModel(Model):
                 key = f"\0{result.name}{suffix}"  # apart from the model's own outputs
                 self._exposed[key] = attrs.evolve(result, name=result.name + suffix)
                 network.add_output(key, result.tensor)
+        tensors = _quantized_tensors(network)
+        self.quantized = {k.removeprefix("\0") for k, x in network.outputs.items() if x in tensors}
 
     def layer_outputs(self, outputs: Mapping[str, Array]) -> list[LayerOutput]:
         """The layers' share of what a run of the latest network returned, in the model's order."""
@@ -69,6 +74,20 @@ def _results_between_layers(network: Network) -> list[NamedResult]:
         for tensor in layer.outputs
         if tensor in leaving
     ]
+
+
+def _quantized_tensors(network: Network) -> set[Tensor]:
+    """Those that count steps of real values. In ONNX, only the layers before them tell so."""
+    found = {
+        each.tensor
+        for each in network.named_results
+        if each.tensor.dtype.is_integer and re.search("QuantizeLinear|QLinear|QGemm", each.kind)
+    }
+    for layer in network.layers:
+        types = {x.dtype for x in layer.inputs if x.info.quantization or x in found}
+        found.update(x for x in layer.outputs if x.dtype in types and x.dtype.itemsize <= 2)
+        found.update(x for x in layer.outputs if x.info.quantization)
+    return found
 
 
 def observe(

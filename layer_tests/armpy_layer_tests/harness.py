@@ -44,6 +44,11 @@ class LayerTestResult:
     def passed(self) -> bool:
         return self.status is Status.PASSED
 
+    @property
+    def computed(self) -> bool:
+        """Whether the backend gave any value to check. Refusing an invalid layer gives none."""
+        return any(each.size for each in self.actual)
+
     def __bool__(self) -> bool:
         return self.passed
 

@@ -11,6 +11,13 @@ from armpy_layer_tests.harness import LayerTestResult, Status
 
 _ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
+NOTHING_COMPUTED = "the backend computed no value in any case, so nothing of it is checked"
+
+
+def is_empty_pass(results: Sequence[LayerTestResult]) -> bool:
+    """Whether no case failed only because none computed anything."""
+    return not any(each.computed or each.status is Status.FAILED for each in results)
+
 
 def count(results: Sequence[LayerTestResult]) -> dict[str, int]:
     return {str(status): sum(each.status is status for each in results) for status in Status}
@@ -23,6 +30,7 @@ def summarize(results: Sequence[LayerTestResult]) -> dict[str, Any]:
         layers.setdefault(result.case.layer, []).append(result)
     return {
         **count(results),
+        "computed": sum(each.computed for each in results),
         "layers": {layer: count(layers[layer]) for layer in sorted(layers)},
         "cases": [
             {"name": each.case.name, "status": str(each.status), "message": each.message}
@@ -45,4 +53,8 @@ def junit_xml(backend: str, results: Sequence[LayerTestResult]) -> bytes:
             headline = _ILLEGAL_IN_XML.sub("?", result.message.partition("\n")[0])
             details = ElementTree.SubElement(case, tag, message=headline)
             details.text = _ILLEGAL_IN_XML.sub("?", str(result))
+    if is_empty_pass(results):
+        suite.attrib |= {"tests": str(len(results) + 1), "failures": "1"}
+        case = ElementTree.SubElement(suite, "testcase", classname=backend, name="computes")
+        ElementTree.SubElement(case, "failure", message=NOTHING_COMPUTED)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))

@@ -4,6 +4,7 @@ import pytest
 
 from armpy import IBackend
 from armpy_layer_tests import LayerCase, Status, all_cases, run_case
+from armpy_layer_tests.reports import NOTHING_COMPUTED
 
 
 @pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
@@ -13,3 +14,9 @@ def test_layer(armpy_backend: IBackend, case: LayerCase) -> None:
         pytest.skip(f"unsupported by {result.backend}: {result.message}")
     if result.status is Status.FAILED:
         pytest.fail(str(result), pytrace=False)
+
+
+def test_the_backend_computes_some_case(armpy_backend: IBackend) -> None:
+    """Without this, a backend that refuses every layer would pass."""
+    if not any(run_case(case, armpy_backend).computed for case in all_cases()):
+        pytest.fail(NOTHING_COMPUTED, pytrace=False)

@@ -67,6 +67,13 @@ def test_the_rerun_command_repeats_one_failure(command, flags):
     assert again.out.endswith("0 passed, 1 failed, 0 unsupported\n")
 
 
+@pytest.mark.parametrize("flags", ["-k Transpose/", "--against CpuRef -k Transpose/"])
+def test_a_run_that_computes_nothing_fails(command, flags):
+    result = command("layer-tests", "-b", "Wrong", *flags.split(), "--junit", "r.xml")
+    assert (result.code, "computed no value" in result.err) == (1, True)
+    assert len(ElementTree.parse("r.xml").findall("*/*/failure")) == 1
+
+
 def test_backends_agree_on_random_layers(command, opencl):
     result = command("layer-tests", "-b", opencl, "--against", "CpuRef", "--count", 17, "--json")
     assert (result.code, len(json.loads(result.out)["layers"])) == (0, 17)
@@ -86,6 +93,10 @@ def test_random_layers_follow_the_seed():
         ("-b CpuRef -k nothing-like-it", 1, "no case's name contains"),
         ("-b CpuRef --junit missing/r.xml", 1, "cannot write"),
         ("-b CpuRef --seed 1", 2, "need --against"),
+        ("-b CpuRef --against cpuref", 1, "with itself"),
+        ("-b CpuRef --option Wrong.fault=raise", 1, "cannot apply"),
+        ("-b Wrong --option Wrong.fault=a --option wrong.fault=b", 1, "both 'a' and 'b'"),
+        ("-b CpuRef --junit r.json", 1, "writes a .xml file"),
     ],
 )
 def test_wrong_flags(command, flags, code, words):

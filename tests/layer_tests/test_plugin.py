@@ -4,6 +4,9 @@ import sys
 
 import pytest
 
+import armpy
+from armpy_layer_tests import test_layers
+
 BACKENDS = """
 import armpy
 from armpy_reference import ReferenceBackend
@@ -45,6 +48,17 @@ def test_choosing_backends(tmp_path, options, required, summary, reason):
     assert summary in result.stdout
     assert reason in result.stdout
     assert result.returncode == ("error" in summary)
+
+
+def test_a_backend_that_refuses_every_layer_fails(monkeypatch):
+    class Idle(armpy.TableBackend):
+        id = "Idle"
+        workloads = {}
+
+    cases = [case for case in test_layers.all_cases() if case.layer == "Transpose"]
+    monkeypatch.setattr(test_layers, "all_cases", lambda: cases)
+    with pytest.raises(pytest.fail.Exception, match="computed no value"):
+        test_layers.test_the_backend_computes_some_case(Idle())
 
 
 def test_the_plugin_imports_neither_armpy_nor_numpy():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import zipfile
 import zlib
+from collections import Counter
 from tokenize import TokenError
 
 import numpy as np
@@ -31,6 +32,8 @@ def decode_arrays(content: bytes, suffix: str, inputs_only: bool = True) -> dict
 def _archived(content: bytes, inputs_only: bool) -> dict[str, Array]:
     """If any key starts with `in:`, the others are not inputs."""
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        if repeated := [key for key, times in Counter(archive.files).items() if times > 1]:
+            raise InputError(f"it holds two arrays named {repeated[0]!r}")
         marked = {key[3:]: archive[key] for key in archive if key.startswith("in:")}
         arrays = marked if marked and inputs_only else dict(archive)
     if not arrays or not all(isinstance(each, np.ndarray) for each in arrays.values()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -50,18 +51,29 @@ SampleFlags = Annotated[
 def load_session(
     model: Path, backends: list[str] | None, options: list[str] | None
 ) -> armpy.Session:
-    return armpy.load(model, backends or None, parse_options(options))
+    return armpy.load(model, backends or None, parse_options(options, backends))
 
 
-def parse_options(options: list[str] | None) -> dict[str, dict[str, str]]:
+def parse_options(
+    options: list[str] | None, backends: Sequence[str] | None = None
+) -> dict[str, dict[str, str]]:
+    """The values as typed, by backend. `backends` are those in use, if they are not all."""
     by_backend: dict[str, dict[str, str]] = {}
     for option in options or ():
-        parts = re.fullmatch(r"([^=]+)\.([^.=]+)=(.*)", option)
+        parts = re.fullmatch(r"([^=]+)\.([^.=]+)=(.*)", option, re.DOTALL)
         if not parts:
             raise armpy.BackendError(
                 f"--option takes ID.NAME=VALUE, as in GpuAcc.device=Mali, not {option!r}"
             )
-        by_backend.setdefault(parts[1].casefold(), {})[parts[2]] = parts[3]
+        backend, name, value = parts.groups()
+        if backends and backend.casefold() not in map(str.casefold, backends):
+            raise armpy.BackendError(
+                f"--option {option} cannot apply: {backend} is not among the backends that take "
+                f"options here ({', '.join(backends)})"
+            )
+        earlier = by_backend.setdefault(backend.casefold(), {}).setdefault(name, value)
+        if earlier != value:
+            raise armpy.BackendError(f"--option {backend}.{name} is both {earlier!r} and {value!r}")
     return by_backend
 
 
@@ -72,7 +84,9 @@ def parse_shapes(arguments: list[str] | None) -> dict[str, list[int]]:
         words = re.split(r"\s*[,x]\s*", sizes.strip("[]() ,"))  # also as armpy and NumPy print it
         if not name or not all(re.fullmatch("[0-9]{1,18}", word) for word in words):
             raise armpy.InputError(f"--shape takes NAME=SIZES, as in x=1,3,224,224, not {each!r}")
-        shapes[name] = list(map(int, words))
+        shape = list(map(int, words))
+        if shapes.setdefault(name, shape) != shape:
+            raise armpy.InputError(f"--shape gives {name!r} both {shapes[name]} and {shape}")
     return shapes
 
 

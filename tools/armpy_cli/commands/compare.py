@@ -41,11 +41,15 @@ def compare(
     inputs: SampleFlags = None,
     shapes: ShapeFlags = None,
     rtol: Annotated[
-        float, typer.Option(help="A float's error, as a share of its tensor's largest magnitude.")
+        float, typer.Option(help="A float's error, as a share of its own or the usual magnitude.")
     ] = _DEFAULT.rtol,
     atol: Annotated[float, typer.Option(help="A float's error on top of that.")] = _DEFAULT.atol,
     steps: Annotated[
-        int, typer.Option(help="The error of quantised values and integers of up to 16 bits.")
+        int | None,
+        typer.Option(
+            help="The error of quantised values and integers of up to 16 bits. "
+            "Default: 1 if quantised, else 0."
+        ),
     ] = _DEFAULT.steps,
     equal_nan: Annotated[
         bool, typer.Option("--equal-nan", help="Accept a NaN where the reference has one too.")
@@ -65,7 +69,7 @@ def compare(
         result = analysis.compare(
             model,
             backends or None,
-            parse_options(options),
+            parse_options(options, backends),
             reference=_read_stored(Path(reference)) if is_file else reference,
             inputs=read_samples(model, inputs) or None,
             shapes=parse_shapes(shapes),
@@ -76,7 +80,8 @@ def compare(
         verdict = {"passed": bool(result), "first_divergence": first and attrs.asdict(first)}
         terminal.say_json({**verdict, **attrs.asdict(result)}, indent=1)
     else:
-        terminal.say(f"Compared: {', '.join(result.backends)} against {reference}")
+        shares = (f"{x} ({result.layer_counts.get(x, 0)} layers)" for x in result.backends)
+        terminal.say(f"Compared: {', '.join(shares)} against {reference}")
         _show(result, layers)
     if first:
         raise typer.Exit(3)

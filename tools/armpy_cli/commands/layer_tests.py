@@ -17,6 +17,7 @@ import armpy
 import armpy_layer_tests as harness
 from armpy.backend.registry import choose_backends
 from armpy_cli import terminal
+from armpy_cli.flags import check_suffix
 from armpy_cli.loading import OptionFlags, parse_options
 from armpy_cli.output_files import check_destination, writing
 from armpy_layer_tests import LayerCase, LayerTestResult, Status, reports
@@ -42,24 +43,28 @@ def layer_tests(
     option: OptionFlags = None,
 ) -> None:
     """Run the layer tests on a backend, or compare two backends on random layers."""
-    options = parse_options(option)
+    options = parse_options(option, [backend, against] if against else [backend])
+    if junit:
+        check_suffix("--junit", junit, ".xml")
+        check_destination(junit, options=options)
     [tested] = choose_backends(backend, options)
     if against is None:
         if (seed, count) != (None, None):
             raise typer.BadParameter("--seed and --count need --against")
         cases, run = harness.all_cases(), functools.partial(harness.run_case, backend=tested)
     else:
+        [trusted] = choose_backends(against, options)
+        if trusted.id == tested.id:
+            raise armpy.BackendError(f"{tested.id} would be compared with itself; name another")
         seed, count = seed or 0, count or 200
         cases = tuple(harness.random_cases(seed, count))
         run = functools.partial(
             harness.compare_backends,
             backend=tested,
-            against=choose_backends(against, options)[0],
+            against=trusted,
             flags=[f"--seed={seed}", f"--count={count}"],
         )
     chosen = _select(cases, pattern)
-    if junit:
-        check_destination(junit)
     results = _run_all(chosen, run)
     summary = {"backend": tested.id, "device": tested.device_name} | reports.summarize(results)
     if as_json:
@@ -69,6 +74,8 @@ def layer_tests(
     if junit:
         with writing(junit) as file:
             file.write(reports.junit_xml(tested.id, results))
+    if reports.is_empty_pass(results):
+        raise armpy.BackendError(f"{tested.id}: {reports.NOTHING_COMPUTED}")
     raise typer.Exit(1 if summary["failed"] else 0)
 
 
