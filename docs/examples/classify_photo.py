@@ -21,6 +21,10 @@ with armpy.load(model) as session:
     pixels = np.asarray(ImageOps.fit(upright, (width, height)))
     (scores,) = session.run(pixels[None]).values()
 
-# Counted from the end, it does not matter whether either list starts with a background class.
+# ImageNet's models and lists come with and without a first class for the background.
+if len(names) == scores.size + 1 == 1001 and names[0] == "background":
+    del names[0]
+if len(names) != scores.size:
+    sys.exit(f"{labels} has {len(names)} names, but the model scores {scores.size} classes")
 for place, index in enumerate(np.argsort(scores[0])[::-1][:3], 1):
-    print(f"{place}. {names[index - scores.size]}")
+    print(f"{place}. {names[index]}")

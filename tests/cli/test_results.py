@@ -1,15 +1,16 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from armpy import DataType, Quantization, TensorSpec
+from armpy import DataType, InputError, Quantization, TensorSpec
 from armpy_cli.labels import Labels
-from armpy_cli.results import show_results
+from armpy_cli.results import Results
 
 
 def shown(capsys, array, quantization=None, top=None, names=()):
     spec = TensorSpec(array.shape, DataType(array.dtype), quantization)
-    show_results({"y": array}, {"y": spec}, top, Labels(Path(), names) if names else None)
+    Results({"y": array}, {"y": spec}, top, Labels(Path(), names) if names else None).show()
     return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()[2:]]
 
 
@@ -26,4 +27,60 @@ def test_each_item_of_a_batch_is_ranked(capsys):
 def test_other_outputs_are_summarised(capsys):
     assert shown(capsys, np.arange(27).reshape(3, 3, 3)) == ["from 0 to 26, mean 13"]
     assert shown(capsys, np.array([True, False])) == ["True, False"]
-    assert shown(capsys, np.zeros((0, 4)), top=3) == ["empty"]
+    assert shown(capsys, np.zeros((0, 4))) == ["empty"]
+
+
+def described(outputs, top=None, names=(), offset=None):
+    specs = {name: TensorSpec(x.shape, DataType(x.dtype)) for name, x in outputs.items()}
+    return Results(outputs, specs, top, Labels(Path(), names, offset) if names else None).describe()
+
+
+BOXES = np.arange(40, dtype=np.float32).reshape(1, 10, 4)
+IDS = np.float32([[2, 1, *[0] * 8]])
+SCORES = np.float32([[0.5, 0.75, *[0] * 8]])
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        {"boxes": BOXES, "ids": IDS, "scores": SCORES, "count": np.float32([2])},
+        {"scores": SCORES, "boxes": BOXES, "ids": IDS},
+        {"boxes": BOXES[0], "scores": SCORES[0], "ids": IDS[0].astype(np.int64)},
+    ],
+)
+def test_a_detectors_ids_are_classes_and_not_scores(outputs):
+    entries = described(outputs, names=tuple("abc"))
+    assert not any("top" in entry for entry in entries.values())
+    assert entries["ids"]["detections"] == [
+        [
+            {"class": 1, "score": 0.75, "label": "b", "box": [4, 5, 6, 7]},
+            {"class": 2, "score": 0.5, "label": "c", "box": [0, 1, 2, 3]},
+        ]
+    ]
+
+
+@pytest.mark.parametrize("names", [("???", *"abc"), ("a", "", "c"), ("a", "b")])
+def test_a_detectors_labels_may_need_an_offset(names):
+    outputs = {"boxes": BOXES, "ids": IDS, "scores": SCORES}
+    with pytest.raises(InputError, match="--label-offset"):
+        described(outputs, names=names)
+    [[best, _]] = described(outputs, names=names, offset=-1)["ids"]["detections"]
+    assert best["label"] == names[0]
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [{"ids": IDS}, {"boxes": BOXES, "scores": SCORES[..., None]}, {"batch": SCORES.T}],
+)
+def test_other_rows_are_not_taken_for_class_scores(outputs):
+    assert not any("top" in entry for entry in described(outputs).values())
+
+
+def test_a_certain_classifier_is_still_ranked():
+    assert described({"y": np.eye(10, dtype="f")[[3]]})["y"]["top"][0][0]["class"] == 3
+
+
+@pytest.mark.parametrize("values", [np.int64([[5, 9, 2]]), np.zeros((2, 2, 2), "f")])
+def test_top_is_refused_without_scores(values):
+    with pytest.raises(InputError, match="--top cannot apply"):
+        described({"y": values}, top=2)

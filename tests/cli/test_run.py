@@ -85,6 +85,15 @@ def test_saves_outputs_under_their_names(command, arguments):
         ("model.onnx -i x.npy --std 0", ["--std", "above zero"]),
         ("model.onnx -i x.npy --option fast", ["ID.NAME=VALUE", "'fast'"]),
         ("model.onnx -i x.npy --option CpuRef.fast=1", ["no option 'fast'"]),
+        ("model.onnx -i x.npy --option GpuAcc.device=Mali", ["GpuAcc.device", "cannot apply"]),
+        ("model.onnx -i x.npy --mean 0", ["--mean cannot apply"]),
+        ("model.onnx -i x.npy --std 2", ["--std cannot apply"]),
+        ("model.onnx -i x.npy --white 255", ["--white cannot apply"]),
+        ("model.onnx -i x.npy --bgr", ["--bgr cannot apply"]),
+        ("model.onnx -i x.npy --crop", ["--crop cannot apply"]),
+        ("model.onnx -i . --repeat 3", ["--repeat cannot apply"]),
+        ("absent.onnx -o mask.png", ["mask.png", ".npz or .npy"]),
+        ("model.onnx -i . -o out.npy", ["one output of one run"]),
     ],
 )
 def test_names_the_cause_of_an_error(command, arguments, phrases):
@@ -99,6 +108,29 @@ def test_names_the_cause_of_an_error(command, arguments, phrases):
     assert result.code == 1
     assert result.err.startswith("error: ")
     assert [phrase for phrase in phrases if phrase not in result.err] == []
+
+
+def test_refuses_image_flags_that_would_change_nothing(command, free_image):
+    assert "--bgr cannot" in command("run", DIGITS, "-i", PICTURE, "--bgr", *ON_HOST).err
+    assert "--crop cannot" in command("run", free_image, "-i", PICTURE, "--crop", *ON_HOST).err
+    assert command("run", DIGITS, "-i", PICTURE, "--crop", *ON_HOST).code == 0
+
+
+def test_writes_a_sole_output_as_npy(command):
+    save_model(["Neg"], ["x"], ["y"])
+    np.save("x.npy", np.float32([[1, 2, 3]]))
+    assert command("run", "model.onnx", "-i", "x.npy", "-o", "y.npy", *ON_HOST).code == 0
+    save_model(["Relu", "Abs"], ["x"], ["y", "z"])
+    assert command("run", "model.onnx", "-i", "x.npy", "-o", "y.npy", *ON_HOST).code == 1
+    assert np.load("y.npy").tolist() == [[-1, -2, -3]]
+
+
+def test_labels_with_a_footer_need_an_offset(command):
+    Path("labels.txt").write_text((EXAMPLES / "digits.txt").read_text() + "10 classes\n")
+    run = ("run", DIGITS, "-i", PICTURE, *ON_HOST, "--top", 1)
+    assert "--label-offset 0" in command(*run, "--labels", "labels.txt").err
+    assert command(*run, "--labels", "labels.txt", "--label-offset", 0).out.endswith("seven\n")
+    assert command(*run, "--label-offset", 0).code == 2
 
 
 def test_lists_all_unsupported_operators(command):

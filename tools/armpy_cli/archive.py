@@ -1,10 +1,11 @@
-"""Writes arrays to a .npz file."""
+"""Writes arrays to a .npz file, or one to a .npy file."""
 
 from __future__ import annotations
 
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -27,7 +28,16 @@ def save_archive(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
             if taken & {key, member}:  # NumPy finds an array by either
                 raise ArmpyError(f"a .npz file cannot tell {key!r} from an earlier name")
             taken |= {key, member}
-            # The format would store bfloat16 as opaque bytes.
-            stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
             with archive.open(member, "w", force_zip64=True) as entry:
-                np.lib.format.write_array(entry, stored, allow_pickle=False)
+                _write(entry, array)
+
+
+def save_array(path: Path, array: Array) -> None:
+    with writing(path) as file:
+        _write(file, array)
+
+
+def _write(file: IO[bytes], array: Array) -> None:
+    # The format would store bfloat16 as opaque bytes.
+    stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+    np.lib.format.write_array(file, stored, allow_pickle=False)

@@ -17,7 +17,7 @@ from armpy_cli.archive import save_archive
 from armpy_cli.images import ImageRecipe
 from armpy_cli.inputs import InputFile, Specs, decode_inputs
 from armpy_cli.labels import Labels
-from armpy_cli.results import describe_results, show_results
+from armpy_cli.results import Results
 
 
 def run_each(
@@ -61,12 +61,12 @@ def report_each(
                 if as_json:
                     terminal.say_json({"file": file, "error": message})
                 continue
+            presented = Results(result, specs, top, labels)
             if as_json:
-                described = describe_results(result, specs, top, labels)
-                terminal.say_json({"file": file, "outputs": described})
+                terminal.say_json({"file": file, "outputs": presented.describe()})
             else:
                 terminal.say(f"File: {file}", "bold")
-                show_results(result, specs, top, labels)
+                presented.show()
                 terminal.say()
             yield from ((f"{file}/{name}", array) for name, array in result.items())
 

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import io
 import math
 from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
 from armpy import InputError, TensorSpec
 from armpy.tensor import Array, Shape
+from armpy_cli.image_layouts import Layout, layout_of
+from armpy_cli.pixels import Pixels, decode_pixels
 
-_MODES = {3: "RGB", 1: "L", 4: "RGBA"}  # by number of channels, the likeliest first
-_LAYOUTS = ("nhwc", "nchw", "hwc", "chw", "nhw", "hw")
-
-#: The meaning of each axis, and the sizes that the model fixes.
-Layout = tuple[str, dict[str, int]]
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by number of channels
+_GREY_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
 
 
 def parse_channel_values(flag: str, text: str | None) -> tuple[float, ...]:
@@ -63,85 +61,118 @@ class ImageRecipe:
         white = self.white or (255 if max(self.mean + self.std, default=0) > 1 else 1)
         return (pixels * white - np.array(self.mean or 0)) / np.array(self.std or 1)
 
+    def layouts_for(self, name: str, spec: TensorSpec) -> list[Layout]:
+        saved = [shapes[name] for shapes in self.saved_shapes if name in shapes]
+        # A saved shape no longer tells which sizes were a batch or a sequence.
+        declared = layout_of(spec) or len(spec.shape or "nchw") == 4
+        specs = [attrs.evolve(spec, shape=shape) for shape in saved if declared] or [spec]
+        layouts = [layout for each in specs if (layout := layout_of(each))]
+        if not layouts:
+            raise InputError(f"{specs[0]} is expected, which is not one image; pass a .npy array")
+        return layouts
+
+    def check_use(self, filled: Mapping[str, TensorSpec]) -> None:
+        """Refuse a flag that changes nothing, when pictures fill these inputs."""
+        flags = [x for x in ("mean", "std", "white", "bgr", "crop") if getattr(self, x)]
+        layouts = [x for name, spec in filled.items() for x in self.layouts_for(name, spec)]
+        if flags and not layouts:
+            raise InputError(
+                f"--{flags[0]} cannot apply: it is for images, and arrays are used as they are"
+            )
+        if self.bgr and all(each.channels == 1 for each in layouts):
+            raise InputError("--bgr cannot apply: the model takes a grey image")
+        if self.crop and not any(each.sizes.keys() & {"h", "w"} for each in layouts):
+            raise InputError("--crop cannot apply: the model takes an image of any size")
+
 
 def image_to_array(content: bytes, spec: TensorSpec, recipe: ImageRecipe, name: str = "") -> Array:
-    image = _decoded(content)
-    saved = [shapes[name] for shapes in recipe.saved_shapes if name in shapes]
-    layouts = _layouts_for([attrs.evolve(spec, shape=shape) for shape in saved] or [spec])
+    pixels = decode_pixels(content)
+    height, width, _ = pixels.colour.shape
     # Of several saved shapes, the image's own size needs no resampling.
-    layout, sizes = max(layouts, key=lambda x: (x[1].get("w"), x[1].get("h")) == image.size)
-    size = (sizes.get("w", image.width), sizes.get("h", image.height))
-    pixels = _pixels(image, sizes.get("c", 1), size, recipe.crop)
-    if recipe.bgr and pixels.shape[-1] > 1:
-        pixels[..., :3] = pixels[..., 2::-1].copy()
-    values = pixels if not recipe.normalizes else recipe.normalized(pixels)
-    if layout.endswith("chw"):
+    layout = max(
+        recipe.layouts_for(name, spec),
+        key=lambda each: (each.sizes.get("w"), each.sizes.get("h")) == (width, height),
+    )
+    size = (layout.sizes.get("w", width), layout.sizes.get("h", height))
+    values = _resized(_with_channels(pixels, layout.channels), size, recipe.crop)
+    if recipe.bgr and layout.channels > 1:
+        values[..., :3] = values[..., 2::-1].copy()
+    values = _in_input_units(values, pixels, spec, recipe)
+    if layout.axes.endswith("chw"):
         values = values.transpose(2, 0, 1)
-    elif "c" not in layout:
+    elif "c" not in layout.axes:
         values = values[..., 0]
-    return _stored(values[None] if "n" in layout else values, spec, recipe.normalizes)
+    return _stored(values[None] if "n" in layout.axes else values, spec, recipe)
 
 
-def _decoded(content: bytes) -> Image.Image:
-    try:
-        return ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-    except UnidentifiedImageError:
-        raise InputError("this is neither a .npy array nor an image") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot decode the image: {error}") from None
+def _with_channels(pixels: Pixels, channels: int) -> Array:
+    """Grey, RGB or RGBA. Without a channel for it, transparency is laid on white."""
+    colour, alpha, white = pixels.colour, pixels.alpha, pixels.white
+    if white == 255:  # Pillow's own rounding, which models were trained with
+        image = Image.fromarray(colour if alpha is None else np.dstack([colour, alpha]))
+        if alpha is not None and channels != 4:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        return np.atleast_3d(np.asarray(image.convert(_MODES[channels])))
+    colour = colour.astype(np.float64)
+    if channels == 4:
+        if white is None:
+            raise InputError("its values have no white, so it has no alpha; pass a .npy array")
+        alpha = np.full(colour.shape[:2], white) if alpha is None else alpha
+        return np.dstack([colour.repeat(3 // colour.shape[-1], axis=-1), alpha])
+    if alpha is not None and white:
+        colour = white + (colour - white) * (alpha / white)
+    if channels < colour.shape[-1]:
+        return np.atleast_3d(colour @ _GREY_WEIGHTS)
+    return colour.repeat(channels // colour.shape[-1], axis=-1)
 
 
-def _layouts_for(specs: Sequence[TensorSpec]) -> list[Layout]:
-    layouts = [layout for spec in specs if (layout := _layout_of(spec))]
-    if not layouts:
-        raise InputError(f"{specs[0]} is expected, which is not one image; pass a .npy array")
-    return layouts
+def _resized(values: Array, size: tuple[int, int], crop: bool) -> Array:
+    """Each channel by itself: together, Pillow would round the colours to multiples of alpha."""
+    if values.shape[1::-1] == size:
+        return values.astype(np.float64)
+    working = np.uint8 if values.dtype == np.uint8 else np.float32
+    planes = [Image.fromarray(plane.astype(working)) for plane in np.moveaxis(values, -1, 0)]
+    resize = ImageOps.fit if crop else Image.Image.resize
+    planes = [resize(plane, size, Image.Resampling.BILINEAR) for plane in planes]
+    return np.dstack([np.asarray(plane, np.float64) for plane in planes])
 
 
-def _layout_of(spec: TensorSpec) -> Layout | None:
-    shape, fitting = spec.shape or (), []
-    for layout in _LAYOUTS:
-        if len(layout) != len(shape):
-            continue
-        sizes = {x: size for x, size in zip(layout, shape, strict=True) if isinstance(size, int)}
-        has_channels = "c" not in layout or sizes.get("c") in _MODES
-        has_area = min(sizes.get("h", 2), sizes.get("w", 2)) > 1
-        if has_channels and has_area and sizes.get("n", 1) == 1:
-            fitting.append((layout, sizes))
-    if not fitting or not (spec.dtype.is_float or spec.dtype.is_integer):
-        return None
-    return min(fitting, key=lambda fit: list(_MODES).index(fit[1].get("c", 1)))
+def _takes_real_values(spec: TensorSpec, recipe: ImageRecipe) -> bool:
+    """Otherwise it takes the pixels as they are stored, as integer models mostly do."""
+    is_wide_quantized = spec.quantization is not None and spec.dtype.itemsize > 1
+    return spec.dtype.is_float or recipe.normalizes or is_wide_quantized
 
 
-def _pixels(image: Image.Image, channels: int, size: tuple[int, int], crop: bool) -> Array:
-    """Rows, columns and channels, from 0 to 1."""
-    is_deep = image.mode.startswith(("I", "F"))  # grey; Pillow would clip it to 8 bits
-    if is_deep:
-        white = 1 if image.mode == "F" else 65535
-        image = Image.fromarray(np.asarray(image, np.float32))
-    else:
-        white = 255
-        if image.has_transparency_data and channels != 4:
-            paper = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(paper, image.convert("RGBA"))
-        image = image.convert("RGBA").convert(_MODES[channels])
-    method = Image.Resampling.BILINEAR
-    image = ImageOps.fit(image, size, method) if crop else image.resize(size, method)
-    pixels = np.atleast_3d(np.asarray(image, np.float64) / white)
-    if is_deep:
-        pixels = pixels.repeat(channels, axis=-1)
-        pixels[..., 3:] = 1
-    return pixels
+def _in_input_units(values: Array, source: Pixels, spec: TensorSpec, recipe: ImageRecipe) -> Array:
+    white = source.white
+    if white is None:
+        # Signed integers may be measurements, or a picture of 8 or 16 bits in a wider type.
+        is_as_stored = spec.dtype.is_integer or source.colour.dtype.kind == "f"
+        if recipe.normalizes or spec.quantization or not is_as_stored:
+            raise InputError("nothing tells which of its values is white; pass a .npy array")
+        return values
+    if _takes_real_values(spec, recipe):
+        return recipe.normalized(values / white)
+    if spec.dtype.itemsize == 1:
+        return values * (255 / white) + spec.dtype.limits[0]
+    if spec.dtype.itemsize > 2 and 255 < white <= 65535:  # many such models expect bytes
+        raise InputError(
+            f"{spec.dtype} does not tell whether white is 255 or, as in this image, {white}; "
+            "say which with --white"
+        )
+    return values * 255 if white == 1 else values
 
 
-def _stored(values: Array, spec: TensorSpec, are_real: bool) -> Array:
-    """Real values are quantised. Plain pixels become bytes, as integer models mostly take them."""
+def _stored(values: Array, spec: TensorSpec, recipe: ImageRecipe) -> Array:
     if spec.dtype.is_float:
         return values.astype(spec.dtype.numpy)
     low, high = spec.dtype.limits
-    if spec.quantization and (are_real or spec.dtype.itemsize > 1):
+    if spec.quantization and _takes_real_values(spec, recipe):
         scales = spec.quantization.scales(values.ndim)
         values = np.rint(values / scales) + spec.quantization.zero_points(values.ndim)
-    elif not are_real:
-        values = values * 255 + (low if spec.dtype.itemsize == 1 else 0)
+    elif not low - 0.5 <= values.min() <= values.max() <= high + 0.5:
+        raise InputError(
+            f"its values run from {values.min():g} to {values.max():g}, "
+            f"which {spec.dtype} cannot hold"
+        )
     return np.rint(values).clip(low, high).astype(spec.dtype.numpy)

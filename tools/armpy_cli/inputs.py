@@ -60,7 +60,7 @@ def decode_inputs(
             found += [(name, file.path, value) for name, value in _contents(file, specs).items()]
     named = {name for name, _, _ in found}
     remaining = (name for name in specs if name not in named)
-    arrays = {}
+    arrays, pictures = {}, {}
     for given_name, path, value in found:
         name = next(remaining, None) if given_name is None else given_name
         if name is None:
@@ -68,14 +68,23 @@ def decode_inputs(
         if name in arrays:
             raise InputError(f"input {name!r} is given twice")
         with _blaming(name, path):
-            arrays[name] = _image(value, name, specs, recipe) if isinstance(value, bytes) else value
+            if isinstance(value, bytes):
+                own = _own_name(name, specs)
+                arrays[name] = image_to_array(value, specs[own], recipe, own)
+                pictures[own] = specs[own]
+            else:
+                arrays[name] = value
+    recipe.check_use(pictures)
     return arrays
 
 
 def possible_paths(arguments: Sequence[str] | None) -> list[Path]:
     """Each file that the arguments may name, before the inputs' names are known."""
     splits = [each.split("=") for each in arguments or ()]
-    return [_path("=".join(parts[at:])) for parts in splits for at in range(len(parts))]
+    files = ("=".join(parts[at:]) for parts in splits for at in range(len(parts)))
+    paths = [_path(file) for file in files if file]
+    folders = filter(os.path.isdir, paths)
+    return paths + [file for x in folders for file in _test_data_in(x) or _files_in(x)]
 
 
 def _path(file: str) -> Path:
@@ -97,12 +106,15 @@ def _paths(arguments: Sequence[str], specs: Specs) -> list[tuple[str | None, Pat
         if not file:  # as from an unset variable; a Path would make it the current folder
             raise InputError("-i takes [NAME=]FILE, but the file's name is empty")
         path = _path(file)
-        if os.path.lexists(path / "input_0.pb"):
-            tensors = [x for x in _files_in(path) if re.fullmatch(r"input_\d+\.pb", x.name)]
-            pairs += [(name, x) for x in sorted(tensors, key=lambda x: len(x.name))]
-        else:
-            pairs.append((name, path))
+        pairs += [(name, each) for each in _test_data_in(path) or [path]]
     return pairs
+
+
+def _test_data_in(folder: Path) -> list[Path]:
+    if not os.path.lexists(folder / "input_0.pb"):
+        return []
+    tensors = [x for x in _files_in(folder) if re.fullmatch(r"input_\d+\.pb", x.name)]
+    return sorted(tensors, key=lambda x: len(x.name))
 
 
 def _split(argument: str, specs: Specs) -> tuple[str | None, str]:
@@ -148,12 +160,11 @@ def _contents(file: InputFile, specs: Specs) -> Mapping[str | None, Array | byte
     return {file.name: arrays[file.name]}
 
 
-def _image(content: bytes, name: str, specs: Specs, recipe: ImageRecipe) -> Array:
+def _own_name(name: str, specs: Specs) -> str:
     if name not in specs and len(specs) != 1:
         raise InputError(f"the model has no such input; it takes {_listing(specs)}")
     # A sole input may go by its signature's name, which the session checks.
-    name = name if name in specs else next(iter(specs))
-    return image_to_array(content, specs[name], recipe, name)
+    return name if name in specs else next(iter(specs))
 
 
 def _listing(specs: Specs) -> str:

@@ -48,12 +48,6 @@ SampleFlags = Annotated[
 ]
 
 
-def load_session(
-    model: Path, backends: list[str] | None, options: list[str] | None
-) -> armpy.Session:
-    return armpy.load(model, backends or None, parse_options(options, backends))
-
-
 def parse_options(
     options: list[str] | None, backends: Sequence[str] | None = None
 ) -> dict[str, dict[str, str]]:
@@ -78,7 +72,7 @@ def parse_options(
 
 
 def parse_shapes(arguments: list[str] | None) -> dict[str, list[int]]:
-    shapes = {}
+    shapes: dict[str, list[int]] = {}
     for each in arguments or ():
         name, _, sizes = each.rpartition("=")
         words = re.split(r"\s*[,x]\s*", sizes.strip("[]() ,"))  # also as armpy and NumPy print it

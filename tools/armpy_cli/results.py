@@ -1,4 +1,4 @@
-"""Presents outputs: the best classes of scores, and the gist of anything else."""
+"""Presents outputs: the best classes of scores, a detector's finds, and the gist of the rest."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from armpy import InputError, TensorSpec
 from armpy.tensor import Array
 from armpy_cli import terminal
+from armpy_cli.detections import Detector, are_whole, find_detector, per_box_outputs
 from armpy_cli.labels import Labels
 
 _DEFAULT_TOP = 5
@@ -18,77 +20,74 @@ _SHOWN_ROWS = 8
 _SHOWN_VALUES = 8
 
 
-def show_results(
-    outputs: Mapping[str, Array],
-    specs: Mapping[str, TensorSpec],
-    top: int | None,
-    labels: Labels | None,
-) -> None:
-    wants_classes = bool(top or labels)
-    class_counts = []
-    for name, stored in outputs.items():
-        terminal.say()
-        terminal.say(f"{name}: {stored.dtype.name}{list(stored.shape)}", "bold")
-        values = _real_values(stored, specs[name])
-        rows = _score_rows(values, wants_classes)
-        if rows is None:
-            terminal.say(f"  {_summary(values)}")
-            continue
-        class_counts.append(rows.shape[1])
-        names = labels.for_classes(rows.shape[1]) if labels else None
-        _show_classes(rows, top or _DEFAULT_TOP, names)
-    _check_labels(labels, class_counts)
+@attrs.frozen
+class _Choice:
+    """One of an item's best classes or detections."""
+
+    class_id: int
+    score: float
+    label: str | None
+    box: Sequence[float] = ()
 
 
-def describe_results(
-    outputs: Mapping[str, Array],
-    specs: Mapping[str, TensorSpec],
-    top: int | None,
-    labels: Labels | None,
-) -> dict[str, Any]:
-    """What `show_results` prints, with every row of a batch, for JSON."""
-    described, class_counts = {}, []
-    for name, stored in outputs.items():
-        values = _real_values(stored, specs[name])
-        entry: dict[str, Any] = {"dtype": stored.dtype.name, "shape": list(stored.shape)}
-        if values.size <= _SHOWN_VALUES:
-            entry["values"] = list(map(_finite, values.ravel().tolist()))
-        else:
-            entry |= zip(("min", "max", "mean"), map(_finite, _statistics(values)), strict=True)
-        if (rows := _score_rows(values, bool(top or labels))) is not None:
-            class_counts.append(rows.shape[1])
-            names = labels.for_classes(rows.shape[1]) if labels else None
-            entry["top"] = [
-                [
-                    {"class": i, "score": _finite(float(row[i])), "label": names and names[i]}
-                    for i in _best(row, top or _DEFAULT_TOP)
-                ]
-                for row in rows
-            ]
-        described[name] = entry
-    _check_labels(labels, class_counts)
-    return described
+#: The choices of each item of a batch, the best first.
+_Ranking = list[list[_Choice]]
 
 
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+class Results:
+    """One run's outputs, read for people. Making it refuses a `top` or `labels` of no use."""
 
+    def __init__(
+        self,
+        outputs: Mapping[str, Array],
+        specs: Mapping[str, TensorSpec],
+        top: int | None = None,
+        labels: Labels | None = None,
+    ) -> None:
+        self._stored = outputs
+        self._values = {name: _real_values(x, specs[name]) for name, x in outputs.items()}
+        #: Rankings by output. Detections go under the output that holds their class ids.
+        self._classes: dict[str, _Ranking] = {}
+        self._detections: dict[str, _Ranking] = {}
+        count, is_asked = top or _DEFAULT_TOP, bool(top or labels)
+        if detector := find_detector(self._values):
+            self._detections[detector.classes] = _detections(self._values, detector, count, labels)
+            return
+        scores = _score_outputs(self._values, specs, is_asked)
+        names = labels.for_outputs([x.shape[1] for x in scores.values()]) if labels else {}
+        if top and not scores:
+            raise InputError("--top cannot apply: no output is a row of class scores")
+        for name, rows in scores.items():
+            self._classes[name] = [_best(row, count, names.get(row.size)) for row in rows]
 
-def _best(scores: Array, top: int) -> list[int]:
-    return np.argsort(-scores.astype(np.float64), kind="stable")[:top].tolist()
+    def show(self) -> None:
+        for name, stored in self._stored.items():
+            terminal.say()
+            terminal.say(f"{name}: {stored.dtype.name}{list(stored.shape)}", "bold")
+            if name in self._classes:
+                _show_ranking(self._classes[name])
+            else:
+                terminal.say(f"  {_summary(self._values[name])}")
+        for ranking in self._detections.values():
+            terminal.say()
+            terminal.say("Best detections:", "bold")
+            _show_ranking(ranking)
 
-
-def _statistics(values: Array) -> list[float]:
-    with np.errstate(all="ignore"):
-        return [x.item() for x in (values.min(), values.max(), values.mean())]
-
-
-def _check_labels(labels: Labels | None, class_counts: list[int]) -> None:
-    if labels and not any(map(labels.for_classes, class_counts)):
-        classes = " or ".join(map(str, class_counts)) or "no"
-        raise InputError(
-            f"{labels.path} has {len(labels.names)} labels, but the model scores {classes} classes"
-        )
+    def describe(self) -> dict[str, Any]:
+        """What `show` prints, with every item of a batch, for JSON."""
+        described = {}
+        for name, stored in self._stored.items():
+            values = self._values[name]
+            entry: dict[str, Any] = {"dtype": stored.dtype.name, "shape": list(stored.shape)}
+            if values.size <= _SHOWN_VALUES:
+                entry["values"] = list(map(_finite, values.ravel().tolist()))
+            else:
+                entry |= zip(("min", "max", "mean"), map(_finite, _statistics(values)), strict=True)
+            for key, rankings in (("top", self._classes), ("detections", self._detections)):
+                if name in rankings:
+                    entry[key] = [list(map(_describe, item)) for item in rankings[name]]
+            described[name] = entry
+        return described
 
 
 def _real_values(stored: Array, spec: TensorSpec) -> Array:
@@ -98,26 +97,87 @@ def _real_values(stored: Array, spec: TensorSpec) -> Array:
     return stored.astype(np.float64) if spec.dtype.is_float else stored
 
 
-def _score_rows(values: Array, wants_classes: bool) -> Array | None:
-    """The output as a row of class scores for each item, if it can be read so."""
-    rows = values.squeeze()
-    if not rows.size:
-        return None
-    if wants_classes:
-        return np.atleast_2d(rows) if rows.ndim in (1, 2) else None
-    looks_like_scores = rows.ndim == 1 and rows.size > _SHOWN_VALUES and rows.dtype.kind == "f"
-    return rows[None] if looks_like_scores else None
+def _score_outputs(
+    outputs: Mapping[str, Array], specs: Mapping[str, TensorSpec], is_asked: bool
+) -> dict[str, Array]:
+    """The outputs that can be read as a row of class scores for each item, in that shape."""
+    per_box = {name for names in per_box_outputs(outputs).values() for name in names}
+    found = {}
+    for name, values in outputs.items():
+        rows = np.atleast_2d(values.squeeze())
+        is_one_for_each_item = values.ndim > 1 and values.size == len(values)
+        # ONNX's quantised scores are plain bytes, but wider integers are indices or counts.
+        is_real = values.dtype.kind == "f" or (values.dtype.kind in "iu" and values.itemsize <= 2)
+        if rows.ndim > 2 or rows.size <= 1 or is_one_for_each_item or not is_real:
+            continue
+        if name not in per_box and (is_asked or _looks_like_scores(rows, specs[name])):
+            found[name] = rows
+    return found
 
 
-def _show_classes(rows: Array, top: int, names: Sequence[str] | None) -> None:
-    for item, scores in enumerate(rows[:_SHOWN_ROWS].astype(np.float64)):
-        if len(rows) > 1:
+def _looks_like_scores(rows: Array, spec: TensorSpec) -> bool:
+    if len(rows) > 1 or rows.size <= _SHOWN_VALUES or rows.dtype.kind != "f":
+        return False
+    # Whole numbers are ids, unless they are those of a classifier that is certain.
+    return bool(spec.quantization or not are_whole(rows) or np.abs(rows).sum() == 1)
+
+
+def _order(scores: Array) -> list[int]:
+    return np.argsort(-scores.astype(np.float64), kind="stable").tolist()
+
+
+def _best(scores: Array, count: int, names: Sequence[str] | None) -> list[_Choice]:
+    best = _order(scores)[:count]
+    return [_Choice(i, float(scores[i]), names[i] if names else None) for i in best]
+
+
+def _detections(
+    outputs: Mapping[str, Array], detector: Detector, count: int, labels: Labels | None
+) -> _Ranking:
+    boxes = outputs[detector.boxes]
+    boxes = boxes if boxes.ndim == 3 else boxes[None]
+    items, size, _ = boxes.shape
+    all_ids = outputs[detector.classes].astype(np.int64).reshape(items, size).tolist()
+    all_scores = outputs[detector.scores].reshape(items, size)
+    ranking = []
+    for corners, ids, scores in zip(boxes.tolist(), all_ids, all_scores, strict=True):
+        used = [i for i in _order(scores) if scores[i] and ids[i] >= 0]  # the rest is padding
+        names = {i: labels.for_id(ids[i]) if labels else None for i in used}
+        ranking.append([_Choice(ids[i], scores[i], names[i], corners[i]) for i in used[:count]])
+    return ranking
+
+
+def _show_ranking(ranking: _Ranking) -> None:
+    for item, choices in enumerate(ranking[:_SHOWN_ROWS]):
+        if len(ranking) > 1:
             terminal.say(f"  item {item}")
-        best = _best(scores, top)
-        table = [(str(i), f"{scores[i]:.4f}", names[i] if names else "") for i in best]
-        terminal.say_table([("class", "score", "label" if names else ""), *table])
-    if len(rows) > _SHOWN_ROWS:
-        terminal.say(f"  and {len(rows) - _SHOWN_ROWS} more items")
+        if not choices:
+            terminal.say("  none")
+            continue
+        box_heading = ["box"] if choices[0].box else []
+        heading = ["class", "score", *box_heading, "" if choices[0].label is None else "label"]
+        terminal.say_table([heading, *map(_cells, choices)])
+    if len(ranking) > _SHOWN_ROWS:
+        terminal.say(f"  and {len(ranking) - _SHOWN_ROWS} more items")
+
+
+def _cells(choice: _Choice) -> list[str]:
+    box = [" ".join(f"{corner:.3f}" for corner in choice.box)] if choice.box else []
+    return [str(choice.class_id), f"{choice.score:.4f}", *box, choice.label or ""]
+
+
+def _describe(choice: _Choice) -> dict[str, Any]:
+    box = {"box": list(map(_finite, choice.box))} if choice.box else {}
+    return {"class": choice.class_id, "score": _finite(choice.score), "label": choice.label, **box}
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _statistics(values: Array) -> list[float]:
+    with np.errstate(all="ignore"):
+        return [x.item() for x in (values.min(), values.max(), values.mean())]
 
 
 def _summary(values: Array) -> str:

@@ -14,14 +14,15 @@ import typer
 
 import armpy
 from armpy_cli import terminal
-from armpy_cli.archive import save_archive
+from armpy_cli.archive import save_archive, save_array
+from armpy_cli.flags import check_suffix
 from armpy_cli.folder_runs import report_each, run_each
 from armpy_cli.images import ImageRecipe, parse_channel_values
 from armpy_cli.inputs import possible_paths, read_folder, read_inputs
 from armpy_cli.labels import read_labels
-from armpy_cli.loading import BackendFlags, ModelArgument, OptionFlags, load_session
+from armpy_cli.loading import BackendFlags, ModelArgument, OptionFlags, parse_options
 from armpy_cli.output_files import check_destination
-from armpy_cli.results import describe_results, show_results
+from armpy_cli.results import Results
 
 
 def run(
@@ -37,15 +38,25 @@ def run(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="OUT.npz", help="Save the outputs, keyed by name."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT.npz",
+            help="Save the outputs, keyed by name; or a sole output as OUT.npy.",
+        ),
     ] = None,
     backends: BackendFlags = None,
     options: OptionFlags = None,
     top: Annotated[
-        int | None, typer.Option(min=1, metavar="K", help="Show the K best classes. Default: 5.")
+        int | None,
+        typer.Option(min=1, metavar="K", help="Show the K best classes or boxes. Default: 5."),
     ] = None,
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Class names, one on each line.")
+    ] = None,
+    label_offset: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many lines of that file come before class 0's."),
     ] = None,
     mean: Annotated[
         str | None, typer.Option(metavar="M[,M,M]", help="Subtract this from an image's pixels.")
@@ -65,8 +76,9 @@ def run(
         bool, typer.Option("--crop", help="Crop an image's centre instead of stretching it.")
     ] = False,
     repeat: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Time N more runs after the first.")
-    ] = 1,
+        int | None,
+        typer.Option(min=0, metavar="N", help="Time N more runs after the first. Default: 1."),
+    ] = None,
     scheduler: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="Run a folder's files on this Dask cluster."),
@@ -83,18 +95,27 @@ def run(
     recipe = ImageRecipe(
         parse_channel_values("--mean", mean), parse_channel_values("--std", std), white, bgr, crop
     )
-    class_names = read_labels(labels) if labels else None
+    if label_offset is not None and not labels:
+        raise typer.BadParameter("--label-offset needs --labels")
+    class_names = read_labels(labels, label_offset) if labels else None
+    settings = parse_options(options, backends)
     if output:
-        check_destination(output, model, possible_paths(inputs))
+        check_destination(output, model, possible_paths(inputs), settings, labels=labels)
+        check_suffix("--output", output, ".npz", ".npy")
+    wants_npy = output is not None and output.suffix.casefold() == ".npy"
 
     with terminal.showing_progress(f"loading {model.name}"):
         started = time.perf_counter()
-        session = load_session(model, backends, options)
+        session = armpy.load(model, backends or None, settings)
         seconds = {"load": time.perf_counter() - started}
     recipe = attrs.evolve(recipe, saved_shapes=session.saved_shapes)
     with session:
         runs = read_folder(inputs or [], session.inputs)
+        if wants_npy and (runs is not None or len(session.outputs) != 1):
+            raise armpy.InputError("a .npy file holds one output of one run; name a .npz file")
         if runs is not None:
+            if repeat:
+                raise armpy.InputError("--repeat cannot apply: a folder's runs are not timed")
             results = run_each(session, runs, recipe, scheduler)
             failed = report_each(results, session.outputs, top, class_names, output, as_json)
             raise typer.Exit(int(failed))
@@ -105,20 +126,22 @@ def run(
             started = time.perf_counter()
             outputs = session.run(arrays)
             seconds["first_run"] = time.perf_counter() - started
-        if repeat:
-            times = timeit.repeat(lambda: session.run(arrays), number=1, repeat=repeat)
+        presented = Results(outputs, session.outputs, top, class_names)
+        if repeat != 0:
+            times = timeit.repeat(lambda: session.run(arrays), number=1, repeat=repeat or 1)
             seconds["run"] = statistics.median(times)
         devices = _devices(session)
-    if output:
+    if output and wants_npy:
+        save_array(output, *outputs.values())
+    elif output:
         save_archive(output, outputs.items())
     if as_json:
-        described = describe_results(outputs, session.outputs, top, class_names)
-        terminal.say_json({"devices": devices, "seconds": seconds, "outputs": described})
+        terminal.say_json({"devices": devices, "seconds": seconds, "outputs": presented.describe()})
         return
     _show_costs(devices, seconds)
     if output:
         terminal.say(f"Saved: {output}")
-    show_results(outputs, session.outputs, top, class_names)
+    presented.show()
 
 
 def _devices(session: armpy.Session) -> list[dict[str, Any]]:
