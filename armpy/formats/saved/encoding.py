@@ -52,14 +52,14 @@ def field_types(cls: type) -> dict[str, Any]:
 def encoder(writer: Writer) -> Callable[[Any], Any]:
     context = copy_context()
     context.run(_writer.set, writer)
-    return functools.partial(context.run, _encoder())
+    return lambda value: context.run(_encoder(), value)
 
 
 def decoder(reader: Reader) -> Callable[[Any, Any], Any]:
     context = copy_context()
     context.run(_reader.set, reader)
     context.run(_known_types.set, {stored_name(cls): cls for cls in descriptor_types()})
-    return functools.partial(context.run, _decoder())
+    return lambda value, hint: context.run(_decoder(), value, hint)
 
 
 @functools.cache

@@ -58,7 +58,7 @@ class _UnusableError(Exception):
 class TuningFile:
     """One setup's view of a file. A file that the user `named` is expected to serve the setup."""
 
-    path: Path = attrs.field(converter=Path.absolute)
+    path: Path = attrs.field(converter=lambda path: path.absolute())
     setup: Setup
     named: bool = False
 

@@ -22,6 +22,7 @@ from armpy_cli.loading import (
 )
 
 _PERCENTILES = (50, 90, 99)
+_SECONDS = 3
 
 
 def bench(
@@ -39,8 +40,9 @@ def bench(
     ] = None,
     options: OptionFlags = None,
     seconds: Annotated[
-        float, typer.Option(metavar="S", help="Run each backend for about this long.")
-    ] = 3,
+        float | None,
+        typer.Option(metavar="S", help="Run each backend for about this long. Default: 3."),
+    ] = None,
     runs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Time exactly N runs instead.")
     ] = None,
@@ -50,8 +52,10 @@ def bench(
 
     Example: armpy bench model.onnx --shape x=1,3,224,224 -b GpuAcc -b CpuRef
     """
+    if seconds is not None and runs:
+        raise typer.BadParameter("give --seconds or --runs, not both")
     arrays, sizes = read_samples(model, inputs), parse_shapes(shapes)
-    settings = parse_options(options)
+    settings = parse_options(options, ",".join(backends).split(",") if backends else None)
     results, failures = {}, {}
     for choice in dict.fromkeys(backends or _each_with_its_fallbacks()):
         try:
@@ -62,7 +66,7 @@ def bench(
                     shapes=sizes,
                     backends=choice.split(","),
                     options=settings,
-                    seconds=seconds,
+                    seconds=_SECONDS if seconds is None else seconds,
                     runs=runs,
                 )
         except (armpy.UnsupportedError, armpy.BackendError, armpy.DeviceError) as error:

@@ -10,7 +10,9 @@ import typer
 
 import armpy
 from armpy_cli import terminal
+from armpy_cli.flags import check_suffix
 from armpy_cli.loading import JsonFlag, ModelArgument, ShapeFlags, parse_shapes
+from armpy_cli.output_files import check_destination
 
 
 def convert(
@@ -39,6 +41,8 @@ def convert(
     if destination and output:
         raise typer.BadParameter("name the output once")
     path = destination or output or model.parent / f"{model.stem}.armpy"
+    check_destination(path, model)
+    check_suffix("convert", path, ".armpy")
     sets, fixed = _shape_sets(shapes or []), dict(map(_parse_value, values or ()))
     try:
         with terminal.showing_progress(f"converting {model.name}"):

@@ -13,6 +13,7 @@ import armpy
 from armpy import analysis
 from armpy.analysis.sample_inputs import shape_flag
 from armpy_cli import terminal
+from armpy_cli.flags import check_suffix
 from armpy_cli.inputs import possible_paths
 from armpy_cli.loading import (
     BackendFlags,
@@ -48,13 +49,15 @@ def inspect(
 
     Example: armpy inspect model.onnx --shape image=1,3,224,224 --dot model.dot
     """
+    settings = parse_options(options, backends)
     if dot:
-        check_destination(dot, model, possible_paths(inputs), parse_options(options))
+        check_destination(dot, model, possible_paths(inputs), settings)
+        check_suffix("--dot", dot, ".dot", ".gv")
     with terminal.showing_progress(f"inspecting {model.name}"):
         report = analysis.inspect(
             model,
             backends or None,
-            parse_options(options),
+            settings,
             inputs=read_samples(model, inputs),
             shapes=parse_shapes(shapes),
         )

@@ -11,6 +11,7 @@ import typer
 
 from armpy import analysis
 from armpy_cli import terminal
+from armpy_cli.flags import check_suffix
 from armpy_cli.inputs import possible_paths
 from armpy_cli.loading import (
     BackendFlags,
@@ -28,6 +29,7 @@ from armpy_cli.output_files import check_destination, writing
 #: TFLite's converter joins the names of all that it fused.
 _LONGEST_NAME = 80
 _LONGEST_KERNELS = 40
+_SHOWN_LAYERS = 20
 
 
 def profile(
@@ -38,8 +40,9 @@ def profile(
     options: OptionFlags = None,
     runs: Annotated[int, typer.Option(min=1, metavar="N", help="Take medians of N runs.")] = 10,
     top: Annotated[
-        int, typer.Option(min=0, metavar="K", help="Show the K slowest layers; 0 shows all.")
-    ] = 20,
+        int | None,
+        typer.Option(min=0, metavar="K", help="Show the K slowest; 0 shows all. Default: 20."),
+    ] = None,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write a trace that Perfetto opens.")
     ] = None,
@@ -49,15 +52,19 @@ def profile(
 
     Example: armpy profile model.onnx --shape x=1,3,224,224 --trace trace.json
     """
+    if as_json and top is not None:
+        raise typer.BadParameter("--json lists every layer, so --top cannot apply")
+    settings = parse_options(options, backends)
     if trace:
-        check_destination(trace, model, possible_paths(inputs), parse_options(options))
+        check_destination(trace, model, possible_paths(inputs), settings)
+        check_suffix("--trace", trace, ".json")
     with terminal.showing_progress(f"profiling {model.name}"):
         result = analysis.profile(
             model,
             inputs=read_samples(model, inputs),
             shapes=parse_shapes(shapes),
             backends=backends or None,
-            options=parse_options(options),
+            options=settings,
             runs=runs,
         )
     if trace:
@@ -68,7 +75,7 @@ def profile(
         report = {**attrs.asdict(result), "layers": layers, "total_seconds": result.total_seconds}
         terminal.say_json(report, indent=1)
         return
-    _show(result, top or len(result.layers))
+    _show(result, _SHOWN_LAYERS if top is None else top or len(result.layers))
     if trace:
         terminal.say(f"Saved: {trace}, for https://ui.perfetto.dev")
 

@@ -10,6 +10,7 @@ import typer
 
 import armpy
 from armpy_cli import terminal
+from armpy_cli.flags import check_suffix
 from armpy_cli.loading import (
     JsonFlag,
     ModelArgument,
@@ -39,6 +40,8 @@ def tune(
     """Find the fastest kernels for a model on this OpenCL device."""
     from armpy_opencl import tuning  # the other commands work without OpenCL
 
+    if file and not file.exists():  # one that exists is judged by what it holds
+        check_suffix("--file", file, ".json")
     by_backend = parse_options(options)
     own = by_backend.pop("gpuacc", None)
     if by_backend:
