@@ -41,19 +41,20 @@ class InputSignature:
 
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._expected = [(name, array.shape, array.dtype) for name, array in arrays.items()]
+        #: A Boolean array always needs checking, because its bytes may be other than 0 and 1.
+        self._has_booleans = any(dtype.kind == "b" for *_, dtype in self._expected)
 
     def match(self, given: Mapping[str, Any]) -> dict[str, Array] | None:
         """The inputs by name if they can be used as they are, and None if they need checking."""
-        if len(given) != len(self._expected):
+        if self._has_booleans or len(given) != len(self._expected):
             return None
         for name, shape, dtype in self._expected:
             array = given.get(name)
             if (
                 type(array) is not np.ndarray
                 or array.shape != shape
-                or array.dtype != dtype
+                or (array.dtype is not dtype and array.dtype != dtype)
                 or not array.flags.c_contiguous
-                or dtype.kind == "b"  # its bytes may be other than 0 and 1
             ):
                 return None
         return dict(given)

@@ -102,7 +102,9 @@ class LoadedNetwork:
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Compute the outputs from contiguous arrays of exactly the planned shapes and types."""
-        arrays = {passed: inputs[name] for name, passed in self._input_names}
+        arrays = {}
+        for name, passed in self._input_names:  # quicker than a comprehension before Python 3.12
+            arrays[passed] = inputs[name]
         for stage in self.stages:
             for name, handle in stage.inputs:
                 handle.write(arrays[name])

@@ -62,7 +62,9 @@ class CallQueue:
         #: A lock for each unfinished call, oldest first, which is held until the call has left.
         self._line: deque[threading.Lock] = deque()
         self._submitting = threading.Lock()
-        self._runs, self._callbacks = _one_thread("runs"), _one_thread("calls_back")
+        #: For the runs and for the callbacks. Most sessions never need them.
+        self._threads: tuple[ThreadPoolExecutor, ThreadPoolExecutor] | None = None
+        self._drained = False
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Wait for the earlier calls, and then make this one on the caller's thread."""
@@ -78,18 +80,23 @@ class CallQueue:
 
     def submit(self, run: Callable[[], dict[str, Any]]) -> RunFuture:
         """Take a place in the line for a run on the queue's thread."""
-        line, turn, future = self._line, threading.Lock(), RunFuture(self._callbacks)
+        line, turn = self._line, threading.Lock()
 
         def leave(_: object) -> None:
             line.remove(turn)
             turn.release()
 
-        turn.acquire()
-        Future.add_done_callback(future, leave)  # on whichever thread finishes or cancels it
         with self._submitting:  # the thread must meet the runs in the line's order
+            if self._drained:
+                raise LifecycleError("the session is being closed, and takes no more runs")
+            self._threads = self._threads or (_one_thread("runs"), _one_thread("calls_back"))
+            runs, callbacks = self._threads
+            future = RunFuture(callbacks)
+            turn.acquire()
+            Future.add_done_callback(future, leave)  # on whichever thread finishes or cancels it
             try:
                 line.append(turn)
-                self._runs.submit(_fulfil, future, run, turn, line)
+                runs.submit(_fulfil, future, run, turn, line)
             except BaseException as error:
                 future.cancel()
                 if isinstance(error, RuntimeError):
@@ -99,8 +106,12 @@ class CallQueue:
 
     def drain(self) -> None:
         """Take no more runs. Wait for the others, and for their callbacks unless one is asking."""
-        self._runs.shutdown()
-        self._callbacks.shutdown(wait=not hasattr(_thread, "calls_back"))
+        with self._submitting:
+            self._drained = True
+        if self._threads:
+            runs, callbacks = self._threads
+            runs.shutdown()
+            callbacks.shutdown(wait=not hasattr(_thread, "calls_back"))
 
 
 def _one_thread(role: str) -> ThreadPoolExecutor:
