@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 import attrs
@@ -31,7 +31,9 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
 
     - x: (batch, steps, features), or (steps, batch, features) if `time_major`
     - output state (batch, outputs) and cell state (batch, units)
-    - input weights (gates * units, features), recurrent weights (gates * units, outputs)
+    - input weights (gates * units, features), recurrent weights (gates * units, outputs).
+      Float recurrent weights may instead be the gates' diagonals (gates * units,): each unit then
+      reads only its own output.
     - bias (gates * units,)
     - peephole weights (gates - 1, units): the cell gate has none
     - layer norm weights (gates, units)
@@ -109,6 +111,8 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
         shapes = self._shapes(x.shape, hidden.shape, cell.shape)
         if len(inputs) != len(shapes):
             raise self.error(f"these options take {len(shapes)} inputs: {', '.join(shapes)}")
+        if inputs[4].rank == 1 and inputs[4].dtype.is_float and hidden.shape == cell.shape:
+            shapes["recurrent weights"] = shapes["bias"]
         for (name, shape), info in zip(shapes.items(), inputs, strict=True):
             if info.shape != shape:
                 raise self.error(f"the {name} must have shape {shape}, not {info.shape}")
@@ -153,12 +157,12 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
         }
         driven = self._steps_first(x) @ given["input weights"].transpose(1, 0)
         driven = driven if self.layer_norm_enabled else driven + given["bias"]
-        recurrent, rows = given["recurrent weights"].transpose(1, 0), self.gate_rows(given)
+        recurrent, rows = self._recurrence(given["recurrent weights"]), self.gate_rows(given)
         if self.projection_enabled:
             projection = given["projection weights"].transpose(1, 0)
 
         def step(row: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
-            hidden, cell = self._step(hidden @ recurrent + row, cell, rows)
+            hidden, cell = self._step(recurrent(hidden) + row, cell, rows)
             if self.projection_enabled:
                 hidden = (hidden @ projection).map(
                     lambda total, bias: clipped(total + bias, self.clipping_thres_proj),
@@ -168,6 +172,14 @@ class UnidirectionalSequenceLstmDescriptor(RealValuedDescriptor):
 
         *states, sequence = unroll(step, driven, [hidden, cell], self.reverse, given.get("lengths"))
         return [*states, self._steps_first(sequence)]
+
+    def _recurrence(self, weights: Tensor) -> Callable[[Tensor], Tensor]:
+        """The function that gives an output state's share of the gates' sums."""
+        if weights.rank == 2:
+            matrix = weights.transpose(1, 0)
+            return lambda hidden: hidden @ matrix
+        diagonals = weights.reshape(len(self.gates), weights.size // len(self.gates))
+        return lambda hidden: (hidden[:, None] * diagonals).reshape(hidden.shape[0], weights.size)
 
     def _steps_first(self, x: Tensor) -> Tensor:
         """This is its own inverse."""

@@ -42,6 +42,7 @@ def cases() -> Iterator[LayerCase]:
     yield _case("relu-output", Lstm(hidden_activation=ActivationDescriptor("relu")))
     yield _case("quantised-weights", Lstm(), weights=QINT8)
     yield _case("cifg-keeps-input", Lstm(cifg_enabled=True, cifg_keeps_input=True))
+    yield _diagonal_case()
     yield _case("one-step", Lstm(), steps=1)
     yield _case("no-steps", Lstm(), steps=0)
     yield _case("empty", Lstm(), batch=0)
@@ -76,6 +77,17 @@ def _case(
     return LayerCase(name, layer, inputs, partial(_expected, layer), [kind] * 3, magnitude=1)
 
 
+def _diagonal_case() -> LayerCase:
+    """A NaN in the output state stays in its own unit."""
+    layer, state = Lstm(), np.linspace(-1, 1, 2 * _UNITS).reshape(2, _UNITS)
+    state[1, 2] = np.nan
+    inputs = list(_case("", layer).inputs)
+    inputs[1], inputs[4] = literal(state, "float32"), random((4 * _UNITS,)).as_constant()
+    return LayerCase(
+        "diagonal", layer, inputs, partial(_expected, layer), ["float32"] * 3, magnitude=1
+    )
+
+
 def _integer_case(name: str, layer: Lstm, cell_scale: float = 2**-12) -> LayerCase:
     """The outputs' steps are coarser than the roundings on the way, so real arithmetic judges."""
     state, weights = (ElementType("int8", Quantization(1 / 120, zero)) for zero in (5, 0))
@@ -106,7 +118,8 @@ def _expected(layer: Lstm, x: Array, h: Array, c: Array, *weights: Array) -> tup
     gamma = dict(zip(names, rest.pop(0), strict=True)) if layer.layer_norm_enabled else {}
 
     def gate(name: str, x: Array, h: Array, c: Array) -> Any:
-        z = w[name] @ x + r[name] @ h + peephole.get(name, 0) * c
+        recurrent = r[name] * h if r[name].ndim == 1 else r[name] @ h
+        z = w[name] @ x + recurrent + peephole.get(name, 0) * c
         if gamma:
             z = (z - z.mean()) / np.sqrt(z.var() + 1e-8) * gamma[name]
         z = _clip(z + bias[name], layer.clipping_thres_gate)
