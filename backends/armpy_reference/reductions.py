@@ -36,7 +36,6 @@ def resample(
 ) -> Array:
     axis, total = layer.axis % x.ndim, np.zeros(output.shape, x.dtype)
     for picks, factors in zip(sources.T, weights.T, strict=True):
-        total += np.take(x, picks, axis, mode="clip") * factors.reshape(
-            -1, *[1] * (x.ndim - axis - 1)
-        )
+        factors = factors.reshape(-1, *[1] * (x.ndim - axis - 1))
+        total += np.where(factors == 0, 0, np.take(x, picks, axis, mode="clip") * factors)
     return total

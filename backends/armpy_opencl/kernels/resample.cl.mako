@@ -1,5 +1,5 @@
 ## The source is a stack of tables of `size` rows. Each gives `picks` rows of the result, and each
-## of those is a weighted sum of `taps` rows.
+## of those is a weighted sum of `taps` rows. A row of weight 0 is left out, as it may hold a NaN.
 ##   source_type   the source's type
 ##   dtype, width  the result's type, and the elements in a vector
 ##   unrolled      `taps`, or 0 to loop over them
@@ -20,7 +20,8 @@ from armpy_opencl.codegen.vectors import load, store_first
 <%def name="body()">
 <%
 def term(t):
-    return f"weight{t} * " + load(target, source_type, width, f"from{t} + column")
+    value = load(target, source_type, width, f"from{t} + column")
+    return f"(weight{t} == 0 ? ({value_type(dtype, width)})(0) : weight{t} * {value})"
 %>
 <%include file="tile.cl.mako"/>
 int row = first_row, pick = first_row % picks;

@@ -136,4 +136,15 @@ def _resampling() -> Iterator[LayerCase]:
                 partial(_resample, axis),
                 magnitude=9,
             )
+    # A tap of weight 0 is not read.
+    x = literal([[1, np.inf], [np.nan, np.nan], [2, 4]], "float32")
+    for taps in (2, 3):
+        sources = literal(np.array([[0, 1, 1], [2, 0, 1]])[:, :taps], "int32")
+        weights = literal(np.array([[2, 0, 0], [0.5, 0, 0]])[:, :taps], "float32")
+        yield LayerCase(
+            f"unread-{taps}-taps",
+            ResampleDescriptor(),
+            [x, sources, weights],
+            lambda *_: np.array([[2, np.inf], [1, 2]]),
+        )
     yield invalid("of one shape", ResampleDescriptor(), (4,), random((2, 2), "int32"), (2, 3))
