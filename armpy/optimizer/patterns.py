@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from armpy import layers
-from armpy.expressions import Expression, trace
-from armpy.layers.arithmetic import FormulaDescriptor
 from armpy.network import Layer, Tensor, Uses
+from armpy.optimizer.formulas import expression_of
 
 
 class _Call(NamedTuple):
@@ -131,13 +129,9 @@ def _opened(y: Tensor) -> _Term | None:
     layer = y.producer
     if not layer or not y.dtype.is_float or y.dtype.is_half:
         return None
-    if isinstance(layer.descriptor, FormulaDescriptor):
-        expression = _expression_of(layer.descriptor, len(layer.inputs))
-    elif isinstance(layer.descriptor, layers.ElementwiseDescriptor) and not layer.descriptor.shape:
-        expression = layer.descriptor.expression
-    else:
-        return None
-    if any(x.dtype is not y.dtype for x in layer.inputs):
+    expression = expression_of(layer)
+    widens = isinstance(layer.descriptor, layers.ElementwiseDescriptor) and layer.descriptor.shape
+    if expression is None or widens or any(x.dtype is not y.dtype for x in layer.inputs):
         return None
     terms: list[_Term] = []
     for step in expression.steps:
@@ -150,8 +144,3 @@ def _opened(y: Tensor) -> _Term | None:
         else:
             terms.append(_Call(step.operation, [terms[each] for each in step.operands]))
     return terms[-1]
-
-
-@functools.lru_cache(maxsize=256)
-def _expression_of(layer: FormulaDescriptor, input_count: int) -> Expression:
-    return trace(layer.formula, input_count)

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections.abc import Sequence
+
+import cachetools
+import numpy as np
 
 from armpy import layers
 from armpy.layers import DataLayout, Descriptor
-from armpy.network import Layer, Tensor, Uses
+from armpy.network import Layer, Network, Tensor, Uses, rewrite
+from armpy.optimizer.exactness import Decisions, has_whole_filter
 
 _MULTIPLICATIONS = (
     layers.ElementwiseBinaryDescriptor("mul"),
@@ -14,10 +20,14 @@ _MULTIPLICATIONS = (
 )
 
 
-def fold_scaling(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-    """The new weights are folded layers, so nothing is computed until a backend asks for them."""
+def fold_scaling(network: Network) -> None:
+    """Scaled weights round differently, so sums that are exact or that decide are left alone."""
+    rewrite(network, functools.partial(_fold, Decisions.of(network)))
+
+
+def _fold(decisions: Decisions, layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     found = _scale_and_shift(layer)
-    if found is None:
+    if found is None or layer.outputs[0] in decisions.tensors:
         return None
     x, scale, shift = found
     product = uses.sole_producer(x)
@@ -28,12 +38,26 @@ def fold_scaling(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         each.dtype is x.dtype for each in (*product.inputs, *layer.inputs)
     ):
         return None
+    factors = [each.value for each in layer.inputs if each.constant]
+    if not all(np.isfinite(each).all() for each in factors) or _are_whole(weights, axis):
+        return None
     weights = weights * scale.reshape(-1, *[1] * (-1 - axis))
     bias = [each * scale for each in bias]
     if shift is not None:
         bias = [bias[0] + shift if bias else shift]
     with layer.network.named(product.name):
         return [data.apply(product.descriptor, weights, *bias)]
+
+
+@cachetools.cached(
+    cachetools.LRUCache(4096),
+    key=lambda weights, filter_axis: (weights.constant.key, filter_axis),
+    lock=threading.Lock(),
+)
+def _are_whole(weights: Tensor, filter_axis: int) -> bool:
+    """Remembered by the weights' content, so that a model's later plans do not read them."""
+    filters = np.moveaxis(weights.value, filter_axis, 0)
+    return not filters.size or has_whole_filter(filters)
 
 
 def _scale_and_shift(layer: Layer) -> tuple[Tensor, Tensor, Tensor | None] | None:

@@ -19,11 +19,8 @@ def simplify(network: Network) -> None:
     rewrite(network, merge_reshapes)
     rewrite(network, to_channels_last)
     sink_transposes(network)
-    for rule in (
-        merge_reshapes,
-        fuse_patterns,
-        fold_scaling,
-        fold_padding,
-        convolve_before_resizing,
-    ):
-        rewrite(network, rule)
+    rewrite(network, merge_reshapes)
+    rewrite(network, fuse_patterns)
+    fold_scaling(network)
+    rewrite(network, fold_padding)
+    rewrite(network, convolve_before_resizing)

@@ -94,7 +94,7 @@ def test_winograd(gpu_acc, shape, size):
     plan = assert_matches_reference(
         gpu_acc, layers.Convolution2dDescriptor(padding=PAD), x, weights
     )
-    assert plan.stages[0].network.layers[0].descriptor.size == size
+    assert plan.stages[0].network.layers[-1].descriptor.size == size
 
 
 def test_winograd_can_be_turned_off(opencl):
@@ -167,7 +167,7 @@ def test_a_staged_group_shrinks_to_the_kernels_own_limit(opencl, monkeypatch):
 def test_cpu_choice_sets_the_algorithm_and_the_tile(opencl):
     backend = armpy.get_backend(opencl, {"schedule": "cpu"})
     scheduled = run_choice(backend, Choice("winograd2", (0, 1)), *problem("aligned", "float"))
-    assert (scheduled[0].size, scheduled[1].tile_vectors) == (2, 1)
+    assert (scheduled[-1].size, scheduled[-2].tile_vectors) == (2, 1)
 
 
 def test_a_choice_that_is_not_offered_gives_way_to_the_default(opencl):

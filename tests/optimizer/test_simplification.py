@@ -149,9 +149,23 @@ def test_scaling_stays_when_the_product_is_shared_or_variable_or_scaled_by_row()
     assert "Elementwise" in simplified(lambda x: x @ noise(3, 3) * noise(3, 1), (3, 3))
 
 
-def test_folding_computes_nothing():
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x @ noise(5, 5)) * noise(5) > 0,
+        lambda x: (x @ np.round(noise(5, 5) * 3)) * noise(5),
+        lambda x: (x @ noise(5, 5)) * np.float32([1, 2, np.inf, 4, 5]),
+    ],
+    ids=["compared", "whole weights", "infinite factor"],
+)
+def test_a_factor_stays_where_folding_would_change_more_than_rounding(function):
+    assert simplified(function, (3, 5))[:2] == ["BatchMatMul", "Elementwise"]
+
+
+def test_folding_computes_nothing_in_a_later_plan():
     calls = []
     network = network_of(lambda x: normalise(convolve(x)), IMAGE)
+    simplify(network.copy(fold_layer))
     network = network.copy(lambda *arguments: calls.append(arguments) or fold_layer(*arguments))
     simplify(network)
     assert kinds(network) == ["Transpose", "Convolution2d", "Transpose"]

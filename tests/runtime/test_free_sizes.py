@@ -54,5 +54,8 @@ def test_a_matrix_is_stored_once(backend, handles):
 @pytest.mark.parametrize("first", [(1, 2), (1, 8), (2, 40)])
 def test_filters_are_stored_once(backend, handles, first):
     """Alone, these sizes would get the direct form and each of GpuAcc's Winograd tiles."""
+    run_sizes(CONVOLUTION, backend, [first])
+    for_one_size = len(handles)
+    handles.clear()
     run_sizes(CONVOLUTION, backend, [first, (1, 2), (1, 8), (2, 40)])
-    assert len(handles) == 1
+    assert len(handles) == for_one_size > 0

@@ -12,7 +12,15 @@ import numpy as np
 from armpy import DataType, InvalidLayerError, Network, Quantization, TensorInfo, layers
 from armpy.backend.single_layer import fold_layer
 
-_ROUNDING_STEPS = {"normalise", "standardise", "softmax", "average", "interpolate"}
+_ROUNDING_STEPS = {
+    "convolve_and_scale",
+    "enlarge_and_mix",
+    "normalise",
+    "standardise",
+    "softmax",
+    "average",
+    "interpolate",
+}
 
 
 class RandomGraph:
@@ -25,6 +33,8 @@ class RandomGraph:
             info = self.pick(*[TensorInfo(shape)] * 4, TensorInfo(shape, "int8", self.scale()))
             x = self.network.add_input(f"x{i}", info)
             self.values[x] = self.array(shape, x.dtype)
+            if x.dtype.is_float and self.pick(0, 1):
+                self.values[x][..., : shape[2] // 2, :] = 0
             self.exact.add(x)
             self.pool.append(x)
         self.feed = {name: self.values[x] for name, x in self.network.inputs.items()}
@@ -64,6 +74,20 @@ class RandomGraph:
             if exact and np.all(real * 16 % 1 == 0):
                 self.exact.add(y)
         return True
+
+    def plain_outputs(self, feed):
+        """What the layers give one by one for other inputs."""
+        values = {self.network.inputs[name]: array for name, array in feed.items()}
+        for layer in self.network.layers:
+            infos = [[x.info for x in ends] for ends in (layer.inputs, layer.outputs)]
+            arrays = [x.value if x.constant else values[x] for x in layer.inputs]
+            results = fold_layer(layer.descriptor, *infos, arrays)
+            values.update(zip(layer.outputs, results, strict=True))
+        return {n: x.value if x.constant else values[x] for n, x in self.network.outputs.items()}
+
+    def trained(self, *shape):
+        """Weights that are not whole numbers, which more passes dare to change."""
+        return self.numbers.uniform(-1, 1, shape).astype(np.float32)
 
     def value(self, x):
         return x.value if x.constant else self.values[x]
@@ -110,6 +134,23 @@ def convolve(g, x):
         layer = layers.Convolution2dDescriptor(**fields)
         shape = (filters, *((channels, window, window) if first else (window, window, channels)))
     return x.apply(layer, g.constant(x, *shape), *g.bias(x, filters))
+
+
+def convolve_and_scale(g, x):
+    if x.rank != 4:
+        return None
+    window = g.pick(1, 3)
+    layer = layers.Convolution2dDescriptor(padding=window // 2)
+    sums = x.apply(layer, g.trained(3, window, window, x.shape[3]))
+    return g.pick(sums * g.trained(3), normalise(g, sums))
+
+
+def enlarge_and_mix(g, x):
+    if x.rank != 4:
+        return None
+    size, method = (2 * x.shape[1], 2 * x.shape[2]), g.pick("nearest", "linear")
+    large = x.apply(layers.ResizeDescriptor(size, method))
+    return large.apply(layers.Convolution2dDescriptor(), g.trained(1, 1, 1, x.shape[3]))
 
 
 def multiply(g, x):
@@ -239,5 +280,5 @@ _STEPS = [
     *[convolve, combine, transpose] * 4,
     *[multiply, normalise, pad, reshape, convert, activate] * 2,
     *(pool, standardise, softmax, broadcast, reduce, average, join, split, cut),
-    *(resize, interpolate),
+    *(resize, interpolate, convolve_and_scale, enlarge_and_mix),
 ]

@@ -1,7 +1,9 @@
 ## Brings input[position in tile][tile][filter] back from Winograd's domain, and finishes it.
+## An uneven tile is summed directly instead, from `pixels` and the plain `weights`.
 ## `size` is the side of an output tile. Tasks are as in image_tiles.cl.mako.
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%namespace name="image" file="image_tiles.cl.mako"/>
+<%namespace name="uneven" file="winograd_uneven.cl.mako"/>
 <%!
 from armpy import DataType
 from armpy_opencl.codegen.types import value_type
@@ -11,6 +13,8 @@ from armpy_opencl.codegen.winograd import combination, matrices
 
 <%def name="helpers()">
 ${epilogue.code.definition(target, prefix + "finish", lanes)}
+${uneven.is_uneven()}
+${uneven.sum_directly()}
 </%def>
 
 <%def name="body()">
@@ -23,6 +27,10 @@ transform = matrices(size)[2]
         const int line = tile / line_tiles;
         const int top = line % image_lines * ${size}, left = tile % line_tiles * ${size};
         const int corner = (line / image_lines * height + top) * width + left;
+        const size_t first_pixel = (size_t)(line / image_lines) * image_height * image_width;
+        const bool uneven = ${prefix}is_uneven(
+            peaks + first_pixel, image_height, image_width,
+            top - pad_top, left - pad_left, height - top, width - left);
 
         ${image.each_vector("filters")}
             ${vector} halfway[${size}][${size + 2}];
@@ -40,9 +48,20 @@ transform = matrices(size)[2]
             #pragma ${"unroll" if spread else "nounroll"}
             for (int y = 0; y < ${size} && top + y < height; y++) {
 % for i in range(size):
+                ${vector} sums${i} = ${combination(transform[i], [f"halfway[y][{j}]" for j in side])};
+% endfor
+                if (uneven) {
+                    ${vector} direct[${size}];
+                    ${prefix}sum_directly(
+                        direct, weights + (size_t)channel * 9 * channels, pixels + first_pixel * channels,
+                        image_height, image_width, channels, top - pad_top + y, left - pad_left);
+% for i in range(size):
+                    sums${i} = direct[${i}];
+% endfor
+                }
+% for i in range(size):
                 if (left + ${i} < width) {
-                    const ${vector} sums = ${combination(transform[i], [f"halfway[y][{j}]" for j in side])};
-                    ${finish.store(epilogue, lanes, "sums", f"corner + y * width + {i}", "channel", "filters - channel")}
+                    ${finish.store(epilogue, lanes, f"sums{i}", f"corner + y * width + {i}", "channel", "filters - channel")}
                 }
 % endfor
             }

@@ -106,7 +106,7 @@ def _algorithms(
     if anchor.groups > 1 and channels == 1:
         return ["depthwise"]
     if not (
-        backend.options.get("winograd", True)
+        backend.settings.winograd
         and sums.dtype is DataType.FLOAT32
         and weights.constant
         and window == [3, 3]

@@ -82,6 +82,16 @@ class PadImageDescriptor(Descriptor):
 
 
 @attrs.frozen
+class PixelPeaksDescriptor(Descriptor):
+    """Each pixel's largest magnitude, after a factor for each channel. A NaN counts as infinite."""
+
+    input_counts = (2, 2)
+
+    def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
+        return [TensorInfo(inputs[0].shape[:3])]
+
+
+@attrs.frozen
 class WinogradInputDescriptor(Descriptor):
     """Gives `[position in tile, tile, channel]`, for output tiles of `size` a side."""
 
@@ -98,10 +108,15 @@ class WinogradInputDescriptor(Descriptor):
 
 @attrs.frozen
 class WinogradOutputDescriptor(TiledDescriptor):
-    """Turns products in Winograd's domain into `sums`. It has no weights."""
+    """Turns products in Winograd's domain into `sums`.
 
-    input_counts = (1, None)
-    factor_count = 1
+    After the products come the plain weights, the image and its pixels' peaks. A tile whose peaks
+    are uneven is summed directly from those instead.
+    """
+
+    input_counts = (4, None)
+    factor_count = 4
 
     size: int
     grid: tuple[int, int]
+    padding: tuple[tuple[int, int], tuple[int, int]]

@@ -84,7 +84,10 @@ def _needs_float32(layer: Layer) -> list[Tensor]:
     if isinstance(descriptor, descriptors.WinogradInputDescriptor):
         return layer.outputs
     if isinstance(descriptor, descriptors.WinogradOutputDescriptor):
-        return layer.inputs[:1]
+        products, _, _, peaks = layer.inputs[:4]
+        return [products, peaks]
+    if isinstance(descriptor, descriptors.PixelPeaksDescriptor):
+        return layer.inputs[1:] + layer.outputs
     if _converts(layer):
         # The sum of many values may overflow.
         sums = isinstance(descriptor, layers.ReduceDescriptor) or (

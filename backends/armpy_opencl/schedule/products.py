@@ -16,6 +16,7 @@ import numpy as np
 from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
 from armpy.expressions import Expression, inline, trace
 from armpy.network import Layer, Uses, rewrite
+from armpy.optimizer.exactness import Decisions
 from armpy_opencl.codegen import winograd
 from armpy_opencl.schedule import tiles
 from armpy_opencl.schedule.choices import (
@@ -29,12 +30,14 @@ from armpy_opencl.schedule.choices import (
 from armpy_opencl.schedule.descriptors import (
     GpuProductDescriptor,
     PadImageDescriptor,
+    PixelPeaksDescriptor,
     TiledConvolutionDescriptor,
     TiledDepthwiseDescriptor,
     TiledMatMulDescriptor,
     WinogradInputDescriptor,
     WinogradOutputDescriptor,
 )
+from armpy_opencl.schedule.winograd import channel_importance
 from armpy_opencl.target import Target
 
 if TYPE_CHECKING:
@@ -47,8 +50,10 @@ _UNPACKED_VECTORS = 2
 
 
 def schedule_network(network: Network, backend: OpenClBackend) -> None:
+    deciding = Decisions.of(network).products
+
     def schedule(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-        return schedule_product(layer.descriptor, layer.inputs, backend)
+        return schedule_product(layer.descriptor, layer.inputs, backend, layer in deciding)
 
     rewrite(network, schedule)
 
@@ -78,9 +83,12 @@ class _Product:
 
 
 def schedule_product(
-    descriptor: Descriptor, inputs: Sequence[Tensor], backend: OpenClBackend
+    descriptor: Descriptor, inputs: Sequence[Tensor], backend: OpenClBackend, decides: bool = False
 ) -> Sequence[Tensor] | None:
-    """The one place where a kernel is chosen. Gives None for a layer of another kind."""
+    """The one place where a kernel is chosen. Gives None for a layer of another kind.
+
+    If the layer's result `decides`, as one that is compared or rounded does, it is summed directly.
+    """
     if (parts := split_product(descriptor)) is None:
         return None
     anchor, epilogue = parts
@@ -88,6 +96,11 @@ def schedule_product(
     [sums] = anchor.infer([x.info, weights.info])
     target, zero_points = backend.device.target, anchor.zero_points or (0, 0)
     choice = _choose(descriptor, x, weights, backend)
+    if choice.algorithm in WINOGRAD_SIZES and (
+        decides or weights.constant is None or channel_importance(weights) is None
+    ):
+        offered = candidates(descriptor, [x.info, weights.info], backend)
+        choice = next(each for each in offered if each.algorithm not in WINOGRAD_SIZES)
     for_gpu = backend.device.schedule == "gpu"
     product = _Product(
         target, choice, x.stored(), weights.stored(), sums, epilogue, operands, zero_points, for_gpu
@@ -222,8 +235,13 @@ def _gpu_convolution(product: _Product, geometry: layers.Convolution2dDescriptor
 
 
 def _winograd(product: _Product, geometry: layers.Convolution2dDescriptor, size: int) -> Tensor:
-    """Transform the input, multiply matrices for each position in a tile, and transform back."""
+    """Transform the input, multiply matrices for each position in a tile, and transform back.
+
+    The last step also gets what it needs to find uneven tiles, and to sum those directly.
+    """
     filters, _, _, channels = product.weights.shape
+    peaks = product.x.apply(PixelPeaksDescriptor(), channel_importance(product.weights))
+    plain = _in_vectors(product.weights, tiles.winograd_lanes(product.target, product.for_gpu))
     positions, along_axis = (size + 2) ** 2, winograd.matrices(size)[1]
     transform = product.x.network.add_constant(np.kron(along_axis, along_axis).astype(np.float32))
     taps = product.weights.reshape(filters, 9, channels).transpose(1, 0, 2).reshape(9, -1)
@@ -239,8 +257,16 @@ def _winograd(product: _Product, geometry: layers.Convolution2dDescriptor, size:
     else:
         packed, vectors = _packed(product, groups=positions, taps=1)
         x = x.apply(TiledMatMulDescriptor(sums, UNCHANGED, 1, vectors, True), packed)
-    back = WinogradOutputDescriptor(product.sums, product.epilogue, 1, size, grid)
-    return x.apply(back, *product.operands)
+    back = WinogradOutputDescriptor(product.sums, product.epilogue, 1, size, grid, geometry.padding)
+    return x.apply(back, plain, product.x, peaks, *product.operands)
+
+
+def _in_vectors(weights: Tensor, lanes: int) -> Tensor:
+    """From [filter][row][column][channel] to [vector of filters][tap and channel][lane]."""
+    rows = weights.reshape(weights.shape[0], -1)
+    if missing := -rows.shape[0] % lanes:
+        rows = rows.apply(layers.PadDescriptor(((0, missing), (0, 0))))
+    return rows.reshape(-1, lanes, rows.shape[1]).transpose(0, 2, 1)
 
 
 def _depthwise(product: _Product, geometry: layers.Convolution2dDescriptor) -> Tensor:

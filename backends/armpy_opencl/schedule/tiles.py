@@ -26,6 +26,11 @@ def lanes_for(target: Target, dtype: DataType) -> int:
     return max(target.lanes * 4 // max(dtype.itemsize, 4), 4)
 
 
+def winograd_lanes(target: Target, for_gpu: bool) -> int:
+    """The channels that a transform handles at once. Vectors would not fit a GPU's registers."""
+    return 1 if for_gpu else target.lanes
+
+
 def _most_rows(target: Target, vectors: int) -> int:
     """Besides the sums, registers hold one row of weights and a broadcast input."""
     return min((target.registers - vectors - 1) // vectors, _MOST_ROWS)

@@ -18,7 +18,11 @@ from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.elementwise import ElementwiseWorkload
 from armpy_opencl.workloads.gpu_products import GpuProductWorkload
 from armpy_opencl.workloads.tiled import TiledWorkload, image_tasks
-from armpy_opencl.workloads.winograd import WinogradInputWorkload, WinogradOutputWorkload
+from armpy_opencl.workloads.winograd import (
+    PixelPeaksWorkload,
+    WinogradInputWorkload,
+    WinogradOutputWorkload,
+)
 
 if TYPE_CHECKING:
     from armpy_opencl.backend import OpenClBackend
@@ -209,6 +213,7 @@ WORKLOADS: dict[type[Descriptor], type[IWorkload]] = {
     layers.FusedDescriptor: ScheduledWorkload,
     descriptors.GpuProductDescriptor: GpuProductWorkload,
     descriptors.PadImageDescriptor: PadImageWorkload,
+    descriptors.PixelPeaksDescriptor: PixelPeaksWorkload,
     descriptors.TiledConvolutionDescriptor: ConvolutionWorkload,
     descriptors.TiledDepthwiseDescriptor: DepthwiseWorkload,
     descriptors.TiledMatMulDescriptor: MatMulWorkload,

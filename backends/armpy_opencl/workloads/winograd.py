@@ -8,13 +8,13 @@ from armpy import TensorInfo
 from armpy.tensor import Shape
 from armpy_opencl.device import Device
 from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.schedule import tiles
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tiled import TiledWorkload, image_tasks
 
 
 def _lanes(device: Device) -> int:
-    """A tile of vectors would not fit the registers of a GPU's work-item."""
-    return 1 if device.schedule == "gpu" else device.target.lanes
+    return tiles.winograd_lanes(device.target, device.schedule == "gpu")
 
 
 def _tasks_and_scalars(
@@ -27,18 +27,32 @@ def _tasks_and_scalars(
         "line_tiles": layer.grid[1],
         "height": image[1],
         "width": image[2],
+        "pad_top": layer.padding[0][0],
+        "pad_left": layer.padding[1][0],
     }
+
+
+class PixelPeaksWorkload(KernelWorkload):
+    def launches(self) -> Launches:
+        [x, factors], [output] = self.inputs, self.outputs
+        spread, channels = self.device.schedule == "gpu", x.info.shape[-1]
+        tasks, scalars = image_tasks(self.device, output.info.size, 1, 8 * x.info.size)
+        lanes = tiles.GPU_LANES if spread else self.target.lanes
+        parameters = {"lanes": lanes, "spread": spread, "input_type": x.info.dtype}
+        buffers = {
+            "input": Buffer(x),
+            "factors": Buffer(factors),
+            "output": Buffer(output, written=True),
+        }
+        scalars["channels"] = channels
+        return [Launch("pixel_peaks", parameters, buffers, scalars, tasks, coarse=not spread)]
 
 
 class WinogradInputWorkload(KernelWorkload):
     def launches(self) -> Launches:
         layer, [x], [output] = self.descriptor, self.inputs, self.outputs
         tasks, scalars = _tasks_and_scalars(self.device, layer, x.info.shape, output.info)
-        scalars |= {
-            "channels": x.info.shape[-1],
-            "pad_top": layer.padding[0][0],
-            "pad_left": layer.padding[1][0],
-        }
+        scalars["channels"] = x.info.shape[-1]
         spread = self.device.schedule == "gpu"
         parameters = {"size": layer.size, "lanes": _lanes(self.device), "spread": spread}
         parameters["input_type"] = x.info.dtype
@@ -48,9 +62,14 @@ class WinogradInputWorkload(KernelWorkload):
 
 class WinogradOutputWorkload(TiledWorkload):
     def launches(self) -> Launches:
-        layer = self.descriptor
-        tasks, scalars = _tasks_and_scalars(
-            self.device, layer, layer.sums.shape, self.inputs[0].info
-        )
-        parameters = {"size": layer.size, "lanes": _lanes(self.device)}
-        return self.tiled_launch("winograd_output", parameters, scalars, tasks)
+        layer, (products, weights, image, peaks) = self.descriptor, self.inputs[:4]
+        tasks, scalars = _tasks_and_scalars(self.device, layer, layer.sums.shape, products.info)
+        _, scalars["image_height"], scalars["image_width"], scalars["channels"] = image.info.shape
+        parameters = {
+            "size": layer.size,
+            "lanes": _lanes(self.device),
+            "image_type": image.info.dtype,
+            "weight_type": weights.info.dtype,
+        }
+        more = {"weights": Buffer(weights), "pixels": Buffer(image), "peaks": Buffer(peaks)}
+        return self.tiled_launch("winograd_output", parameters, scalars, tasks, **more)

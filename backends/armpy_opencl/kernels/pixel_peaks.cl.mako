@@ -1,0 +1,44 @@
+## output[pixel] = the largest |input[pixel][channel] * factors[channel]|, with NaN as infinity.
+##
+## lanes        channels in a vector
+## input_type   how the input is stored
+##
+## A "tile" of image_tiles.cl.mako is one pixel here:
+##
+##     input    | lanes | lanes | ... | rest |   ->   one float
+<%namespace name="image" file="image_tiles.cl.mako"/>
+<%!
+from armpy import DataType
+from armpy_opencl.codegen.types import storage_type, vector_of
+from armpy_opencl.codegen.vectors import load, reinterpret
+%>
+
+## Without their signs, floats order as their bits do, and NaN lies above infinity.
+<%def name="magnitude_bits(width)">\
+<%
+value = load(target, input_type, width, "x + channel")
+factor = load(target, DataType.FLOAT32, width, "factors + channel")
+%>\
+${reinterpret(target, "int", width, f"{value} * {factor}")} & 0x7fffffff\
+</%def>
+
+<%def name="body()">
+    ${image.each_tile()}
+        __global const ${storage_type(input_type)} *x = input + (size_t)tile * channels;
+        int${lanes} peak${lanes} = 0;
+        int channel = 0;
+        for (; channel + ${lanes} <= channels; channel += ${lanes}) {
+            const int${lanes} bits = ${magnitude_bits(lanes)};
+            peak${lanes} = bits > peak${lanes} ? bits : peak${lanes};
+        }
+% for n in (n for n in (16, 8, 4, 2) if n <= lanes):
+        ${vector_of("int", n // 2)} peak${n // 2} = peak${n}.lo > peak${n}.hi ? peak${n}.lo : peak${n}.hi;
+% endfor
+        #pragma nounroll
+        for (; channel < channels; channel++) {
+            const int bits = ${magnitude_bits(1)};
+            peak1 = bits > peak1 ? bits : peak1;
+        }
+        output[tile] = peak1 < 0x7f800000 ? ${reinterpret(target, "float", 1, "peak1")} : INFINITY;
+    }
+</%def>
