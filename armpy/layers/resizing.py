@@ -20,6 +20,9 @@ from armpy.tensor import Array, DataType, Shape, TensorInfo
 if TYPE_CHECKING:
     from armpy.network import Tensor
 
+#: ONNX Runtime takes a position this near to a half for a tie, since its division is inexact.
+_TIE_TOLERANCE = 1e-6
+
 
 class ResizeMethod(enum.StrEnum):
     NEAREST = "nearest"
@@ -199,24 +202,21 @@ class ResizeDescriptor(RealValuedDescriptor):
             case "tf_half_pixel_for_nn", _:
                 return unscaled(at + 0.5)
             case "half_pixel_symmetric", _ if self.scales:
-                return unscaled(at + 0.5) - 0.5 + (size - count / self.scales[i]) / 2
+                # Only the offset is in float32 here.
+                scale = np.float32(self.scales[i])
+                offset = size / 2 * (1 - count / (scale * size))
+                return (offset + (at.astype(np.float64) + 0.5) / scale - 0.5).astype(np.float32)
             case "tf_crop_and_resize", 1:
-                return at + (start + end) * last / 2
+                return at + (np.float32(start) + end) * last / 2
             case "tf_crop_and_resize", _:
-                return start * last + at * (end - start) * last / (count - 1)
+                return np.float32(start) * last + at * (end - start) * last / (count - 1)
         return unscaled(at + 0.5) - 0.5
 
     def _sampled(self, x: Tensor, axis: int, at: Array, scale: float) -> Tensor:
         last = x.shape[axis] - 1
         if self.method == ResizeMethod.NEAREST:
-            nearest = {
-                "floor": np.floor(at),
-                "ceil": np.ceil(at),
-                "round_prefer_floor": np.ceil(at - 0.5),
-                "round_prefer_ceil": np.floor(at + 0.5),
-                "ceil_if_shrinking": np.ceil(at) if scale < 1 else np.floor(at),
-            }[self.rounding]
-            return x.apply(GatherDescriptor(axis), nearest.clip(0, last).astype(np.int32))
+            nearest = self._nearest(at, scale).clip(0, last)
+            return x.apply(GatherDescriptor(axis), nearest.astype(np.int32))
         narrowing = min(scale, 1) if self.antialias else 1
         reach = math.ceil((2 if self.method == ResizeMethod.CUBIC else 1) / narrowing)
         sources = np.floor(at)[:, None] + np.arange(1 - reach, reach + 1)
@@ -231,6 +231,18 @@ class ResizeDescriptor(RealValuedDescriptor):
         x = x if x.dtype.is_float else x.cast(DataType.FLOAT32)
         tables = sources.clip(0, last).astype(np.int32), weights.astype(x.dtype.numpy)
         return x.apply(ResampleDescriptor(axis), *tables)
+
+    def _nearest(self, at: Array, scale: float) -> Array:
+        below = np.floor(at)
+        past_half, tolerance = at - below - 0.5, _TIE_TOLERANCE if self.scales else 0
+        goes_up = {
+            "floor": False,
+            "ceil": at > below,
+            "round_prefer_floor": past_half > tolerance,
+            "round_prefer_ceil": past_half >= -tolerance,
+            "ceil_if_shrinking": (at > below) & (scale < 1),
+        }[self.rounding]
+        return below + goes_up
 
     def _weights(self, distance: Array) -> Array:
         if self.method == ResizeMethod.LINEAR:

@@ -14,6 +14,11 @@ from armpy.formats.onnx.table import Ints, operator
 from armpy.layers import ResizeDescriptor
 from armpy.network import Tensor
 
+_Coordinates = Literal[
+    "align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+    "tf_crop_and_resize", "tf_half_pixel_for_nn",
+]  # fmt: skip
+
 
 @attrs.frozen
 class _Stretch:
@@ -26,6 +31,10 @@ class _Stretch:
 
 def _resized(x: Tensor, stretches: dict[int, _Stretch], **fields: Any) -> Tensor:
     require(bool(stretches), f"there is no axis of {x.info} to resize")
+    keeps_shape = all(each.count == x.shape[axis] for axis, each in stretches.items())
+    crops = fields.get("coordinates") == "tf_crop_and_resize"
+    if keeps_shape and fields["method"] == "nearest" and not crops:
+        return x  # as in ONNX Runtime, even if a scale is a little above 1
     size, scales, regions = zip(*map(attrs.astuple, stretches.values()), strict=True)
     fields |= {"axes": tuple(stretches), "scales": scales, "regions": regions}
     return x.apply(ResizeDescriptor(size, data_layout="nchw", **fields))
@@ -47,11 +56,11 @@ def _sized(x: Tensor, axes: Ints, sizes: Ints, policy: str) -> dict[int, _Stretc
     require([*map(np.sign, sizes)] == [*map(np.sign, olds)], f"sizes {sizes} do not fit {x.info}")
     scales = [new / old if old else 1 for new, old in zip(sizes, olds, strict=True)]
     if policy != "stretch":
-        scales = [(min if policy == "not_larger" else max)(scales)] * len(axes)
-    return {
-        axis: _Stretch(math.floor(old * scale + 0.5), scale)
-        for axis, old, scale in zip(axes, olds, scales, strict=True)
-    }
+        scale = (min if policy == "not_larger" else max)(scales)
+        scales = [scale] * len(axes)
+        # The product is in float32, so that a size on a half rounds as in ONNX Runtime.
+        sizes = [math.floor(float(np.float32(scale) * old) + 0.5) for old in olds]
+    return dict(zip(axes, map(_Stretch, sizes, scales), strict=True))
 
 
 @operator("Upsample", since=7)
@@ -78,7 +87,7 @@ def resize(
     *,
     antialias: int = 0,
     axes: Ints = (),
-    coordinate_transformation_mode: str = "half_pixel",
+    coordinate_transformation_mode: _Coordinates = "half_pixel",
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
