@@ -55,6 +55,12 @@ def node_model(kind, opset, *operands, outputs=1, **attributes):
     return onnx.shape_inference.infer_shapes(model), inputs
 
 
+def parsed_model(graph, opset=17, functions=""):
+    """A model from ONNX's text format. `graph` starts at the list of inputs."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "local": 1]>'
+    return onnx.parser.parse_model(f"{header} main {graph} {functions}")
+
+
 class Stored:
     def __init__(self, values, dtype=np.float32):
         self.values = np.asarray(values, dtype)

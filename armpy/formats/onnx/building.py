@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.onnx.graph import Graph, Node, blaming
+from armpy.formats.onnx.half_precision import HalfPrecision, as_declared
 from armpy.formats.onnx.table import NodeContext, Operator, TensorList
 from armpy.formats.onnx.tensors import StoredTensor
 from armpy.network import Network, Tensor
+from armpy.tensor import TensorInfo
 
 #: Tensors by name. An input that a function's caller omits is None.
 Tensors = Mapping[str, Any]
@@ -17,41 +20,60 @@ Tensors = Mapping[str, Any]
 
 def build_graph(network: Network, graph: Graph, inputs: Tensors, outer: Tensors) -> list[Tensor]:
     """Return the outputs. `inputs` override initializers, which hide the `outer` graph's names."""
+    around = {name: as_declared(each) for name, each in outer.items()}
+    results = _build_nodes(network, graph, inputs, around, is_function=False)
+    return [as_declared(each) for each in results]
+
+
+def _build_nodes(
+    network: Network, graph: Graph, inputs: Tensors, outer: Tensors, is_function: bool
+) -> list[Any]:
     tensors: dict[str, Any] = {"": None, **outer}
     for name, stored in graph.initializers.items():
         tensors[name] = network.share_constant(stored.constant, stored.info)
     tensors.update(inputs)
+    precision = HalfPrecision(graph, is_function)
     for node in graph.nodes:
         with blaming(node.kind, node.name), network.named(node.name):
-            results = _build_node(network, node, tensors)
+            operands = [tensors[name] for name in node.inputs]
+            _check_inputs(node, [as_declared(each) for each in operands])
+            build = functools.partial(_build_node, network, node, tensors)
+            results = precision.build(node, operands, build)
             if any(node.outputs[len(results) :]):
                 raise UnsupportedError(f"it can give only {len(results)} of its outputs")
         made = {name: each for name, each in zip(node.outputs, results, strict=False) if name}
         tensors.update(made)
-        network.note_results(node.name, node.kind, made)
+        network.note_results(node.name, node.kind, {k: as_declared(x) for k, x in made.items()})
     return [tensors[name] for name in graph.outputs]
 
 
-def _build_node(network: Network, node: Node, tensors: Tensors) -> Sequence[Any]:
-    inputs = [tensors[name] for name in node.inputs]
-    infos = tuple(each.info if isinstance(each, Tensor) else None for each in inputs)
+def _check_inputs(node: Node, inputs: Sequence[Any]) -> None:
     lists = _lists(inputs)
     if node.schema:
-        node.schema.check_inputs(infos, lists)
+        node.schema.check_inputs(_infos(inputs), lists)
     elif lists and isinstance(node.implementation, Operator):
         raise ModelError("it takes no sequence")
+
+
+def _build_node(
+    network: Network, node: Node, tensors: Tensors, inputs: Sequence[Any]
+) -> Sequence[Any]:
     if not isinstance(operator := node.implementation, Operator):
-        body = operator(infos)
+        body = operator(_infos([as_declared(each) for each in inputs]))
         given = dict.fromkeys(body.inputs) | dict(zip(body.inputs, inputs, strict=False))
-        return build_graph(network, body, given, {})
+        return _build_nodes(network, body, given, {}, is_function=True)
 
     if operator.takes_node:
-        inputs.insert(0, NodeContext(network, node.opset, node.outputs))
+        inputs = [NodeContext(network, node.opset, node.outputs), *inputs]
     attributes = {name: _live(value, network, tensors) for name, value in node.attributes.items()}
     if not node.schema:
         operator.check_call(inputs, attributes)
     results = operator.function(*inputs, **attributes)
     return [results] if isinstance(results, Tensor | TensorList) else results
+
+
+def _infos(values: Sequence[object]) -> tuple[TensorInfo | None, ...]:
+    return tuple(each.info if isinstance(each, Tensor) else None for each in values)
 
 
 def _lists(values: Sequence[object]) -> set[int]:
