@@ -10,10 +10,12 @@ import numpy as np
 from armpy.errors import UnsupportedError
 from armpy.formats.budget import count_body
 from armpy.formats.onnx.operators.arguments import axis_of, integers, require, scalar
+from armpy.formats.onnx.operators.breaking import UnknownEndError, states_at_break
 from armpy.formats.onnx.table import Ints, NodeContext, Subgraph, operator
+from armpy.layers import unrolling
 from armpy.layers.unrolling import check_step_count, stacked
 from armpy.network import Network, Tensor
-from armpy.tensor import TensorInfo
+from armpy.tensor import DataType, TensorInfo
 
 
 @operator("Loop")
@@ -24,27 +26,35 @@ def loop(
     *states: Tensor,
     body: Subgraph,
 ) -> list[Tensor]:
+    """The body's condition ends the loop even without a condition input, as in ONNX Runtime."""
     network, count = node.network, len(states)
     limit = None if trips is None else scalar(trips)
-    require(limit is not None or condition is not None, "it never ends")
     going = network.add_constant(True) if condition is None else condition
-    if condition is None:
-        check_step_count(limit or 0)
+    true = network.add_constant(np.ones(going.shape, bool))
 
-    def advance(step: int) -> list[Tensor]:
-        inputs = (network.add_constant(np.int64(step)), going, *states)
-        return iterate(network, body, inputs, node.output_count + 1, count + 1)
+    def advance(step: int, states: Sequence[Tensor]) -> list[Tensor]:
+        inputs = (network.add_constant(np.int64(step)), true, *states)
+        results = iterate(network, body, inputs, node.output_count + 1, count + 1)
+        is_flag = isinstance(results[0], Tensor) and results[0].dtype is DataType.BOOLEAN
+        require(is_flag, "its body's first output must be a Boolean")
+        return results
 
-    rows = []
+    rows: list[list[Tensor]] = []
     for step in itertools.count() if limit is None else range(limit):
-        if condition is not None and not scalar(going):
+        if not going.constant:
+            if any(node.outputs[count:]):
+                raise UnknownEndError(going, "it gives a row for each step")
+            if limit is None or limit > unrolling.MAX_STEPS:
+                raise UnknownEndError(going, f"it may take over {unrolling.MAX_STEPS} steps")
+            return states_at_break(advance, range(step, limit), going, states)
+        if not scalar(going):
             break
         check_step_count(step + 1)
-        going, *results = advance(step)
+        going, *results = advance(step, states)
         states = tuple(results[:count])
         rows.append(results[count:])
     if not rows and node.output_count > count:
-        return [*states, *map(_no_rows, advance(0)[count + 1 :])]
+        return [*states, *map(_no_rows, advance(0, states)[count + 1 :])]
     return [*states, *map(stacked, zip(*rows, strict=True))]
 
 
@@ -120,6 +130,8 @@ def _settings(
     zeros = [0] * len(tensors)
     axes, directions = axes or zeros, directions or zeros
     require(len(axes) == len(directions) == len(zeros), "each sequence has one axis and direction")
+    if not set(directions) <= {0, 1}:
+        raise UnsupportedError(f"a direction is 0 or 1, unlike one of {list(directions)}")
     return list(zip(tensors, axes, directions, strict=True))
 
 
