@@ -13,6 +13,7 @@ import onnx
 from onnx.backend import base
 
 from armpy.errors import ArmpyError, BackendError, InputError, ModelError
+from armpy.formats.onnx.versions import NEWEST_IR_VERSION, NEWEST_OPSETS
 from armpy.runtime import Session, load
 
 
@@ -60,7 +61,7 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype, tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """Run one node, in opset `opset_version` or else the newest."""
+        """Run one node, in opset `opset_version` or else the newest that armpy can read."""
         if not isinstance(inputs, Mapping):
             inputs = _named(list(filter(None, node.input)), inputs)
         arrays = {name: _array(value) for name, value in inputs.items()}
@@ -72,10 +73,12 @@ class Backend(base.Backend):
         )
         for output, (dtype, shape) in zip(graph.output, outputs_info or (), strict=False):
             output.CopyFrom(_value_info(output.name, dtype, shape))
-        version = kwargs.get("opset_version", onnx.defs.onnx_opset_version())
-        opsets = {node.domain: 1, "": version}
+        newest = min(NEWEST_OPSETS[""], onnx.defs.onnx_opset_version())
+        opsets = {node.domain: 1, "": kwargs.get("opset_version", newest)}
         model = onnx.helper.make_model(
-            graph, opset_imports=[onnx.helper.make_opsetid(*each) for each in opsets.items()]
+            graph,
+            ir_version=min(NEWEST_IR_VERSION, onnx.IR_VERSION),
+            opset_imports=[onnx.helper.make_opsetid(*each) for each in opsets.items()],
         )
         try:
             model = onnx.shape_inference.infer_shapes(model)

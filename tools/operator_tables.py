@@ -11,12 +11,13 @@ import tflite
 import armpy.formats.onnx.operators  # noqa: F401 (fills ONNX's table)
 from armpy.formats.onnx.schemas import find_schema
 from armpy.formats.onnx.table import _OPERATORS as ONNX_OPERATORS
+from armpy.formats.onnx.versions import NEWEST_IR_VERSION, NEWEST_OPSETS
 from armpy.formats.tflite.flatbuffer import member_names
 from armpy.formats.tflite.operators.table import BUILTIN_OPERATORS, CUSTOM_OPERATORS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 MARK = "<!-- tools/operator_tables.py writes the rest of this page. -->\n"
-NEWEST_OPSET = onnx.defs.onnx_opset_version()
+NEWEST_OPSET = NEWEST_OPSETS[""]
 NOT_OPERATORS = {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
 #: The first pattern that matches an operator's name gives the reason for which it is refused.
 REASONS = {
@@ -71,7 +72,9 @@ def onnx_section() -> list[str]:
     }
     functions = {name for name, schema in others.items() if schema.is_function}
     return [
-        f"## ONNX\n\nUp to opset {NEWEST_OPSET}.\n",
+        f"## ONNX\n\nUp to IR version {NEWEST_IR_VERSION}, opset {NEWEST_OPSET} and version "
+        f"{NEWEST_OPSETS['com.microsoft']} of com.microsoft. Anything newer is refused,\n"
+        "and so is an opset that the installed `onnx` does not have.\n",
         table("Domain", domains),
         "ONNX defines the following by other operators. Each runs if armpy has those.\n",
         table("Domain", {"ai.onnx": functions}),

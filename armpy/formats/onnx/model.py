@@ -70,8 +70,8 @@ class OnnxModel(Model):
                 tensor.ClearField(field)
         self._without_weights, self._tensors = proto.SerializeToString(), parser.tensors
 
-    def __reduce__(self) -> tuple[type[OnnxModel], tuple[object, ...], dict[str, object]]:
-        return OnnxModel, (self._without_weights, None, self._tensors), {"files": self.files}
+    def __reduce__(self) -> tuple[type[OnnxModel], tuple[object, ...]]:
+        return OnnxModel, (self._without_weights, None, self._tensors)
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         results = build_graph(network, self._graph, inputs, {})

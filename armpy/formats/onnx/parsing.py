@@ -25,6 +25,7 @@ from armpy.formats.onnx.qdq import with_integer_products
 from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
 from armpy.formats.onnx.table import Ints, Operator, find_operator
 from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
+from armpy.formats.onnx.versions import check_ir_version, why_unknown
 from armpy.formats.outline import IncompleteModelError
 from armpy.tensor import DataType, TensorInfo
 
@@ -34,6 +35,15 @@ _EARLY_OPERATORS = {
     ("", "LayerNormalization"): ("LayerNormalization", 17),
     ("", "SimplifiedLayerNormalization"): ("RMSNormalization", 23),
     ("", "ThresholdedRelu"): ("ThresholdedRelu", 10),
+}
+#: The values that attributes may have. ONNX's defining functions take others for one of these.
+_FUNCTION_CHOICES: dict[str, dict[str, tuple[object, ...]]] = {
+    "Attention": {"qk_matmul_output_mode": (0, 1, 2, 3)},
+    "CausalConvWithState": {"activation": ("none", "silu", "swish")},
+    "GeGLU": {"approximate": ("none", "tanh")},
+    "LinearAttention": {"update_rule": ("linear", "gated", "delta", "gated_delta")},
+    "NegativeLogLikelihoodLoss": {"reduction": ("none", "sum", "mean")},
+    "SoftmaxCrossEntropyLoss": {"reduction": ("none", "sum", "mean")},
 }
 #: The type of an attribute that has no schema, by its annotation.
 _ATTRIBUTE_TYPES = {
@@ -76,11 +86,10 @@ class Parser:
         self._node_count = 0
 
     def main_graph(self, model: onnx.ModelProto) -> Graph:
+        check_ir_version(model.ir_version)
         opsets = _opsets(model)
-        if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
-            raise UnsupportedError(
-                f"the model has opset {opsets['']}, but the installed onnx ends at {newest}"
-            )
+        if reason := why_unknown("", opsets.get("", 0)):
+            raise UnsupportedError(f"the model has opset {opsets['']}, but {reason}")
         return self._graph(model.graph, _Scope(opsets))
 
     @contextlib.contextmanager
@@ -160,6 +169,8 @@ class Parser:
 
         if not domain and not opset:
             raise ModelError("the model does not say which opset it uses")
+        if reason := why_unknown(domain, opset):
+            raise UnsupportedError(f"(opset {opset}; {reason})")
         op_type, earliest = _EARLY_OPERATORS.get((domain, proto.op_type), (proto.op_type, opset))
         operator = find_operator(domain, op_type, max(opset, earliest))
         if schema := find_schema(domain, op_type, max(opset, earliest)):
@@ -173,6 +184,9 @@ class Parser:
                 _check_attribute_types(proto, operator)
             return node(_converted(values, operator), schema, operator)
         if schema and schema.is_function:
+            for key, choices in _FUNCTION_CHOICES.get(kind, {}).items():
+                if key in values and values[key] not in choices:
+                    raise UnsupportedError(f"with {key}={values[key]!r}")
             return node({}, schema, self._defined_body(proto, schema, inner))
         raise UnsupportedError(f"(opset {opset})" if opset else "(no opset)")
 

@@ -1,7 +1,6 @@
 """Tensors that are stored beside the model."""
 
 import os
-import pickle
 
 import numpy as np
 import onnx
@@ -151,4 +150,4 @@ def test_a_model_lists_every_file_that_holds_its_tensors(tmp_path):
     (tmp_path / "m.onnx").write_bytes(make_model(graph, functions=[function]).SerializeToString())
     model = read_model(tmp_path / "m.onnx")
     expected = [tmp_path / name for name in ("branch", "function", "unused", "used")]
-    assert sorted(model.files) == sorted(pickle.loads(pickle.dumps(model)).files) == expected
+    assert sorted(model.files) == expected
