@@ -67,6 +67,12 @@ def split_scale(scale: npt.ArrayLike) -> tuple[Array, Array]:
     return (multiplier * kept).astype(np.int32), (exponent * kept).astype(np.int32)
 
 
+def short_multiplier(scale: npt.ArrayLike) -> tuple[Array, Array]:
+    """`split_scale`, with a multiplier of 15 bits."""
+    multiplier, exponent = split_scale(scale)
+    return np.minimum((multiplier.astype(np.int64) + 2**15) >> 16, 2**15 - 1), exponent
+
+
 def halved_away(x: Symbol, times_less_one: Any) -> Symbol:
     """Shift an int32 right, with ties away from zero. The last halving apart, none overflows."""
     return (((x + (x >> 31)) >> times_less_one) + 1) >> 1
@@ -86,6 +92,12 @@ def multiplied(x: Symbol, multiplier: int, exponent: int) -> Symbol:
         x = call("clip", x, -most, most) << exponent
     high = call("multiply_high", x, multiplier)
     return halved_away(high, -exponent - 1) if exponent < 0 else high
+
+
+def multiplied_by_operand(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
+    """`multiplied`, for a scale that is known only when running."""
+    high = call("multiply_high", x << call("max", exponent, 0), multiplier)
+    return call("where", exponent < 0, halved_away(high, call("max", ~exponent, 0)), high)
 
 
 def divided_away(x: Symbol, count: Any) -> Symbol:
@@ -129,10 +141,10 @@ def _rounded_twice(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
 
 def _by_short_multiplier(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
     """Sums of 48 bits leave room for a multiplier of 15. Ties go up."""
-    multipliers, exponents = split_scale(np.minimum(scales, 2.0**14 - 1))
+    multipliers, exponents = short_multiplier(np.minimum(scales, 2.0**14 - 1))
     return sums.map(
         lambda x, multiplier, right: saturated((((x * multiplier) >> right) + 1) >> 1, output),
-        np.asarray(np.minimum((multipliers.astype(np.int64) + 2**15) >> 16, 2**15 - 1)),
+        np.asarray(multipliers),
         np.asarray(14 - exponents, np.int64),
     )
 

@@ -19,14 +19,14 @@ ONE = 2**15 - 1
 def sigmoid_table() -> Array:
     """For arguments with 3 integer bits."""
     x = _arguments()
-    upper = np.minimum(2 * _two_over_one_plus(_exp(-abs(x), 3)), ONE)
+    upper = np.minimum(2 * _two_over_one_plus(exp_below_zero(-abs(x), 3)), ONE)
     return np.select([x > 0, x < 0], [upper, ONE - upper], 2**14).astype(np.int16)
 
 
 @functools.cache
 def tanh_table(integer_bits: int) -> Array:
     x = _arguments()
-    magnitude = 4 * (_two_over_one_plus(_exp(-abs(x), integer_bits + 1)) - 2**13)
+    magnitude = 4 * (_two_over_one_plus(exp_below_zero(-abs(x), integer_bits + 1)) - 2**13)
     return (np.sign(x) * np.minimum(magnitude, ONE)).astype(np.int16)
 
 
@@ -34,26 +34,28 @@ def _arguments() -> Array:
     return np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.int64)
 
 
-def _times(a: Array, b: Array | int) -> Array:
-    return np.right_shift(a * b + 2**14, 15)
+def _times(a: Array, b: Array | int, fraction_bits: int = 15) -> Array:
+    return np.right_shift(a * b + 2 ** (fraction_bits - 1), fraction_bits)
 
 
 def _fixed(value: float, fraction_bits: int = 15) -> int:
     return round(math.ldexp(value, fraction_bits))
 
 
-def _exp(x: Array, integer_bits: int) -> Array:
-    """For x below 0: a Taylor series about -1/8, times a factor for each higher bit."""
-    quarter = 2 ** (13 - integer_bits)
+def exp_below_zero(x: Array, integer_bits: int, bits: int = 15) -> Array:
+    """A Taylor series about -1/8, times a factor for each higher bit. `bits` excludes the sign."""
+    times = functools.partial(_times, fraction_bits=bits)
+    fixed = functools.partial(_fixed, fraction_bits=bits)
+    quarter = 2 ** (bits - 2 - integer_bits)
     fraction = x % quarter - quarter
-    d = (fraction << integer_bits) + _fixed(1 / 8)
-    square = _times(d, d)
-    higher = ((_times(square, square) + 2) >> 2) + _times(square, d)
-    series = d + ((_times(higher, _fixed(1 / 3)) + square + 1) >> 1)
-    centre = _fixed(math.exp(-1 / 8))
-    result = np.minimum(centre + _times(series, centre), ONE)
+    d = (fraction << integer_bits) + fixed(1 / 8)
+    square = times(d, d)
+    higher = ((times(square, square) + 2) >> 2) + times(square, d)
+    series = d + ((times(higher, fixed(1 / 3)) + square + 1) >> 1)
+    centre = fixed(math.exp(-1 / 8))
+    result = np.minimum(centre + times(series, centre), 2**bits - 1)
     for bit in range(integer_bits + 2):
-        scaled = _times(result, _fixed(math.exp(-(2**bit) / 4)))
+        scaled = times(result, fixed(math.exp(-(2**bit) / 4)))
         result = np.where((fraction - x) & (quarter << bit), scaled, result)
     return result
 

@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armpy.expressions import Symbol, call
-from armpy.layers.fixed_point import halved_away, scaled, split_scale, zero_of
+from armpy.layers.fixed_point import (
+    halved_away,
+    multiplied_by_operand,
+    scaled,
+    split_scale,
+    zero_of,
+)
 from armpy.layers.gate_tables import ONE, sigmoid_table, tanh_table
 from armpy.layers.indexing import GatherDescriptor
+from armpy.layers.integer_functions import inverse_root, inverse_root_exponent
 from armpy.layers.matrices import BatchMatMulDescriptor
 from armpy.layers.unrolling import clipped, unroll
 from armpy.tensor import Array, DataType, TensorInfo
@@ -97,7 +104,7 @@ class IntegerLstm:
         sums = _product(given["x"], weights, zero_of(self._infos["x"]))
         sums = sums if self._layer.layer_norm_enabled else sums + given["bias"]
         driven = sums.map(
-            lambda *operands: _saturated(_rescaled(*operands)),
+            lambda *operands: _saturated(multiplied_by_operand(*operands)),
             *self._gate_factors("input weights", "x"),
         )
         states = [given["output state"], given["cell state"]]
@@ -124,7 +131,7 @@ class IntegerLstm:
     def _step(self, driven: Tensor, state: Tensor, cell: Tensor) -> list[Tensor]:
         layer = self._layer
         sums = _product(state, self._recurrent, self._state_zero).map(
-            lambda total, base, *factors: _saturated(_rescaled(total, *factors) + base),
+            lambda total, base, *factors: _saturated(multiplied_by_operand(total, *factors) + base),
             driven,
             *self._recurrent_factors,
         )
@@ -154,7 +161,9 @@ class IntegerLstm:
         limit = np.float32(self._layer.clipping_thres_proj) / self._scale("output state")
         return _product(hidden, self._projection, self._hidden_zero).map(
             lambda total, bias, *factors: clipped(
-                _saturated(_rescaled(total + bias, *factors) + self._state_zero, DataType.INT8),
+                _saturated(
+                    multiplied_by_operand(total + bias, *factors) + self._state_zero, DataType.INT8
+                ),
                 int(np.minimum(limit, 127)),
             ),
             self._given["projection bias"],
@@ -190,12 +199,6 @@ def _product(x: Tensor, weights: Tensor, zero_point: int) -> Tensor:
     return x.apply(BatchMatMulDescriptor(zero_points=(zero_point, 0)), weights)
 
 
-def _rescaled(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
-    """`scaled`, for a scale that is an operand."""
-    high = call("multiply_high", x << call("max", exponent, 0), multiplier)
-    return call("where", exponent < 0, halved_away(high, call("max", ~exponent, 0)), high)
-
-
 def _saturated(x: Symbol, dtype: DataType = DataType.INT16) -> Symbol:
     return call("clip", x, *dtype.limits).cast(dtype)
 
@@ -211,37 +214,15 @@ def _normalized(x: Tensor, gamma: Tensor, beta: Tensor, scale: Any) -> Tensor:
         return call("where", value < 1, least, value)
 
     variance = (wide * wide).sum(1, True).map(variance_of, mean)
-    pairs = variance.map(_missing_bit_pairs)
 
     def normalize(
         x: Symbol, mean: Symbol, inverse: Symbol, exponent: Symbol, gamma: Symbol, beta: Symbol
     ) -> Symbol:
-        value = _rescaled(x.cast(DataType.INT32) * 1024 - mean, inverse, exponent) * gamma + beta
+        value = (
+            multiplied_by_operand(x.cast(DataType.INT32) * 1024 - mean, inverse, exponent) * gamma
+            + beta
+        )
         return _saturated(scaled(halved_away(value, 9), scale * 2**12))
 
-    exponent = variance.map(lambda v, n: call("where", v > 1, call("min", n - 11, 0), 0), pairs)
-    return x.map(normalize, mean, variance.map(_inverse_root, pairs), exponent, gamma, beta)
-
-
-def _missing_bit_pairs(x: Symbol) -> Symbol:
-    """The power of 4 that brings x between 2**27 and 2**29."""
-    first, *others = ((x < 2**bit).cast(DataType.INT32) for bit in range(3, 30, 2))
-    return sum(others, first - 1)
-
-
-def _inverse_root(x: Symbol, pairs: Symbol) -> Symbol:
-    """The multiplier of 1 / sqrt(x), by five Newton steps on numbers with 3 integer bits."""
-
-    def times(a: Any, b: Any) -> Symbol:
-        return call("multiply_high", a, b)
-
-    def shifted(value: Symbol, bits: int) -> Symbol:
-        return _saturated(value.cast(DataType.INT64) << bits, DataType.INT32)
-
-    normal = call("where", pairs < 0, x >> 2, x << 2 * call("max", pairs, 0))
-    half, root = ((normal >> 1) + 1) >> 1, x * 0 + 2**28
-    for _ in range(5):
-        cube = shifted(times(times(root, root), root), 6)
-        root = shifted(times(root, 3 * 2**27) - times(half, cube), 3)
-    root = times(root, round(2**30.5)) << call("max", pairs - 11, 0)
-    return call("where", x > 1, root, 2**31 - 1)
+    inverse, exponent = variance.map(inverse_root), variance.map(inverse_root_exponent)
+    return x.map(normalize, mean, inverse, exponent, gamma, beta)

@@ -190,14 +190,26 @@ def test_comparisons(draws, kind):
 
 
 @pytest.mark.parametrize("scale", [0.01, 0.1, 1, 5])
-def test_quotients_are_within_a_step_unless_litert_overshifts(scale):
+def test_every_quotient_is_exact_unless_litert_overshifts(scale):
     values = np.arange(-128, 128, dtype=np.int8)
     left, right = np.meshgrid(values, values[values != 5])
     x, y = Data(left, Quantization(0.03, -7)), Data(right, Quantization(0.04, 5))
     builder = single_operator("DIV", x, y, quantization=Quantization(scale, 3))
     [theirs] = run_litert(builder.finish(), builder.feeds, "BUILTIN_REF").values()
     expected = np.where(abs(real(x) / real(y)) < scale / 2, 3, theirs)
-    np.testing.assert_allclose(ours(builder).astype(int), expected, atol=1)
+    np.testing.assert_array_equal(ours(builder), expected)
+
+
+def test_a_divisor_of_zero_saturates():
+    x, y = (Data(np.int8(values), Quantization(0.1)) for values in ([-3, 0, 3], [0, 0, 0]))
+    np.testing.assert_array_equal(ours(single_operator("DIV", x, y)), [-128, 0, 127])
+
+
+def test_int16_quotients(backend):
+    draws = Draws("int16", 0)
+    # With two bits unlike, no value is near zero.
+    x, y = (Data(draws.data().values & ~0x200 | 0x400, draws.scaling()) for _ in range(2))
+    draws.check("DIV", x, y, span=30, backend=backend)
 
 
 @pytest.mark.parametrize(
@@ -209,16 +221,12 @@ def test_quotients_are_within_a_step_unless_litert_overshifts(scale):
         ("EXP", Quantization(0.1, -128), None),
         ("SOFTMAX", Quantization(1 / 256, -128), options("Softmax", beta=1.5)),
         ("LOG_SOFTMAX", Quantization(1 / 16, 127), None),
+        ("L2_NORMALIZATION", Quantization(1 / 128), None),
     ],
 )
-def test_curves_are_within_a_step_and_alike_on_every_backend(kind, scaling, table, backend):
+def test_curves(kind, scaling, table, backend):
     builder = single_operator(kind, Draws("int8", 0).data(), options=table, quantization=scaling)
-    assert_matches_litert(builder, backend, steps=1)
-    ours, reference = (
-        armpy.load(builder.finish(), backends=[each]).run(builder.feeds)
-        for each in (backend, "CpuRef")
-    )
-    np.testing.assert_equal(ours, reference)
+    assert_matches_litert(builder, backend)
 
 
 @pytest.mark.parametrize("span", [1, 8, 30])
@@ -232,10 +240,11 @@ def test_curves_are_within_a_step_and_alike_on_every_backend(kind, scaling, tabl
         ("SOFTMAX", 2**-15, options("Softmax", beta=1.5)),
     ],
 )
-def test_int16_curves_are_within_a_step(kind, scale, table, span):
+def test_int16_curves(kind, scale, table, span):
     draws = Draws("int16", 0)
+    steps = int(kind in ("EXP", "GELU"))  # their tables depend on the C library
     draws.check(
-        kind, draws.data(span=span), options=table, quantization=Quantization(scale), steps=1
+        kind, draws.data(span=span), options=table, quantization=Quantization(scale), steps=steps
     )
 
 

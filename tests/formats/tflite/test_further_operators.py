@@ -246,7 +246,7 @@ def test_svdf_remembers_earlier_runs(real, activation):
     for frame in sample(6, 2, 5, dtype=byte).values:
         peer.set_tensor(0, frame)
         peer.invoke()
-        assert_outputs_match(session.run(frame), {"t4": peer.get_tensor(4)}, 1e-5, steps=1)
+        assert_outputs_match(session.run(frame), {"t4": peer.get_tensor(4)}, 1e-5)
 
 
 def level(size=0, segments=None, indices=None):

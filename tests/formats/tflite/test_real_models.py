@@ -19,7 +19,7 @@ FLOAT = [
     "mnist_lstm_float32",
     "selfie_segmentation_float16",
 ]
-WITHIN_A_STEP = [
+EXACT = [
     "ds_cnn_kws_int16x8",
     "mlperf_tiny_anomaly_int8",
     "mlperf_tiny_kws_int8",
@@ -28,13 +28,10 @@ WITHIN_A_STEP = [
     "mnist_lstm_int8",
     "mobilenet_v2_pytorch_int8",
     "mobilenet_v2_uint8",
-]
-#: These may be as far from LiteRT's reference kernels as its own fast ones are.
-WITHIN_THE_SPREAD = [
     "movenet_lightning_int8",
     "ssd_mobilenet_v1_uint8",
 ]
-NAMES = FLOAT + WITHIN_A_STEP + WITHIN_THE_SPREAD
+NAMES = FLOAT + EXACT
 DETECTIONS = "TFLite_Detection_PostProcess"
 
 
@@ -68,19 +65,17 @@ def test_model_matches_litert(models, manifest, name, backend):
         found = session.run(inputs)
         fallen_back = {each.kind for each in session.placement if each.backend != backend}
     assert fallen_back <= {"DetectionPostProcess"}
-    integers = [output for output, values in found.items() if values.dtype.kind != "f"]
-    if integers and backend != "CpuRef":
-        reference = armpy.load(path, backends=["CpuRef"]).run(inputs)
-        for output in integers:
-            np.testing.assert_array_equal(found[output], reference[output], err_msg=output)
     found = matched_by_box(found, wanted) if detects else found
-    if name not in WITHIN_THE_SPREAD:
-        assert_outputs_match(found, wanted, steps=1)
-        return
-    for output, spread in manifest[name]["peer_spread"].items():
-        np.testing.assert_allclose(
-            found[output], wanted[output], 0, spread, err_msg=output, strict=True
-        )
+    assert_outputs_match(found, wanted, steps=0)
+
+
+def test_a_uint8_model_is_exact_on_random_pictures(models, backend):
+    path = models / "mobilenet_v2_uint8.tflite"
+    [(name, image)] = read_sample(path)[0].items()
+    with armpy.load(path, backends=[backend]) as session:
+        for noise in np.random.default_rng(0).integers(0, 256, (2, *image.shape), np.uint8):
+            expected = run_litert(path.read_bytes(), {name: noise})
+            assert_outputs_match(session.run(noise), expected, steps=0)
 
 
 def test_appended_metadata_is_ignored(models, tmp_path):

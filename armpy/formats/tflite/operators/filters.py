@@ -6,7 +6,7 @@ from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.tflite.operators.fused_activation import activation_of
 from armpy.formats.tflite.operators.node import Node, require_rank
-from armpy.formats.tflite.operators.products import product_operands
+from armpy.formats.tflite.operators.products import product_operands, zero_int32_bias
 from armpy.formats.tflite.operators.table import operator
 from armpy.network import Tensor
 
@@ -41,6 +41,8 @@ def svdf(
     node.assign(_STATE, history)
     units = filters // rank
     weights = time_weights.reshape(units, 1, 1, rank * memory)
+    if bias is None and x.dtype.is_integer:
+        bias = zero_int32_bias(weights)
     rows, weights, bias = product_operands(history.reshape(batch, 1, 1, -1), weights, bias)
     layer = layers.Convolution2dDescriptor(groups=units)
     sums = node.apply(layer, rows, weights, bias).reshape(batch, units)

@@ -31,6 +31,11 @@ def product_operands(
     return x, weights, bias
 
 
+def zero_int32_bias(weights: Tensor) -> Tensor:
+    """The bias's type chooses how sums of int16 values are rounded, even where there is none."""
+    return weights.network.add_constant(np.zeros(weights.shape[0], np.int32))
+
+
 @operator("CONV_2D", "DEPTHWISE_CONV_2D")
 def conv_2d(
     node: Node,
@@ -75,7 +80,9 @@ def fully_connected(
     if weights_format != WeightsFormat.DEFAULT:
         raise UnsupportedError("shuffled weights are not supported")
     x = dynamic_range.rounded_flat_rows(x, weights, asymmetric_quantize_inputs)
-    layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic="nearest")
+    # LiteRT's kernel for 16-bit weights rounds as its convolutions do.
+    arithmetic = "tflite" if weights.dtype is DataType.INT16 else "nearest"
+    layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic=arithmetic)
     rows = node.apply(layer, *product_operands(x, weights, bias))
     if not keep_num_dims:
         return rows

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tflite import Padding
+from tflite import Padding, TensorType
 
 from armpy import layers
 from armpy.formats.tflite.operators import dynamic_range
 from armpy.formats.tflite.operators.custom_options import native_window
 from armpy.formats.tflite.operators.node import Node, integers, require_rank
 from armpy.formats.tflite.operators.padding import spatial_padding
-from armpy.formats.tflite.operators.products import product_operands
+from armpy.formats.tflite.operators.products import product_operands, zero_int32_bias
 from armpy.formats.tflite.operators.table import operator
 from armpy.layers.windows import window_span
 from armpy.network import Tensor
+from armpy.tensor import DataType
 
 
 def transposed_geometry(
@@ -50,6 +51,7 @@ def transpose_conv(
     padding: int,
     stride_h: int,
     stride_w: int,
+    quantized_bias_type: int = TensorType.FLOAT32,
 ) -> Tensor:
     image = integers(shape, "the output shape", 4)[1:3]
     require_rank(x, 4)
@@ -57,6 +59,8 @@ def transpose_conv(
     stride = (stride_h, stride_w)
     geometry = transposed_geometry(padding, x, image, weights.shape[1:3], stride, (1, 1))
     layer = layers.TransposeConvolution2dDescriptor(*geometry)
+    if bias is None and x.dtype is DataType.INT16 and quantized_bias_type == TensorType.INT32:
+        bias = zero_int32_bias(weights)
     dynamic_range.refuse_unsigned(x, weights)
     x = dynamic_range.rounded_images(x, weights)
     return node.apply(layer, *product_operands(x, weights, bias))

@@ -1,0 +1,101 @@
+"""LiteRT's 8-bit normalisations over the last axis, which fix their output's quantisation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy.expressions import Symbol, call
+from armpy.formats.tflite.operators.int8_curves import has_8_bits
+from armpy.layers.fixed_point import (
+    centred,
+    halved_away,
+    is_narrow,
+    multiplied_by_operand,
+    saturated,
+    scale_of,
+    split_scale,
+    zero_of,
+)
+from armpy.layers.gate_tables import exp_below_zero
+from armpy.layers.integer_functions import (
+    bit_length,
+    inverse_root,
+    inverse_root_exponent,
+    logarithm,
+    reciprocal,
+)
+from armpy.layers.lookup_tables import picked
+from armpy.network import Tensor
+from armpy.tensor import Array, DataType, TensorInfo
+
+_EXPONENT_BITS, _SUM_BITS = 5, 12
+#: Stands for the exponents that are left out. It is -24, which saturates a logarithm.
+_NEGLIGIBLE = -24 << (31 - _EXPONENT_BITS)
+
+
+def fits(x: Tensor, output: TensorInfo, span: float, zero_at: float) -> bool:
+    """Whether the output's values cover `span`, with zero this far along, from 0 to 1."""
+    if not (x.rank and x.size and has_8_bits(x.info) and is_narrow(output)):
+        return False
+    (low, high), count = output.dtype.limits, 256**output.dtype.itemsize
+    zero = min(low + zero_at * count, high)
+    return zero_of(output) == zero and abs(scale_of(output) * count / span - 1) <= 1e-3
+
+
+def softmax(x: Tensor, beta: float, output: TensorInfo) -> Tensor:
+    _, powers, total = _powers(x, _exponents(x.info, beta))
+    places = 31 - 8 * output.dtype.itemsize
+
+    def share(power: Symbol, inverse: Symbol, total: Symbol) -> Symbol:
+        right = bit_length(total) - (32 - _SUM_BITS) + places
+        product = call("multiply_high", power, inverse)
+        return saturated(halved_away(product, call("min", right - 1, 31)), output)
+
+    return powers.map(share, total.map(reciprocal), total)
+
+
+def log_softmax(x: Tensor, output: TensorInfo) -> Tensor:
+    exponents = _exponents(x.info, 1)
+    gaps, _, total = _powers(x, exponents)
+
+    def difference(exponent: Symbol, log: Symbol) -> Symbol:
+        steps = halved_away(call("max", exponent, _NEGLIGIBLE + log) - log, 21)
+        return saturated(steps, output)
+
+    return picked(exponents.astype(np.int32), gaps).map(difference, total.map(logarithm))
+
+
+def l2_normalized(x: Tensor, output: TensorInfo) -> Tensor:
+    """The int8 kernel folds the factor of 128 into the exponent, and so rounds differently."""
+    squares = x.map(lambda each: centred(each, x.info).cast("int64") ** 2).sum([-1], True)
+    total = squares.map(_within_int32)
+    early = 7 if x.dtype is DataType.UINT8 else 0
+
+    def quotient(each: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
+        steps = centred(each, x.info) << early
+        return saturated(multiplied_by_operand(steps, multiplier, exponent + 7 - early), output)
+
+    return x.map(quotient, total.map(inverse_root), total.map(inverse_root_exponent))
+
+
+def _exponents(x: TensorInfo, beta: float) -> Array:
+    """For each distance from the row's largest value. Those that could overflow are left out."""
+    one = 2 ** (31 - _EXPONENT_BITS)
+    factor = float(np.clip(beta * float(scale_of(x)) * one, 1, 2**31 - 1))
+    multiplier, left = (int(each) for each in split_scale(factor / 4))
+    distances = np.arange(256, dtype=np.int64) << (left + 2)
+    kept = distances <= (2**_EXPONENT_BITS - 1) * one
+    return np.where(kept, (2**30 - distances * kept * multiplier) >> 31, -(2**31))
+
+
+def _powers(x: Tensor, exponents: Array) -> tuple[Tensor, Tensor, Tensor]:
+    """Each value's distance from the largest, its power, and their sum with 12 integer bits."""
+    gaps = x.map(lambda each, top: top.cast("int32") - each, x.stored().max([-1], True))
+    table = exp_below_zero(exponents, _EXPONENT_BITS, 31) * (exponents > -(2**31))
+    powers = picked(np.where(exponents < 0, table, 2**31 - 1).astype(np.int32), gaps)
+    terms = powers.map(lambda each: halved_away(each, _SUM_BITS - 1).cast("int64"))
+    return gaps, powers, terms.sum([-1], True).map(_within_int32)
+
+
+def _within_int32(total: Symbol) -> Symbol:
+    return call("min", total, 2**31 - 1).cast("int32")
