@@ -77,7 +77,7 @@ def test_saves_outputs_under_their_names(command, arguments):
         ("model.onnx -i cut.npy", ["input 'x'", "cut.npy", "cannot read the array"]),
         ("model.onnx -i objects.npy", ["input 'x'", "cannot read the array"]),
         ("model.onnx -i two.txt", ["input 'x'", "neither a .npy array nor an image"]),
-        ("model.onnx -i x.npy -o absent/out.npz", ["no folder absent"]),
+        ("model.onnx -i x.npy -o absent/out.npz", ["no folder", "absent"]),
         ("model.onnx -i x.npy -o .", ["not a regular file"]),
         ("model.onnx -i x.npy --labels absent.txt", ["absent.txt", "No such file"]),
         ("model.onnx -i x.npy --labels two.txt", ["2 labels", "3 classes"]),
