@@ -69,7 +69,8 @@ def named_inputs(model: Model, given: Any) -> Mapping[str, Any]:
         return {}
     if len(model.inputs) != 1:
         raise InputError(f"pass a dict of inputs by name; the model takes {_listing(model)}")
-    return dict.fromkeys(model.inputs, given)
+    [name] = model.inputs
+    return {name: given}
 
 
 def checked_inputs(
