@@ -119,6 +119,20 @@ def test_lstm(kind, form, variant):
     check(lstm(form, variant, kind, **({"proj_clip": 0} if form == "hybrid" else {})))
 
 
+def test_diagonal_recurrent_weights_keep_a_nan_in_its_unit():
+    model = Recurrent()
+    x = model.sequence(BATCH, STEPS, FEATURES)
+    weights, states = model.lstm_operands("")
+    weights[4:8] = model.gates("", UNITS)
+    weights[11] = model.constant(np.float32([np.nan, *[0] * (UNITS - 1)]))
+    kind, table = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTM"
+    inputs = [x, *weights, *states, *[-1] * 4]
+    model.finished(kind, inputs, table, diagonal_recurrent_tensors=True)
+    [y] = armpy.load(model.finish(), backends=["CpuRef"]).run(model.feeds).values()
+    assert np.isnan(y[..., 0]).all()
+    assert np.isfinite(y[..., 1:]).all()
+
+
 def test_integer_lstm_with_every_option(backend):
     check(lstm("integer", VARIANTS[-1], time_major=True), backend)
 

@@ -130,7 +130,9 @@ def _lstm(
         weights = [None if each is None else real_weights(each) for each in weights]
     gates, batch = 4 - cifg, x.shape[int(fields["time_major"])]
     hidden, cell = (each.reshape(batch, -1) for each in _present(inputs[state_at:][:2], 2))
-    recurrent = [_as_matrix(each) for each in _present(weights[4 + cifg : 8], gates)]
+    recurrent = _present(weights[4 + cifg : 8], gates)
+    if any(each.rank != 1 for each in recurrent):  # the layer takes diagonals for all gates or none
+        recurrent = [_as_matrix(each) for each in recurrent]
     groups = [_present(weights[cifg:4], gates), recurrent, _present(weights[11 + cifg : 15], gates)]
     if peephole := weights[10] is not None:
         groups.append([each[None] for each in _present(weights[8 + cifg : 11], gates - 1)])
