@@ -18,7 +18,13 @@ from armpy.backend.registry import (
 )
 from armpy.backend.single_layer import run_layer
 from armpy.backend.table import TableBackend
-from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo, WorkloadTime
+from armpy.backend.workload import (
+    IWorkload,
+    QueueDescriptor,
+    WorkloadError,
+    WorkloadInfo,
+    WorkloadTime,
+)
 
 __all__ = [
     "BackendStatus",
@@ -33,6 +39,7 @@ __all__ = [
     "IWorkloadFactory",
     "QueueDescriptor",
     "TableBackend",
+    "WorkloadError",
     "WorkloadInfo",
     "WorkloadTime",
     "available_backends",

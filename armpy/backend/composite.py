@@ -31,6 +31,7 @@ def expansion_network(
 ) -> Network | None:
     """A layer's expansion as a network, with inputs and outputs in the layer's order."""
     network = Network()
+    network.unpin()
     inputs = [network.add_input(str(i), each) for i, each in enumerate(info.inputs)]
     if expand:
         results = expand(inputs, info.outputs)

@@ -105,5 +105,12 @@ class IBackend(abc.ABC):
         handles = self.create_tensor_handle_factory()
         return handles if isinstance(handles, IMemoryManager) else None
 
+    def confirm_subgraph(self, subgraph: Network) -> bool:
+        """Make checks that are too slow for single layers, on this backend's part of a network.
+
+        Return False if `why_not_direct` now refuses some of it: the layers are assigned again.
+        """
+        return True
+
     def optimize_subgraph(self, subgraph: Network) -> None:  # noqa: B027 - optional
         """Rewrite this backend's part of a network in place, into layers that it supports."""

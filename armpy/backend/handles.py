@@ -98,6 +98,14 @@ class IMemoryManager(abc.ABC):
         """The bytes that a tensor takes up in an arena."""
         return info.nbytes
 
+    def aligned_footprint(self, info: TensorInfo) -> int:
+        """The footprint in whole units of the alignment, of which a tensor takes at least one."""
+        return max(-(-self.footprint(info) // self.alignment), 1) * self.alignment
+
+    def holds(self, info: TensorInfo) -> bool:
+        """Whether the largest arena has room for the tensor."""
+        return self.aligned_footprint(info) <= self.largest_arena
+
     @abc.abstractmethod
     def create_arena(self, nbytes: int) -> Any:
         """A block of memory, for `create_view` alone to interpret."""

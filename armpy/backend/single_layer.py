@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +11,12 @@ from armpy.backend.arrays import as_array
 from armpy.backend.contract import IBackend
 from armpy.backend.handles import HostTensorHandle
 from armpy.backend.registry import BackendChoice, choose_backends, get_backend
-from armpy.backend.workload import QueueDescriptor, WorkloadInfo
+from armpy.backend.workload import QueueDescriptor, WorkloadError, WorkloadInfo
 from armpy.errors import InvalidLayerError, reporting_memory
 from armpy.layers import Descriptor, ReshapeDescriptor
 from armpy.tensor import Array, TensorInfo
+
+_log = logging.getLogger("armpy")
 
 
 @reporting_memory()
@@ -36,21 +39,35 @@ def run_layer(
     if len(input_infos) != len(inputs):
         raise descriptor.error(f"{len(input_infos)} input infos describe {len(inputs)} arrays")
     info = WorkloadInfo(input_infos, descriptor.resolve_outputs(input_infos, output_infos))
-    *preferred, chosen = choose_backends(backend)
-    for candidate in reversed(preferred):
+    *preferred, last = choose_backends(backend)
+    for candidate in preferred:
         if not candidate.get_layer_support().why_unsupported(descriptor, info):
-            chosen = candidate
+            try:
+                return _run_on(candidate, descriptor, info, inputs)
+            except WorkloadError as error:
+                _log.warning("%s falls back from %s: %s", descriptor.kind, candidate.id, error)
+    return _run_on(last, descriptor, info, inputs)
 
+
+def _run_on(
+    chosen: IBackend, descriptor: Descriptor, info: WorkloadInfo, inputs: Sequence[Any]
+) -> Any:
     create_handle = chosen.create_tensor_handle_factory().create_tensor_handle
     queue = QueueDescriptor(
         descriptor, map(create_handle, info.inputs), map(create_handle, info.outputs)
     )
-    workload = chosen.create_workload_factory().create_workload(queue)
-    for handle in (*queue.inputs, *queue.outputs):
-        handle.allocate()
-    for handle, values in zip(queue.inputs, inputs, strict=True):
-        handle.copy_from(values)
-    workload.post_allocation_configure()
+    while True:
+        workload = chosen.create_workload_factory().create_workload(queue)
+        for handle in (*queue.inputs, *queue.outputs):
+            handle.allocate()
+        for handle, values in zip(queue.inputs, inputs, strict=True):
+            handle.copy_from(values)
+        try:
+            workload.post_allocation_configure()
+            break
+        except WorkloadError as error:
+            if error.reasons:  # or else the backend has a plainer kernel to try
+                raise
     workload.execute()
     results = tuple(handle.to_numpy() for handle in queue.outputs)
     return results[0] if len(results) == 1 else results

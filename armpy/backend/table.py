@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from armpy.backend.composite import CompositeWorkload, expansion_network
 from armpy.backend.contract import IBackend, ILayerSupport, IWorkloadFactory
-from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo
-from armpy.errors import BackendError, UnsupportedError
+from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadError, WorkloadInfo
+from armpy.errors import BackendError
 from armpy.layers import Descriptor, ElementwiseDescriptor, ReshapeDescriptor
 
 
@@ -64,7 +64,7 @@ class TableBackend(IBackend, ILayerSupport, IWorkloadFactory):
             return _NothingToDo(queue, self)
         if self.why_not_direct(descriptor, info):
             if reason := self.why_unsupported(descriptor, info):
-                raise UnsupportedError(f"{self.id} cannot run {descriptor.kind}: {reason}")
+                raise WorkloadError.refusal(self.id, queue, reason)
             return CompositeWorkload(queue, self)
         if self._needs_scratch_output(queue):
             return CompositeWorkload(

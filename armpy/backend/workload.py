@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from armpy.backend.handles import ITensorHandle
-from armpy.errors import InvalidLayerError, LifecycleError
+from armpy.errors import DeviceError, InvalidLayerError, LifecycleError, UnsupportedError
 from armpy.layers import Descriptor
 from armpy.network import Layer
 from armpy.tensor import TensorInfo
@@ -70,6 +70,26 @@ class QueueDescriptor:
             raise self.descriptor.error("one handle is given for two outputs")
         info = self.info
         self.descriptor.resolve_outputs(info.inputs, info.outputs)
+
+
+class WorkloadError(UnsupportedError, DeviceError):
+    """A backend finds, as it creates or configures workloads, that it cannot run some of them.
+
+    Their layers go to the next backend. With no `reasons`, the backend has changed what it
+    supports or which kernels it chooses, and is asked again.
+    """
+
+    def __init__(self, message: str, reasons: Iterable[tuple[QueueDescriptor, str]] = ()) -> None:
+        super().__init__(message)
+        #: Why each workload cannot run. It keeps no handle, and so no memory, alive.
+        self.reasons = [(q.descriptor, q.info, reason) for q, reason in reasons]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args
+
+    @classmethod
+    def refusal(cls, backend_id: str, queue: QueueDescriptor, reason: str) -> WorkloadError:
+        return cls(f"{backend_id} cannot run {queue.descriptor.kind}: {reason}", [(queue, reason)])
 
 
 class IWorkload(abc.ABC):

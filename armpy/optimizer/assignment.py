@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,18 +13,23 @@ from armpy.errors import UnsupportedError
 from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer, Network, Placement, Tensor, Uses, rewrite
 
+#: Why layers failed when a plan was loaded, by their backend's id and their name.
+Failures = Mapping[tuple[str, str], str]
+
 
 class _RefusalError(Exception):
     """A backend, or every backend, cannot run a layer; the argument says why."""
 
 
-def assign_backends(network: Network, backends: Sequence[IBackend]) -> None:
+def assign_backends(
+    network: Network, backends: Sequence[IBackend], failures: Failures | None = None
+) -> None:
     """Leave only layers that have a placement and that their backend runs directly."""
     refused: dict[str, list[str]] = {}
 
     def assign(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         try:
-            return _place(layer, backends)
+            return _place(layer, backends, failures or {})
         except _RefusalError as refusal:
             refused.setdefault(f"{layer.descriptor.kind}: {refusal}", []).append(layer.name)
             return None
@@ -38,11 +44,13 @@ def assign_backends(network: Network, backends: Sequence[IBackend]) -> None:
         raise UnsupportedError("\n".join([f"some layers cannot run on {ids}:", *lines]))
 
 
-def _place(layer: Layer, backends: Sequence[IBackend]) -> Sequence[Tensor]:
+def _place(layer: Layer, backends: Sequence[IBackend], failures: Failures) -> Sequence[Tensor]:
     reasons: list[str] = []
     for backend in backends:
         placement = Placement(layer.name, layer.descriptor.kind, backend.id, "; ".join(reasons))
         try:
+            if failure := failures.get((backend.id, layer.name)):
+                raise _RefusalError(failure)
             return _lower(layer, backend, placement)
         except _RefusalError as refusal:
             reasons.append(f"{backend.id}: {refusal}")
@@ -50,15 +58,19 @@ def _place(layer: Layer, backends: Sequence[IBackend]) -> Sequence[Tensor]:
         layer.placement = Placement(layer.name, layer.descriptor.kind, viewer.id)
         return layer.network.repeat_layer(layer, layer.inputs)
     # No backend takes the whole layer, but each of its parts may find one.
-    results = _expand(layer, None, lambda part: _place(part, backends)) if backends[1:] else None
+    place_part = functools.partial(_place, backends=backends, failures=failures)
+    results = _expand(layer, None, place_part) if backends[1:] else None
     if results is None:
         raise _RefusalError("; ".join(reasons))
     return results
 
 
 def _is_view(layer: Layer, backend: IBackend) -> bool:
-    """A reshape needs no workload on a backend that has arenas."""
-    return isinstance(layer.descriptor, ReshapeDescriptor) and bool(backend.create_memory_manager())
+    """A reshape needs no workload on a backend that has an arena for its tensor."""
+    if not isinstance(layer.descriptor, ReshapeDescriptor):
+        return False
+    manager = backend.create_memory_manager()
+    return manager is not None and manager.holds(layer.inputs[0].info)
 
 
 def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Tensor]:

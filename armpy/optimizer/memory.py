@@ -84,11 +84,11 @@ def plan_memory(network: Network, manager: IMemoryManager) -> MemoryLayout:
     places: dict[Tensor, tuple[int, int]] = {}
 
     def place(tensor: Tensor) -> None:
-        units = max(-(-manager.footprint(tensor.info) // manager.alignment), 1)
+        length = manager.aligned_footprint(tensor.info)
         for number in itertools.count():
             if number == len(arenas):
                 arenas.append(_Arena(manager.largest_arena))
-            if (offset := arenas[number].take(units * manager.alignment)) is not None:
+            if (offset := arenas[number].take(length)) is not None:
                 places[tensor] = (number, offset)
                 return
 

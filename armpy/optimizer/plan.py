@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -12,7 +13,7 @@ from armpy.backend.registry import BackendChoice, BackendOptions, choose_backend
 from armpy.backend.single_layer import fold_layer
 from armpy.errors import InvalidLayerError, reporting_memory
 from armpy.network import Constant, Network, Placement
-from armpy.optimizer.assignment import assign_backends
+from armpy.optimizer.assignment import Failures, assign_backends
 from armpy.optimizer.fusion import fuse
 from armpy.optimizer.memory import MemoryLayout, needed_bytes, plan_memory
 from armpy.optimizer.partitioning import partition
@@ -58,7 +59,6 @@ class Plan:
         return sum(sum(stage.memory.arenas) for stage in self.stages if stage.memory)
 
 
-@reporting_memory()
 def optimize(
     network: Network, backends: BackendChoice = None, options: BackendOptions = None
 ) -> Plan:
@@ -69,18 +69,28 @@ def optimize(
         )
     if not network.outputs:
         raise InvalidLayerError("the network has no outputs; name them with add_output")
-    chosen = {backend.id: backend for backend in choose_backends(backends, options)}
+    return plan_around(network, choose_backends(backends, options), {})
+
+
+@reporting_memory()
+def plan_around(network: Network, backends: Sequence[IBackend], failures: Failures) -> Plan:
+    """Plan a network so that no layer goes to a backend on which it has failed."""
+    chosen = {backend.id: backend for backend in backends}
     neutral = network.copy()
     check_total_bytes(needed_bytes(neutral), "the network's tensors")
-    working = neutral.copy(fold_layer)
-    simplify(working)
-    assign_backends(working, list(chosen.values()))
-    subgraphs, names = partition(working)
+    confirmed = False
+    while not confirmed:
+        working = neutral.copy(fold_layer)
+        simplify(working)
+        assign_backends(working, backends, failures)
+        subgraphs, names = partition(working)
+        for backend_id, subgraph in subgraphs:
+            fuse(subgraph, chosen[backend_id])
+        confirmed = all(chosen[backend_id].confirm_subgraph(each) for backend_id, each in subgraphs)
 
     stages, placement = [], {}
     for backend_id, subgraph in subgraphs:
         backend = chosen[backend_id]
-        fuse(subgraph, backend)
         placement.update(dict.fromkeys(layer.placement for layer in subgraph.layers))
         backend.optimize_subgraph(subgraph)
         manager = backend.create_memory_manager()

@@ -8,12 +8,14 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from armpy.backend import IBackend
+from armpy.backend import IBackend, WorkloadError, WorkloadInfo
 from armpy.errors import UnsupportedError
 from armpy.formats import Model
 from armpy.formats.model import DECIDING_INPUT_SIZE, Request
 from armpy.network import NotConstantError, Tensor
 from armpy.optimizer import Plan, optimize
+from armpy.optimizer.assignment import Failures
+from armpy.optimizer.plan import plan_around
 from armpy.runtime.loaded_network import LoadedNetwork, WeightCache
 from armpy.tensor import Array
 
@@ -75,7 +77,7 @@ class PlanCache:
 
     def _keep(self, request: Request, plan: Plan) -> LoadedNetwork:
         key = _key(request)
-        self._loaded[key] = LoadedNetwork(plan, self._weights)
+        self._loaded[key] = self._load(plan)
         self.requests.pop(key, None)
         self.requests[key] = request
         if len(self.requests) > _KEPT_REQUESTS:
@@ -84,6 +86,22 @@ class PlanCache:
         if len(self._loaded) > _KEPT_PLANS:
             self._loaded.popitem(last=False)
         return self._loaded[key]
+
+    def _load(self, plan: Plan) -> LoadedNetwork:
+        """Load a plan. Where workloads fail, plan again with their layers on the next backend."""
+        failures: dict[tuple[str, str], str] = {}
+        while True:
+            try:
+                return LoadedNetwork(plan, self._weights)
+            except WorkloadError as error:
+                failed = _failed_layers(plan, error)
+                if error.reasons and failed.keys() <= failures.keys():
+                    raise
+                failures |= failed
+                try:
+                    plan = plan_around(plan.network, plan.backends, failures)
+                except UnsupportedError as refusal:
+                    raise WorkloadError(str(refusal)) from error
 
     def _deciding_inputs(self, error: NotConstantError, given: Mapping[str, object]) -> set[str]:
         """The inputs whose values would make the wanted tensor a constant."""
@@ -99,6 +117,16 @@ class PlanCache:
             origin = f" from {', '.join(map(repr, data))}" if data else ""
             raise UnsupportedError(f"{where}{error}{origin}") from None
         return set(sources)
+
+
+def _failed_layers(plan: Plan, error: WorkloadError) -> Failures:
+    return {
+        (layer.placement.backend, layer.placement.name): reason
+        for descriptor, info, reason in error.reasons
+        for stage in plan.stages
+        for layer in stage.network.layers
+        if layer.placement and layer.descriptor is descriptor and WorkloadInfo.of(layer) == info
+    }
 
 
 def _key(request: Request) -> Hashable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -36,36 +36,63 @@ class BoundLaunch:
     faults: tuple[Fault, ...]
 
 
-class GroupTooLargeError(DeviceError):
-    """A kernel cannot run in its cooperative launch's groups, but may in those of `limit`."""
+class LaunchError(DeviceError):
+    """A launch cannot be bound. If it is cooperative, it may fit groups of `group_limit`."""
 
-    def __init__(self, launch: Launch, limit: int, reason: object) -> None:
-        super().__init__(
-            f"the kernel {launch.template} cannot run in work-groups of {launch.group}: {reason}"
-        )
-        self.launch, self.limit = launch, limit
+    def __init__(self, message: str, launch: Launch, group_limit: int = 0) -> None:
+        super().__init__(message)
+        self.launch, self.group_limit = launch, group_limit
+
+    @classmethod
+    def of_group(cls, launch: Launch, limit: int, reason: object) -> LaunchError:
+        kernel = f"the kernel {launch.template}"
+        return cls(f"{kernel} cannot run in work-groups of {launch.group}: {reason}", launch, limit)
 
     def __reduce__(self) -> tuple[type[DeviceError], tuple[Any, ...]]:
         return DeviceError, self.args  # a launch cannot go to another process
+
+
+class BindingError(DeviceError):
+    """All the workloads that could not be bound, so that one new plan can avoid them all."""
+
+    def __init__(self, failures: Mapping[KernelWorkload, LaunchError]) -> None:
+        super().__init__(str(next(iter(failures.values()))))
+        self.failures = failures
+
+    def __reduce__(self) -> tuple[type[DeviceError], tuple[Any, ...]]:
+        return DeviceError, self.args
 
 
 def bind_workloads(
     device: Device, workloads: Sequence[KernelWorkload], groups: Sequence[Launches]
 ) -> list[list[BoundLaunch]]:
     """Bind each workload's launches, and ask for smaller work-groups where they do not fit."""
-    groups = list(groups)
-    while True:
-        try:
-            return bind(device, groups)
-        except GroupTooLargeError as error:
-            at = next(i for i, g in enumerate(groups) if any(x is error.launch for x in g))
-            if not 0 < error.limit < workloads[at].work_group_limit:
-                raise
-            workloads[at].work_group_limit = error.limit
-            groups[at] = workloads[at].launches()
+    pending, bound, failures = dict(zip(workloads, groups, strict=True)), {}, {}
+    while pending:
+        results, pending = zip(pending, _try_binding(device, pending.values()), strict=True), {}
+        for workload, result in results:
+            if not isinstance(result, LaunchError):
+                bound[workload] = result
+            elif 0 < result.group_limit < workload.work_group_limit:
+                workload.work_group_limit = result.group_limit
+                pending[workload] = workload.launches()
+            else:
+                failures[workload] = result
+    if failures:
+        raise BindingError(failures)
+    return [bound[workload] for workload in workloads]
 
 
-def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
+def bind(device: Device, launches: Launches) -> list[BoundLaunch]:
+    [result] = _try_binding(device, [launches])
+    if isinstance(result, LaunchError):
+        raise result
+    return result
+
+
+def _try_binding(
+    device: Device, groups: Iterable[Launches]
+) -> list[list[BoundLaunch] | LaunchError]:
     """Bind several workloads' launches at once, so that the progress log knows their number."""
     sourced = [
         [(launch, launch_source(launch, device.target)) for launch in group if launch.tasks]
@@ -74,7 +101,7 @@ def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
     new = {source for group in sourced for _, source in group if source not in device.programs}
     uncompiled = set(filter(device.programs.needs_compiling, new))
     total = len(uncompiled)
-    messages = {launch.fault for group in groups for launch in group if launch.fault}
+    messages = {launch.fault for group in sourced for launch, _ in group if launch.fault}
     faults = {message: Fault(device.context, message) for message in messages}
 
     def bind_one(launch: Launch, source: str) -> BoundLaunch:
@@ -90,7 +117,21 @@ def bind(device: Device, groups: Sequence[Launches]) -> list[list[BoundLaunch]]:
             bound.kernel.set_arg(0, np.int32(launch.tasks))
         return bound
 
-    return [[bind_one(*each) for each in group] for group in sourced]
+    def bind_group(group: list[tuple[Launch, str]]) -> list[BoundLaunch] | LaunchError:
+        bound = []
+        for launch, source in group:
+            if source not in failed:
+                try:
+                    bound.append(bind_one(launch, source))
+                    continue
+                except DeviceError as error:
+                    failed[source] = str(error), getattr(error, "group_limit", 0)
+            message, group_limit = failed[source]
+            return LaunchError(message, launch, group_limit)
+        return bound
+
+    failed: dict[str, tuple[str, int]] = {}  # so that no compile fails twice
+    return list(map(bind_group, sourced))
 
 
 def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> BoundLaunch:
@@ -115,7 +156,7 @@ def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> B
         if not launch.group:
             raise
         # Some compilers refuse a kernel that needs too much local memory or too many registers.
-        raise GroupTooLargeError(launch, launch.group // 2, error) from error
+        raise LaunchError.of_group(launch, launch.group // 2, error) from error
     kernel = cl.Kernel(program, KERNEL_NAME)
     for position, argument in enumerate(arguments):
         kernel.set_arg(position, argument)
@@ -129,10 +170,10 @@ def _group_size(device: Device, launch: Launch, kernel: cl.Kernel) -> int:
     limit = min(query(asked.WORK_GROUP_SIZE, device.cl), device.limits.work_group)
     if launch.group:
         if launch.group > limit:
-            raise GroupTooLargeError(launch, limit, f"{device.name} allows it {limit}")
+            raise LaunchError.of_group(launch, limit, f"{device.name} allows it {limit}")
         if query(asked.LOCAL_MEM_SIZE, device.cl) > device.limits.local_memory:
             reason = f"{device.name} has too little local memory"
-            raise GroupTooLargeError(launch, launch.group // 2, reason)
+            raise LaunchError.of_group(launch, launch.group // 2, reason)
         return launch.group
     if launch.coarse and device.is_cpu and device.schedule == "cpu":
         return 1

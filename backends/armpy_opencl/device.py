@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import logging
 import shutil
 import threading
+
+import attrs
+import numpy as np
 
 from armpy.errors import BackendError, DeviceError
 from armpy_opencl.driver import (
@@ -28,7 +32,10 @@ from armpy_opencl.processor import (
 )
 from armpy_opencl.programs import Programs
 from armpy_opencl.target import Target
-from armpy_opencl.templates import probe_source
+from armpy_opencl.templates import KERNEL_NAME, probe_source
+from armpy_opencl.trust.verdicts import Verdicts
+
+_PROBE = "probe"
 
 _opening = threading.Lock()
 
@@ -57,7 +64,21 @@ class Device:
         self.queue = cl.CommandQueue(self.context)
         self.programs = Programs(self.context, self._build_options())
         self.faults = PendingFaults()
-        self.target = self._choose_target(target)
+        self.target, self.verdicts = self._choose_target(target)
+
+    def for_checks(self) -> Device:
+        """This device for armpy's own use: with faults apart from a run's, and its real sizes."""
+        twin = copy.copy(self)
+        twin.faults, twin.limits = PendingFaults(), self._with_real_sizes()
+        return twin
+
+    def _with_real_sizes(self) -> Limits:
+        """The limits, less the imitated ones that change no kernel."""
+        return attrs.evolve(
+            self.limits,
+            largest_allocation=self.cl.max_mem_alloc_size,
+            argument_bytes=self.cl.max_parameter_size,
+        )
 
     def _build_options(self) -> list[str]:
         wanted = {
@@ -67,7 +88,8 @@ class Device:
         }
         return [option for option, applies in wanted.items() if applies]
 
-    def _choose_target(self, name: str | None) -> Target:
+    def _choose_target(self, name: str | None) -> tuple[Target, Verdicts]:
+        """The first target on which a simple kernel gives the right values."""
         on_host = self.is_pocl and self.is_cpu and self.schedule == "cpu" and self.has_int64
         native = native_targets(host_features()) if on_host else []
         offered = [*native, PORTABLE_128, PORTABLE]
@@ -75,14 +97,37 @@ class Device:
         if not candidates:
             known = ", ".join(target.name for target in offered)
             raise BackendError(f"{self.name} has no target {name!r}; its targets: {known}")
+        problems: dict[str, str] = {}
         for target in candidates:
+            verdicts = Verdicts(
+                self.programs._identity, self._with_real_sizes(), self.schedule, target
+            )
             try:
-                self.programs.check_runs(probe_source(target), self.queue)
+                if verdicts.get(_PROBE) is None:
+                    verdicts.record(_PROBE, self._probe_is_right(target))
+                problem = "" if verdicts.get(_PROBE) else "gives wrong values for a simple kernel"
             except DeviceError as error:
-                failure = error
-            else:
-                return target
-        raise BackendError(f"{self.name} cannot compile kernels: {failure}")
+                problem = f"cannot compile kernels: {error}"
+            if not problem:
+                for failed, why in problems.items():
+                    reason = f"with {failed}, {self.name} {why}"
+                    _warn_once(f"GpuAcc uses the target {target.name}, because {reason}")
+                return target, verdicts
+            problems[target.name] = problem
+        raise BackendError(f"{self.name} {problem}")
+
+    def _probe_is_right(self, target: Target) -> bool:
+        source, values = probe_source(target), np.array([2, -3, 0.5, 7], np.float32)
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        with device_errors("run a kernel"), self.programs.first_use(source):
+            buffer = cl.Buffer(self.context, flags, hostbuf=values)
+            kernel = cl.Kernel(self.programs.get(source), KERNEL_NAME)
+            kernel.set_args(np.int32(0), buffer)
+            self.programs.rehearse(source, self.queue, kernel, 4, 1)
+            kernel.set_arg(0, np.int32(3))
+            cl.enqueue_nd_range_kernel(self.queue, kernel, (4,), (1,)).wait()
+            cl.enqueue_copy(self.queue, values, buffer)
+        return values.tolist() == [5, 10, 1.25, 7]  # x * x + 1, for all but the last
 
 
 def get_device(settings: Settings) -> Device:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import logging
 import os
 import signal
-import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import pyopencl as cl
+
 from armpy.errors import BackendError, DeviceError
+from armpy_opencl.pocl_cache import remove_temporary_files
 
 __all__ = [
     "all_devices",
@@ -46,10 +49,8 @@ def _default_environment(defaults: Mapping[str, str]) -> Iterator[None]:
 
 # pyopencl generates a Python caller for every kernel object, and keeps it in an SQLite file that
 # may be damaged, locked or read-only. A memo in memory is faster, and cannot fail.
-with _default_environment({"PYOPENCL_NO_CACHE": "1"}):
-    import pyopencl as cl
-    from pyopencl import invoker as _invoker
-
+vars(cl)["_PYOPENCL_NO_CACHE"] = True
+_invoker = importlib.import_module("pyopencl.invoker")  # it reads that switch
 vars(_invoker).update(
     _generate_enqueue_and_set_args_module=functools.cache(
         _invoker._generate_enqueue_and_set_args_module
@@ -81,10 +82,6 @@ def device_errors(action: str) -> Iterator[None]:
         yield
     except cl.Error as error:
         raise device_error(action, error) from error
-    except sqlite3.Error as error:  # its cache is on if the caller imported pyopencl first
-        raise DeviceError(
-            f"pyopencl cannot use its cache ({error}); set PYOPENCL_NO_CACHE=1"
-        ) from error
 
 
 def is_pocl(device: cl.Device) -> bool:
@@ -103,11 +100,13 @@ def all_devices() -> dict[str, cl.Device]:
 def _find_devices() -> dict[str, cl.Device]:
     settings = {**_pocl_threads(), "POCL_CACHE_DIR": str(pocl_cache_folder())}
     with _default_environment(settings), _interrupts_deferred():
-        return {
+        devices = {
             f"{i}:{j}": device
             for i, platform in enumerate(_listed(cl.get_platforms))
             for j, device in enumerate(_listed(platform.get_devices))
         }
+    remove_temporary_files(pocl_cache_folder())  # PoCL leaves one as it starts
+    return devices
 
 
 @contextlib.contextmanager

@@ -22,14 +22,8 @@ from armpy_opencl.launch import Launches
 from armpy_opencl.target import Target
 from armpy_opencl.templates import Body, launch_body, lookup, scalar_argument
 
-#: A shorter plan gains little, and its layers' own programs are more often compiled already.
-_FEWEST_LAUNCHES = 12
 _LINE_COUNTERS = 32  # 128 bytes, since processors fetch cache lines in pairs
 _CLAIMS_PER_WORKER, _LEAST_FINE_CLAIM = 16, 256
-
-
-def pays(device: Device, launches: Launches) -> bool:
-    return device.target.native and len(launches) >= _FEWEST_LAUNCHES
 
 
 def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:

@@ -49,7 +49,7 @@ def launch_source(launch: Launch, target: Target) -> str:
 
 
 def probe_source(target: Target) -> str:
-    """The least program that shows whether a compiler takes the target."""
+    """The least program that shows whether a driver works with the target."""
     body = Body("", "x[task] = x[task] * x[task] + 1.0f;", (("__global float *", "x"),))
     return _wrap(body, target)
 

@@ -1,9 +1,7 @@
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +10,6 @@ import armpy
 from armpy.errors import BackendError, DeviceError
 from armpy_opencl import device, disk_cache, driver, programs
 from armpy_opencl.options import Settings
-from armpy_opencl.pocl_cache import PoclCache
 from armpy_opencl.processor import PORTABLE_128, native_targets
 from armpy_opencl.templates import probe_source
 
@@ -95,16 +92,9 @@ def test_no_platform_is_no_device(monkeypatch):
     assert driver._find_devices.__wrapped__() == {}
 
 
-@pytest.mark.parametrize(
-    ("error", "cure"),
-    [
-        (driver.cl.MemoryError("MEM_OBJECT_ALLOCATION_FAILURE"), "smaller inputs"),
-        (sqlite3.DatabaseError("file is not a database"), "PYOPENCL_NO_CACHE=1"),
-    ],
-)
-def test_an_error_names_its_cure(error, cure):
-    with pytest.raises(DeviceError, match=cure), driver.device_errors("run"):
-        raise error
+def test_an_error_names_its_cure():
+    with pytest.raises(DeviceError, match="smaller inputs"), driver.device_errors("run"):
+        raise driver.cl.MemoryError("MEM_OBJECT_ALLOCATION_FAILURE")
 
 
 def test_errors_say_what_there_is_and_how_to_get_more(machine):
@@ -131,16 +121,13 @@ def test_a_device_is_opened_once_and_names_its_targets(opencl):
         armpy.get_backend(opencl, {"target": "avx1024"})
 
 
-def test_binaries_and_probes_are_kept_and_survive_damage(opencl, tmp_path, monkeypatch):
+def test_binaries_are_kept_and_survive_damage(opencl, tmp_path, monkeypatch):
     context, source = armpy.get_backend(opencl).device.context, probe_source(PORTABLE_128)
-    queue = armpy.get_backend(opencl).queue
     monkeypatch.setenv("ARMPY_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(programs, "is_pocl", lambda _: False)
-    programs.Programs(context).check_runs(source, queue)
+    programs.Programs(context).get(source)
 
     warm = programs.Programs(context)
-    warm.check_runs(source, queue)
-    assert source not in warm
     stored = []
     monkeypatch.setattr(disk_cache, "store", lambda key, data: stored.append(key))
     assert warm.get(source).num_kernels == 1
@@ -173,13 +160,6 @@ def test_a_cache_that_is_partly_another_users_is_replaced_or_named(tmp_path, mon
     monkeypatch.setenv("POCL_CACHE_DIR", str(folder))
     assert find() == folder
     assert "set POCL_CACHE_DIR to a writable folder" in caplog.text
-
-
-def test_a_damaged_file_that_cannot_be_removed_is_an_error(tmp_path):
-    disk_cache.store("key", b'{"program.bc": 1}', tmp_path / "armpy")
-    (tmp_path / "program.bc").mkdir()
-    with pytest.raises(DeviceError, match="set POCL_CACHE_DIR"):
-        PoclCache(tmp_path).verify("key")
 
 
 def test_a_cache_that_cannot_be_written_stays_empty(tmp_path, monkeypatch):
@@ -257,26 +237,6 @@ print(os.path.exists({str(linker)!r}))"""
     if output == "[2. 3.]\nTrue\n":
         pytest.skip("this PoCL does not take its linker from the PATH")
     assert output == "interrupted\n[2. 3.]\nFalse\n"
-
-
-def test_processes_fill_pocls_cache_together_and_damage_to_it_is_mended(
-    pocl, tmp_path, monkeypatch
-):
-    code = ADD_ONE + "import logging; logging.basicConfig(level=logging.INFO); add_one()"
-    first, moved = tmp_path / "first", tmp_path / "moved"
-    monkeypatch.setenv("ARMPY_CACHE_DIR", str(tmp_path / "own"))
-    with ThreadPoolExecutor() as pool:
-        outputs = list(pool.map(lambda _: run_python(code, POCL_CACHE_DIR=str(first)), range(2)))
-    assert all(output.startswith("[2. 3.]") for output in outputs)
-    assert "compiling kernel" in "".join(outputs)
-    first.rename(moved)
-    assert run_python(code, POCL_CACHE_DIR=str(moved)) == "[2. 3.]\n"
-    for file in (*moved.rglob("*.so"), *moved.rglob("program.bc")):
-        os.truncate(file, 900)
-    shutil.rmtree(tmp_path / "own")  # so that the compiler is probed again
-    output = run_python(code, POCL_CACHE_DIR=str(moved))
-    assert output.startswith("[2. 3.]")
-    assert "compiled again" in output
 
 
 def test_a_device_opens_without_a_cache_folder_and_a_forked_child_is_refused(pocl, tmp_path):

@@ -72,6 +72,7 @@ def test_groups_shrink_to_a_built_kernels_own_limit(gpu, monkeypatch):
 
 def test_rounded_quotients_are_right_where_division_is_two_ulp_off(gpu, monkeypatch):
     build = gpu.device.programs.get
+    monkeypatch.setattr(gpu.ledger, "checks", False)  # their kernels do not divide
 
     def get(source):
         inexact, count = re.subn(r"= (.+ / v\d+);", r"= as_float4(as_int4(\1) - 2);", source)

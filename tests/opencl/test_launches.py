@@ -139,6 +139,7 @@ def test_a_failed_build_carries_the_compilers_message(gpu):
 def test_a_group_shrinks_until_the_compiler_takes_it(gpu, monkeypatch):
     softmax, x = armpy.layers.SoftmaxDescriptor(), np.zeros((3, 100), np.float32)
     backend = armpy.get_backend(gpu.id, {"schedule": "gpu", "target": "portable128"})
+    backend.ledger.checks = False  # or a plainer kernel would stand in
     build, largest = backend.device.programs.get, 16
 
     def get(source):

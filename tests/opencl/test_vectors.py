@@ -51,7 +51,7 @@ def test_only_the_first_lanes_are_stored(opencl, name):
     code = ExpressionCode(expression)
     lookup.put_string("first_lanes.cl.mako", TEMPLATE)
     launch = Launch("first_lanes", {"code": code}, buffers, code.scalars, len(COUNTS), coarse=True)
-    enqueuer(backend.device, bind(backend.device, [[launch]])[0])()
+    enqueuer(backend.device, bind(backend.device, [launch]))()
 
     for rows, count in zip(y, COUNTS, strict=True):
         for row, width in zip(rows, WIDTHS, strict=True):

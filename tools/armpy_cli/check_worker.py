@@ -76,7 +76,8 @@ def main(path: str, options: str, done: str) -> None:
 
     faulthandler.dump_traceback_later(_SECONDS_UNTIL_HUNG, exit=True)
     try:
-        backend = armpy.get_backend("GpuAcc", json.loads(options))
+        backend: Any = armpy.get_backend("GpuAcc", json.loads(options))
+        backend.ledger.checks = False  # or a faulty kernel would give way to another, unseen
         tell(facts=_facts(backend))
     except Exception as error:  # a driver may fail in any way
         return tell(error=_explained(error))

@@ -29,6 +29,8 @@ class Tuning:
         schedule = device.schedule + (" float16" if stores_half(backend) else "")
         setup = Setup(device.name, device.cl.driver_version, device.target.name, schedule)
         self._file = TuningFile(path, setup, named=bool(named))
+        if budget:
+            self._file.check_writable()
         self.tuner = Tuner(backend, self._file, budget) if budget else None
 
     @functools.cached_property

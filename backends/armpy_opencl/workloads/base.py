@@ -64,7 +64,8 @@ class KernelWorkload(IWorkload):
     def configure(self) -> None:
         prebound, self.prebound = self.prebound, None
         if prebound is None:
-            [prebound] = bind_workloads(self.device, [self], [self.launches()])
+            with self.backend.ledger.noting_failures():
+                [prebound] = bind_workloads(self.device, [self], [self.launches()])
         self.bound = prebound
         self._enqueue = enqueuer(self.device, self.bound)
 

@@ -10,6 +10,7 @@ from armpy import DataType
 from armpy.layers.views import contiguous_strides
 from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.trust.families import STAGED_TRANSPOSE
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tasks import Tiles, vector_width
 from armpy_opencl.workloads.teams import group_size, power_of_two_within
@@ -100,7 +101,8 @@ def _copy(
     matrix, matrices = (rows.size, columns.size), math.prod(axis.size for axis in stack)
 
     on_gpu = device.schedule == "gpu"
-    if on_gpu and side and device.limits.has_local_memory and min(matrix) >= _LEAST_STAGED_SIDE:
+    stages = side and device.limits.has_local_memory and min(matrix) >= _LEAST_STAGED_SIDE
+    if on_gpu and stages and workload.backend.ledger.passes(STAGED_TRANSPOSE):
         group = group_size(workload)
         parameters["edge"] = edge = power_of_two_within(math.isqrt(_STAGED_PER_LANE * group))
         tiles = Tiles(*matrix, edge, edge)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING, Any
 
 from armpy import DataType, TensorInfo
 from armpy_opencl.codegen.aligned import aligned_width
@@ -10,14 +11,25 @@ from armpy_opencl.codegen.folds import wrapping_type
 from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
+from armpy_opencl.trust.families import TEAM_REDUCTION
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tasks import Tiles, vector_width
 from armpy_opencl.workloads.teams import group_size, team_size
+
+if TYPE_CHECKING:
+    from armpy_opencl.backend import OpenClBackend
 
 #: How many vectors of channels a CPU pools at once, to share the cost of walking the window.
 _POOLED_VECTORS = 4
 #: How many teams read side by side in a row, so that together they fill a GPU's memory access.
 _NEIGHBOURING_TEAMS = 16
+
+
+def reduces_in_teams(layer: Any, dtype: DataType, backend: OpenClBackend) -> bool:
+    # Teams fold scalars, and C would multiply those of 16 bits as signed ints, which overflow.
+    overflows = layer.operation == "prod" and dtype.is_integer and dtype.itemsize == 2
+    on_gpu = backend.device.schedule == "gpu"
+    return on_gpu and not overflows and not backend.ledger.problem(TEAM_REDUCTION)
 
 
 class ReduceWorkload(KernelWorkload):
@@ -38,10 +50,7 @@ class ReduceWorkload(KernelWorkload):
 
     @property
     def _in_teams(self) -> bool:
-        # Teams fold scalars, and C would multiply those of 16 bits as signed ints, which overflow.
-        dtype = self.inputs[0].info.dtype
-        overflows = self.descriptor.operation == "prod" and dtype.is_integer and dtype.itemsize == 2
-        return self.device.schedule == "gpu" and not overflows
+        return reduces_in_teams(self.descriptor, self.inputs[0].info.dtype, self.backend)
 
     def _team(self, length: int, inner: int) -> int:
         if inner == 1:

@@ -109,6 +109,7 @@ def main(folder, options, *names):
     shrink_tasks()
     record_launches(launched, sources)
     backend = Watched(json.loads(options))
+    backend.ledger.checks = False  # or a faulty kernel would give way to another, unseen
     assert "Oclgrind" in backend.device_name
     problems = {}
     with (folder / "log").open() as log:

@@ -1,0 +1,98 @@
+"""Names the families of kernels. A driver is trusted or distrusted a family at a time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from armpy import DataType, Descriptor, WorkloadInfo, layers
+from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
+from armpy_opencl.schedule.descriptors import GpuProductDescriptor
+
+if TYPE_CHECKING:
+    from armpy_opencl.launch import Launch
+
+HALF = "float16"
+REDUCTION, TEAM_REDUCTION = "reduction", "team reduction"
+SINGLE_LAUNCH = "single launch"
+STAGED_TRANSPOSE = "staged transpose"
+
+#: By the `form` of kernels/rows.cl.mako.
+_ROW_FAMILIES = {
+    "softmax": "softmax",
+    "log_softmax": "log-softmax",
+    "standard": "layer normalisation",
+    "rms": "RMS normalisation",
+}
+_BY_LAYER: dict[type[Descriptor], str] = {
+    layers.ConcatDescriptor: "copy",
+    layers.CumSumDescriptor: "running sum",
+    layers.GatherDescriptor: "gather",
+    layers.LogSoftmaxDescriptor: "log-softmax",
+    layers.Pooling2dDescriptor: "pooling",
+    layers.ResampleDescriptor: "resampling",
+    layers.ReshapeDescriptor: "copy",
+    layers.ScatterNdDescriptor: "scatter",
+    layers.SoftmaxDescriptor: "softmax",
+    layers.StridedCopyDescriptor: "copy",
+    layers.TopKDescriptor: "top-k",
+}
+
+
+def of_layer(layer: Descriptor, info: WorkloadInfo) -> list[str]:
+    """The families that a layer needs, apart from those that a choice of kernel settles."""
+    types = {each.dtype for each in (*info.inputs, *info.outputs)}
+    found = [HALF] if DataType.FLOAT16 in types else []
+    if isinstance(layer, layers.ElementwiseDescriptor):
+        has_integers = any(dtype.is_integer for dtype in types)
+        found.append("integer elementwise" if has_integers else "elementwise")
+    elif isinstance(layer, layers.LayerNormalizationDescriptor):
+        found.append(_ROW_FAMILIES["rms" if layer.rms else "standard"])
+    elif isinstance(layer, GpuProductDescriptor):
+        found += _cooperative(_form(layer.choice), info.inputs[1].dtype)
+    elif family := next(filter(None, map(_BY_LAYER.get, type(layer).__mro__)), None):
+        found.append(family)
+    return found
+
+
+def of_product(layer: Descriptor, weights: DataType, choice: Choice) -> list[str]:
+    anchor = layer.anchor if isinstance(layer, layers.FusedDescriptor) else layer
+    cooperative = _cooperative(_form(choice), weights)
+    if size := WINOGRAD_SIZES.get(choice.algorithm):
+        return [_winograd(size), *cooperative]
+    kind = "depthwise convolution" if choice.algorithm == "depthwise" else "convolution"
+    kind = "matrix product" if isinstance(anchor, layers.BatchMatMulDescriptor) else kind
+    return cooperative or [f"{_arithmetic(weights)} {kind}"]
+
+
+def replaceable(launch: Launch) -> str | None:
+    """A launch's family, if plainer kernels can do its work."""
+    parameters = launch.parameters
+    match launch.template:
+        case "rows" | "team_rows":
+            return _ROW_FAMILIES[parameters["form"]]
+        case "team_reduce":
+            return TEAM_REDUCTION
+        case "transpose":
+            return STAGED_TRANSPOSE
+        case "winograd_input" | "winograd_output":
+            return _winograd(parameters["size"])
+        case "gpu_product":
+            return next(iter(_cooperative(parameters["form"], parameters["weight_type"])), None)
+    return None
+
+
+def _winograd(size: int) -> str:
+    return f"Winograd {size}x{size}"
+
+
+def _form(choice: Choice) -> str:
+    return "staged" if choice.local else "split" if choice.algorithm == "split" else "direct"
+
+
+def _cooperative(form: str, weights: DataType) -> list[str]:
+    return [] if form == "direct" else [f"{form} {_arithmetic(weights)} product"]
+
+
+def _arithmetic(weights: DataType) -> str:
+    """Signed and unsigned weights are multiplied by different instructions."""
+    return "float" if weights.is_float else "uint8" if weights.is_unsigned else "int8"

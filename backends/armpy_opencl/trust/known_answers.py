@@ -1,0 +1,175 @@
+"""A small layer for each family of kernels, with its answer by a naive formula.
+
+The sizes leave partial tiles and work-groups, and each layer costs as few compiles as it can.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from armpy import Descriptor, layers
+from armpy.expressions import trace
+from armpy.tensor import Array
+from armpy_opencl.trust import families
+
+_SAME = ((1, 1), (1, 1))
+
+
+@attrs.frozen
+class KnownAnswer:
+    layer: Descriptor
+    inputs: Sequence[Array]
+    #: Takes the inputs as float64 or int64, and gives the output or a tuple of them.
+    formula: Callable[..., Any]
+    #: Whether the inputs after the first are constants, as weights are.
+    has_weights: bool = False
+
+    def expected(self) -> tuple[Array, ...]:
+        wide = (x.astype(np.float64 if x.dtype.kind == "f" else np.int64) for x in self.inputs)
+        results = self.formula(*wide)
+        return results if isinstance(results, tuple) else (results,)
+
+
+def _values(*shape: int, dtype: str = "float32") -> Array:
+    """Values in no regular order: floats from -1 to 1, or integers of 8 bits."""
+    steps = np.arange(np.prod(shape)).reshape(shape) + sum(shape)
+    fractions = np.sin(steps * 12.9898) * 43758.5453 % 1
+    if np.dtype(dtype).kind == "f":
+        return (2 * fractions - 1).astype(dtype)
+    return (256 * fractions).astype(np.uint8).astype(dtype)
+
+
+def _indices(*rows: Any) -> Array:
+    return np.array(rows, np.int32)
+
+
+def _softmax(x: Array) -> Array:
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def _scaled_to_unit(x: Array) -> Array:
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5)
+
+
+def _windows(image: Array, border: float = 0) -> Array:
+    """Each pixel's 3x3 surroundings, as [image, row, column, channel, down, across]."""
+    padded = np.pad(image, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=border)
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+
+
+def _scattered(data: Array, indices: Array, updates: Array) -> Array:
+    for [row], update in zip(indices, updates, strict=True):
+        data[row] += update
+    return data
+
+
+def _product(kind: str, arithmetic: str) -> KnownAnswer:
+    """A product with a bias and a ReLU."""
+    dtype, sums_type = ("float32",) * 2 if arithmetic == "float" else (arithmetic, "int32")
+    zeros = {"float": None, "int8": (7, 0), "uint8": (120, 90)}[arithmetic]
+    input_zero, weight_zero = zeros or (0, 0)
+    channels = 20
+    filters = channels if kind == "depthwise convolution" else 12
+    anchor: Descriptor
+    x: tuple[int, ...]
+    weights: tuple[int, ...]
+    if kind == "matrix product":
+        anchor = layers.BatchMatMulDescriptor(zero_points=zeros)
+        x, weights, subscripts = (13, 36), (36, filters), "rd,df->rf"
+    else:
+        groups = channels if kind == "depthwise convolution" else 1
+        anchor = layers.Convolution2dDescriptor(padding=_SAME, groups=groups, zero_points=zeros)
+        x, weights = (1, 7, 9, channels), (filters, 3, 3, channels // groups)
+        subscripts = "nyxcij,fijc->nyxf" if groups == 1 else "nyxcij,cijo->nyxc"
+
+    def formula(x: Array, weights: Array, bias: Array) -> Array:
+        x = x - input_zero if kind == "matrix product" else _windows(x - input_zero)
+        return np.maximum(np.einsum(subscripts, x, weights - weight_zero) + bias, 0)
+
+    layer = layers.FusedDescriptor(anchor, trace(lambda sums, bias: np.maximum(sums + bias, 0)))
+    inputs = [_values(*x, dtype=dtype), _values(*weights, dtype=dtype)]
+    return KnownAnswer(layer, [*inputs, _values(filters, dtype=sums_type)], formula, True)
+
+
+def _products() -> dict[str, KnownAnswer]:
+    winograd = _product("convolution", "float")
+    winograd.inputs[0][:, :2, :2] = 0  # a window of zeros, whose tile is summed directly
+    found = dict.fromkeys(("Winograd 2x2", "Winograd 4x4"), winograd)
+    for arithmetic in ("float", "int8", "uint8"):
+        for kind in ("matrix product", "convolution", "depthwise convolution"):
+            found[f"{arithmetic} {kind}"] = _product(kind, arithmetic)
+        for form in ("staged", "split"):
+            found[f"{form} {arithmetic} product"] = found[f"{arithmetic} convolution"]
+    return found
+
+
+def _elementwise(formula: Callable[..., Any], *inputs: Array) -> KnownAnswer:
+    return KnownAnswer(layers.ElementwiseDescriptor(formula), inputs, formula)
+
+
+_ROWS, _ROW = _values(5, 300), _values(300)
+_CURVE = _elementwise(lambda x, y: np.exp(x) * y + 1, _ROWS, _ROW)
+_TRANSPOSE = layers.TransposeDescriptor((1, 0))
+_SUM = KnownAnswer(layers.ReduceDescriptor("sum", (1,)), [_ROWS], lambda x: x.sum(1))
+
+
+KNOWN_ANSWERS: dict[str, KnownAnswer] = {
+    **_products(),
+    "elementwise": _CURVE,
+    "integer elementwise": _elementwise(
+        lambda x, y: np.maximum((x * y) >> 3, x - 90),
+        _values(5, 300, dtype="int32") - 128,
+        _values(300, dtype="int32"),
+    ),
+    # Multiples of 1/32, so that nothing is rounded.
+    families.HALF: _elementwise(
+        lambda x: x + x + 1, (_values(5, 300, dtype="int8") / 32).astype(np.float16)
+    ),
+    families.SINGLE_LAUNCH: _CURVE,
+    "copy": KnownAnswer(_TRANSPOSE, [_values(9, 35)], np.transpose),
+    families.STAGED_TRANSPOSE: KnownAnswer(_TRANSPOSE, [_values(37, 35)], np.transpose),
+    "gather": KnownAnswer(
+        layers.GatherDescriptor(), [_ROWS, _indices(4, -2, 0, 4)], lambda x, at: x[at]
+    ),
+    "scatter": KnownAnswer(
+        layers.ScatterNdDescriptor("add"),
+        [_ROWS, _indices([3], [0], [3]), _values(3, 300)],
+        _scattered,
+    ),
+    "top-k": KnownAnswer(
+        layers.TopKDescriptor(7),
+        [_ROWS],
+        lambda x: (-np.sort(-x)[:, :7], np.argsort(-x, kind="stable")[:, :7]),
+    ),
+    "running sum": KnownAnswer(layers.CumSumDescriptor(1), [_ROWS], lambda x: x.cumsum(1)),
+    "resampling": KnownAnswer(
+        layers.ResampleDescriptor(),
+        [_ROWS, _indices([0, 1], [4, 2], [3, 3]), _values(3, 2)],
+        lambda x, sources, weights: np.einsum("itc,it->ic", x[sources], weights),
+    ),
+    "pooling": KnownAnswer(
+        layers.Pooling2dDescriptor("max", (3, 3), (2, 2), _SAME),
+        [_values(1, 7, 9, 20)],
+        lambda x: _windows(x, -np.inf).max((-2, -1))[:, ::2, ::2],
+    ),
+    families.REDUCTION: _SUM,
+    families.TEAM_REDUCTION: _SUM,
+    "softmax": KnownAnswer(layers.SoftmaxDescriptor(), [_ROWS], _softmax),
+    "log-softmax": KnownAnswer(
+        layers.LogSoftmaxDescriptor(), [_ROWS], lambda x: np.log(_softmax(x))
+    ),
+    "layer normalisation": KnownAnswer(
+        layers.LayerNormalizationDescriptor(),
+        [_ROWS + 1, _ROW, _ROW[::-1].copy()],
+        lambda x, gamma, beta: _scaled_to_unit(x - x.mean(-1, keepdims=True)) * gamma + beta,
+    ),
+    "RMS normalisation": KnownAnswer(
+        layers.LayerNormalizationDescriptor(rms=True),
+        [_ROWS, _ROW],
+        lambda x, gamma: _scaled_to_unit(x) * gamma,
+    ),
+}

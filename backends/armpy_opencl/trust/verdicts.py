@@ -1,0 +1,47 @@
+"""Whether kernels gave their known answers on a device, kept from process to process."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from pathlib import Path
+
+from armpy_opencl import disk_cache
+
+_RIGHT, _WRONG = b"right", b"wrong"
+
+
+class Verdicts:
+    """`setup` holds all that decides what a device's compiler makes of armpy's kernels.
+
+    Only kernels that ran get a verdict: a full disk or low memory also makes a build fail.
+    """
+
+    def __init__(self, *setup: object) -> None:
+        self._setup = repr((_sources_digest(), *setup))
+        self._known: dict[str, bool | None] = {}
+
+    def get(self, family: str) -> bool | None:
+        """Whether the family was right, or None if it has not been checked."""
+        if family not in self._known:
+            stored = disk_cache.load(self._key(family)) or b""
+            self._known[family] = {_RIGHT: True, _WRONG: False}.get(stored)
+        return self._known[family]
+
+    def record(self, family: str, is_right: bool) -> None:
+        self._known[family] = is_right
+        disk_cache.store(self._key(family), _RIGHT if is_right else _WRONG)
+
+    def _key(self, family: str) -> str:
+        return f"verdict {self._setup} {family}"
+
+
+@functools.cache
+def _sources_digest() -> str:
+    """Changes with the code that writes the kernels and their checks."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for folder in ("codegen", "kernels", "schedule", "trust", "workloads"):
+        for path in sorted((package / folder).rglob("*.*")):
+            if path.suffix in (".py", ".mako"):
+                digest.update(path.read_bytes())
+    return digest.hexdigest()
