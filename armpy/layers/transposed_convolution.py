@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import attrs
@@ -112,16 +113,9 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
     ) -> Tensor:
         batch, *counts, filters = output.shape
         axes = [self._axis(i, x, weights, count) for i, count in enumerate(counts)]
-
-        def joined(*chosen: _Phases) -> Tensor:
-            """The outputs of these phases of the first axes, and of all phases of the others."""
-            if len(chosen) == len(axes):
-                return self._block(x, weights, bias, output, axes, chosen)
-            first, *others = (joined(*chosen, each) for each in axes[len(chosen)].phases)
-            return first.apply(ConcatDescriptor(2 * len(chosen) + 1), *others) if others else first
-
+        joined = _joined(functools.partial(self._block, x, weights, bias, output, axes), axes)
         image = (len(axis.steps) * stride for axis, stride in zip(axes, self.stride, strict=True))
-        return joined().reshape(batch, *image, filters)[:, *(axis.kept for axis in axes)]
+        return joined.reshape(batch, *image, filters)[:, *(axis.kept for axis in axes)]
 
     def _axis(self, i: int, x: Tensor, weights: Tensor, count: int) -> _Axis:
         stride, before, size = self.stride[i], self.padding[i][0], x.shape[1 + i]
@@ -227,3 +221,13 @@ class TransposeConvolution2dDescriptor(TransposeConvolutionNdDescriptor):
     padding: tuple[Pair, Pair] = ((0, 0), (0, 0))
     dilation: tuple[int, int] = (1, 1)
     output_padding: tuple[int, int] = (0, 0)
+
+
+def _joined(
+    block: Callable[[Sequence[_Phases]], Tensor], axes: Sequence[_Axis], *chosen: _Phases
+) -> Tensor:
+    """The outputs of the chosen phases of the first axes, and of all phases of the others."""
+    if len(chosen) == len(axes):
+        return block(chosen)
+    first, *others = (_joined(block, axes, *chosen, each) for each in axes[len(chosen)].phases)
+    return first.apply(ConcatDescriptor(2 * len(chosen) + 1), *others) if others else first
