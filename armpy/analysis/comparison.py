@@ -92,7 +92,7 @@ def compare(
             _log.warning("some inputs are made up; give those that led to the stored values")
     else:
         [trusted] = choose_backends([reference])
-        if (tested[0].id, tested[0].options) == (trusted.id, trusted.options):
+        if _configuration(tested[0]) == _configuration(trusted):
             raise BackendError(
                 f"{trusted.id} would be compared with itself; "
                 "name another backend or stored outputs"
@@ -107,6 +107,11 @@ def compare(
             f"all fell back to {', '.join(result.layer_counts)}"
         )
     return result
+
+
+def _configuration(backend: IBackend) -> object:
+    """A backend's typed `settings`, if it has them, are the same when an option is its default."""
+    return backend.id, getattr(backend, "settings", backend.options)
 
 
 def _against_backend(

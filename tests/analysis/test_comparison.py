@@ -83,6 +83,11 @@ def test_a_comparison_of_nothing_is_refused(reference, message):
         compare(MODEL, ["CpuRef"], reference=reference)
 
 
+def test_an_option_at_its_default_makes_no_other_backend(opencl):
+    with pytest.raises(armpy.BackendError, match="with itself"):
+        compare(MODEL, [opencl], {opencl: {"winograd": "true"}}, reference=opencl)
+
+
 def parsed(text):
     header = '<ir_version: 8, opset_import: ["": 17]>'
     return onnx.parser.parse_model(header + text).SerializeToString()
