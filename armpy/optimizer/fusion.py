@@ -11,6 +11,7 @@ from armpy.backend import IBackend, ILayerSupport, WorkloadInfo
 from armpy.expressions import Expression, Symbol, inline, trace
 from armpy.layers import (
     BatchMatMulDescriptor,
+    ConcatDescriptor,
     Convolution2dDescriptor,
     Descriptor,
     ElementwiseDescriptor,
@@ -23,6 +24,7 @@ from armpy.optimizer.reshapes import merge_reshapes
 from armpy.tensor import Shape, TensorInfo
 
 _ANCHORS = (Convolution2dDescriptor, BatchMatMulDescriptor, FusedDescriptor)
+_MOVES = (ReshapeDescriptor, StridedCopyDescriptor, ConcatDescriptor)
 # A kernel takes only so many arguments, and long chains would make planning quadratic.
 _MAX_STEPS, _MAX_INPUTS = 96, 12
 
@@ -61,19 +63,26 @@ def _before_copies(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         return None
     if len(layer.inputs) != 1 or layer.inputs[0].info != layer.outputs[0].info:
         return None
-    [x], moves = layer.inputs, list[Layer]()
-    while uses[x] == 1 and (move := x.made_by((ReshapeDescriptor, StridedCopyDescriptor))):
-        moves.append(move)
-        [x] = move.inputs
-    copies = any(isinstance(move.descriptor, StridedCopyDescriptor) for move in moves)
-    if not copies or uses[x] != 1 or not x.made_by(_ANCHORS):
+    # The input, and all that it is copied from. Each tensor comes before its sources.
+    tensors = list(layer.inputs)
+    for x in tensors:
+        if uses[x] != 1 or not x.made_by((*_MOVES, *_ANCHORS)):
+            return None
+        if x.info.quantization and x.made_by(ConcatDescriptor):
+            return None  # it may rescale its inputs
+        if move := x.made_by(_MOVES):
+            tensors.extend(move.inputs)
+    if not any(x.made_by((StridedCopyDescriptor, ConcatDescriptor)) for x in tensors):
         return None
-    with layer.network.named(layer.name, layer.placement):
-        x = x.apply(attrs.evolve(descriptor, shape=None))
-    for move in reversed(moves):
-        with layer.network.named(move.name, move.placement):
-            x = x.apply(move.descriptor, output=move.outputs[0].info)
-    return [x]
+    activated: dict[Tensor, Tensor] = {}
+    for x in reversed(tensors):
+        if move := x.made_by(_MOVES):
+            with layer.network.named(move.name, move.placement):
+                first, *others = (activated[each] for each in move.inputs)
+                activated[x] = first.apply(move.descriptor, *others, output=x.info)
+        else:
+            activated[x] = x.apply(attrs.evolve(descriptor, shape=None))
+    return [activated[tensors[0]]]
 
 
 @attrs.frozen

@@ -27,6 +27,16 @@ def test_bias_and_activation_fuse_into_a_transposed_convolution(backend):
     np.testing.assert_array_equal(result.squeeze(), expected)
 
 
+def test_an_activation_fuses_into_each_part_of_a_transposed_convolution(backend):
+    x = image(1, 1, 2, 1)
+    weights = np.float32([1, -1, 2]).reshape(1, 1, 3, 1)
+    y = x.apply(layers.TransposeConvolution2dDescriptor((1, 2)), weights, np.float32([0.5]))
+    plan, kinds = planned(x, y.apply(layers.ActivationDescriptor("relu")), backend)
+    assert "Elementwise" not in kinds
+    result = armpy.load(plan).run({"x": np.float32([1, -3]).reshape(x.shape)})["y"]
+    assert result.ravel().tolist() == [1.5, 0, 0, 3.5, 0]
+
+
 def test_transposes_cancel_around_a_channels_first_resize(backend):
     x = image(1, 3, 4, 5)
     y = channels_first(x).apply(layers.ResizeDescriptor((6, 8), "linear", data_layout="nchw"))
