@@ -20,7 +20,7 @@ DAMAGES = {
 }
 #: One program, with a launch for which PoCL links it once more. It prints the target.
 START = """
-import logging, numpy as np, armpy
+import numpy as np, pyopencl
 from armpy_opencl.device import get_device
 from armpy_opencl.driver import cl
 from armpy_opencl.options import Settings
@@ -141,3 +141,5 @@ def test_a_cache_is_filled_together_shipped_and_outlives_a_power_cut(opencl, tmp
 
     damage([each for each in shipped.rglob("*") if each.is_file()], "emptied")
     assert start(shipped) == device.target.name
+    assert not list((shipped / "user").rglob("*.sqlite"))  # pyopencl's cache, which has no checksum
+    assert not list(shipped.rglob("tempfile_*"))

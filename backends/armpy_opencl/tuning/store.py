@@ -50,6 +50,10 @@ class Entry:
 Sections = dict[Setup, dict[str, Entry]]
 
 
+def _absolute(path: Path) -> Path:
+    return path.absolute()  # the working folder may change before the file is written
+
+
 class _UnusableError(Exception):
     """The argument says what is wrong with the file."""
 
@@ -58,7 +62,7 @@ class _UnusableError(Exception):
 class TuningFile:
     """One setup's view of a file. A file that the user `named` is expected to serve the setup."""
 
-    path: Path = attrs.field(converter=lambda path: path.absolute())
+    path: Path = attrs.field(converter=_absolute)
     setup: Setup
     named: bool = False
 
