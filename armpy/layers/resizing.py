@@ -54,7 +54,8 @@ class NearestRounding(enum.StrEnum):
 class ResampleDescriptor(RealValuedDescriptor):
     """Along `axis`, `output[i] = sum(weights[i, t] * x[sources[i, t]] for t in taps)`.
 
-    The inputs are `x`, int32 `sources` and `weights`. A source is clamped to the axis.
+    The inputs are `x`, int32 `sources` and `weights`. A source is clamped to the axis. A tap of
+    weight 0 is left out, so that a NaN or an infinity at its source has no effect.
     """
 
     input_counts = (3, 3)
