@@ -43,6 +43,6 @@ def dask(rounds: int) -> Rows:
             return _seconds(y for _, y in armpy.map_on_cluster(session, enumerate(images), client))
 
         session.run(images[0])
-        mapped()  # each worker builds its session
+        mapped()  # each worker compiles its kernels
         ratios = [mapped() / _seconds(map(session.run, images)) for _ in range(min(rounds, 5))]
     yield f"ResNet-18 on {_IMAGES} images, Dask over one session's loop", summary(ratios, 1.15)
