@@ -66,7 +66,7 @@ def _run_on(
             workload.post_allocation_configure()
             break
         except WorkloadError as error:
-            if error.reasons:  # or else the backend has a plainer kernel to try
+            if not error.retry:
                 raise
     workload.execute()
     results = tuple(handle.to_numpy() for handle in queue.outputs)

@@ -75,14 +75,21 @@ class QueueDescriptor:
 class WorkloadError(UnsupportedError, DeviceError):
     """A backend finds, as it creates or configures workloads, that it cannot run some of them.
 
-    Their layers go to the next backend. With no `reasons`, the backend has changed what it
+    The layers in `reasons` go to the next backend. With `retry`, the backend has changed what it
     supports or which kernels it chooses, and is asked again.
     """
 
-    def __init__(self, message: str, reasons: Iterable[tuple[QueueDescriptor, str]] = ()) -> None:
+    def __init__(
+        self,
+        message: str,
+        reasons: Iterable[tuple[QueueDescriptor, str]] = (),
+        *,
+        retry: bool = False,
+    ) -> None:
         super().__init__(message)
         #: Why each workload cannot run. It keeps no handle, and so no memory, alive.
-        self.reasons = [(q.descriptor, q.info, reason) for q, reason in reasons]
+        self.reasons = [(queue.descriptor, queue.info, reason) for queue, reason in reasons]
+        self.retry = retry
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args

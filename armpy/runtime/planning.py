@@ -95,7 +95,7 @@ class PlanCache:
                 return LoadedNetwork(plan, self._weights)
             except WorkloadError as error:
                 failed = _failed_layers(plan, error)
-                if error.reasons and failed.keys() <= failures.keys():
+                if not error.retry and failed.keys() <= failures.keys():
                     raise
                 failures |= failed
                 try:

@@ -132,7 +132,8 @@ class OpenClBackend(TableBackend):
         if self.tuning:
             self.tuning.choose(subgraph)
         screenings = self._screenings(subgraph)
-        self._check(screenings)
+        if self.choices:  # they may need other kernels than `confirm_subgraph` has checked
+            self._check(screenings)
         for each in screenings:
             each.steer()
         schedule_network(subgraph, self)

@@ -98,4 +98,5 @@ class Ledger:
                     self.distrust(family, f"cannot be used: {failure}")
                 else:
                     lost.append((workload.queue, str(failure)))
-            raise WorkloadError(str(error), lost) from error
+            retry = len(self.problems) > len(known)
+            raise WorkloadError(str(error), lost, retry=retry) from error
