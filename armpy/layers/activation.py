@@ -13,6 +13,7 @@ from armpy.expressions import Symbol, call
 from armpy.layers.arithmetic import FormulaDescriptor
 from armpy.layers.descriptor import Infos
 from armpy.layers.fixed_point import Arithmetic, scale_of
+from armpy.layers.integer_curves import tflite_curve
 from armpy.layers.integer_formulas import Rule, clamp_rule, leaky_rule
 from armpy.tensor import DataType, TensorInfo
 
@@ -75,11 +76,15 @@ _DEFINED_ON_INTEGERS = ("abs", "relu", "square")
 
 @attrs.frozen
 class ActivationDescriptor(FormulaDescriptor):
-    """Applies an activation function. A parameter that the function lacks is ignored."""
+    """Applies an activation function. A parameter that the function lacks is ignored.
+
+    `coarse` asks for LiteRT's quantised results even where they are a step or more off.
+    """
 
     function: ActivationFunction | str
     a: float | None = None
     b: float | None = None
+    coarse: bool = attrs.field(default=False, kw_only=True)
 
     def _parameters(self) -> list[float]:
         given = zip((self.a, self.b), _FORMULAS[self.function].__defaults__ or (), strict=False)
@@ -97,6 +102,11 @@ class ActivationDescriptor(FormulaDescriptor):
             high, low = self._parameters() or (math.inf, 0)
             return clamp_rule(inputs[0], output, low, high)
         return None
+
+    def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
+        if any(each != 1 for each in self._parameters()):  # LiteRT's ELU and tanh have none
+            return None
+        return tflite_curve(self.function, self.formula, inputs[0], output, self.coarse)
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         if self.function not in _DEFINED_ON_INTEGERS:

@@ -12,6 +12,8 @@ from armpy.errors import InvalidLayerError
 from armpy.expressions import Symbol, call, trace, typed
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
 from armpy.layers.fixed_point import Arithmetic, is_narrow
+from armpy.layers.integer_curves import tflite_curve
+from armpy.layers.integer_division import quotient
 from armpy.layers.integer_formulas import Rule, binary_rule, by_rule
 from armpy.layers.lookup_tables import tabulated
 from armpy.tensor import DataType, TensorInfo
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 class FormulaDescriptor(RealValuedDescriptor):
     """An elementwise layer that is defined by `formula`; `output_type` converts its result.
 
-    `arithmetic` says how the sum, difference or product of quantised inputs is rounded.
+    `arithmetic` says how a result from quantised inputs is rounded.
     """
 
     output_type: DataType | str | None = attrs.field(default=None, kw_only=True)
@@ -35,6 +37,10 @@ class FormulaDescriptor(RealValuedDescriptor):
 
     def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
         """The formula from steps of the quantised inputs to steps of the output, if it has one."""
+        return None
+
+    def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
+        """The integers to store, where LiteRT has a way of its own that is no `integer_rule`."""
         return None
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
@@ -54,6 +60,9 @@ class FormulaDescriptor(RealValuedDescriptor):
         if is_narrow(*infos, output):
             if rule := self.integer_rule(infos, output):
                 return [by_rule(rule, inputs, output)]
+            as_tflite = self.arithmetic == Arithmetic.TFLITE
+            if as_tflite and (result := self.tflite_result(inputs, output)) is not None:
+                return [result.labelled(output.quantization)]
             if sum(info.dtype.itemsize for info in infos) <= 2:
                 return [tabulated(self.formula, inputs, output)]
         # 16-bit floats are left to the expression, whose promotion rule depends on them.
@@ -101,9 +110,16 @@ class UnaryOperation(enum.StrEnum):
 
 @attrs.frozen
 class ElementwiseUnaryDescriptor(FormulaDescriptor):
-    """A function of one tensor. `round` takes ties to even."""
+    """A function of one tensor. `round` takes ties to even.
+
+    `coarse` asks for LiteRT's quantised results even where they are a step or more off.
+    """
 
     operation: UnaryOperation | str
+    coarse: bool = attrs.field(default=False, kw_only=True)
+
+    def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
+        return tflite_curve(self.operation, self.formula, inputs[0], output, self.coarse)
 
     def formula(self, *operands: Symbol) -> Symbol:
         return call(str(self.operation), *operands)
@@ -142,6 +158,9 @@ class ElementwiseBinaryDescriptor(FormulaDescriptor):
 
     def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
         return binary_rule(str(self.operation), self.arithmetic, inputs[0], inputs[1], output)
+
+    def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
+        return quotient(inputs[0], inputs[1], output) if self.operation == "div" else None
 
     def formula(self, *operands: Symbol) -> Symbol:
         return call(str(self.operation), *operands)

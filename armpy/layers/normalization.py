@@ -11,6 +11,11 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
+from armpy.layers.coarse_normalizations import (
+    coarse_l2_normalized,
+    coarse_log_softmax,
+    coarse_softmax,
+)
 from armpy.layers.descriptor import Infos, RealValuedDescriptor
 from armpy.layers.fixed_point import is_narrow, scale_of
 from armpy.layers.integer_moments import l2_normalized, standardized, steps_of
@@ -58,10 +63,14 @@ class BatchNormalizationDescriptor(RealValuedDescriptor):
 
 @attrs.frozen
 class SoftmaxDescriptor(RealValuedDescriptor):
-    """`exp(beta * x)`, scaled to sum to 1 along `axis`."""
+    """`exp(beta * x)`, scaled to sum to 1 along `axis`.
+
+    `coarse` asks for LiteRT's quantised results, which may be several steps off.
+    """
 
     beta: float = 1.0
     axis: int = -1
+    coarse: bool = attrs.field(default=False, kw_only=True)
 
     def validate(self) -> None:
         _check_beta(self)
@@ -70,8 +79,11 @@ class SoftmaxDescriptor(RealValuedDescriptor):
         return _along_axes(self, inputs[0], [self.axis])
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
-        if inputs[0].size and is_narrow(inputs[0].info, outputs[0]):
-            return [integer_softmax(inputs[0], self.beta, self.axis, outputs[0])]
+        [x], [output] = inputs, outputs
+        if x.size and is_narrow(x.info, output):
+            if self.coarse and (y := coarse_softmax(x, self.beta, self.axis, output)) is not None:
+                return [y.labelled(output.quantization)]
+            return [integer_softmax(x, self.beta, self.axis, output)]
         return super().expand(inputs, outputs)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
@@ -82,10 +94,11 @@ class SoftmaxDescriptor(RealValuedDescriptor):
 
 @attrs.frozen
 class LogSoftmaxDescriptor(RealValuedDescriptor):
-    """The logarithm of Softmax, accurate where that is near 0 or 1."""
+    """The logarithm of Softmax, accurate where that is near 0 or 1. `coarse` is as in Softmax."""
 
     beta: float = 1.0
     axis: int = -1
+    coarse: bool = attrs.field(default=False, kw_only=True)
 
     def validate(self) -> None:
         _check_beta(self)
@@ -94,8 +107,14 @@ class LogSoftmaxDescriptor(RealValuedDescriptor):
         return _along_axes(self, inputs[0], [self.axis])
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
-        if inputs[0].size and is_narrow(inputs[0].info, outputs[0]):
-            return [integer_log_softmax(inputs[0], self.beta, self.axis, outputs[0])]
+        [x], [output] = inputs, outputs
+        if x.size and is_narrow(x.info, output):
+            if (
+                self.coarse
+                and (y := coarse_log_softmax(x, self.beta, self.axis, output)) is not None
+            ):
+                return [y.labelled(output.quantization)]
+            return [integer_log_softmax(x, self.beta, self.axis, output)]
         return super().expand(inputs, outputs)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
@@ -201,11 +220,15 @@ class InstanceNormalizationDescriptor(RealValuedDescriptor):
 
 @attrs.frozen
 class L2NormalizationDescriptor(RealValuedDescriptor):
-    """`x / sqrt(max(sum(x ** 2), eps))` along the channels, or along `axis` if it is given."""
+    """`x / sqrt(max(sum(x ** 2), eps))` along the channels, or along `axis` if it is given.
+
+    `coarse` asks for LiteRT's 8-bit results, which ignore `eps`.
+    """
 
     eps: float = 1e-12
     data_layout: DataLayout | str = DataLayout.NHWC
     axis: int | None = None
+    coarse: bool = attrs.field(default=False, kw_only=True)
 
     @property
     def summed_axis(self) -> int:
@@ -216,8 +239,11 @@ class L2NormalizationDescriptor(RealValuedDescriptor):
         return _along_axes(self, inputs[0], [self.summed_axis])
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
-        if inputs[0].size and is_narrow(inputs[0].info):
-            return [l2_normalized(inputs[0], self.summed_axis, self.eps).encoded(outputs[0])]
+        [x], [output] = inputs, outputs
+        if x.size and is_narrow(x.info):
+            if self.coarse and (y := coarse_l2_normalized(x, self.summed_axis, output)) is not None:
+                return [y.labelled(output.quantization)]
+            return [l2_normalized(x, self.summed_axis, self.eps).encoded(output)]
         return super().expand(inputs, outputs)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from armpy.layers.descriptor import Descriptor, Infos
-from armpy.layers.fixed_point import is_narrow
+from armpy.layers.fixed_point import is_narrow, scale_ratio, zero_of
 from armpy.layers.integer_formulas import rescaled
 from armpy.tensor import DataType, Quantization, TensorInfo
 
@@ -41,9 +41,17 @@ class QuantizeDescriptor(Descriptor):
         return (given.dtype, given.quantization) == (inferred.dtype, inferred.quantization)
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
-        if is_narrow(inputs[0].info, outputs[0]) and not self.ties_to_even:
+        if _can_rescale(inputs[0].info, outputs[0]) and not self.ties_to_even:
             return [rescaled(inputs[0], outputs[0])]
         return [inputs[0].encoded(outputs[0], ties_to_even=self.ties_to_even)]
+
+
+def _can_rescale(x: TensorInfo, output: TensorInfo) -> bool:
+    """One side may be int32, provided that TFLite's multiplier and shift cannot overflow."""
+    wide, other = (x, output) if x.dtype is DataType.INT32 else (output, x)
+    if not (wide.dtype is DataType.INT32 and wide.quantization and is_narrow(other)):
+        return is_narrow(x, output)
+    return not wide.is_per_axis and not zero_of(wide) and scale_ratio(x, output) < 2**15
 
 
 @attrs.frozen

@@ -5,32 +5,21 @@ from __future__ import annotations
 import functools
 import math
 
+import attrs
 import numpy as np
 
 from armpy import layers
 from armpy.errors import ModelError
-from armpy.expressions import Symbol, call
-from armpy.formats.tflite.operators import int8_curves, int16_curves
 from armpy.formats.tflite.operators.node import Node
-from armpy.formats.tflite.operators.quotients import quotient
 from armpy.formats.tflite.operators.table import operator
-from armpy.layers.arithmetic import FormulaDescriptor
-from armpy.layers.fixed_point import (
-    centred,
-    is_narrow,
-    saturated,
-    scale_of,
-    scale_ratio,
-    scaled,
-    zero_of,
-)
-from armpy.layers.integer_formulas import by_rule, rescaled
-from armpy.layers.lookup_tables import looked_up
+from armpy.layers.fixed_point import centred, is_narrow, scale_of, scaled
+from armpy.layers.interpolated_curves import is_symmetric_int16
 from armpy.network import Tensor
 from armpy.tensor import DataType, TensorInfo
 
+Curve = layers.ElementwiseUnaryDescriptor | layers.ActivationDescriptor
 _UNARY = ("ABS", "CEIL", "COS", "EXP", "FLOOR", "LOG", "LOGICAL_NOT", "NEG", "ROUND", "RSQRT")
-_ONE_INPUT: dict[str, FormulaDescriptor] = {
+_ONE_INPUT: dict[str, Curve] = {
     **{
         kind: layers.ElementwiseUnaryDescriptor(kind.lower())
         for kind in (*_UNARY, "SIGN", "SIN", "SQRT", "SQUARE")
@@ -72,36 +61,8 @@ def unary(node: Node, x: Tensor) -> Tensor:
     return _curve(node, _ONE_INPUT[node.record.kind], x)
 
 
-def _curve(node: Node, layer: FormulaDescriptor, x: Tensor) -> Tensor:
-    """A quantised curve is rounded as LiteRT's kernel rounds it."""
-    kind, output = node.record.kind, node.output
-    if kind == "ABS" and is_narrow(x.info, output):
-        return by_rule(lambda steps: scaled(abs(steps), scale_ratio(x.info, output)), [x], output)
-    if kind == "SQRT" and is_narrow(x.info, output):
-        return _truncated_root(x, output)
-    if int8_curves.has_8_bits(x.info, output):
-        if kind in ("ELU", "EXP", "GELU", "LOG"):
-            return int8_curves.sampled(layer.formula, x, output)
-        if kind == "HARD_SWISH":
-            return int8_curves.hard_swish(x, output)
-        if kind == "RSQRT":
-            return int8_curves.rsqrt(x, output)
-    if int16_curves.is_symmetric_int16(x.info, output):
-        if kind in ("EXP", "GELU", "LOG", "RSQRT"):
-            return int16_curves.interpolated(layer.formula, x, output)
-        if kind == "LOGISTIC" and scale_of(output) == 2**-15:
-            return int16_curves.logistic(x)
-        if kind == "TANH" and scale_of(output) == 2**-15:
-            return int16_curves.tanh(x)
-    return node.apply(layer, x)
-
-
-def _truncated_root(x: Tensor, output: TensorInfo) -> Tensor:
-    def root(stored: Symbol) -> Symbol:
-        real = call("sqrt", centred(stored, x.info) * scale_of(x.info))
-        return saturated(call("trunc", real / scale_of(output)), output)
-
-    return looked_up(root, [x])
+def _curve(node: Node, layer: Curve, x: Tensor) -> Tensor:
+    return node.apply(attrs.evolve(layer, coarse=is_narrow(x.info)), x)
 
 
 @operator(*_TWO_INPUTS)
@@ -111,8 +72,6 @@ def binary(node: Node, x: Tensor, y: Tensor, *, pot_scale_int16: bool = False) -
         raise ModelError(f"its inputs {x.info} and {y.info} differ in type")
     if node.record.kind in ("MAXIMUM", "MINIMUM"):
         x, y = x.stored(), y.stored()  # LiteRT takes their scales to be the output's
-    if node.record.kind == "DIV" and is_narrow(x.info, y.info, node.output):
-        return quotient(x, y, node.output)
     if node.record.kind == "RIGHT_SHIFT":
         widest = 8 * x.dtype.itemsize - 1
         y = y.map(lambda count: np.clip(count, 0, widest))
@@ -137,7 +96,7 @@ def _in_256ths(x: Tensor) -> Tensor:
 
 
 def _has_binary_steps(info: TensorInfo) -> bool:
-    return int16_curves.is_symmetric_int16(info) and math.frexp(scale_of(info))[0] == 0.5
+    return is_symmetric_int16(info) and math.frexp(scale_of(info))[0] == 0.5
 
 
 def _no_finer_than(output: TensorInfo, x: Tensor) -> Tensor:
@@ -180,17 +139,7 @@ def cast(node: Node, x: Tensor) -> Tensor:
 def quantize(node: Node, x: Tensor) -> Tensor:
     if node.output.quantization is None:
         raise ModelError("its output has no scale")
-    if _rescales_int32(x.info, node.output):
-        return rescaled(x, node.output)
     return x.apply(layers.QuantizeDescriptor(node.output.dtype, node.output.quantization))
-
-
-def _rescales_int32(x: TensorInfo, output: TensorInfo) -> bool:
-    """Whether one side is int32, and LiteRT's multiplier and shift cannot overflow."""
-    wide, other = (x, output) if x.dtype is DataType.INT32 else (output, x)
-    if not (wide.dtype is DataType.INT32 and wide.quantization and is_narrow(other)):
-        return False
-    return not wide.is_per_axis and not zero_of(wide) and scale_ratio(x, output) < 2**15
 
 
 @operator("DEQUANTIZE")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from armpy import layers
-from armpy.formats.tflite.operators import int8_rows, int16_curves
 from armpy.formats.tflite.operators.node import Node, checked_axis, integers
 from armpy.formats.tflite.operators.table import operator
+from armpy.layers.fixed_point import is_narrow
 from armpy.network import Tensor
 
 _OPERATIONS = {
@@ -42,23 +42,15 @@ def arg_extreme(node: Node, x: Tensor, axis: Tensor) -> Tensor:
 
 @operator("SOFTMAX")
 def softmax(node: Node, x: Tensor, *, beta: float) -> Tensor:
-    in_range = x.rank and 0 < x.shape[-1] <= 2**16 and beta > 0
-    if in_range and int16_curves.is_symmetric_int16(x.info, node.output):
-        return int16_curves.softmax(x, beta)
-    if beta > 0 and int8_rows.fits(x, node.output, span=1, zero_at=0):
-        return int8_rows.softmax(x, beta, node.output)
-    return node.apply(layers.SoftmaxDescriptor(beta), x)
+    return node.apply(layers.SoftmaxDescriptor(beta, coarse=is_narrow(x.info)), x)
 
 
 @operator("LOG_SOFTMAX")
 def log_softmax(node: Node, x: Tensor) -> Tensor:
-    if int8_rows.fits(x, node.output, span=16, zero_at=1) and node.output.dtype is x.dtype:
-        return int8_rows.log_softmax(x, node.output)
-    return node.apply(layers.LogSoftmaxDescriptor(), x)
+    return node.apply(layers.LogSoftmaxDescriptor(coarse=is_narrow(x.info)), x)
 
 
 @operator("L2_NORMALIZATION")
 def l2_normalization(node: Node, x: Tensor) -> Tensor:
-    if int8_rows.fits(x, node.output, span=2, zero_at=0.5) and node.output.dtype is x.dtype:
-        return int8_rows.l2_normalized(x, node.output)
-    return node.apply(layers.L2NormalizationDescriptor(_SMALLEST_NORM**2), x)
+    layer = layers.L2NormalizationDescriptor(_SMALLEST_NORM**2, coarse=is_narrow(x.info))
+    return node.apply(layer, x)

@@ -1,9 +1,10 @@
-"""LiteRT's 8-bit curves, each of which rounds in a way of its own. A run is one lookup."""
+"""LiteRT's quantised curves, each of which rounds in a way of its own. A run is one lookup."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,17 +17,52 @@ from armpy.layers.fixed_point import (
     rounded,
     saturated,
     scale_of,
+    scale_ratio,
     scaled,
     short_multiplier,
 )
+from armpy.layers.integer_formulas import by_rule
 from armpy.layers.integer_functions import inverse_root, inverse_root_exponent
+from armpy.layers.interpolated_curves import interpolated, is_symmetric_int16, logistic, tanh
 from armpy.layers.lookup_tables import looked_up
-from armpy.network import Tensor
 from armpy.tensor import DataType, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network import Tensor
 
 
 def has_8_bits(*infos: TensorInfo) -> bool:
     return is_narrow(*infos) and all(x.dtype.itemsize == 1 for x in infos)
+
+
+def tflite_curve(
+    name: str, formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo, coarse: bool
+) -> Tensor | None:
+    """The integers to store, or None for a curve that is left to a plain table."""
+    if name == "abs":
+        return by_rule(lambda steps: scaled(abs(steps), scale_ratio(x.info, output)), [x], output)
+    if has_8_bits(x.info, output):
+        if name in ("elu", "exp", "gelu", "gelu_tanh", "log"):
+            return _sampled(formula, x, output)
+        if name == "rsqrt":
+            return _rsqrt(x, output)
+    return _coarse_curve(name, formula, x, output) if coarse else None
+
+
+def _coarse_curve(
+    name: str, formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo
+) -> Tensor | None:
+    """The curves that may be a step or more off."""
+    if name == "sqrt":
+        return _truncated_root(x, output)
+    if name == "hard_swish" and has_8_bits(x.info, output):
+        return _hard_swish(x, output)
+    if is_symmetric_int16(x.info, output):
+        if name in ("exp", "gelu", "gelu_tanh", "log", "rsqrt"):
+            return interpolated(formula, x, output)
+        if name in ("sigmoid", "tanh") and scale_of(output) == 2**-15:
+            return tanh(x) if name == "tanh" else logistic(x)
+    return None
 
 
 def _by_table(rule: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo) -> Tensor:
@@ -34,7 +70,7 @@ def _by_table(rule: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo) -
     return looked_up(lambda each: saturated(rule(centred(each, x.info)), output), [x])
 
 
-def sampled(formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo) -> Tensor:
+def _sampled(formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo) -> Tensor:
     """In float32, with a product where a quotient would round differently."""
     scale, inverse = scale_of(x.info), 1 / scale_of(output)
 
@@ -45,7 +81,12 @@ def sampled(formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo) 
     return _by_table(rule, x, output)
 
 
-def rsqrt(x: Tensor, output: TensorInfo) -> Tensor:
+def _truncated_root(x: Tensor, output: TensorInfo) -> Tensor:
+    scale, step = scale_of(x.info), scale_of(output)
+    return _by_table(lambda steps: call("trunc", call("sqrt", steps * scale) / step), x, output)
+
+
+def _rsqrt(x: Tensor, output: TensorInfo) -> Tensor:
     """The steps' inverse root has 20 fractional bits. That of zero saturates."""
     factor = 1 / (math.sqrt(scale_of(x.info)) * float(scale_of(output)))
 
@@ -57,7 +98,7 @@ def rsqrt(x: Tensor, output: TensorInfo) -> Tensor:
     return _by_table(rule, x, output)
 
 
-def hard_swish(x: Tensor, output: TensorInfo) -> Tensor:
+def _hard_swish(x: Tensor, output: TensorInfo) -> Tensor:
     """In 16 bits: the input times a ramp, which rises from 0 to 1 between -3 and 3."""
     fine = scale_of(x.info) / 128
     gain, gain_exponent = map(int, short_multiplier(fine / scale_of(output)))

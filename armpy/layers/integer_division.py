@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import math
+from typing import TYPE_CHECKING
+
 from armpy.expressions import Symbol, call
 from armpy.layers.fixed_point import centred, halved_away, saturated, scale_of, split_scale
 from armpy.layers.integer_functions import bit_length, reciprocal
 from armpy.layers.lookup_tables import looked_up
-from armpy.network import Tensor
 from armpy.tensor import TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network import Tensor
 
 
 def quotient(x: Tensor, y: Tensor, output: TensorInfo) -> Tensor:
     """LiteRT stops at a divisor of zero. Here it saturates the result, and 0 / 0 is 0."""
     left, right, result = (float(scale_of(each)) for each in (x.info, y.info, output))
-    multiplier, exponent = (int(each) for each in split_scale(left / (right * result)))
+    # The factor may be larger than `split_scale` allows, since the divisor shrinks it again.
+    fraction, exponent = math.frexp(left / (right * result))
+    multiplier, carry = (int(each) for each in split_scale(fraction))
 
     def divide(dividend: Symbol, divisor: Symbol) -> Symbol:
         a, b = centred(dividend, x.info), centred(divisor, y.info)
         a, size = call("where", b < 0, -a, a), call("max", abs(b), 1)
         headroom = 31 - bit_length(a ^ (a >> 31))
         product = call("multiply_high", a << headroom, reciprocal(size))
-        places = headroom + bit_length(size) - 1 - exponent
+        places = headroom + bit_length(size) - 1 - (exponent + carry)
         # After over 31 places nothing is left, and after under 1 the result saturates.
         steps = halved_away(
             call("multiply_high", product, multiplier), call("clip", places - 1, 0, 31)
@@ -29,4 +36,5 @@ def quotient(x: Tensor, y: Tensor, output: TensorInfo) -> Tensor:
             call("where", b == 0, call("sign", a) << 16, steps * (places < 32)), output
         )
 
-    return looked_up(divide, [x, y]) if x.dtype.itemsize == 1 else x.map(divide, y)
+    bytes_only = x.dtype.itemsize == y.dtype.itemsize == 1
+    return looked_up(divide, [x, y]) if bytes_only else x.map(divide, y)

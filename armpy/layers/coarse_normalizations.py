@@ -1,15 +1,18 @@
-"""LiteRT's 8-bit normalisations over the last axis, which fix their output's quantisation."""
+"""LiteRT's softmax, log-softmax and L2 normalisation, whose short sums lose steps in long rows.
+
+Each is made for one quantisation of its output, and gives None for any other.
+"""
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armpy.expressions import Symbol, call
-from armpy.formats.tflite.operators.int8_curves import has_8_bits
 from armpy.layers.fixed_point import (
     centred,
     halved_away,
-    is_narrow,
     multiplied_by_operand,
     saturated,
     scale_of,
@@ -17,6 +20,7 @@ from armpy.layers.fixed_point import (
     zero_of,
 )
 from armpy.layers.gate_tables import exp_below_zero
+from armpy.layers.integer_curves import has_8_bits
 from armpy.layers.integer_functions import (
     bit_length,
     inverse_root,
@@ -24,26 +28,33 @@ from armpy.layers.integer_functions import (
     logarithm,
     reciprocal,
 )
+from armpy.layers.interpolated_curves import interpolated_softmax, is_symmetric_int16
 from armpy.layers.lookup_tables import picked
-from armpy.network import Tensor
 from armpy.tensor import Array, DataType, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network import Tensor
 
 _EXPONENT_BITS, _SUM_BITS = 5, 12
 #: Stands for the exponents that are left out. It is -24, which saturates a logarithm.
 _NEGLIGIBLE = -24 << (31 - _EXPONENT_BITS)
 
 
-def fits(x: Tensor, output: TensorInfo, span: float, zero_at: float) -> bool:
+def _covers(output: TensorInfo, span: float, zero_at: float) -> bool:
     """Whether the output's values cover `span`, with zero this far along, from 0 to 1."""
-    if not (x.rank and x.size and has_8_bits(x.info) and is_narrow(output)):
-        return False
     (low, high), count = output.dtype.limits, 256**output.dtype.itemsize
     zero = min(low + zero_at * count, high)
     return zero_of(output) == zero and abs(scale_of(output) * count / span - 1) <= 1e-3
 
 
-def softmax(x: Tensor, beta: float, output: TensorInfo) -> Tensor:
-    _, powers, total = _powers(x, _exponents(x.info, beta))
+def coarse_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -> Tensor | None:
+    if beta <= 0:
+        return None
+    if is_symmetric_int16(x.info, output) and _covers(output, span=2, zero_at=0.5):
+        return interpolated_softmax(x, beta, axis) if x.shape[axis] <= 2**16 else None
+    if not (has_8_bits(x.info) and _covers(output, span=1, zero_at=0)):
+        return None
+    _, powers, total = _powers(x, _exponents(x.info, beta), axis)
     places = 31 - 8 * output.dtype.itemsize
 
     def share(power: Symbol, inverse: Symbol, total: Symbol) -> Symbol:
@@ -54,9 +65,11 @@ def softmax(x: Tensor, beta: float, output: TensorInfo) -> Tensor:
     return powers.map(share, total.map(reciprocal), total)
 
 
-def log_softmax(x: Tensor, output: TensorInfo) -> Tensor:
+def coarse_log_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -> Tensor | None:
+    if not (beta == 1 and has_8_bits(x.info, output) and _covers(output, span=16, zero_at=1)):
+        return None
     exponents = _exponents(x.info, 1)
-    gaps, _, total = _powers(x, exponents)
+    gaps, _, total = _powers(x, exponents, axis)
 
     def difference(exponent: Symbol, log: Symbol) -> Symbol:
         steps = halved_away(call("max", exponent, _NEGLIGIBLE + log) - log, 21)
@@ -65,9 +78,11 @@ def log_softmax(x: Tensor, output: TensorInfo) -> Tensor:
     return picked(exponents.astype(np.int32), gaps).map(difference, total.map(logarithm))
 
 
-def l2_normalized(x: Tensor, output: TensorInfo) -> Tensor:
+def coarse_l2_normalized(x: Tensor, axis: int, output: TensorInfo) -> Tensor | None:
     """The int8 kernel folds the factor of 128 into the exponent, and so rounds differently."""
-    squares = x.map(lambda each: centred(each, x.info).cast("int64") ** 2).sum([-1], True)
+    if not (has_8_bits(x.info, output) and _covers(output, span=2, zero_at=0.5)):
+        return None
+    squares = x.map(lambda each: centred(each, x.info).cast("int64") ** 2).sum([axis], True)
     total = squares.map(_within_int32)
     early = 7 if x.dtype is DataType.UINT8 else 0
 
@@ -88,13 +103,13 @@ def _exponents(x: TensorInfo, beta: float) -> Array:
     return np.where(kept, (2**30 - distances * kept * multiplier) >> 31, -(2**31))
 
 
-def _powers(x: Tensor, exponents: Array) -> tuple[Tensor, Tensor, Tensor]:
+def _powers(x: Tensor, exponents: Array, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each value's distance from the largest, its power, and their sum with 12 integer bits."""
-    gaps = x.map(lambda each, top: top.cast("int32") - each, x.stored().max([-1], True))
+    gaps = x.map(lambda each, top: top.cast("int32") - each, x.stored().max([axis], True))
     table = exp_below_zero(exponents, _EXPONENT_BITS, 31) * (exponents > -(2**31))
     powers = picked(np.where(exponents < 0, table, 2**31 - 1).astype(np.int32), gaps)
     terms = powers.map(lambda each: halved_away(each, _SUM_BITS - 1).cast("int64"))
-    return gaps, powers, terms.sum([-1], True).map(_within_int32)
+    return gaps, powers, terms.sum([axis], True).map(_within_int32)
 
 
 def _within_int32(total: Symbol) -> Symbol:

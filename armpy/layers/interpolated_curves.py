@@ -6,14 +6,17 @@ Each is worked out here for all 65,536 inputs, which leaves a run one lookup.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armpy.expressions import Symbol, call, evaluate, trace, typed
 from armpy.layers.fixed_point import is_narrow, scale_of, scaled, zero_of
 from armpy.layers.lookup_tables import picked
-from armpy.network import Tensor
 from armpy.tensor import Array, DataType, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.network import Tensor
 
 Curve = Callable[[Array], Array]
 Real = float | np.float32
@@ -66,7 +69,7 @@ def interpolated(formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorI
         return values if np.isfinite(at_zero) else np.where(at > 0, values, limit)
 
     table = _table(curve, _LOW * scale, _HIGH * scale, span)
-    return picked(table, x.stored()).labelled(output.quantization)
+    return picked(table, x.stored())
 
 
 def logistic(x: Tensor) -> Tensor:
@@ -99,17 +102,17 @@ def _sigmoid(x: TensorInfo, bits: int) -> tuple[Array, Array]:
     return at < 0, (upper * 2**bits).astype(np.int64)
 
 
-def softmax(x: Tensor, beta: float) -> Tensor:
+def interpolated_softmax(x: Tensor, beta: float, axis: int) -> Tensor:
     """In steps of 2**-15. Powers stop falling at exp(-10), and a table inverts their sum."""
     ratio = float(scale_of(x.info)) * beta / (10 / (_HIGH - _LOW))
     exponents = x.map(
         lambda each, top: (
             call("clip", scaled(each.cast("int32") - top, ratio), -(2**16 - 1), 0) + _HIGH
         ),
-        x.stored().max([-1], True),
+        x.stored().max([axis], True),
     )
     powers = picked(_table(np.exp, -10, 0, 2), exponents).cast("int32")
-    total = powers.sum([-1], True)
+    total = powers.sum([axis], True)
     # The leading bit's place is a float's exponent. Without its low bits, the sum converts exactly.
     places = total.map(lambda each: ((each >> 8).cast("float32").bitcast("int32") >> 23) - 119)
     fraction = total.map(
