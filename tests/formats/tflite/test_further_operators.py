@@ -58,6 +58,12 @@ def test_resize(kind, corners, centres, dtype):
         assert_matches_litert(model, steps=int(kind == "RESIZE_BILINEAR" and dtype == "uint8"))
 
 
+def test_a_nearest_position_just_under_a_half_rounds_down():
+    table = options("ResizeNearestNeighbor", align_corners=True, half_pixel_centers=True)
+    x = sample(1, 2, 2, 1)
+    assert_matches_litert(single_operator("RESIZE_NEAREST_NEIGHBOR", x, [2, 42], options=table))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8", "int16"])
 @pytest.mark.parametrize(
     ("padding", "window", "stride", "image"),

@@ -39,7 +39,7 @@ def resize_nearest_neighbor(
         for axis, count in enumerate(sizes, 1):
             last = x.shape[axis] - 1
             at = (np.arange(count, dtype=np.float32) + 0.5) * _ratio(last + 1, count, True)
-            x = _picked(x, axis, np.minimum(np.floor(at + 0.5), last))
+            x = _picked(x, axis, np.minimum(np.floor(at.astype(float) + 0.5), last))
         return x
     if align_corners:
         return x.apply(
