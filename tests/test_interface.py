@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("interface.txt")
 MODULES = ("armpy", "armpy.layers", "armpy.analysis", "armpy.onnx_backend", "armpy_layer_tests")
 FURTHER_NAMES = {
-    "armpy.backend": ["HostTensorHandle", "WorkloadTime"],
+    "armpy.backend": ["HostTensorHandle", "WorkloadError", "WorkloadTime"],
     "armpy.expressions": ["Expression", "Step", "evaluate"],
     "armpy.formats.saved": ["convert"],
     "armpy.layers.descriptor": ["RealValuedDescriptor"],
