@@ -13,9 +13,9 @@ from armpy.layers import (
     Convolution2dDescriptor,
     DepthwiseConvolution2dDescriptor,
 )
-from armpy.layers.transposed_convolution import TransposeConvolutionNdDescriptor
-from armpy.layers.volumes import ConvolutionNdDescriptor
-from armpy.layers.windows import channels_last_shape
+from armpy.layers.data_layout import channels_last_shape
+from armpy.layers.products.convolution_nd import ConvolutionNdDescriptor
+from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
 from armpy.network import Layer
 
 _CONVOLUTIONS = (Convolution2dDescriptor, ConvolutionNdDescriptor, DepthwiseConvolution2dDescriptor)

@@ -1,7 +1,13 @@
-"""Layer descriptors, one module per family."""
+"""Every layer's descriptor: those of the family folders, and `armpy.network`'s primitives."""
 
-from armpy.layers.activation import ActivationDescriptor, ActivationFunction, PreluDescriptor
-from armpy.layers.arithmetic import (
+from armpy.layers.data_layout import DataLayout
+from armpy.layers.elementwise import bitcast  # noqa: F401 (registers an expansion)
+from armpy.layers.elementwise.activation import (
+    ActivationDescriptor,
+    ActivationFunction,
+    PreluDescriptor,
+)
+from armpy.layers.elementwise.arithmetic import (
     BinaryOperation,
     CastDescriptor,
     ComparisonDescriptor,
@@ -13,8 +19,39 @@ from armpy.layers.arithmetic import (
     UnaryOperation,
     WhereDescriptor,
 )
-from armpy.layers.bitcast import BitcastDescriptor
-from armpy.layers.blocks import (
+from armpy.layers.elementwise.constants import (
+    ConstantDescriptor,
+    FillDescriptor,
+    RankDescriptor,
+    ShapeDescriptor,
+)
+from armpy.layers.elementwise.random_uniform import RandomUniformDescriptor
+from armpy.layers.image.detection import DetectionPostProcessDescriptor
+from armpy.layers.image.pooling import (
+    OutputShapeRounding,
+    PaddingMethod,
+    Pooling2dDescriptor,
+    PoolingAlgorithm,
+)
+from armpy.layers.image.pooling_nd import Pooling3dDescriptor
+from armpy.layers.image.resize import (
+    NearestRounding,
+    ResampleDescriptor,
+    ResizeCoordinates,
+    ResizeDescriptor,
+    ResizeMethod,
+)
+from armpy.layers.movement.concat import ConcatDescriptor, StackDescriptor
+from armpy.layers.movement.gather_scatter import (
+    GatherElementsDescriptor,
+    GatherNdDescriptor,
+    ScatterElementsDescriptor,
+    ScatterFunction,
+    ScatterNdDescriptor,
+)
+from armpy.layers.movement.one_hot import OneHotDescriptor
+from armpy.layers.movement.pad import PadDescriptor, PaddingMode
+from armpy.layers.movement.space_to_depth import (
     BatchToSpaceDescriptor,
     ChannelShuffleDescriptor,
     DepthOrder,
@@ -22,65 +59,48 @@ from armpy.layers.blocks import (
     SpaceToBatchDescriptor,
     SpaceToDepthDescriptor,
 )
-from armpy.layers.convolution import Convolution2dDescriptor, DepthwiseConvolution2dDescriptor
-from armpy.layers.coordinates import (
-    GatherElementsDescriptor,
-    GatherNdDescriptor,
-    ScatterElementsDescriptor,
-    ScatterFunction,
-    ScatterNdDescriptor,
+from armpy.layers.movement.strided_slice import (
+    ReverseDescriptor,
+    SplitDescriptor,
+    StridedSliceDescriptor,
 )
-from armpy.layers.cumulative import CumSumDescriptor
-from armpy.layers.descriptor import Descriptor
-from armpy.layers.detection import DetectionPostProcessDescriptor
-from armpy.layers.dot import DotDescriptor
-from armpy.layers.elementwise import ElementwiseDescriptor, FusedDescriptor
-from armpy.layers.fixed_point import Arithmetic
-from armpy.layers.indexing import GatherDescriptor
-from armpy.layers.joining import ConcatDescriptor, StackDescriptor
-from armpy.layers.matrices import BatchMatMulDescriptor, FullyConnectedDescriptor
-from armpy.layers.normalization import (
+from armpy.layers.movement.tile import BroadcastDescriptor, RepeatDescriptor, TileDescriptor
+from armpy.layers.products.convolution import (
+    Convolution2dDescriptor,
+    DepthwiseConvolution2dDescriptor,
+)
+from armpy.layers.products.convolution_nd import Convolution3dDescriptor
+from armpy.layers.products.dot import DotDescriptor
+from armpy.layers.products.fused import FusedDescriptor
+from armpy.layers.products.matmul import FullyConnectedDescriptor
+from armpy.layers.products.transposed_convolution import TransposeConvolution2dDescriptor
+from armpy.layers.quantized.quantize import DequantizeDescriptor, QuantizeDescriptor
+from armpy.layers.recurrent.lstm import UnidirectionalSequenceLstmDescriptor
+from armpy.layers.reductions.cumsum import CumSumDescriptor
+from armpy.layers.reductions.normalization import (
     BatchNormalizationDescriptor,
     InstanceNormalizationDescriptor,
     L2NormalizationDescriptor,
     LayerNormalizationDescriptor,
-    LogSoftmaxDescriptor,
     NormalizationAlgorithmChannel,
     NormalizationDescriptor,
-    SoftmaxDescriptor,
 )
-from armpy.layers.one_hot import OneHotDescriptor
-from armpy.layers.padding import PadDescriptor, PaddingMode
-from armpy.layers.pooling import (
-    OutputShapeRounding,
-    PaddingMethod,
-    Pooling2dDescriptor,
-    PoolingAlgorithm,
-)
-from armpy.layers.quantizing import DequantizeDescriptor, QuantizeDescriptor
-from armpy.layers.random import RandomUniformDescriptor
-from armpy.layers.ranking import ArgMinMaxDescriptor, ArgMinMaxFunction, TopKDescriptor
-from armpy.layers.recurrent import UnidirectionalSequenceLstmDescriptor
-from armpy.layers.reduction import IsMaxDescriptor, ReduceDescriptor, ReduceOperation
-from armpy.layers.repetition import BroadcastDescriptor, RepeatDescriptor, TileDescriptor
-from armpy.layers.resizing import (
-    NearestRounding,
-    ResampleDescriptor,
-    ResizeCoordinates,
-    ResizeDescriptor,
-    ResizeMethod,
-)
-from armpy.layers.slicing import ReverseDescriptor, SplitDescriptor, StridedSliceDescriptor
-from armpy.layers.sources import ConstantDescriptor, FillDescriptor, RankDescriptor, ShapeDescriptor
-from armpy.layers.transposed_convolution import TransposeConvolution2dDescriptor
-from armpy.layers.views import (
+from armpy.layers.reductions.reduce import IsMaxDescriptor
+from armpy.layers.reductions.softmax import LogSoftmaxDescriptor, SoftmaxDescriptor
+from armpy.layers.reductions.top_k import ArgMinMaxDescriptor, ArgMinMaxFunction, TopKDescriptor
+from armpy.network.descriptor import Descriptor
+from armpy.network.primitives.arithmetic import Arithmetic
+from armpy.network.primitives.bitcast import BitcastDescriptor
+from armpy.network.primitives.elementwise import ElementwiseDescriptor
+from armpy.network.primitives.gather import GatherDescriptor
+from armpy.network.primitives.matmul import BatchMatMulDescriptor
+from armpy.network.primitives.reduce import ReduceDescriptor, ReduceOperation
+from armpy.network.primitives.views import (
     ReshapeDescriptor,
     SliceDescriptor,
     StridedCopyDescriptor,
     TransposeDescriptor,
 )
-from armpy.layers.volumes import Convolution3dDescriptor, Pooling3dDescriptor
-from armpy.layers.windows import DataLayout
 
 __all__ = [
     "ActivationDescriptor",

@@ -1,13 +1,11 @@
 """The graph of layers, with static shapes, and the means to build and rewrite it."""
 
 from armpy.network.constant import Constant
-from armpy.network.graph import Folder, Layer, Network, Placement, State
+from armpy.network.graph import Layer, Network, NotConstantError, Placement, State, Tensor
 from armpy.network.rewriting import Rule, Uses, rewrite
-from armpy.network.tensor import NotConstantError, Tensor
 
 __all__ = [
     "Constant",
-    "Folder",
     "Layer",
     "Network",
     "NotConstantError",

@@ -1,29 +1,23 @@
-"""The network: layers in the order in which they run, between named inputs and outputs."""
+"""The graph: a network, its layers in the order in which they run, and the tensors between them."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 import numpy.typing as npt
 
-from armpy.errors import InvalidLayerError
-from armpy.layers import Descriptor, ElementwiseDescriptor
+from armpy.errors import InvalidLayerError, UnsupportedError
 from armpy.network.constant import Constant
+from armpy.network.descriptor import Descriptor
+from armpy.network.folding import LayerEvaluator, can_fold, folded_constants
 from armpy.network.owner import Owner
-from armpy.network.tensor import Tensor
+from armpy.network.primitives.elementwise import ElementwiseDescriptor
+from armpy.network.tensor_methods import TensorMethods
 from armpy.tensor import Array, DataType, Quantization, TensorInfo, check_total_bytes
-
-#: Computes one layer on the host: (descriptor, input infos, output infos, input values) -> values.
-Folder = Callable[
-    [Descriptor, Sequence[TensorInfo], Sequence[TensorInfo], Sequence[Array]], Sequence[Array]
-]
-
-#: Folding may make a tensor this much larger than its inputs; beyond that the layer runs instead.
-_FOLDING_GROWTH, _FOLDING_ALLOWANCE = 64, 1 << 24
 
 
 @attrs.frozen(eq=False)
@@ -34,6 +28,79 @@ class Placement:
     kind: str
     backend: str
     reason: str = ""
+
+
+class NotConstantError(UnsupportedError):
+    """A tensor's value was needed while planning, but only a run can give it."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__("a shape or an option depends on values that only a run can compute")
+        self.tensor, self._network = tensor, tensor.network  # the planner will look at both
+
+
+class Tensor(TensorMethods):
+    """An input, a constant, or a layer's output. Compare two with `is`: `==` adds a layer."""
+
+    __slots__ = ("_owner", "_producer", "constant", "info")
+
+    def __init__(
+        self,
+        network: Network,
+        info: TensorInfo,
+        producer: Layer | None = None,
+        constant: Constant | None = None,
+    ) -> None:
+        self._owner, self.info, self.constant = network._owner, info, constant
+        # The network holds the layer, and the layer holds its outputs.
+        self._producer = weakref.ref(producer) if producer else None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._owner, self.info, self.constant, self.producer
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._owner, self.info, self.constant, producer = state
+        self._producer = weakref.ref(producer) if producer else None
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.info}>"
+
+    @property
+    def network(self) -> Network:
+        return self._owner.network()
+
+    @network.setter
+    def network(self, network: Network) -> None:
+        self._owner = network._owner
+
+    @property
+    def producer(self) -> Layer | None:
+        """The layer that makes this tensor, while the network holds that layer."""
+        return self._producer() if self._producer else None
+
+    @property
+    def value(self) -> Array:
+        """A constant's stored values, not to be changed."""
+        if self.constant is None:
+            raise NotConstantError(self)
+        return self.constant.value
+
+    def made_by(self, kind: type | tuple[type, ...]) -> Layer | None:
+        """The layer that makes this tensor, if it is of this kind."""
+        layer = self.producer
+        return layer if layer and isinstance(layer.descriptor, kind) else None
+
+    def apply(
+        self, descriptor: Descriptor, *others: Any, output: TensorInfo | None = None
+    ) -> Tensor:
+        """Add a layer of one output, with this tensor as its first input."""
+        given = None if output is None else [output]
+        results = self.network.add_layer(descriptor, self, *others, outputs=given)
+        if len(results) != 1:
+            raise descriptor.error(f"it has {len(results)} outputs, so use Network.add_layer")
+        return results[0]
+
+    def _as_tensor(self, value: Any) -> Tensor:
+        return self.network.to_tensor(value)
 
 
 @attrs.define(eq=False)
@@ -72,15 +139,15 @@ class NamedResult:
 class Network:
     """A graph of layers with static shapes, built by calling its methods and its tensors'."""
 
-    def __init__(self, folder: Folder | None = None) -> None:
-        """With a `folder`, a layer whose inputs are all constant gives constants."""
+    def __init__(self, evaluate_constants: LayerEvaluator | None = None) -> None:
+        """With `evaluate_constants`, a layer whose inputs are all constant gives constants."""
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
         self.states: list[State] = []
         self.layers: list[Layer] = []
         #: Filled by importers, for those who look inside a model. A copy starts without them.
         self.named_results: list[NamedResult] = []
-        self.folder = folder
+        self.evaluate_constants = evaluate_constants
         self._owner = Owner(self)
         self._folding_growth = 0
         self._scope: tuple[str | None, Placement | None] = (None, None)
@@ -182,8 +249,8 @@ class Network:
         infos: list[TensorInfo],
         name: str | None,
     ) -> list[Tensor]:
-        if self.folder and _can_fold(descriptor, inputs, infos):
-            return self._fold(self.folder, descriptor, inputs, infos)
+        if (constants := self._fold(descriptor, inputs, infos)) is not None:
+            return constants
         scope_name, placement = self._scope
         name = name or scope_name or f"{descriptor.kind}_{len(self.layers)}"
         layer = Layer(descriptor, inputs, [], name, placement)
@@ -192,27 +259,21 @@ class Network:
         return list(layer.outputs)
 
     def _fold(
-        self, folder: Folder, descriptor: Descriptor, inputs: list[Tensor], infos: list[TensorInfo]
-    ) -> list[Tensor]:
+        self, descriptor: Descriptor, inputs: list[Tensor], infos: list[TensorInfo]
+    ) -> list[Tensor] | None:
+        sources = [tensor.constant for tensor in inputs if tensor.constant]
+        if not self.evaluate_constants or len(sources) < len(inputs):
+            return None
+        input_infos = [tensor.info for tensor in inputs]
+        if not can_fold(descriptor, input_infos, infos):
+            return None
         growth = sum(info.nbytes for info in infos) - sum(x.info.nbytes for x in set(inputs))
         self._folding_growth += max(growth, 0)
         check_total_bytes(self._folding_growth, "the folded constants")
-        # These closures outlive the network in cached constants, so they hold no tensors.
-        input_infos = [tensor.info for tensor in inputs]
-        sources = [tensor.constant for tensor in inputs if tensor.constant]
-
-        def compute(position: int, *values: Array) -> Array:
-            return folder(descriptor, input_infos, infos, values)[position]
-
-        def recipe(position: int) -> str:
-            return repr((descriptor, input_infos, infos, position))
-
-        return [
-            self.share_constant(
-                Constant(functools.partial(compute, i), sources, functools.partial(recipe, i)), info
-            )
-            for i, info in enumerate(infos)
-        ]
+        constants = folded_constants(
+            self.evaluate_constants, descriptor, sources, input_infos, infos
+        )
+        return list(map(self.share_constant, constants, infos))
 
     def named(self, name: str, placement: Placement | None = None) -> _Naming:
         """Give this name to the layers that are added meanwhile."""
@@ -248,9 +309,9 @@ class Network:
             twins.update(zip(layer.outputs, results, strict=True))
         return {name: twin(tensor) for name, tensor in other.outputs.items()}
 
-    def copy(self, folder: Folder | None = None) -> Network:
+    def copy(self, evaluate_constants: LayerEvaluator | None = None) -> Network:
         """An independent network that shares this one's constants. Both are then unpinned."""
-        result = Network(folder or self.folder)
+        result = Network(evaluate_constants or self.evaluate_constants)
         result.unpin()
         self.unpin()
         result.states = list(self.states)
@@ -287,11 +348,3 @@ def _own_copy(value: npt.ArrayLike) -> Array:
 
 def _marked(info: TensorInfo, constant: bool) -> TensorInfo:
     return info if info.constant == constant else attrs.evolve(info, constant=constant)
-
-
-def _can_fold(layer: Descriptor, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo]) -> bool:
-    # Another package's layer may have no workload on CpuRef, or a repr that leaves fields out.
-    if not all(x.constant for x in inputs) or not type(layer).__module__.startswith("armpy."):
-        return False
-    allowed = _FOLDING_GROWTH * sum(tensor.info.nbytes for tensor in inputs) + _FOLDING_ALLOWANCE
-    return sum(info.nbytes for info in outputs) <= allowed

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
 from armpy.errors import LifecycleError
 
-if TYPE_CHECKING:
-    from armpy.network.graph import Network
+Owned = TypeVar("Owned")
 
 
-class Owner:
+class Owner(Generic[Owned]):
     """How all the tensors of one network reach it.
 
     A network holds its tensors, so a strong link back closes a cycle, and the weights then stay
@@ -20,17 +19,17 @@ class Owner:
 
     __slots__ = ("_pin", "_reference")
 
-    def __init__(self, network: Network, pinned: bool = True) -> None:
+    def __init__(self, network: Owned, pinned: bool = True) -> None:
         self._reference = weakref.ref(network)
         self._pin = network if pinned else None
 
-    def __getstate__(self) -> tuple[Network, bool]:
+    def __getstate__(self) -> tuple[Owned, bool]:
         return self.network(), self._pin is not None
 
-    def __setstate__(self, state: tuple[Network, bool]) -> None:
+    def __setstate__(self, state: tuple[Owned, bool]) -> None:
         Owner.__init__(self, *state)
 
-    def network(self) -> Network:
+    def network(self) -> Owned:
         if (network := self._reference()) is None:
             raise LifecycleError(
                 "the tensor's network has been freed; keep the Network in a variable "

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from armpy.layers import Descriptor
-from armpy.network.graph import Layer, Network
-from armpy.network.tensor import Tensor
+from armpy.network.descriptor import Descriptor
+from armpy.network.graph import Layer, Network, Tensor
 
 
 class Uses:

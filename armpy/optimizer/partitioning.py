@@ -33,7 +33,7 @@ def partition(network: Network) -> tuple[list[tuple[str, Network]], dict[Tensor,
 
 def _subgraph(network: Network, layers: list[Layer], names: dict[Tensor, str]) -> Network:
     """Move these layers into a network of their own."""
-    subgraph = Network(network.folder)
+    subgraph = Network(network.evaluate_constants)
     subgraph.unpin()
     subgraph.layers = layers
     inside, twins = set(layers), {}

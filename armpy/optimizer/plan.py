@@ -14,9 +14,9 @@ from armpy.backend.single_layer import fold_layer
 from armpy.errors import InvalidLayerError, reporting_memory
 from armpy.network import Constant, Network, Placement
 from armpy.optimizer.assignment import Failures, assign_backends
-from armpy.optimizer.fusion import fuse
 from armpy.optimizer.memory import MemoryLayout, needed_bytes, plan_memory
 from armpy.optimizer.partitioning import partition
+from armpy.optimizer.passes.fusion import fuse
 from armpy.optimizer.simplification import simplify
 from armpy.tensor import check_total_bytes
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from armpy.network import Network, rewrite
-from armpy.optimizer.dequantizing import sink_dequantization
-from armpy.optimizer.layouts import to_channels_last
-from armpy.optimizer.padding import fold_padding
-from armpy.optimizer.patterns import fuse_patterns
-from armpy.optimizer.reshapes import merge_reshapes
-from armpy.optimizer.resizing import convolve_before_resizing
-from armpy.optimizer.scaling import fold_scaling
-from armpy.optimizer.transposes import sink_transposes
+from armpy.optimizer.passes.channels_last import to_channels_last
+from armpy.optimizer.passes.convolve_before_resizing import convolve_before_resizing
+from armpy.optimizer.passes.fold_padding import fold_padding
+from armpy.optimizer.passes.fold_scaling import fold_scaling
+from armpy.optimizer.passes.merge_reshapes import merge_reshapes
+from armpy.optimizer.passes.patterns import fuse_patterns
+from armpy.optimizer.passes.sink_dequantization import sink_dequantization
+from armpy.optimizer.passes.sink_transposes import sink_transposes
 
 
 def simplify(network: Network) -> None:

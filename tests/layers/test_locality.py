@@ -5,7 +5,7 @@ import pytest
 
 import armpy
 from armpy import layers
-from armpy.layers.transposed_convolution import TransposeConvolutionNdDescriptor
+from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
 
 POISONS = [np.nan, np.inf, 1e30]
 # window, stride, padding, dilation, output padding

@@ -5,7 +5,7 @@ import pytest
 
 from armpy import Network, Quantization, TensorInfo, layers
 from armpy.backend.single_layer import fold_layer
-from armpy.optimizer.transposes import sink_transposes
+from armpy.optimizer.passes.sink_transposes import sink_transposes
 
 X = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)
 FIRST, LAST = (0, 3, 1, 2), (0, 2, 3, 1)

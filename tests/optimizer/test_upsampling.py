@@ -2,7 +2,7 @@ import numpy as np
 
 import armpy
 from armpy import TensorInfo, layers
-from armpy.layers.windows import channels_first, channels_last
+from armpy.layers.data_layout import channels_first, channels_last
 
 
 def planned(x, y, backend):

@@ -16,7 +16,7 @@ import numpy as np
 from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
 from armpy.expressions import Expression, inline, trace
 from armpy.network import Layer, Uses, rewrite
-from armpy.optimizer.exactness import Decisions
+from armpy.optimizer.passes.exactness import Decisions
 from armpy_opencl.codegen import winograd
 from armpy_opencl.schedule import tiles
 from armpy_opencl.schedule.choices import (

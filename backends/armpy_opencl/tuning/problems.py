@@ -34,7 +34,7 @@ class Problem:
 
     def network(self) -> Network:
         """The layer alone, with its real weights."""
-        network = Network(self.layer.network.folder)
+        network = Network(self.layer.network.evaluate_constants)
         inputs = [
             network.share_constant(each.constant, each.info)
             if each.constant

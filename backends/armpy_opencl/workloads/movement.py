@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from armpy import DataType
-from armpy.layers.views import contiguous_strides
+from armpy.network.primitives.views import contiguous_strides
 from armpy_opencl.handles import OpenClTensorHandle
 from armpy_opencl.launch import Buffer, Launch, Launches
 from armpy_opencl.trust.families import STAGED_TRANSPOSE

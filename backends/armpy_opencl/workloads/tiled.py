@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from armpy.layers.windows import window_span
+from armpy.layers.sliding_window import window_span
 from armpy_opencl.codegen.epilogue import Epilogue
 from armpy_opencl.device import Device
 from armpy_opencl.launch import Buffer, Launch, Launches

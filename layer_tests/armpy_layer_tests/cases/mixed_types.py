@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from armpy import Descriptor, Network, Tensor, TensorInfo, layers, result_type
-from armpy.layers.descriptor import Infos
+from armpy.network.descriptor import Infos
 from armpy_layer_tests.case import LayerCase, Refusal
 from armpy_layer_tests.cases.random import uniform_case
 from armpy_layer_tests.operands import literal

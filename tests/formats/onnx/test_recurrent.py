@@ -113,7 +113,7 @@ def test_loop_ends_by_count_or_by_condition():
 
 
 def test_unrolling_has_a_limit(monkeypatch):
-    monkeypatch.setattr("armpy.layers.unrolling.MAX_STEPS", 3)
+    monkeypatch.setattr("armpy.layers.control.unrolling.MAX_STEPS", 3)
     endless = counting_loop(2**62), {"trips": np.array(2**62), "x": np.float32([1, 2])}
     for model, inputs in (endless, recurrent("LSTM"), recurrent("GRU")):
         with pytest.raises(armpy.ArmpyError, match="at most 3 steps"):

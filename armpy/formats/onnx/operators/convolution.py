@@ -18,9 +18,10 @@ from armpy.formats.onnx.operators.windows import (
 )
 from armpy.formats.onnx.table import Ints, operator
 from armpy.layers import Convolution2dDescriptor, Descriptor, TransposeConvolution2dDescriptor
-from armpy.layers.transposed_convolution import TransposeConvolutionNdDescriptor
-from armpy.layers.volumes import ConvolutionNdDescriptor
-from armpy.layers.windows import channels_first, channels_last, window_span
+from armpy.layers.data_layout import channels_first, channels_last
+from armpy.layers.products.convolution_nd import ConvolutionNdDescriptor
+from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
+from armpy.layers.sliding_window import window_span
 from armpy.network import Tensor
 
 

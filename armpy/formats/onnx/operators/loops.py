@@ -12,8 +12,8 @@ from armpy.formats.budget import count_body
 from armpy.formats.onnx.operators.arguments import axis_of, integers, require, scalar
 from armpy.formats.onnx.operators.breaking import UnknownEndError, states_at_break
 from armpy.formats.onnx.table import Ints, NodeContext, Subgraph, operator
-from armpy.layers import unrolling
-from armpy.layers.unrolling import check_step_count, stacked
+from armpy.layers.control import unrolling
+from armpy.layers.control.unrolling import check_step_count, stacked
 from armpy.network import Network, Tensor
 from armpy.tensor import DataType, TensorInfo
 

@@ -21,8 +21,8 @@ from armpy.formats.onnx.operators.windows import (
 )
 from armpy.formats.onnx.table import Ints, NodeContext, operator
 from armpy.layers import GatherDescriptor, Pooling2dDescriptor
-from armpy.layers.volumes import PoolingNdDescriptor
-from armpy.layers.windows import channels_first, channels_last
+from armpy.layers.data_layout import channels_first, channels_last
+from armpy.layers.image.pooling_nd import PoolingNdDescriptor
 from armpy.network import Tensor
 
 

@@ -12,8 +12,8 @@ from armpy.formats.onnx.operators.quantizing import MICROSOFT, dequantize, quant
 from armpy.formats.onnx.table import operator, with_attributes_of
 from armpy.formats.onnx.tensors import TYPE_CODES
 from armpy.layers import ActivationDescriptor, ConcatDescriptor, SoftmaxDescriptor, WhereDescriptor
-from armpy.layers.windows import channels_first
-from armpy.layers.windows import channels_last as to_channels_last
+from armpy.layers.data_layout import channels_first
+from armpy.layers.data_layout import channels_last as to_channels_last
 from armpy.network import Tensor
 
 

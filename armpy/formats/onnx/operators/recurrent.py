@@ -12,7 +12,7 @@ from armpy.expressions import Symbol, call
 from armpy.formats.onnx.operators.arguments import require
 from armpy.formats.onnx.table import operator_family
 from armpy.layers import ActivationDescriptor, UnidirectionalSequenceLstmDescriptor
-from armpy.layers.unrolling import clipped, stacked, unroll, unroll_rnn
+from armpy.layers.control.unrolling import clipped, stacked, unroll, unroll_rnn
 from armpy.network import Tensor
 from armpy.tensor import Shape, TensorInfo
 

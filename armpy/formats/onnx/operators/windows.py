@@ -10,7 +10,7 @@ import numpy as np
 
 from armpy.formats.onnx.operators.arguments import require
 from armpy.formats.onnx.table import Ints
-from armpy.layers.windows import Pair, same_padding, window_span
+from armpy.layers.sliding_window import Pair, same_padding, window_span
 from armpy.network import Tensor
 from armpy.tensor import Array
 

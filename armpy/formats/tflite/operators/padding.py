@@ -8,7 +8,7 @@ from typing import Any
 from tflite import Padding
 
 from armpy.errors import ModelError
-from armpy.layers.windows import same_padding
+from armpy.layers.sliding_window import same_padding
 
 
 def spatial_padding(

@@ -14,7 +14,7 @@ from armpy.formats.tflite.operators.node import Node, integers, require_rank
 from armpy.formats.tflite.operators.padding import spatial_padding
 from armpy.formats.tflite.operators.products import product_operands, zero_int32_bias
 from armpy.formats.tflite.operators.table import operator
-from armpy.layers.windows import window_span
+from armpy.layers.sliding_window import window_span
 from armpy.network import Tensor
 from armpy.tensor import DataType
 

@@ -16,7 +16,7 @@ from armpy.formats.tflite.operators.padding import spatial_padding
 from armpy.formats.tflite.operators.products import product_operands
 from armpy.formats.tflite.operators.table import operator
 from armpy.formats.tflite.operators.transposed import transposed_geometry
-from armpy.layers.transposed_convolution import TransposeConvolutionNdDescriptor
+from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
 from armpy.network import Tensor
 
 _ALGORITHMS = {"AveragePool3D": "average", "MaxPool3D": "max"}

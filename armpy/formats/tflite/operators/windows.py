@@ -8,7 +8,7 @@ from armpy import layers
 from armpy.formats.tflite.operators.node import Node, require_rank
 from armpy.formats.tflite.operators.padding import spatial_padding
 from armpy.formats.tflite.operators.table import operator
-from armpy.layers.windows import Pair
+from armpy.layers.sliding_window import Pair
 from armpy.network import Tensor
 
 _ALGORITHMS = {"AVERAGE_POOL_2D": "average", "L2_POOL_2D": "l2", "MAX_POOL_2D": "max"}

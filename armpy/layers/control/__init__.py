@@ -1,0 +1,1 @@
+"""Repeating a step over a sequence."""

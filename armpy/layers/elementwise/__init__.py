@@ -1,0 +1,1 @@
+"""Layers that compute each element alone: activations, arithmetic, casts and constants."""

@@ -1,0 +1,97 @@
+"""Layers whose output is known without reading any element."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+import numpy.typing as npt
+
+from armpy.errors import InvalidLayerError
+from armpy.network import Network, Tensor
+from armpy.network.descriptor import Descriptor, Infos
+from armpy.tensor import DataType, Quantization, TensorInfo
+
+
+@attrs.frozen
+class FillDescriptor(Descriptor):
+    """A tensor that holds one real `value` throughout. An integer value is kept exactly."""
+
+    input_counts = (0, 0)
+
+    shape: tuple[int, ...]
+    value: int | float = 0
+    dtype: DataType | str = DataType.FLOAT32
+    quantization: Quantization | None = None
+
+    def validate(self) -> None:
+        if min(self.shape, default=0) < 0:
+            raise self.error(f"a size in {self.shape} is negative")
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        return [TensorInfo(self.shape, self.dtype, self.quantization)]
+
+    def generate(self, network: Network, outputs: Infos) -> Sequence[Tensor]:
+        return [network.fill(outputs[0], self.value)]
+
+
+@attrs.frozen
+class ConstantDescriptor(Descriptor):
+    """A tensor whose stored values are `data`. For weights, use `Network.add_constant`."""
+
+    input_counts = (0, 0)
+
+    info: TensorInfo
+    data: bytes
+
+    @classmethod
+    def of(
+        cls, value: npt.ArrayLike, quantization: Quantization | None = None
+    ) -> ConstantDescriptor:
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise InvalidLayerError(f"a constant must be an array: {error}") from None
+        info = TensorInfo(array.shape, array.dtype, quantization)
+        return cls(info, array.astype(info.dtype.numpy).tobytes())
+
+    def validate(self) -> None:
+        if len(self.data) != self.info.nbytes:
+            raise self.error(f"{self.info} takes {self.info.nbytes} bytes, not {len(self.data)}")
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        return [self.info]
+
+    def generate(self, network: Network, outputs: Infos) -> Sequence[Tensor]:
+        value = np.frombuffer(self.data, self.info.dtype.numpy).reshape(self.info.shape)
+        return [network.add_constant(value, outputs[0].quantization)]
+
+
+@attrs.frozen
+class ShapeDescriptor(Descriptor):
+    """The input's sizes, as a vector of int32 or int64."""
+
+    dtype: DataType | str = DataType.INT32
+
+    def validate(self) -> None:
+        if self.dtype not in (DataType.INT32, DataType.INT64):
+            raise self.error(f"sizes are int32 or int64, not {self.dtype}")
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        return [TensorInfo((inputs[0].rank,), self.dtype)]
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        [x] = inputs
+        return [x.network.add_constant(np.array(x.shape, outputs[0].dtype.numpy))]
+
+
+@attrs.frozen
+class RankDescriptor(Descriptor):
+    """The number of the input's axes, as an int32 scalar."""
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        return [TensorInfo((), DataType.INT32)]
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        return [inputs[0].network.add_constant(np.int32(inputs[0].rank))]

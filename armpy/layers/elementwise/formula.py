@@ -1,0 +1,68 @@
+"""The base of the elementwise layers that have names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from armpy.errors import InvalidLayerError
+from armpy.expressions import Symbol, trace, typed
+from armpy.layers.descriptor import RealValuedDescriptor
+from armpy.layers.quantized.fixed_point import is_narrow
+from armpy.layers.quantized.integer_formulas import Rule, by_rule
+from armpy.layers.quantized.lookup_tables import tabulated
+from armpy.network import Tensor
+from armpy.network.descriptor import Infos
+from armpy.network.primitives.arithmetic import Arithmetic
+from armpy.tensor import DataType, TensorInfo
+
+
+@attrs.frozen
+class FormulaDescriptor(RealValuedDescriptor):
+    """An elementwise layer that is defined by `formula`; `output_type` converts its result.
+
+    `arithmetic` says how a result from quantised inputs is rounded.
+    """
+
+    output_type: DataType | str | None = attrs.field(default=None, kw_only=True)
+    arithmetic: Arithmetic | str = attrs.field(default=Arithmetic.TFLITE, kw_only=True)
+
+    def formula(self, *operands: Symbol) -> Symbol:
+        raise NotImplementedError
+
+    def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
+        """The formula from steps of the quantised inputs to steps of the output, if it has one."""
+        return None
+
+    def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
+        """The integers to store, where LiteRT has a way of its own that is no `integer_rule`."""
+        return None
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        types = tuple(DataType.FLOAT32 if info.quantization else info.dtype for info in inputs)
+        try:
+            dtype = typed(trace(self.formula, len(inputs)), types).type_of()
+        except InvalidLayerError as error:
+            raise self.error(str(error)) from None
+        shape = self.broadcast(*(info.shape for info in inputs))
+        quantised = [info for info in inputs if info.quantization]
+        if quantised and dtype.is_float and self.output_type is None:
+            return [quantised[0].with_shape(shape)]
+        return [TensorInfo(shape, self.output_type or dtype)]
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        infos, [output] = [each.info for each in inputs], outputs
+        if is_narrow(*infos, output):
+            if rule := self.integer_rule(infos, output):
+                return [by_rule(rule, inputs, output)]
+            as_tflite = self.arithmetic == Arithmetic.TFLITE
+            if as_tflite and (result := self.tflite_result(inputs, output)) is not None:
+                return [result.labelled(output.quantization)]
+            if sum(info.dtype.itemsize for info in infos) <= 2:
+                return [tabulated(self.formula, inputs, output)]
+        # 16-bit floats are left to the expression, whose promotion rule depends on them.
+        first, *others = (each.decoded() if each.info.quantization else each for each in inputs)
+        if output.quantization:
+            return [first.map(self.formula, *others).encoded(output)]
+        return [first.map(lambda *operands: self.formula(*operands).cast(output.dtype), *others)]

@@ -1,0 +1,1 @@
+"""Layers for images, other than convolutions: pooling, resizing and detection."""

@@ -1,0 +1,177 @@
+"""Pooling."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from armpy.layers.data_layout import (
+    DataLayout,
+    between_transposes,
+    channels_last_shape,
+    shape_in_layout,
+)
+from armpy.layers.descriptor import RealValuedDescriptor
+from armpy.layers.quantized.fixed_point import (
+    divided_away,
+    is_narrow,
+    requantized,
+    scale_of,
+    scale_ratio,
+    zero_of,
+)
+from armpy.layers.quantized.integer_formulas import rescaled
+from armpy.layers.quantized.integer_moments import steps_of
+from armpy.layers.sliding_window import Pair, check_window, window_counts, window_span
+from armpy.network import Tensor
+from armpy.network.descriptor import Infos
+from armpy.network.primitives.arithmetic import Arithmetic
+from armpy.tensor import Array, DataType, TensorInfo
+
+
+class PoolingAlgorithm(enum.StrEnum):
+    MAX = "max"
+    AVERAGE = "average"
+    L2 = "l2"  # the root of the mean square
+    SUM = "sum"
+
+
+class PaddingMethod(enum.StrEnum):
+    """Whether padding counts towards the divisor of an average."""
+
+    EXCLUDE = "exclude"
+    IGNORE_VALUE = "ignore_value"  # it counts, as zeros
+
+
+class OutputShapeRounding(enum.StrEnum):
+    FLOOR = "floor"
+    CEILING = "ceiling"  # adds a last, partial window, unless it would start in the padding
+
+
+@attrs.frozen
+class Pooling2dDescriptor(RealValuedDescriptor):
+    """Reduces each window of an image. `padding` is `((top, bottom), (left, right))`.
+
+    The basic form is `max` or `sum`, NHWC, rounded down. It skips the padding: a window with
+    nothing in it gives the type's lowest value, or 0. Sums of 8-bit and 16-bit integers are int32.
+    """
+
+    algorithm: PoolingAlgorithm | str
+    window: tuple[int, int]
+    stride: tuple[int, int] = (1, 1)
+    padding: tuple[tuple[int, int], tuple[int, int]] = ((0, 0), (0, 0))
+    dilation: tuple[int, int] = (1, 1)
+    padding_method: PaddingMethod | str = PaddingMethod.EXCLUDE
+    output_shape_rounding: OutputShapeRounding | str = OutputShapeRounding.FLOOR
+    data_layout: DataLayout | str = DataLayout.NHWC
+
+    def validate(self) -> None:
+        check_window(self, self.stride, self.dilation, self.padding)
+        if min(self.window) < 1:
+            raise self.error(f"window {self.window} must be at least 1")
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        [x] = inputs
+        if x.rank != 4 or x.dtype is DataType.BOOLEAN:
+            raise self.error(f"the input is a numeric tensor of rank 4, not {x}")
+        if self.algorithm not in ("max", "sum"):
+            self.require_real(x)
+        batch, *image, channels = channels_last_shape(x.shape, self.data_layout)
+        padding = self._rounded_padding(image)
+        counts = window_counts(
+            self, image, self.window, self.stride, self.dilation, padding, batch * channels
+        )
+        shape = shape_in_layout((batch, *counts, channels), self.data_layout)
+        if self.algorithm == "sum" and x.dtype.is_integer and not x.quantization:
+            return [TensorInfo(shape, x.dtype if x.dtype.itemsize >= 4 else DataType.INT32)]
+        return [x.with_shape(shape)]
+
+    def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
+        return (
+            self.algorithm in ("max", "sum")
+            and self.data_layout == DataLayout.NHWC
+            and self.output_shape_rounding == OutputShapeRounding.FLOOR
+            and super().is_basic(inputs, outputs)
+        )
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        [x], [output] = inputs, outputs
+        if self.data_layout == DataLayout.NCHW:
+            inner = attrs.evolve(self, data_layout=DataLayout.NHWC)
+            return [between_transposes(inner, x, output=output)]
+        if is_narrow(x.info, output):
+            if self.algorithm == "max":
+                return [rescaled(x.stored().apply(self).labelled(x.info.quantization), output)]
+            if self.algorithm == "l2":
+                squares = self._pooled(steps_of(x) ** 2, "sum").cast("float32")
+                counts = self._divisors(x.shape[1:3], output.shape[1:3]).astype(np.float32)
+                return [((squares / counts).map(np.sqrt) * scale_of(x.info)).encoded(output)]
+            if math.prod(self.window) * 256**x.dtype.itemsize < 2**31:
+                return [self._summed_exactly(x, output)]
+        return super().expand(inputs, outputs)
+
+    def _summed_exactly(self, x: Tensor, output: TensorInfo) -> Tensor:
+        """An average that keeps the quantisation rounds the stored values, as TFLite's does."""
+        images, zero = (x.shape[1:3], output.shape[1:3]), zero_of(x.info)
+        cells = attrs.evolve(self, padding_method=PaddingMethod.EXCLUDE)._cell_counts(*images)
+        counts = self._divisors(*images) if self.algorithm == "average" else np.array(1)
+        sums = self._pooled(x.stored(), "sum") - (cells * zero).astype(np.int32)
+        if self.algorithm == "average" and x.info.with_shape(output.shape) == output:
+            means = sums.map(
+                lambda total, count: divided_away(total + count * zero, count).cast(x.dtype),
+                counts.astype(np.int32),
+            )
+            return means.labelled(output.quantization)
+        return requantized(sums, scale_ratio(x.info, output) / counts, output, Arithmetic.NEAREST)
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        [x] = inputs
+        if self.is_basic([x.info], outputs):
+            return None
+        if self.algorithm in ("max", "sum"):
+            return [self._pooled(x, self.algorithm)]
+        counts = self._divisors(x.shape[1:3], outputs[0].shape[1:3]).astype(x.dtype.numpy)
+        if self.algorithm == "average":
+            return [self._pooled(x, "sum") / counts]
+        return [(self._pooled(x * x, "sum") / counts).map(np.sqrt)]
+
+    def _pooled(self, x: Tensor, algorithm: str) -> Tensor:
+        rows, columns = self._rounded_padding(x.shape[1:3])
+        return x.apply(
+            Pooling2dDescriptor(algorithm, self.window, self.stride, (rows, columns), self.dilation)
+        )
+
+    def _rounded_padding(self, image: Sequence[int]) -> list[Pair]:
+        """The padding under which rounding down gives this layer's output size."""
+        padding = list(self.padding)
+        if self.output_shape_rounding == OutputShapeRounding.CEILING:
+            for axis, (before, after) in enumerate(self.padding):
+                span = window_span(self.window[axis], self.dilation[axis])
+                spare = image[axis] + before + after - span
+                extra = -spare % self.stride[axis]
+                if spare + extra < image[axis] + before:
+                    padding[axis] = (before, after + extra)
+        return padding
+
+    def _divisors(self, image: Sequence[int], output: Sequence[int]) -> Array:
+        return np.maximum(self._cell_counts(image, output), 1)
+
+    def _cell_counts(self, image: Sequence[int], output: Sequence[int]) -> Array:
+        """How many cells count in each window, shaped to broadcast against the output."""
+        counts = []
+        for axis, (before, after) in enumerate(self.padding):
+            starts = np.arange(output[axis]) * self.stride[axis] - before
+            if self.padding_method == PaddingMethod.EXCLUDE:
+                before = after = 0
+            # How many of each window's cells lie before the one edge, and before the other.
+            first, end = (
+                (-((starts - edge) // self.dilation[axis])).clip(0, self.window[axis])
+                for edge in (-before, image[axis] + after)
+            )
+            counts.append(end - first)
+        table = np.outer(counts[0], counts[1])[..., None]
+        return table[:1, :1] if (table == table[0, 0]).all() else table

@@ -1,0 +1,115 @@
+"""Layers that repeat the elements of one input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import attrs
+
+from armpy.network.descriptor import Infos
+from armpy.network.primitives.views import (
+    ReshapeDescriptor,
+    StridedCopyDescriptor,
+    StridedView,
+    contiguous_strides,
+)
+from armpy.tensor import Shape, TensorInfo
+
+
+def _tiled(shape: Shape, counts: Sequence[int]) -> StridedView:
+    """Each axis is walked in full `count` times, under an outer axis that stands still."""
+    return StridedView(
+        tuple(n for pair in zip(counts, shape, strict=True) for n in pair),
+        tuple(n for stride in contiguous_strides(shape) for n in (0, stride)),
+    )
+
+
+@attrs.frozen
+class BroadcastDescriptor(StridedCopyDescriptor):
+    """Repeats the input to fill `shape`, whose `axes` the input lacks.
+
+    Leading sizes of 1 are added or dropped as needed. Unlike in NumPy, any size tiles to a
+    multiple of itself: [1, 2, 3] becomes [1, 2, 3, 1, 2, 3] in a size of 6.
+    """
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...] = ()
+
+    def validate(self) -> None:
+        rank = len(self.shape)
+        if min(self.shape, default=0) < 0:
+            raise self.error(f"a size in {self.shape} is negative")
+        if len(self.axes) > rank:
+            raise self.error(f"too many axes: {len(self.axes)} for an output of rank {rank}")
+        for axis in self.axes:
+            if not 0 <= axis < rank:
+                raise self.error(f"axis {axis} is out of range for rank {rank}")
+        self.axes_of(self.axes, rank)
+
+    def _facing(self, shape: Shape) -> Shape:
+        """The input's size on each axis of the output."""
+        rank = len(self.shape) - len(self.axes)
+        if any(size != 1 for size in shape[: max(len(shape) - rank, 0)]):
+            raise self.error(f"the input's rank is too high: {shape} must fit in {rank} axes")
+        sizes = iter(((1,) * rank + shape)[len(shape) :])
+        return tuple(1 if axis in self.axes else next(sizes) for axis in range(len(self.shape)))
+
+    def view(self, shape: Shape) -> StridedView:
+        facing, counts = self._facing(shape), []
+        for axis, (size, total) in enumerate(zip(facing, self.shape, strict=True)):
+            counts.append(total // max(size, 1))
+            if counts[-1] * size != total:
+                raise self.error(
+                    f"size {total} on axis {axis} is not a multiple of the input's {size}"
+                )
+        return _tiled(facing, counts)
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        [x] = inputs
+        self.view(x.shape)
+        [widened] = ReshapeDescriptor(self._facing(x.shape)).infer(inputs)
+        return [widened.with_shape(self.shape)]
+
+
+@attrs.frozen
+class TileDescriptor(StridedCopyDescriptor):
+    """Lays `multiples[i]` copies of the whole input along axis `i`."""
+
+    multiples: tuple[int, ...]
+
+    def validate(self) -> None:
+        if min(self.multiples, default=0) < 0:
+            raise self.error(f"a multiple in {self.multiples} is negative")
+
+    def view(self, shape: Shape) -> StridedView:
+        return _tiled(shape, self.multiples)
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        [x] = inputs
+        if len(self.multiples) != x.rank:
+            raise self.error(f"multiples {self.multiples} do not fit {x}")
+        return [x.with_shape(map(math.prod, zip(x.shape, self.multiples, strict=True)))]
+
+
+@attrs.frozen
+class RepeatDescriptor(StridedCopyDescriptor):
+    """Gives each element along `axis` `repeats` times in a row, as `numpy.repeat` does."""
+
+    repeats: int
+    axis: int = 0
+
+    def validate(self) -> None:
+        if self.repeats < 0:
+            raise self.error(f"the count {self.repeats} is negative")
+
+    def view(self, shape: Shape) -> StridedView:
+        cut = self.axis_of(self.axis, len(shape)) + 1
+        outer, inner = math.prod(shape[:cut]), math.prod(shape[cut:])
+        return StridedView((outer, self.repeats, inner), (inner, 0, 1))
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        [x] = inputs
+        shape = list(x.shape)
+        shape[self.axis_of(self.axis, x.rank)] *= self.repeats
+        return [x.with_shape(shape)]

@@ -1,0 +1,1 @@
+"""Layers that sum products: convolutions and matrix products."""

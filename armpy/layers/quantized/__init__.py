@@ -1,0 +1,1 @@
+"""Quantize and Dequantize, and the integer arithmetic of every other quantised layer."""

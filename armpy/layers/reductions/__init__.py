@@ -1,0 +1,1 @@
+"""Layers that combine the elements along axes: sums, ranks, softmax and normalisation."""

@@ -1,0 +1,106 @@
+"""Builds every reduction from sums, products and extremes over adjacent axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from armpy.layers.descriptor import are_plain, on_decoded_values
+from armpy.layers.quantized.fixed_point import is_narrow
+from armpy.layers.quantized.integer_moments import moment
+from armpy.layers.quantized.integer_reductions import integer_reduction
+from armpy.network import Tensor
+from armpy.network.descriptor import Descriptor, Infos, expansion
+from armpy.network.primitives.reduce import (
+    MAPPED_FOLDS,
+    REAL_VALUED,
+    ReduceDescriptor,
+    adjacent_runs,
+)
+from armpy.tensor import DataType, TensorInfo
+
+
+@attrs.frozen
+class IsMaxDescriptor(Descriptor):
+    """True at the first maximum over `axes` (None means all), where NaN counts as the largest."""
+
+    axes: tuple[int, ...] | None = None
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        self.axes_of(self.axes, inputs[0].rank)
+        return [TensorInfo(inputs[0].shape, DataType.BOOLEAN)]
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        x, beyond = inputs[0].decoded(), DataType.INT32.limits[1]
+
+        def position(each: Any, peak: Any, index: Any) -> Any:
+            return np.where((each == peak) | np.isnan(each), index.cast("int32"), beyond)
+
+        positions = x.map(position, x.max(self.axes, True))
+        return [positions == positions.min(self.axes, True)]
+
+
+@expansion.register(ReduceDescriptor)
+def expand_reduce(
+    layer: ReduceDescriptor, inputs: Sequence[Tensor], outputs: Infos
+) -> Sequence[Tensor] | None:
+    [x], [output] = inputs, outputs
+    if is_narrow(x.info, output):
+        axes = layer.axes_of(layer.axes, x.rank)
+        exact = integer_reduction(layer.operation, x, axes, output)
+        if exact is not None:
+            return [exact]
+        if x.size and (real := moment(layer.operation, x, axes, layer.ddof)) is not None:
+            return [real.reshape(*output.shape).encoded(output)]
+    if are_plain(inputs):
+        return _expand_plain(layer, inputs, outputs)
+    return on_decoded_values(layer, inputs, outputs)
+
+
+def _expand_plain(
+    layer: ReduceDescriptor, inputs: Sequence[Tensor], outputs: Infos
+) -> Sequence[Tensor] | None:
+    [x], [output] = inputs, outputs
+    if layer.is_basic([x.info], outputs):
+        return None
+    axes = layer.axes_of(layer.axes, x.rank)
+    if layer.operation in REAL_VALUED:
+        wide = DataType.FLOAT64 in (x.dtype, output.dtype)
+        result = _statistic(layer, x.cast("float64" if wide else "float32"), axes)
+        return [result.cast(output.dtype).reshape(*output.shape)]
+    if layer.operation in MAPPED_FOLDS:
+        fold, function, dtype = MAPPED_FOLDS[layer.operation]
+        terms = x.map(lambda each: function(each).cast(dtype or x.dtype))
+        return [terms.reduce(fold, axes, layer.keep_dims).cast(output.dtype)]
+    if output.dtype is not x.dtype:
+        return [x.reduce(layer.operation, axes, layer.keep_dims).cast(output.dtype)]
+    if not x.size:
+        low, high = x.dtype.limits
+        identities = {"sum": 0, "prod": 1, "max": low, "min": high}
+        return [x.network.fill(output, identities[layer.operation])]
+    if x.dtype is DataType.BOOLEAN:
+        operation = "max" if layer.operation in ("sum", "max") else "min"
+        return [x.cast("uint8").reduce(operation, axes, layer.keep_dims).cast("bool")]
+    for run in reversed(adjacent_runs(axes)):
+        x = x.apply(ReduceDescriptor(layer.operation, run, keep_dims=True))
+    return [x.reshape(*output.shape)]
+
+
+def _statistic(layer: ReduceDescriptor, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    count = math.prod(x.shape[axis] for axis in axes)
+    if layer.operation == "mean":
+        return x.sum(axes, layer.keep_dims) / count
+    if layer.operation == "l2":
+        return x.reduce("sum_square", axes).map(np.sqrt)
+    if layer.operation == "log_sum_exp":
+        # Less the peak, no term overflows. An infinite peak would turn itself into NaN.
+        peak = x.max(axes, True).map(lambda top: np.where(np.isfinite(top), top, 0))
+        total = x.map(lambda each, top: np.exp(each - top), peak).sum(axes, True)
+        return total.map(lambda each, top: np.log(each) + top, peak)
+    deviations = x - x.mean(axes, True)
+    variance = deviations.reduce("sum_square", axes) / max(count - layer.ddof, 0)
+    return variance.map(np.sqrt) if layer.operation == "std" else variance

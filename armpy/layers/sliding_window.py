@@ -1,0 +1,63 @@
+"""Geometry shared by the layers that slide a window over an image."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from armpy.network.descriptor import Descriptor
+from armpy.tensor import MAX_ELEMENTS, Shape
+
+Pair = tuple[int, int]
+
+
+def window_span(window: int, dilation: int) -> int:
+    return (window - 1) * dilation + 1
+
+
+def same_padding(size: int, window: int, stride: int = 1, dilation: int = 1) -> Pair:
+    """The padding that gives `ceil(size / stride)` outputs, with the odd element after."""
+    total = max((-(-size // stride) - 1) * stride + window_span(window, dilation) - size, 0)
+    return total // 2, total - total // 2
+
+
+def check_window(
+    layer: Descriptor, stride: Sequence[int], dilation: Sequence[int], padding: Sequence[Pair]
+) -> None:
+    if min(*stride, *dilation) < 1:
+        raise layer.error(f"stride {stride} and dilation {dilation} must be at least 1")
+    if max(*stride, *dilation) > MAX_ELEMENTS:
+        raise layer.error(f"stride {stride} and dilation {dilation} must be at most {MAX_ELEMENTS}")
+    if any(min(pair) < 0 for pair in padding):
+        raise layer.error(f"padding {padding} is negative")
+
+
+def window_counts(
+    layer: Descriptor,
+    image: Sequence[int],
+    window: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    padding: Sequence[Pair],
+    planes: int = 1,
+) -> Shape:
+    """How many places the window takes along each axis of the padded image.
+
+    `planes` is the batch times the channels. Kernels index the padded input as if it existed.
+    """
+    padded = [size + sum(pair) for size, pair in zip(image, padding, strict=True)]
+    if max(planes, 1) * math.prod(padded) > MAX_ELEMENTS:
+        raise layer.error(
+            f"with padding {tuple(padding)}, the input is above the limit of "
+            f"{MAX_ELEMENTS} elements"
+        )
+    spare = [
+        size - window_span(taps, gap)
+        for size, taps, gap in zip(padded, window, dilation, strict=True)
+    ]
+    if min(window) < 1 or min(spare) < 0:
+        raise layer.error(
+            f"window {tuple(window)} with dilation {tuple(dilation)} does not fit "
+            f"image {tuple(image)} with padding {tuple(padding)}"
+        )
+    return tuple(room // step + 1 for room, step in zip(spare, stride, strict=True))

@@ -1,0 +1,46 @@
+"""Constant folding: a layer whose inputs are all constant gives constants, and never runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from armpy.network.constant import Constant
+from armpy.network.descriptor import Descriptor, Infos
+from armpy.tensor import Array
+
+#: Computes one layer on the host: (descriptor, input infos, output infos, input values) -> values.
+LayerEvaluator = Callable[[Descriptor, Infos, Infos, Sequence[Array]], Sequence[Array]]
+
+#: Folding may make a tensor this much larger than its inputs; beyond that the layer runs instead.
+_MOST_GROWTH, _ALLOWED_BYTES = 64, 1 << 24
+
+
+def can_fold(layer: Descriptor, inputs: Infos, outputs: Infos) -> bool:
+    """Whether a layer with these constant inputs may be replaced by its results."""
+    # Another package's layer may have no workload on CpuRef, or a repr that leaves fields out.
+    if not type(layer).__module__.startswith("armpy."):
+        return False
+    allowed = _MOST_GROWTH * sum(info.nbytes for info in inputs) + _ALLOWED_BYTES
+    return sum(info.nbytes for info in outputs) <= allowed
+
+
+def folded_constants(
+    evaluate: LayerEvaluator,
+    layer: Descriptor,
+    sources: Sequence[Constant],
+    inputs: Infos,
+    outputs: Infos,
+) -> list[Constant]:
+    """The layer's results, which are computed only when something asks for their values."""
+
+    def compute(position: int, *values: Array) -> Array:
+        return evaluate(layer, inputs, outputs, values)[position]
+
+    def recipe(position: int) -> str:
+        return repr((layer, inputs, outputs, position))
+
+    return [
+        Constant(functools.partial(compute, i), sources, functools.partial(recipe, i))
+        for i in range(len(outputs))
+    ]

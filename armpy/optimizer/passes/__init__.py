@@ -1,0 +1,1 @@
+"""The rewrites of a network, one module each. `simplification.py` gives their order."""

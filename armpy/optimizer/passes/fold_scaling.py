@@ -1,0 +1,93 @@
+"""Folds BatchNormalization, or a constant factor per channel, into the weights before it."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Sequence
+
+import cachetools
+import numpy as np
+
+from armpy import layers
+from armpy.layers import DataLayout, Descriptor
+from armpy.network import Layer, Network, Tensor, Uses, rewrite
+from armpy.optimizer.passes.exactness import Decisions, has_whole_filter
+
+_MULTIPLICATIONS = (
+    layers.ElementwiseBinaryDescriptor("mul"),
+    layers.ElementwiseDescriptor(lambda x, y: x * y),
+)
+
+
+def fold_scaling(network: Network) -> None:
+    """Scaled weights round differently, so sums that are exact or that decide are left alone."""
+    rewrite(network, functools.partial(_fold, Decisions.of(network)))
+
+
+def _fold(decisions: Decisions, layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    found = _scale_and_shift(layer)
+    if found is None or layer.outputs[0] in decisions.tensors:
+        return None
+    x, scale, shift = found
+    product = uses.sole_producer(x)
+    if product is None or (axis := _channel_axis(product.descriptor)) is None:
+        return None
+    data, weights, *bias = product.inputs
+    if not all(each.constant for each in (weights, *bias)) or not all(
+        each.dtype is x.dtype for each in (*product.inputs, *layer.inputs)
+    ):
+        return None
+    factors = [each.value for each in layer.inputs if each.constant]
+    if not all(np.isfinite(each).all() for each in factors) or _are_whole(weights, axis):
+        return None
+    weights = weights * scale.reshape(-1, *[1] * (-1 - axis))
+    bias = [each * scale for each in bias]
+    if shift is not None:
+        bias = [bias[0] + shift if bias else shift]
+    with layer.network.named(product.name):
+        return [data.apply(product.descriptor, weights, *bias)]
+
+
+@cachetools.cached(
+    cachetools.LRUCache(4096),
+    key=lambda weights, filter_axis: (weights.constant.key, filter_axis),
+    lock=threading.Lock(),
+)
+def _are_whole(weights: Tensor, filter_axis: int) -> bool:
+    """Remembered by the weights' content, so that a model's later plans do not read them."""
+    filters = np.moveaxis(weights.value, filter_axis, 0)
+    return not filters.size or has_whole_filter(filters)
+
+
+def _scale_and_shift(layer: Layer) -> tuple[Tensor, Tensor, Tensor | None] | None:
+    """A layer as `x * scale + shift` along the last axis, with constant factors, if it is that."""
+    descriptor, output = layer.descriptor, layer.outputs[0]
+    variables = [each for each in layer.inputs if not each.constant]
+    if len(variables) != 1 or not output.dtype.is_float or output.dtype.is_half:
+        return None
+    [x], constants = variables, [each for each in layer.inputs if each.constant]
+    if x.info != output.info or not x.size or x.rank < 2:
+        return None
+    if isinstance(descriptor, layers.BatchNormalizationDescriptor):
+        if x is layer.inputs[0] and (descriptor.data_layout == DataLayout.NHWC or x.rank == 2):
+            return x, *descriptor.scale_and_shift(constants)
+    elif descriptor in _MULTIPLICATIONS:
+        [factor] = constants
+        if factor.shape[-1:] == x.shape[-1:] == (factor.size,):
+            return x, factor.reshape(factor.size), None
+    return None
+
+
+def _channel_axis(product: Descriptor) -> int | None:
+    """The axis of the weights, counted from the end, that becomes the output's last."""
+    match product:
+        case layers.Convolution2dDescriptor(data_layout=DataLayout.NHWC):
+            return -4
+        case layers.DepthwiseConvolution2dDescriptor(data_layout=DataLayout.NHWC):
+            return -1
+        case layers.BatchMatMulDescriptor():
+            return -2 if product.transpose_y else -1
+        case layers.FullyConnectedDescriptor():
+            return -2 if product.transpose_weights else -1
+    return None

@@ -1,0 +1,180 @@
+"""Merges elementwise layers into one another, and into the convolution or product before them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import attrs
+
+from armpy.backend import IBackend, ILayerSupport, WorkloadInfo
+from armpy.expressions import Expression, Symbol, inline, trace
+from armpy.layers import (
+    BatchMatMulDescriptor,
+    ConcatDescriptor,
+    Convolution2dDescriptor,
+    Descriptor,
+    ElementwiseDescriptor,
+    FusedDescriptor,
+    ReshapeDescriptor,
+    StridedCopyDescriptor,
+)
+from armpy.network import Layer, Network, Tensor, Uses, rewrite
+from armpy.optimizer.passes.merge_reshapes import merge_reshapes
+from armpy.tensor import Shape, TensorInfo
+
+_ANCHORS = (Convolution2dDescriptor, BatchMatMulDescriptor, FusedDescriptor)
+_MOVES = (ReshapeDescriptor, StridedCopyDescriptor, ConcatDescriptor)
+# A kernel takes only so many arguments, and long chains would make planning quadratic.
+_MAX_STEPS, _MAX_INPUTS = 96, 12
+
+
+def fuse(network: Network, backend: IBackend) -> None:
+    """Fuse wherever the backend runs the result directly."""
+    support, sample = backend.get_layer_support(), [TensorInfo((1,))]
+    no_reshape = support.why_not_direct(ReshapeDescriptor((1,)), WorkloadInfo(sample, sample))
+    if no_reshape and not backend.create_memory_manager():
+        return  # fusing adds reshapes, which need a workload or an arena
+    rewrite(network, merge_reshapes)
+    rewrite(network, _drop_labels)
+    # Each product takes its own bias before a residual sum can carry that off to another one.
+    rewrite(network, _Fusion(support, _ANCHORS, constants_only=True))
+    # A merged chain can free a tensor that two of its links read, so chains come first.
+    for producers in (ElementwiseDescriptor, ElementwiseDescriptor, _ANCHORS, _ANCHORS):
+        if producers is _ANCHORS:
+            rewrite(network, _before_copies)
+        rewrite(network, _Fusion(support, producers))
+    rewrite(network, merge_reshapes)
+
+
+def _drop_labels(layer: Layer, uses: Uses) -> None:
+    """Let expressions read past reshapes that change only the quantisation, which they ignore."""
+    if not isinstance(layer.descriptor, ElementwiseDescriptor):
+        return
+    for position, tensor in enumerate(layer.inputs):
+        if (view := tensor.made_by(ReshapeDescriptor)) and view.inputs[0].shape == tensor.shape:
+            uses.replace_input(layer, position, view.inputs[0])
+
+
+def _before_copies(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    """Move an activation up to its product, past copies such as a transposed convolution's."""
+    descriptor = layer.descriptor
+    if not isinstance(descriptor, ElementwiseDescriptor) or descriptor.expression.uses_index:
+        return None
+    if len(layer.inputs) != 1 or layer.inputs[0].info != layer.outputs[0].info:
+        return None
+    # The input, and all that it is copied from. Each tensor comes before its sources.
+    tensors = list(layer.inputs)
+    for x in tensors:
+        if uses[x] != 1 or not x.made_by((*_MOVES, *_ANCHORS)):
+            return None
+        if x.info.quantization and x.made_by(ConcatDescriptor):
+            return None  # it may rescale its inputs
+        if move := x.made_by(_MOVES):
+            tensors.extend(move.inputs)
+    if not any(x.made_by((StridedCopyDescriptor, ConcatDescriptor)) for x in tensors):
+        return None
+    activated: dict[Tensor, Tensor] = {}
+    for x in reversed(tensors):
+        if move := x.made_by(_MOVES):
+            with layer.network.named(move.name, move.placement):
+                first, *others = (activated[each] for each in move.inputs)
+                activated[x] = first.apply(move.descriptor, *others, output=x.info)
+        else:
+            activated[x] = x.apply(attrs.evolve(descriptor, shape=None))
+    return [activated[tensors[0]]]
+
+
+@attrs.frozen
+class _Fusion:
+    support: ILayerSupport
+    producers: type[Descriptor] | tuple[type[Descriptor], ...]
+    #: Whether a consumer's other operands must be constant.
+    constants_only: bool = False
+
+    def __call__(self, layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+        if not isinstance(layer.descriptor, ElementwiseDescriptor):
+            return None
+        if self.constants_only and len({each for each in layer.inputs if not each.constant}) > 1:
+            return None
+        # The latest producer goes first: all other operands exist by the time that it runs.
+        for tensor in sorted(dict.fromkeys(layer.inputs), key=uses.age):
+            readings = sum(each is tensor for each in layer.inputs)
+            if uses[tensor] != readings or tensor.size != layer.outputs[0].size:
+                continue
+            source = tensor
+            if view := tensor.made_by(ReshapeDescriptor):
+                source = view.inputs[0]
+                if uses[source] != 1:
+                    continue
+            producer = source.made_by(self.producers)
+            if producer and (merged := self._merge(producer, tensor, layer)) is not None:
+                return [merged]
+        return None
+
+    def _merge(self, producer: Layer, link: Tensor, consumer: Layer) -> Tensor | None:
+        """One layer for both, in the producer's shape. The consumer reads its result as `link`."""
+        shape, [output] = producer.outputs[0].shape, consumer.outputs
+        head, first, operands = _as_expression(producer)
+        if head is producer.descriptor and (
+            producer.inputs[2:] or producer.outputs[0].info.quantization
+        ):
+            return None  # the backend took it whole, and Fused has no place for a bias or a scale
+        assert isinstance(consumer.descriptor, ElementwiseDescriptor)
+        second = consumer.descriptor.expression
+
+        slots: list[int | None] = []
+        for tensor in consumer.inputs:
+            if tensor is link:
+                slots.append(None)
+                continue
+            fitted = _operand_shape(tensor.shape, output.shape, shape)
+            if fitted is None:
+                return None
+            operand = tensor if fitted == tensor.shape else tensor.stored().reshape(*fitted)
+            if not any(operand is known for known in operands):
+                operands.append(operand)
+            slots.append(next(i for i, known in enumerate(operands) if known is operand))
+        if len(first.steps) + len(second.steps) > _MAX_STEPS or len(operands) > _MAX_INPUTS:
+            return None
+
+        def both(*symbols: Symbol) -> Symbol:
+            result = inline(first, symbols)
+            return inline(second, [result if slot is None else symbols[slot] for slot in slots])
+
+        expression = trace(both, len(operands))
+        descriptor: Descriptor = ElementwiseDescriptor(expression, shape)
+        if head is not None:
+            descriptor = FusedDescriptor(head, expression)
+            operands[:1] = producer.inputs[:2]
+        infos = [operand.info for operand in operands]
+        if self.support.why_not_direct(descriptor, WorkloadInfo(infos, descriptor.infer(infos))):
+            return None
+        with consumer.network.named(producer.name, producer.placement):
+            [result] = consumer.network.add_layer(descriptor, *operands)
+            return result.reshape(*output.shape)
+
+
+def _as_expression(layer: Layer) -> tuple[Descriptor | None, Expression, list[Tensor]]:
+    """A layer's anchor if it has one, its expression, and that expression's operands.
+
+    The layer's own output stands in for the anchor's result.
+    """
+    descriptor = layer.descriptor
+    if isinstance(descriptor, ElementwiseDescriptor):
+        return None, descriptor.expression, list(layer.inputs)
+    if isinstance(descriptor, FusedDescriptor):
+        return descriptor.anchor, descriptor.epilogue, [layer.outputs[0], *layer.inputs[2:]]
+    return descriptor, trace(lambda x: x), [layer.outputs[0]]
+
+
+def _operand_shape(operand: Shape, old: Shape, new: Shape) -> Shape | None:
+    """The shape with which an operand broadcasts to `new` as it did to `old`, if there is one."""
+    size = math.prod(operand)
+    if old == new:
+        return operand
+    if size == math.prod(old):
+        return new
+    if size == 1:
+        return ()
+    return (size,) if new and operand[-1] == size == new[-1] else None

@@ -1,0 +1,146 @@
+"""Puts LayerNorm, RMSNorm and softmax back together from the pieces that exporters write."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from armpy import layers
+from armpy.network import Layer, Tensor, Uses
+from armpy.optimizer.passes.formulas import expression_of
+
+
+class _Call(NamedTuple):
+    """An operation inside one elementwise layer."""
+
+    operation: str
+    operands: list[_Term]
+
+
+_Term = Tensor | _Call | float
+
+
+def fuse_patterns(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    """A piece that something else reads stays for that reader."""
+    y = layer.outputs[0]
+    if not y.size or not y.rank or not isinstance(call := _opened(y), _Call):
+        return None
+    for x, divisor in _quotients(call):
+        if isinstance(x, Tensor) and x.info == y.info:
+            for recognise in (_normalization, _softmax):
+                if (whole := recognise(x, divisor)) is not None and whole.shape == y.shape:
+                    return [whole]
+    return _with_factor(call, y, uses)
+
+
+def _normalization(x: Tensor, divisor: _Term) -> Tensor | None:
+    """`x / sqrt(mean(x * x) + eps)` along the last axis, where x may have been centred."""
+    for [radicand] in _operands(divisor, "sqrt"):
+        for spread, addend in _operands(radicand, "add"):
+            eps, axis = _number(addend), x.rank - 1
+            base = _base_of_square(_reduced(spread, "mean", axis))
+            if eps is None or base is None:
+                continue
+            source = _before_subtracting(x, "mean", axis)
+            if source is not None and source is _before_subtracting(base, "mean", axis):
+                return source.apply(layers.LayerNormalizationDescriptor(eps))
+            if base is x:
+                return x.apply(layers.LayerNormalizationDescriptor(eps, rms=True))
+    return None
+
+
+def _softmax(powers: Tensor, divisor: _Term) -> Tensor | None:
+    """`e / sum(e)`, where e is `exp(x - max(x))`."""
+    for [shifted] in _operands(powers, "exp"):
+        for axis in range(powers.rank):
+            x = _before_subtracting(shifted, "max", axis)
+            if x is not None and x.info == powers.info and _reduced(divisor, "sum", axis) is powers:
+                return x.apply(layers.SoftmaxDescriptor(axis=axis))
+    return None
+
+
+def _with_factor(call: _Call, y: Tensor, uses: Uses) -> list[Tensor] | None:
+    """Hand a LayerNorm the gamma that multiplies it, and then the beta that is added."""
+    for input_count, operation in enumerate(("mul", "add"), 1):
+        for x, factor in _operands(call, operation):
+            if not (isinstance(x, Tensor) and isinstance(factor, Tensor) and factor.constant):
+                continue
+            norm = uses.sole_producer(x, layers.LayerNormalizationDescriptor)
+            if (
+                norm
+                and len(norm.inputs) == input_count
+                and x.shape == y.shape
+                and factor.shape[-1:] == (factor.size,) == x.shape[-1:]
+            ):
+                return y.network.add_layer(norm.descriptor, *norm.inputs, factor, name=norm.name)
+    return None
+
+
+def _quotients(call: _Call) -> list[Sequence[_Term]]:
+    """Dividend and divisor, also of a product with a reciprocal."""
+    return _operands(call, "div") + [
+        (x, divisor)
+        for x, factor in _operands(call, "mul")
+        for one, divisor in _operands(factor, "div")
+        if _number(one) == 1
+    ]
+
+
+def _base_of_square(term: _Term | None) -> _Term | None:
+    bases = [x for x, other in _operands(term, "mul") if x is other]
+    bases += [x for x, exponent in _operands(term, "power") if _number(exponent) == 2]
+    return bases[0] if bases else None
+
+
+def _before_subtracting(term: _Term, statistic: str, axis: int) -> Tensor | None:
+    """The x in `x - statistic(x)`."""
+    for x, subtrahend in _operands(term, "sub"):
+        if isinstance(x, Tensor) and _reduced(subtrahend, statistic, axis) is x:
+            return x
+    return None
+
+
+def _reduced(term: _Term, operation: str, axis: int) -> Tensor | None:
+    """The tensor of which `term` is this reduction, with the axis kept."""
+    if not isinstance(term, Tensor) or not (layer := term.made_by(layers.ReduceDescriptor)):
+        return None
+    reduce, [x] = layer.descriptor, layer.inputs
+    assert isinstance(reduce, layers.ReduceDescriptor)
+    found = (reduce.operation, reduce.keep_dims, reduce.axes_of(reduce.axes, x.rank))
+    return x if found == (operation, True, (axis,)) and x.dtype is term.dtype else None
+
+
+def _operands(term: _Term | None, operation: str) -> list[Sequence[_Term]]:
+    """The term's operands, in each order that means the same, if it is this operation."""
+    call = _opened(term) if isinstance(term, Tensor) else term
+    if not isinstance(call, _Call) or call.operation != operation:
+        return []
+    return [call.operands, call.operands[::-1]] if operation in ("add", "mul") else [call.operands]
+
+
+def _number(term: _Term) -> float | None:
+    if isinstance(term, Tensor) and term.constant and term.size == 1:
+        return float(term.value.item())
+    return term if isinstance(term, float) else None
+
+
+def _opened(y: Tensor) -> _Term | None:
+    """The formula of the elementwise layer that makes y, if all of it is in one wide float type."""
+    layer = y.producer
+    if not layer or not y.dtype.is_float or y.dtype.is_half:
+        return None
+    expression = expression_of(layer)
+    widens = isinstance(layer.descriptor, layers.ElementwiseDescriptor) and layer.descriptor.shape
+    if expression is None or widens or any(x.dtype is not y.dtype for x in layer.inputs):
+        return None
+    terms: list[_Term] = []
+    for step in expression.steps:
+        if step.operation == "input":
+            terms.append(layer.inputs[int(step.value)])
+        elif step.operation == "constant":
+            terms.append(float(step.value))
+        elif step.operation == "cast" and step.dtype is y.dtype:
+            terms.append(terms[step.operands[0]])
+        else:
+            terms.append(_Call(step.operation, [terms[each] for each in step.operands]))
+    return terms[-1]
