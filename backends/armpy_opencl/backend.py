@@ -22,17 +22,18 @@ from armpy.errors import DeviceError
 from armpy.layers import Descriptor, ReshapeDescriptor
 from armpy.network import Network
 from armpy.tensor import DataType, Shape, TensorInfo
-from armpy_opencl import disk_cache, single_launch
-from armpy_opencl.binding import bind_workloads, enqueuer
-from armpy_opencl.device import describe_devices, get_device
-from armpy_opencl.handles import OpenClMemory
-from armpy_opencl.host_memory import SharedMemory, finds_addresses
-from armpy_opencl.launch import Launches
+from armpy_opencl.compile import disk_cache
+from armpy_opencl.device.device import describe_devices, get_device
+from armpy_opencl.execute import single_launch
+from armpy_opencl.execute.binding import bind_workloads, enqueuer
+from armpy_opencl.execute.launch import Launches
+from armpy_opencl.execute.timing import EventTimer
+from armpy_opencl.memory.handles import OpenClMemory
+from armpy_opencl.memory.host_memory import SharedMemory, finds_addresses
 from armpy_opencl.options import Settings
 from armpy_opencl.schedule import schedule_network, split_product
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
-from armpy_opencl.timing import EventTimer
 from armpy_opencl.trust import families
 from armpy_opencl.trust.ledger import Ledger
 from armpy_opencl.trust.screening import Screening, why_too_large

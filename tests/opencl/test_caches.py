@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import armpy
-from armpy_opencl import disk_cache, programs
-from armpy_opencl.driver import cl
-from armpy_opencl.pocl_cache import Build, PoclCache, remove_temporary_files
+from armpy_opencl.compile import disk_cache, programs
+from armpy_opencl.device.driver import cl
+from armpy_opencl.pocl.cache import Build, PoclCache, remove_temporary_files
 
 DAMAGES = {
     "emptied": lambda data: b"",
@@ -21,10 +21,10 @@ DAMAGES = {
 #: One program, with a launch for which PoCL links it once more. It prints the target.
 START = """
 import numpy as np, pyopencl
-from armpy_opencl.device import get_device
-from armpy_opencl.driver import cl
+from armpy_opencl.device.device import get_device
+from armpy_opencl.device.driver import cl
 from armpy_opencl.options import Settings
-from armpy_opencl.templates import KERNEL_NAME, probe_source
+from armpy_opencl.compile.templates import KERNEL_NAME, probe_source
 device = get_device(Settings.of({}))
 source = probe_source(device.target)
 kernel = cl.Kernel(device.programs.get(source), KERNEL_NAME)

@@ -8,10 +8,11 @@ import pytest
 
 import armpy
 from armpy.errors import BackendError, DeviceError
-from armpy_opencl import device, disk_cache, driver, programs
+from armpy_opencl.compile import disk_cache, programs
+from armpy_opencl.compile.templates import probe_source
+from armpy_opencl.device import device, driver
 from armpy_opencl.options import Settings
-from armpy_opencl.processor import PORTABLE_128, native_targets
-from armpy_opencl.templates import probe_source
+from armpy_opencl.pocl.processor import PORTABLE_128, native_targets
 
 AVX512 = "avx512f avx512bw avx512vl avx512dq avx2 fma"
 

@@ -8,7 +8,8 @@ import pytest
 import armpy
 from armpy import layers
 from armpy.errors import BackendError, DeviceError, UnsupportedError
-from armpy_opencl import binding, device, single_launch
+from armpy_opencl.device import device
+from armpy_opencl.execute import binding, single_launch
 from armpy_opencl.schedule.choices import candidates, problem_key
 from armpy_opencl.trust import checking
 from armpy_opencl.trust.known_answers import KNOWN_ANSWERS

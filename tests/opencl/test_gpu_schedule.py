@@ -8,7 +8,7 @@ import pytest
 
 import armpy
 from armpy import layers
-from armpy_opencl import binding
+from armpy_opencl.execute import binding
 
 RANDOM = np.random.default_rng(0)
 

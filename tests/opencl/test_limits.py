@@ -9,7 +9,7 @@ import armpy
 from armpy import layers
 from armpy.errors import BackendError, DeviceError, UnsupportedError
 from armpy.expressions import call, trace
-from armpy_opencl.limits import Limits
+from armpy_opencl.device.limits import Limits
 
 RANDOM = np.random.default_rng(0)
 SMALLEST = (

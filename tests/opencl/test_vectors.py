@@ -6,10 +6,10 @@ import pytest
 import armpy
 from armpy import DataType
 from armpy.expressions import call, evaluate, trace, typed
-from armpy_opencl.binding import bind, enqueuer
 from armpy_opencl.codegen.expressions import ExpressionCode
-from armpy_opencl.launch import Buffer, Launch
-from armpy_opencl.templates import lookup
+from armpy_opencl.compile.templates import lookup
+from armpy_opencl.execute.binding import bind, enqueuer
+from armpy_opencl.execute.launch import Buffer, Launch
 
 WIDTHS = (1, 4, 8, 16)
 COUNTS = range(-2, 19)

@@ -9,7 +9,7 @@ import pytest
 import armpy
 from armpy import layers
 from armpy.runtime import planning
-from armpy_opencl import programs
+from armpy_opencl.compile import programs
 from support import onnx_models
 
 X = np.float32([[1, 2], [3, 4]])

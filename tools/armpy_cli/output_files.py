@@ -51,7 +51,7 @@ def _sources_of(model: Path) -> Iterable[Source]:
 
 def _default_tuning_file() -> Iterable[Source]:
     try:
-        from armpy_opencl import disk_cache
+        from armpy_opencl.compile import disk_cache
     except ImportError:  # without OpenCL, nothing reads it
         return ()
     return [Source.at(disk_cache.tuning_file(), "the tuning file")]

@@ -18,7 +18,7 @@ import speeds
 import typer
 from compare import cores
 
-from armpy_opencl.driver import all_devices, is_pocl
+from armpy_opencl.device.driver import all_devices, is_pocl
 
 _DOCS = Path(__file__).parents[2] / "docs"
 _PARTS = {

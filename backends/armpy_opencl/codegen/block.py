@@ -6,8 +6,8 @@ import attrs
 
 from armpy import DataType
 from armpy_opencl.codegen import vectors
+from armpy_opencl.codegen.target import Target
 from armpy_opencl.codegen.types import value_type, vector_of
-from armpy_opencl.target import Target
 
 
 @attrs.frozen

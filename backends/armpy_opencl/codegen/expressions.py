@@ -12,8 +12,8 @@ from armpy import DataType
 from armpy.expressions import Expression, Step
 from armpy_opencl.codegen import operations, vectors
 from armpy_opencl.codegen.block import Block
+from armpy_opencl.codegen.target import Target
 from armpy_opencl.codegen.types import storage_type, value_type
-from armpy_opencl.target import Target
 
 # OpenCL guarantees a kernel only 1,024 bytes of arguments.
 _MOST_SCALARS = 48

@@ -8,7 +8,7 @@ from armpy import DataType
 from armpy.expressions.expression import FAMILIES, Expression, Family
 from armpy_opencl.codegen import curves, vectors
 from armpy_opencl.codegen.block import Block
-from armpy_opencl.target import Target
+from armpy_opencl.codegen.target import Target
 
 _COMPARISONS = {
     "equal": "==",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from armpy import DataType
 from armpy_opencl.codegen.aligned import load_aligned
+from armpy_opencl.codegen.target import Target
 from armpy_opencl.codegen.vectors import load
-from armpy_opencl.target import Target
 
 
 def load_factor(target: Target, dtype: DataType, width: int, pointer: str) -> str:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from armpy import DataType
+from armpy_opencl.codegen.target import Target
 from armpy_opencl.codegen.types import storage_type, value_type, vector_of
-from armpy_opencl.target import Target
 
 
 def load(target: Target, dtype: DataType, width: int, pointer: str) -> str:

@@ -15,7 +15,7 @@ from armpy_opencl.schedule.tiles import GPU_LANES, ceil_div
 
 if TYPE_CHECKING:
     from armpy_opencl.backend import OpenClBackend
-    from armpy_opencl.device import Device
+    from armpy_opencl.device.device import Device
 
 Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
 

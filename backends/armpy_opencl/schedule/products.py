@@ -18,6 +18,7 @@ from armpy.expressions import Expression, inline, trace
 from armpy.network import Layer, Uses, rewrite
 from armpy.optimizer.passes.exactness import Decisions
 from armpy_opencl.codegen import winograd
+from armpy_opencl.codegen.target import Target
 from armpy_opencl.schedule import tiles
 from armpy_opencl.schedule.choices import (
     UNCHANGED,
@@ -38,7 +39,6 @@ from armpy_opencl.schedule.descriptors import (
     WinogradOutputDescriptor,
 )
 from armpy_opencl.schedule.winograd import channel_importance
-from armpy_opencl.target import Target
 
 if TYPE_CHECKING:
     from armpy_opencl.backend import OpenClBackend

@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from armpy import DataType
-from armpy_opencl.target import Target
+from armpy_opencl.codegen.target import Target
 
 #: The filters in one vector of the gpu family.
 GPU_LANES = 4

@@ -9,7 +9,7 @@ from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 
 if TYPE_CHECKING:
-    from armpy_opencl.launch import Launch
+    from armpy_opencl.execute.launch import Launch
 
 HALF = "float16"
 REDUCTION, TEAM_REDUCTION = "reduction", "team reduction"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from armpy.backend import WorkloadError
 from armpy.errors import ArmpyError
-from armpy_opencl.binding import BindingError, progress
+from armpy_opencl.execute.binding import BindingError, progress
 from armpy_opencl.trust import families
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import functools
 import hashlib
 from pathlib import Path
 
-from armpy_opencl import disk_cache
+from armpy_opencl.compile import disk_cache
 
 _RIGHT, _WRONG = b"right", b"wrong"
 

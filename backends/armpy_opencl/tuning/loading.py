@@ -7,7 +7,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from armpy import Network
-from armpy_opencl import disk_cache
+from armpy_opencl.compile import disk_cache
 from armpy_opencl.tuning.problems import problems_of
 from armpy_opencl.tuning.store import Entry, Setup, TuningFile
 from armpy_opencl.tuning.trial import stores_half

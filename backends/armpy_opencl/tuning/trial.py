@@ -16,8 +16,8 @@ from armpy.optimizer import Stage
 from armpy.optimizer.memory import plan_memory
 from armpy.runtime.loaded_network import LoadedStage, WeightCache
 from armpy.tensor import Array
-from armpy_opencl.binding import progress
-from armpy_opencl.driver import device_errors
+from armpy_opencl.device.driver import device_errors
+from armpy_opencl.execute.binding import progress
 from armpy_opencl.schedule.choices import Choice
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from armpy import ArmpyError, Network
-from armpy_opencl.binding import progress
+from armpy_opencl.execute.binding import progress
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.tuning.problems import Problem, fields_of
 from armpy_opencl.tuning.racing import Sampler, clear_speedup, rounds

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from armpy import DataType, IWorkload, WorkloadInfo
 from armpy.backend import CompositeWorkload
-from armpy_opencl.binding import BoundLaunch, bind_workloads, enqueuer
-from armpy_opencl.device import Device
-from armpy_opencl.launch import Launches
-from armpy_opencl.target import Target
+from armpy_opencl.codegen.target import Target
+from armpy_opencl.device.device import Device
+from armpy_opencl.execute.binding import BoundLaunch, bind_workloads, enqueuer
+from armpy_opencl.execute.launch import Launches
 
 if TYPE_CHECKING:
     from armpy_opencl.backend import OpenClBackend

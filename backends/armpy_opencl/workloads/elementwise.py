@@ -11,7 +11,7 @@ from armpy import WorkloadInfo
 from armpy.tensor import Shape
 from armpy_opencl.codegen.aligned import aligned_width
 from armpy_opencl.codegen.expressions import ExpressionCode
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import math
 
 import attrs
 
-from armpy_opencl.launch import Buffer, Launches
+from armpy_opencl.execute.launch import Buffer, Launches
 from armpy_opencl.schedule.tiles import GPU_LANES, ceil_div
 from armpy_opencl.workloads.tiled import TiledWorkload
 

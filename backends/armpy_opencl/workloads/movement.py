@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from armpy import DataType
 from armpy.network.primitives.views import contiguous_strides
-from armpy_opencl.handles import OpenClTensorHandle
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
+from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.trust.families import STAGED_TRANSPOSE
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tasks import Tiles, vector_width

@@ -12,7 +12,7 @@ import numpy as np
 from armpy import Descriptor, IWorkload, QueueDescriptor, TensorInfo, WorkloadInfo, layers
 from armpy.backend import CompositeWorkload
 from armpy_opencl.codegen.epilogue import Epilogue
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule import descriptors, schedule_product, split_product, tiles
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.elementwise import ElementwiseWorkload

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from armpy import DataType, TensorInfo
 from armpy_opencl.codegen.aligned import aligned_width
 from armpy_opencl.codegen.folds import wrapping_type
-from armpy_opencl.handles import OpenClTensorHandle
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
+from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.trust.families import TEAM_REDUCTION
 from armpy_opencl.workloads.base import KernelWorkload

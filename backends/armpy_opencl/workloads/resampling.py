@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tasks import Tiles, around, vector_width
 

@@ -10,7 +10,7 @@ from armpy import DataType, WorkloadInfo, layers
 from armpy.expressions import Symbol, call, trace, typed
 from armpy_opencl.codegen.aligned import aligned_width
 from armpy_opencl.codegen.expressions import ExpressionCode
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tasks import vector_width

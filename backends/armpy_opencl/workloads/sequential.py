@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from armpy import WorkloadInfo
 from armpy_opencl.codegen.folds import wrapping_type
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tasks import Tiles, around, vector_width

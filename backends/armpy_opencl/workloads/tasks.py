@@ -8,7 +8,7 @@ import attrs
 
 from armpy import DataType
 from armpy.tensor import Shape
-from armpy_opencl.device import Device
+from armpy_opencl.device.device import Device
 from armpy_opencl.schedule.tiles import ceil_div
 
 #: Enough reads to hide the cost of starting a work-group on a CPU, and few enough for its cache.

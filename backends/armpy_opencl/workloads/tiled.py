@@ -7,8 +7,8 @@ from typing import Any
 
 from armpy.layers.sliding_window import window_span
 from armpy_opencl.codegen.epilogue import Epilogue
-from armpy_opencl.device import Device
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.device.device import Device
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule import tiles
 from armpy_opencl.workloads.base import KernelWorkload
 

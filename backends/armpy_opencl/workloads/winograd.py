@@ -6,8 +6,8 @@ from typing import Any
 
 from armpy import TensorInfo
 from armpy.tensor import Shape
-from armpy_opencl.device import Device
-from armpy_opencl.launch import Buffer, Launch, Launches
+from armpy_opencl.device.device import Device
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule import tiles
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.tiled import TiledWorkload, image_tasks

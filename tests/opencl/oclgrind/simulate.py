@@ -17,9 +17,11 @@ from armpy import DataType
 from armpy_cli.check_worker import choices_by_form
 from armpy_layer_tests.comparison import RELATIVE_TOLERANCES
 from armpy_layer_tests.smoke import wrong_values
-from armpy_opencl import OpenClBackend, binding, templates
-from armpy_opencl.driver import cl
-from armpy_opencl.handles import SLACK_BYTES, OpenClTensorHandle
+from armpy_opencl import OpenClBackend
+from armpy_opencl.compile import templates
+from armpy_opencl.device.driver import cl
+from armpy_opencl.execute import binding
+from armpy_opencl.memory.handles import SLACK_BYTES, OpenClTensorHandle
 from armpy_opencl.schedule import tiles
 from armpy_opencl.workloads import elementwise, rows, sequential, tasks
 

@@ -22,7 +22,7 @@ def file(opencl, tmp_path, monkeypatch):
     """The default file. Two candidates a layer keep the compiling short."""
     offered = problems.candidates
     monkeypatch.setattr(problems, "candidates", lambda *given: offered(*given)[:2])
-    monkeypatch.setattr("armpy_opencl.disk_cache.tuning_file", lambda: tmp_path / "t.json")
+    monkeypatch.setattr("armpy_opencl.compile.disk_cache.tuning_file", lambda: tmp_path / "t.json")
     return tmp_path / "t.json"
 
 

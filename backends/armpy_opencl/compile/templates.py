@@ -12,16 +12,16 @@ import numpy as np
 from mako.lookup import TemplateLookup
 
 from armpy import DataType
+from armpy_opencl.codegen.target import Target
 from armpy_opencl.codegen.types import storage_type
-from armpy_opencl.target import Target
 
 if TYPE_CHECKING:
-    from armpy_opencl.launch import Launch
+    from armpy_opencl.execute.launch import Launch
 
 KERNEL_NAME = "run_tasks"
 
 lookup = TemplateLookup(
-    [str(Path(__file__).parent / "kernels")], strict_undefined=True, filesystem_checks=False
+    [str(Path(__file__).parents[1] / "kernels")], strict_undefined=True, filesystem_checks=False
 )
 
 

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from armpy import DataType
-from armpy_opencl.handles import OpenClTensorHandle
+from armpy_opencl.memory.handles import OpenClTensorHandle
 
 
 @attrs.frozen

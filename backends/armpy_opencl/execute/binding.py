@@ -10,11 +10,11 @@ import attrs
 import numpy as np
 
 from armpy.errors import BackendError, DeviceError
-from armpy_opencl.device import Device
-from armpy_opencl.driver import cl, device_error, device_errors
-from armpy_opencl.faults import Fault
-from armpy_opencl.launch import Launch, Launches
-from armpy_opencl.templates import KERNEL_NAME, launch_source, scalar_argument
+from armpy_opencl.compile.templates import KERNEL_NAME, launch_source, scalar_argument
+from armpy_opencl.device.device import Device
+from armpy_opencl.device.driver import cl, device_error, device_errors
+from armpy_opencl.device.faults import Fault
+from armpy_opencl.execute.launch import Launch, Launches
 
 if TYPE_CHECKING:
     from armpy_opencl.workloads.base import KernelWorkload

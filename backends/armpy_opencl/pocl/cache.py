@@ -24,7 +24,7 @@ from pathlib import Path
 
 import attrs
 
-from armpy_opencl import disk_cache
+from armpy_opencl.compile import disk_cache
 
 _LOCK_FILES = 16
 #: A compiler that is at work needs a temporary file for seconds.

@@ -8,10 +8,10 @@ import numpy as np
 
 from armpy import InputError, ITensorHandle, TensorInfo
 from armpy.tensor import Array
-from armpy_opencl.driver import cl, device_error, device_errors
+from armpy_opencl.device.driver import cl, device_error, device_errors
 
 if TYPE_CHECKING:
-    from armpy_opencl.device import Device
+    from armpy_opencl.device.device import Device
 
 
 class CallerArray(ITensorHandle):

@@ -12,7 +12,10 @@ import attrs
 import numpy as np
 
 from armpy.errors import BackendError, DeviceError
-from armpy_opencl.driver import (
+from armpy_opencl.codegen.target import Target
+from armpy_opencl.compile.programs import Programs
+from armpy_opencl.compile.templates import KERNEL_NAME, probe_source
+from armpy_opencl.device.driver import (
     HOW_TO_GET_A_DEVICE,
     all_devices,
     cl,
@@ -20,19 +23,16 @@ from armpy_opencl.driver import (
     is_pocl,
     refuse_forked_child,
 )
-from armpy_opencl.faults import PendingFaults
-from armpy_opencl.limits import Limits
+from armpy_opencl.device.faults import PendingFaults
+from armpy_opencl.device.limits import Limits
 from armpy_opencl.options import Settings
-from armpy_opencl.processor import (
+from armpy_opencl.pocl.processor import (
     PORTABLE,
     PORTABLE_128,
     host_features,
     name_unknown_processor,
     native_targets,
 )
-from armpy_opencl.programs import Programs
-from armpy_opencl.target import Target
-from armpy_opencl.templates import KERNEL_NAME, probe_source
 from armpy_opencl.trust.verdicts import Verdicts
 
 _PROBE = "probe"

@@ -8,8 +8,8 @@ import os
 import struct
 from pathlib import Path
 
-from armpy_opencl.driver import cl
-from armpy_opencl.target import Target
+from armpy_opencl.codegen.target import Target
+from armpy_opencl.device.driver import cl
 
 PORTABLE_128 = Target("portable128", lanes=4, registers=16)
 PORTABLE = Target("portable", lanes=16, registers=32)

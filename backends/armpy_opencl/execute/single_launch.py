@@ -13,14 +13,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from armpy_opencl import binding
-from armpy_opencl.device import Device
-from armpy_opencl.driver import cl, device_errors
-from armpy_opencl.faults import Fault
-from armpy_opencl.host_memory import buffer_addresses
-from armpy_opencl.launch import Launches
-from armpy_opencl.target import Target
-from armpy_opencl.templates import Body, launch_body, lookup, scalar_argument
+from armpy_opencl.codegen.target import Target
+from armpy_opencl.compile.templates import Body, launch_body, lookup, scalar_argument
+from armpy_opencl.device.device import Device
+from armpy_opencl.device.driver import cl, device_errors
+from armpy_opencl.device.faults import Fault
+from armpy_opencl.execute import binding
+from armpy_opencl.execute.launch import Launches
+from armpy_opencl.memory.host_memory import buffer_addresses
 
 _LINE_COUNTERS = 32  # 128 bytes, since processors fetch cache lines in pairs
 _CLAIMS_PER_WORKER, _LEAST_FINE_CLAIM = 16, 256

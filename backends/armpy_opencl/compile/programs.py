@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
-from armpy_opencl import disk_cache
-from armpy_opencl.driver import cl, device_errors, is_pocl, pocl_cache_folder
-from armpy_opencl.pocl_cache import Build, PoclCache
-from armpy_opencl.templates import KERNEL_NAME
+from armpy_opencl.compile import disk_cache
+from armpy_opencl.compile.templates import KERNEL_NAME
+from armpy_opencl.device.driver import cl, device_errors, is_pocl, pocl_cache_folder
+from armpy_opencl.pocl.cache import Build, PoclCache
 
 #: The least recently used go first. One that a plan runs lives on through its kernels.
 _KEPT_PROGRAMS = 512

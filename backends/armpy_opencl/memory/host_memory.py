@@ -13,11 +13,11 @@ import numpy as np
 from armpy import DataType, TensorInfo
 from armpy.errors import DeviceError
 from armpy.tensor import Array
-from armpy_opencl import binding
-from armpy_opencl.device import Device
-from armpy_opencl.driver import cl, device_errors, refuse_forked_child
-from armpy_opencl.handles import OpenClMemory, OpenClTensorHandle
-from armpy_opencl.launch import Buffer, Launch
+from armpy_opencl.device.device import Device
+from armpy_opencl.device.driver import cl, device_errors, refuse_forked_child
+from armpy_opencl.execute import binding
+from armpy_opencl.execute.launch import Buffer, Launch
+from armpy_opencl.memory.handles import OpenClMemory, OpenClTensorHandle
 
 
 def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Buffer, int]:

@@ -16,7 +16,7 @@ from typing import Any
 import pyopencl as cl
 
 from armpy.errors import BackendError, DeviceError
-from armpy_opencl.pocl_cache import remove_temporary_files
+from armpy_opencl.pocl.cache import remove_temporary_files
 
 __all__ = [
     "all_devices",

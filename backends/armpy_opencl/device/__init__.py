@@ -1,0 +1,1 @@
+"""Finding and opening an OpenCL device, and what it offers."""

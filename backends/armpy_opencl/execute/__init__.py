@@ -1,0 +1,1 @@
+"""Binding launches to their arguments, and enqueueing them."""
