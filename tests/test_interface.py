@@ -40,7 +40,7 @@ def public_objects():
 
 def listed_classes(heading):
     """From a table of the manual: for each class, whether users construct it, and its members."""
-    section = (ROOT / "docs/interface.md").read_text("utf-8").split(f"## {heading}")[1]
+    section = (ROOT / "docs/reference/interface.md").read_text("utf-8").split(f"## {heading}")[1]
     rows = re.findall(r"^\| `(\w+)(\(\))?` \|(.*)", section.partition("\n## ")[0], re.MULTILINE)
     return {name: (bool(call), re.findall(r"`(\w+)`", members)) for name, call, members in rows}
 
@@ -124,13 +124,13 @@ def test_the_interface_is_the_recorded_one():
 
 
 def test_the_manual_names_every_option_and_variable():
-    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    manual = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*/*.md"))
     names = [re.split("[ .]", line)[-1] for line in describe_settings()]
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 
 def test_the_manual_describes_every_listed_member():
-    pages = [page for page in ROOT.glob("docs/*.md") if page.name != "interface.md"]
+    pages = [page for page in ROOT.glob("docs/*/*.md") if page.name != "interface.md"]
     code = re.findall(r"```.*?```|`.*?`", "".join(x.read_text("utf-8") for x in pages), re.DOTALL)
     words = set(re.findall(r"\w+", " ".join(code)))
     assert set(CLASSES) <= {name.rpartition(".")[2] for name, _ in public_objects()}
@@ -140,7 +140,7 @@ def test_the_manual_describes_every_listed_member():
 
 def test_the_readme_links_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
-    assert [x.name for x in ROOT.glob("docs/*.md") if f"(docs/{x.name})" not in readme] == []
+    assert [x.name for x in ROOT.glob("docs/*/*.md") if f"/{x.name})" not in readme] == []
 
 
 if __name__ == "__main__":

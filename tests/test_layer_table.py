@@ -20,7 +20,7 @@ def test_the_table_is_current(opencl):
 
 
 def test_the_layers_that_arm_nn_names_map_to_exist():
-    page = TOOL["PAGE"].with_name("coming-from-arm-nn.md").read_text(encoding="utf-8")
+    page = (TOOL["PAGE"].parents[1] / "guide/coming-from-arm-nn.md").read_text(encoding="utf-8")
     kept, _, renamed = page.partition("keep their names:")[2].partition(".")
     rows = re.findall(r"^\|.*\|(.*)\|$", renamed, re.MULTILINE)
     names = re.findall(r"[A-Z]\w+", kept) + re.findall(r"`([A-Z][A-Za-z0-9]+)[`(]", " ".join(rows))

@@ -1,4 +1,4 @@
-"""Rewrites the table of layers by backend and type in docs/layers.md. It needs an OpenCL device."""
+"""Rewrites the table of types in docs/reference/layers.md. It needs an OpenCL device."""
 
 import itertools
 from collections import defaultdict
@@ -8,7 +8,7 @@ import armpy
 from armpy_layer_tests import LayerCase, Refusal, all_cases
 from armpy_layer_tests.operands import ALL_TYPES, FLOATS, INTEGERS, QUANTIZED, ElementType, TypeLike
 
-PAGE = Path(__file__).parents[1] / "docs" / "layers.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/layers.md"
 MARK = "<!-- tools/layer_table.py writes the rest of this page. -->\n"
 BACKENDS = ("CpuRef", "GpuAcc")
 GROUPS = {"all": ALL_TYPES, "floats": FLOATS, "integers": INTEGERS, "quantised": QUANTIZED}

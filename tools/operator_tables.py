@@ -1,4 +1,4 @@
-"""Writes docs/operators.md from the importers' own tables."""
+"""Writes docs/reference/operators.md from the importers' own tables."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ from armpy.formats.onnx.versions import NEWEST_IR_VERSION, NEWEST_OPSETS
 from armpy.formats.tflite.flatbuffer import member_names
 from armpy.formats.tflite.operators.table import BUILTIN_OPERATORS, CUSTOM_OPERATORS
 
-PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/operators.md"
 MARK = "<!-- tools/operator_tables.py writes the rest of this page. -->\n"
 NEWEST_OPSET = NEWEST_OPSETS[""]
 NOT_OPERATORS = {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"}

@@ -1,4 +1,4 @@
-"""Prints the table of docs/half-precision.md for the float models in ARMPY_TEST_MODELS."""
+"""Prints the table of docs/guide/half-precision.md for the float models in ARMPY_TEST_MODELS."""
 
 from __future__ import annotations
 

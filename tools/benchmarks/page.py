@@ -1,4 +1,4 @@
-"""Draws the generated part of docs/performance.md, and its chart, from stored results."""
+"""Draws the generated part of docs/reference/performance.md, and its chart, from stored results."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Measures every figure of docs/performance.md: `python tools/benchmarks/report.py --help`."""
+"""Measures every figure of docs/reference/performance.md. Run it with --help."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from compare import cores
 
 from armpy_opencl.device.driver import all_devices, is_pocl
 
-_DOCS = Path(__file__).parents[2] / "docs"
+_DOCS = Path(__file__).parents[2] / "docs/reference"
 _PARTS = {
     part.__name__: part
     for part in (

@@ -1,4 +1,4 @@
-"""The .armpy format, which docs/saved-format.md describes."""
+"""The .armpy format, which docs/reference/saved-format.md describes."""
 
 from armpy.formats.saved.model import SavedModel
 from armpy.formats.saved.writing import convert, save_model
