@@ -45,4 +45,4 @@ def dask(rounds: int) -> Rows:
         session.run(images[0])
         mapped()  # each worker compiles its kernels
         ratios = [mapped() / _seconds(map(session.run, images)) for _ in range(min(rounds, 5))]
-    yield f"ResNet-18 on {_IMAGES} images, Dask over one session's loop", summary(ratios, 1.15)
+    yield f"ResNet-18 on {_IMAGES} images, Dask over one session's loop", summary(ratios)

@@ -44,10 +44,10 @@ def start(rounds: int) -> Rows:
         cold, _ = _fresh_process("armpy", bytecode, second)
         warm = [_fresh_process("armpy", bytecode, second) for _ in range(rounds)]
         _, theirs = [_fresh_process("onnxruntime", bytecode, second) for _ in range(2)][-1]
-    yield "Start to ResNet-50's first result, empty caches, s", summary([cold], 15)
-    yield "Start to ResNet-50's first result, warm caches, s", summary([s for s, _ in warm], 2.5)
+    yield "Start to ResNet-50's first result, empty caches, s", summary([cold])
+    yield "Start to ResNet-50's first result, warm caches, s", summary([s for s, _ in warm])
     ratios = [kilobytes / theirs for _, kilobytes in warm]
-    yield "Peak memory on ResNet-50, warm, over ONNX Runtime's", summary(ratios, 2)
+    yield "Peak memory on ResNet-50, warm, over ONNX Runtime's", summary(ratios)
 
 
 def length(rounds: int) -> Rows:
@@ -55,12 +55,12 @@ def length(rounds: int) -> Rows:
         session.run(sentence(128))
         lengths = np.random.default_rng(0).permutation(np.arange(8, 128))[:rounds]
         seconds = [run_times(session.run, sentence(each), 0, 1)[0] / 1000 for each in lengths]
-    yield "First run of MiniLM at a new length, s", summary(seconds, 0.3)
+    yield "First run of MiniLM at a new length, s", summary(seconds)
 
 
-def _ratio(run: Run, baseline: Run, x: Arrays, rounds: int, target: float) -> dict[str, Any]:
+def _ratio(run: Run, baseline: Run, x: Arrays, rounds: int) -> dict[str, Any]:
     result = measure({"baseline": baseline}, {"armpy": run}, x, rounds)[-1]
-    return {"value": result.ratio, "range": result.ratio_range, "target": target}
+    return {"value": result.ratio, "range": result.ratio_range}
 
 
 def overhead(rounds: int) -> Rows:
@@ -85,7 +85,7 @@ def overhead(rounds: int) -> Rows:
         return {"y": y}
 
     with armpy.load(network, backends=["GpuAcc"]) as session:
-        row = _ratio(session.run, bare, {"x": x}, rounds, 1.5)
+        row = _ratio(session.run, bare, {"x": x}, rounds)
     yield "A one-layer network's run over a bare pyopencl write, launch and read", row
 
 
@@ -95,7 +95,7 @@ def batch(rounds: int) -> Rows:
         port.type.tensor_type.shape.dim[0].dim_param = "batch"
     one, ten = (armpy.load(model.SerializeToString(), backends=["GpuAcc"]) for _ in range(2))
     x = np.random.default_rng(0).standard_normal((10, 3, 224, 224), np.float32)
-    row = _ratio(lambda _: ten.run(x), lambda _: one.run(x[:1]), {}, rounds, 10)
+    row = _ratio(lambda _: ten.run(x), lambda _: one.run(x[:1]), {}, rounds)
     yield "ResNet-18's time at batch 10 over batch 1", row
     growth = latest_plan(ten).arena_bytes / latest_plan(one).arena_bytes
-    yield "ResNet-18's activation memory at batch 10 over batch 1", summary([growth], 10)
+    yield "ResNet-18's activation memory at batch 10 over batch 1", summary([growth])

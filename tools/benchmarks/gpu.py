@@ -25,7 +25,6 @@ from rich.table import Table
 import armpy
 from armpy_opencl.schedule import descriptors
 
-_LEAST_SHARE_OF_PEAK, _MOST_TIMES_CUDNN = 0.5, 2.0
 _HOT_KERNELS = 12
 #: Events time kernels only where each layer is a launch of its own.
 _SEPARATE_LAUNCHES = {"GpuAcc": {"single_launch": False}}
@@ -78,10 +77,6 @@ def _print_hot_kernels(title: str, profile: list[tuple[Any, float]], peak: float
     _console.print(table)
 
 
-def _verdict(met: bool) -> str:
-    return "met" if met else "missed"
-
-
 def _matrix_product(size: int, peak: float, rounds: int) -> None:
     x, weights = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
     network = armpy.Network()
@@ -90,8 +85,7 @@ def _matrix_product(size: int, peak: float, rounds: int) -> None:
         seconds = sum(own for _, own in _profile(session, {"x": x}, rounds))
     share = 2 * size**3 / seconds / peak
     _console.print(
-        f"Matrix product of side {size}: {1e3 * seconds:.3f} ms, {share:.0%} of the peak; the "
-        f"target of {_LEAST_SHARE_OF_PEAK:.0%} is {_verdict(share >= _LEAST_SHARE_OF_PEAK)}."
+        f"Matrix product of side {size}: {1e3 * seconds:.3f} ms, {share:.0%} of the peak."
     )
 
 
@@ -135,8 +129,7 @@ def _resnet(model: Path, x: Arrays, cudnn: Run | None, peak: float, rounds: int)
         theirs, ours = measure({"cuDNN": cudnn}, {"armpy": session.run}, x, rounds)
     _console.print(
         f"{title}: {ours.median_ms:.2f} ms, {ours.ratio:.2f} times PyTorch's "
-        f"{theirs.median_ms:.2f} ms, with a difference of {ours.error:.1e}; the target of "
-        f"{_MOST_TIMES_CUDNN:g} times is {_verdict(ours.ratio <= _MOST_TIMES_CUDNN)}."
+        f"{theirs.median_ms:.2f} ms, with a difference of {ours.error:.1e}."
     )
 
 
@@ -160,7 +153,7 @@ def main(
         raise typer.BadParameter(str(error)) from None
     _console.print(f"{chosen.name}, driver {chosen.cl.driver_version}, {chosen.schedule} schedules")
     if chosen.is_cpu:
-        _console.print("This device is a processor. The targets are meant for a GPU.")
+        _console.print("This device is a processor, so these figures say nothing about a GPU.")
     peak = 1e9 * dict(speeds.peak(rounds))["float32"]["value"]
     _console.print(f"Measured float32 peak: {peak / 1e9:.0f} GFLOP/s.")
     _matrix_product(matrix, peak, rounds)

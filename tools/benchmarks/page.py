@@ -10,16 +10,16 @@ from typing import Any
 Json = dict[str, Any]
 
 _MARKER = "<!-- tools/benchmarks/report.py writes everything below this line. -->"
-_TARGETS = {
-    "resnet18": 0.7,
-    "resnet50": 0.9,
-    "mobilenet_v2": 1.0,
-    "minilm": 1.0,
-    "mobilenet_v2_uint8": 1.0,
-    "deeplab_v3_float32": 1.0,
-    "mlperf_tiny_vww_int8": 2.5,
-}
-_MEAN_TARGET = 1.15
+#: The models of the first table and of the chart.
+_MAIN_MODELS = (
+    "resnet18",
+    "resnet50",
+    "mobilenet_v2",
+    "minilm",
+    "mobilenet_v2_uint8",
+    "deeplab_v3_float32",
+    "mlperf_tiny_vww_int8",
+)
 _COLOURS = ("#2f6fb5", "#e08a2b", "#4a9a5b")
 
 
@@ -28,23 +28,18 @@ def figure(row: Json) -> str:
     return f"{row['value']:.2f}" + (f" ({low:.2f}-{high:.2f})" if low != high else "")
 
 
-def _verdict(row: Json) -> str:
-    if not (target := row.get("target")):
-        return ""
-    return f"{target:g}, " + ("met" if row["value"] <= target else "**missed**")
-
-
 def _table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
 
 
-def _targets_and_others(build: Json) -> tuple[Json, Json]:
+def _main_and_other_models(build: Json) -> tuple[Json, Json]:
     others = build.get("headline", {}) | build.get("models", {})
-    targets = {k: others.pop(k) | {"target": v} for k, v in _TARGETS.items() if k in others}
+    main = {name: others.pop(name) for name in _MAIN_MODELS if name in others}
     if ratios := [row["value"] for row in others.values() if row["peer_ms"] > 1]:
-        mean = {"value": statistics.geometric_mean(ratios), "target": _MEAN_TARGET}
-        targets["Geometric mean of the others"] = mean
-    return targets, others
+        main["Other models over 1 ms, geometric mean"] = {
+            "value": statistics.geometric_mean(ratios)
+        }
+    return main, others
 
 
 def _speed_table(rows: Json, peak: float | None = None) -> str:
@@ -55,9 +50,9 @@ def _speed_table(rows: Json, peak: float | None = None) -> str:
             times = [f"{row['ms']:.2f}", row["peer"], f"{row['peer_ms']:.2f}"]
             share = f"{row['operations'] / row['ms'] / 1e6 / peak:.0%}" if peak else ""
         note = " (partly on CpuRef)" if "CpuRef" in row.get("backends", ()) else ""
-        lines.append([name + note, *times, figure(row), _verdict(row), share])
-    headings = ["Model", "armpy, ms", "Peer", "Peer, ms", "Ratio (range)", "At most", "Of peak"]
-    width = 7 if peak else 6 if any("target" in row for row in rows.values()) else 5
+        lines.append([name + note, *times, figure(row), share])
+    headings = ["Model", "armpy, ms", "Peer", "Peer, ms", "Ratio (range)", "Of peak"]
+    width = len(headings) if peak else len(headings) - 1
     return _table(headings[:width], [line[:width] for line in lines])
 
 
@@ -65,12 +60,12 @@ def _section(name: str, build: Json) -> list[str]:
     peak = build.get("peak", {}).get("float32", {}).get("value")
     rate = f" Measured float32 peak: {peak:.0f} GFLOP/s." if peak else ""
     blocks = [f"## {name}", f"{build['hardware']}.{rate}"]
-    targets, others = _targets_and_others(build)
-    if targets:
-        blocks += ["### Targets", _speed_table(targets, peak)]
+    main, others = _main_and_other_models(build)
+    if main:
+        blocks += ["### Main models", _speed_table(main, peak)]
     parts = ("start", "length", "overhead", "batch", "dask", "reference")
-    if costs := [[k, figure(v), _verdict(v)] for p in parts for k, v in build.get(p, {}).items()]:
-        blocks += ["### Costs", _table(["Cost", "Measured (range)", "At most"], costs)]
+    if costs := [[k, figure(v)] for p in parts for k, v in build.get(p, {}).items()]:
+        blocks += ["### Costs", _table(["Cost", "Measured (range)"], costs)]
     for title, rows in ("Other models", others), ("On the same device", build.get("tinygrad")):
         if rows:
             blocks += [f"### {title}", _speed_table(rows)]
@@ -78,12 +73,10 @@ def _section(name: str, build: Json) -> list[str]:
 
 
 def _chart(builds: dict[str, Json]) -> str:
-    """A bar for each build's ratio, with a whisker for its range and a tick at its target."""
+    """A bar for each build's ratio, with a whisker for its range."""
     every = [row for rows in builds.values() for row in rows.values()]
-    left, scale = (
-        200,
-        400 / max(1, *(max(r["target"], r["value"], *r.get("range", ())) for r in every)),
-    )
+    largest = max(1, *(ratio for row in every for ratio in (row["value"], *row.get("range", ()))))
+    left, scale = 260, 400 / largest
     shapes, y = [], 30
 
     def text(x: float, y: float, words: str, colour: str = "#222") -> None:
@@ -92,7 +85,7 @@ def _chart(builds: dict[str, Json]) -> str:
     def line(ratio: float, y: float, path: str, colour: str = "#222") -> None:
         shapes.append(f'<path d="M{left + ratio * scale:.1f} {y}{path}" stroke="{colour}"/>')
 
-    text(8, 16, "Time over the fastest peer's. Grey marks the peer, and red the target.")
+    text(8, 16, "Time over the fastest peer's. Left of the grey line, armpy is faster.")
     for at, build in enumerate(builds):
         text(left + 150 * at, 34, build, _COLOURS[at % len(_COLOURS)])
     for model in dict.fromkeys(model for rows in builds.values() for model in rows):
@@ -106,18 +99,17 @@ def _chart(builds: dict[str, Json]) -> str:
                     f'<rect x="{left}" y="{y}" {size} fill="{_COLOURS[at % len(_COLOURS)]}"/>'
                 )
                 line(low, y + 6, f"h{(high - low) * scale:.1f}")
-                line(row["target"], y - 1, "v14", "#d11")
                 text(left + 410, y + 11, f"{row['value']:.2f}")
             y += 14
     line(1, 40, f"V{y}", "#8888")
-    frame = f'width="650" height="{y + 8}" font-family="sans-serif" font-size="12"'
+    frame = f'width="710" height="{y + 8}" font-family="sans-serif" font-size="12"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>'
     return "\n".join([head, '<rect width="100%" height="100%" fill="#fff"/>', *shapes, "</svg>\n"])
 
 
 def rewrite(document: Path, results: Json) -> None:
     blocks = [document.read_text().partition(_MARKER)[0] + _MARKER]
-    charted = {name: _targets_and_others(build)[0] for name, build in results.items()}
+    charted = {name: _main_and_other_models(build)[0] for name, build in results.items()}
     if any(charted.values()):
         chart = document.with_suffix(".svg")
         chart.write_text(_chart(charted))

@@ -139,6 +139,5 @@ def reference(rounds: int) -> Rows:
     yield "ResNet-50 on CpuRef, ms", summary(times)
 
 
-def summary(values: list[float], target: float | None = None) -> dict[str, Any]:
-    spread = min(values), max(values)
-    return {"value": statistics.median(values), "range": spread, "target": target}
+def summary(values: list[float]) -> dict[str, Any]:
+    return {"value": statistics.median(values), "range": (min(values), max(values))}
