@@ -31,9 +31,9 @@ from armpy_opencl.execute.timing import EventTimer
 from armpy_opencl.memory.handles import OpenClMemory
 from armpy_opencl.memory.host_memory import SharedMemory, finds_addresses
 from armpy_opencl.options import Settings
-from armpy_opencl.schedule import schedule_network, split_product
-from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.schedule.choices import split_product
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
+from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.trust import families
 from armpy_opencl.trust.ledger import Ledger
 from armpy_opencl.trust.screening import Screening, why_too_large
@@ -56,7 +56,6 @@ class OpenClBackend(TableBackend):
         super().__init__(options)
         #: The options, checked and typed, with the environment's defaults.
         self.settings = settings = Settings.of(self.options)
-        self._magnitudes: dict[bytes, float] = {}
         self.device = get_device(settings)
         self._memory = OpenClMemory(self.device)
         self.ledger = Ledger(self)
@@ -64,10 +63,7 @@ class OpenClBackend(TableBackend):
         self.size_problems: cachetools.Cache[object, str | None] = cachetools.LRUCache(1024)
         #: The shapes of tensors that are too large, and that fusing has not removed.
         self._stored_sums: set[Shape] = set()
-        #: The form that each 3x3 convolution's weights were given, by their content.
-        self.winograd_sizes: dict[bytes, int | None] = {}
-        #: Tuned choices by `problem_key`, which scheduling prefers to its defaults.
-        self.choices: dict[str, Choice] = {}
+        self.scheduler = Scheduler(self.device, settings)
         self.tuning = None
         if settings.tune or settings.tuning_file or disk_cache.has_tuning_file():
             from armpy_opencl.tuning.loading import Tuning  # other loads are spared the import
@@ -98,7 +94,7 @@ class OpenClBackend(TableBackend):
         twin.settings = Settings(single_launch=as_one_program)
         twin.device = self.device.for_checks()
         twin._memory, twin.ledger = OpenClMemory(twin.device), Ledger(twin, checks=False)
-        twin.choices, twin.winograd_sizes, twin.tuning = {}, {}, None
+        twin.scheduler, twin.tuning = type(self.scheduler)(twin.device, twin.settings), None
         twin.size_problems, twin._fewest_joined_launches = cachetools.LRUCache(16), 1
         return twin
 
@@ -133,13 +129,13 @@ class OpenClBackend(TableBackend):
         if self.tuning:
             self.tuning.choose(subgraph)
         screenings = self._screenings(subgraph)
-        if self.choices:  # they may need other kernels than `confirm_subgraph` has checked
+        if self.scheduler.choices:  # they may need kernels that `confirm_subgraph` did not check
             self._check(screenings)
         for each in screenings:
             each.steer()
-        schedule_network(subgraph, self)
+        self.scheduler.schedule_network(subgraph)
         if self.settings.precision == "float16" and self.ledger.passes(families.HALF):
-            store_as_half(subgraph, self._magnitudes)
+            store_as_half(subgraph, self.scheduler.magnitudes)
 
     def _screenings(self, subgraph: Network) -> list[Screening]:
         return [

@@ -10,7 +10,7 @@ from armpy import layers
 from armpy.errors import BackendError, DeviceError, UnsupportedError
 from armpy_opencl.device import device
 from armpy_opencl.execute import binding, single_launch
-from armpy_opencl.schedule.choices import candidates, problem_key
+from armpy_opencl.schedule.choices import problem_key
 from armpy_opencl.trust import checking
 from armpy_opencl.trust.known_answers import KNOWN_ANSWERS
 
@@ -136,8 +136,8 @@ def test_a_faulty_winograd_gives_way_to_the_direct_convolution(driver, caplog):
     )
     network.add_output("y", network.add_layer(layer, *inputs)[0])
     backend, infos = armpy.get_backend("GpuAcc", GPU), [each.info for each in inputs]
-    backend.choices[problem_key(layer, infos)] = next(
-        each for each in candidates(layer, infos, backend) if each.algorithm == "winograd2"
+    backend.scheduler.choices[problem_key(layer, infos)] = next(
+        each for each in backend.scheduler.candidates(layer, infos) if each.algorithm == "winograd2"
     )
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))
     expected = np.einsum("nyxcij,fijc->nyxf", windows, weights)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import armpy
+import armpy_opencl
 from armpy import layers
 from armpy_opencl.execute import binding
 
@@ -107,7 +108,7 @@ def test_a_walk_that_could_outlast_a_watchdog_is_refused(opencl, gpu, layer, inp
 
 
 def test_no_template_uses_a_type_name_that_opencl_reserves_and_pocl_allows():
-    templates = list(Path(binding.__file__).with_name("kernels").iterdir())
+    templates = list(Path(armpy_opencl.__file__).with_name("kernels").rglob("*.mako"))
     code = re.sub("##.*", "", "".join(each.read_text() for each in templates))
     assert "__kernel" in code
     assert not re.findall(r"\b(?:quad\d*|complex|imaginary|bool\d+|half\d+)\b", code)

@@ -8,7 +8,7 @@ import pytest
 
 import armpy
 from armpy import layers
-from armpy_opencl.schedule.choices import Choice, candidates, problem_key
+from armpy_opencl.schedule.choices import Choice, problem_key
 from armpy_opencl.workloads.gpu_products import GpuProductWorkload
 
 PAD = ((1, 2), (2, 0))
@@ -121,11 +121,11 @@ def problem(case, arithmetic):
 
 def run_choice(backend, choice, descriptor, x, weights, infos):
     """Returns the descriptors that the choice was scheduled as."""
-    backend.choices[problem_key(descriptor, infos)] = choice
+    backend.scheduler.choices[problem_key(descriptor, infos)] = choice
     try:
         plan = assert_matches_reference(backend, descriptor, x, weights)
     finally:
-        backend.choices.clear()
+        backend.scheduler.choices.clear()
     return [layer.descriptor for layer in plan.stages[0].network.layers]
 
 
@@ -148,7 +148,7 @@ def run_choice(backend, choice, descriptor, x, weights, infos):
 def test_gpu_choice(opencl, case, arithmetic, algorithm, tile, local):
     backend = armpy.get_backend(opencl, {"schedule": "gpu"})
     descriptor, x, weights, infos = problem(case, arithmetic)
-    offered = candidates(descriptor, infos, backend)
+    offered = backend.scheduler.candidates(descriptor, infos)
     fitting = [c for c in offered if (c.algorithm, c.tile, c.local) == (algorithm, tile, local)]
     if not fitting:
         pytest.skip("the device's limits rule this choice out")
@@ -174,7 +174,7 @@ def test_a_choice_that_is_not_offered_gives_way_to_the_default(opencl):
     backend = armpy.get_backend(opencl, {"schedule": "gpu"})
     descriptor, x, weights, infos = problem("grouped", "float")
     [scheduled] = run_choice(backend, Choice("winograd4", (99, 7)), descriptor, x, weights, infos)
-    assert scheduled.choice == candidates(descriptor, infos, backend)[0]
+    assert scheduled.choice == backend.scheduler.candidates(descriptor, infos)[0]
 
 
 def test_a_choice_survives_json():

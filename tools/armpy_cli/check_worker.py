@@ -17,7 +17,7 @@ import attrs
 import armpy
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.smoke import smoke_cases, wrong_values
-from armpy_opencl.schedule.choices import Choice, candidates, problem_key
+from armpy_opencl.schedule.choices import Choice, problem_key
 
 _SECONDS_UNTIL_HUNG = 120
 #: Layers this small would never get the kernels that large ones do, so these run in every form.
@@ -25,10 +25,10 @@ _IN_EVERY_FORM = ("matrix product", "3x3 convolution")
 
 
 def choices_by_form(case: LayerCase, backend: Any) -> dict[object, list[dict[str, Choice]]]:
-    """Values for `backend.choices` that force a product's candidates, by algorithm and staging."""
+    """The choices that force each of a product's candidates, by algorithm and staging."""
     problem = case.make_descriptor(), [each.info for each in case.inputs]
     forms: dict[object, list[dict[str, Choice]]] = {}
-    for choice in candidates(*problem, backend):
+    for choice in backend.scheduler.candidates(*problem):
         forms.setdefault((choice.algorithm, choice.local), []).append(
             {problem_key(*problem): choice}
         )
@@ -38,7 +38,7 @@ def choices_by_form(case: LayerCase, backend: Any) -> dict[object, list[dict[str
 def _problem(case: LayerCase, backend: Any) -> str:
     forms = choices_by_form(case, backend) if case.scenario in _IN_EVERY_FORM else {}
     for forced in [offered[0] for offered in forms.values()] or [{}]:
-        backend.choices = forced
+        backend.scheduler = backend.scheduler.with_choices(forced)
         try:
             problem = wrong_values(case, backend)
         except Exception as error:

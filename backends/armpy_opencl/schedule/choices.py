@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import attrs
 
 from armpy import DataType, Descriptor, TensorInfo, layers
 from armpy.expressions import Expression, trace
+from armpy_opencl.device.device import Device
 from armpy_opencl.schedule import tiles
 from armpy_opencl.schedule.tiles import GPU_LANES, ceil_div
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
-    from armpy_opencl.device.device import Device
 
 Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
 
@@ -75,13 +71,13 @@ def problem_key(descriptor: Descriptor, inputs: Sequence[TensorInfo]) -> str:
 
 
 def candidates(
-    descriptor: Descriptor, inputs: Sequence[TensorInfo], backend: OpenClBackend
+    descriptor: Descriptor, inputs: Sequence[TensorInfo], device: Device, winograd: bool
 ) -> list[Choice]:
     """Every choice that suits the layer and the device, with the default first."""
     anchor, (x, weights) = _anchor(descriptor), inputs[:2]
     [sums] = anchor.infer([x, weights])
-    device, found = backend.device, []
-    for algorithm in _algorithms(anchor, weights, sums, backend):
+    found = []
+    for algorithm in _algorithms(anchor, weights, sums, device, winograd):
         work = _Work.of(algorithm, anchor, weights, sums)
         if device.schedule == "gpu":
             options = list(_gpu_options(algorithm, work, device))
@@ -98,7 +94,7 @@ def _anchor(descriptor: Descriptor) -> Anchor:
 
 
 def _algorithms(
-    anchor: Anchor, weights: TensorInfo, sums: TensorInfo, backend: OpenClBackend
+    anchor: Anchor, weights: TensorInfo, sums: TensorInfo, device: Device, winograd: bool
 ) -> list[str]:
     if isinstance(anchor, layers.BatchMatMulDescriptor):
         return ["direct"]
@@ -106,7 +102,7 @@ def _algorithms(
     if anchor.groups > 1 and channels == 1:
         return ["depthwise"]
     if not (
-        backend.settings.winograd
+        winograd
         and sums.dtype is DataType.FLOAT32
         and weights.constant
         and window == [3, 3]
@@ -116,7 +112,7 @@ def _algorithms(
         return ["direct"]
     images, height, width, _ = sums.shape
     size = tiles.winograd_size(images, height, width, channels, filters)
-    if backend.device.schedule == "gpu" and min(channels, filters) < _LEAST_GPU_WINOGRAD_CHANNELS:
+    if device.schedule == "gpu" and min(channels, filters) < _LEAST_GPU_WINOGRAD_CHANNELS:
         size = None
     return sorted(["direct", *WINOGRAD_SIZES], key=lambda name: WINOGRAD_SIZES.get(name) != size)
 

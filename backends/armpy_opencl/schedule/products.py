@@ -8,24 +8,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
 
-from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
+from armpy import DataType, Descriptor, Tensor, TensorInfo, layers
 from armpy.expressions import Expression, inline, trace
-from armpy.network import Layer, Uses, rewrite
-from armpy.optimizer.passes.exactness import Decisions
 from armpy_opencl.codegen import winograd
 from armpy_opencl.codegen.target import Target
+from armpy_opencl.device.device import Device
 from armpy_opencl.schedule import tiles
 from armpy_opencl.schedule.choices import (
     UNCHANGED,
     WINOGRAD_SIZES,
     Choice,
-    candidates,
-    problem_key,
     split_product,
 )
 from armpy_opencl.schedule.descriptors import (
@@ -40,22 +37,10 @@ from armpy_opencl.schedule.descriptors import (
 )
 from armpy_opencl.schedule.winograd import channel_importance
 
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
-
 #: With fewer channels, a window's row is read as one run, because a tap would be mostly overhead.
 _SHALLOW_CHANNELS = 16
 #: The width of a computed matrix may be a free size, so it does not get to choose the program.
 _UNPACKED_VECTORS = 2
-
-
-def schedule_network(network: Network, backend: OpenClBackend) -> None:
-    deciding = Decisions.of(network).products
-
-    def schedule(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-        return schedule_product(layer.descriptor, layer.inputs, backend, layer in deciding)
-
-    rewrite(network, schedule)
 
 
 @attrs.define
@@ -82,26 +67,17 @@ class _Product:
         return self.x.apply(descriptor, packed, *self.operands)
 
 
-def schedule_product(
-    descriptor: Descriptor, inputs: Sequence[Tensor], backend: OpenClBackend, decides: bool = False
-) -> Sequence[Tensor] | None:
-    """The one place where a kernel is chosen. Gives None for a layer of another kind.
-
-    If the layer's result `decides`, as one that is compared or rounded does, it is summed directly.
-    """
-    if (parts := split_product(descriptor)) is None:
-        return None
+def lower_product(
+    descriptor: Descriptor, inputs: Sequence[Tensor], choice: Choice, device: Device
+) -> Sequence[Tensor]:
+    """Add the layers that run a product as `choice` says."""
+    parts = split_product(descriptor)
+    assert parts is not None
     anchor, epilogue = parts
     x, weights, *operands = inputs
     [sums] = anchor.infer([x.info, weights.info])
-    target, zero_points = backend.device.target, anchor.zero_points or (0, 0)
-    choice = _choose(descriptor, x, weights, backend)
-    if choice.algorithm in WINOGRAD_SIZES and (
-        decides or weights.constant is None or channel_importance(weights) is None
-    ):
-        offered = candidates(descriptor, [x.info, weights.info], backend)
-        choice = next(each for each in offered if each.algorithm not in WINOGRAD_SIZES)
-    for_gpu = backend.device.schedule == "gpu"
+    target, zero_points = device.target, anchor.zero_points or (0, 0)
+    for_gpu = device.schedule == "gpu"
     product = _Product(
         target, choice, x.stored(), weights.stored(), sums, epilogue, operands, zero_points, for_gpu
     )
@@ -112,20 +88,6 @@ def schedule_product(
     if size := WINOGRAD_SIZES.get(choice.algorithm):
         return [_winograd(product, anchor, size)]
     return [(_gpu_convolution if product.for_gpu else _convolution)(product, anchor)]
-
-
-def _choose(descriptor: Descriptor, x: Tensor, weights: Tensor, backend: OpenClBackend) -> Choice:
-    """The tuned choice if this device offers it, or else the default."""
-    infos = [x.info, weights.info]
-    offered = candidates(descriptor, infos, backend)
-    if (tuned := backend.choices.get(problem_key(descriptor, infos))) in offered:
-        return offered[offered.index(tuned)]
-    by_size = {WINOGRAD_SIZES.get(each.algorithm): each for each in reversed(offered)}
-    if len(by_size) == 1 or weights.constant is None:
-        return offered[0]
-    # A session's later plans follow its first: another form would be another copy of the weights.
-    size = WINOGRAD_SIZES.get(offered[0].algorithm)
-    return by_size[backend.winograd_sizes.setdefault(weights.constant.key, size)]
 
 
 def _centred(values: Tensor, zero_point: int, dtype: DataType) -> Tensor:

@@ -13,8 +13,7 @@ from armpy.optimizer import Stage
 from armpy.optimizer.assignment import assign_backends
 from armpy.runtime.loaded_network import LoadedStage, WeightCache
 from armpy.tensor import Array
-from armpy_opencl.schedule.choices import candidates, problem_key, split_product
-from armpy_opencl.schedule.products import schedule_product
+from armpy_opencl.schedule.choices import problem_key, split_product
 from armpy_opencl.trust import families
 from armpy_opencl.trust.known_answers import KNOWN_ANSWERS
 
@@ -57,12 +56,13 @@ def _add_layer(backend: OpenClBackend, family: str, inputs: list[Tensor]) -> Seq
     """A family's layer. A product is given that family's kernel, whatever its size would choose."""
     layer, infos = KNOWN_ANSWERS[family].layer, [each.info for each in inputs]
     if split_product(layer):
-        backend.choices[problem_key(layer, infos)] = next(
+        backend.scheduler.choices[problem_key(layer, infos)] = next(
             choice
-            for choice in candidates(layer, infos, backend)
+            for choice in backend.scheduler.candidates(layer, infos)
             if families.of_product(layer, infos[1].dtype, choice) == [family]
         )
-    return schedule_product(layer, inputs, backend) or inputs[0].network.add_layer(layer, *inputs)
+    scheduled = backend.scheduler.schedule_product(layer, inputs)
+    return scheduled or inputs[0].network.add_layer(layer, *inputs)
 
 
 def _differs(actual: Array, expected: Array) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -12,11 +11,9 @@ import attrs
 from armpy import Descriptor, Tensor, TensorInfo, WorkloadInfo, layers
 from armpy.backend.composite import expansion_network
 from armpy.network import Constant, Layer
-from armpy_opencl.schedule import schedule_product
 from armpy_opencl.schedule.choices import (
     WINOGRAD_SIZES,
     Choice,
-    candidates,
     problem_key,
     split_product,
 )
@@ -104,11 +101,11 @@ class ProductScreening(Screening):
 
     def steer(self) -> None:
         if any(map(self._why_not, self._offered)) and (choice := self._best_usable()):
-            self.backend.choices[self._key] = choice
+            self.backend.scheduler.choices[self._key] = choice
 
     @functools.cached_property
     def _offered(self) -> list[Choice]:
-        return candidates(self.layer, self.info.inputs, self.backend)
+        return self.backend.scheduler.candidates(self.layer, self.info.inputs)
 
     @functools.cached_property
     def _plain(self) -> list[Choice]:
@@ -123,7 +120,7 @@ class ProductScreening(Screening):
 
     def _best_usable(self) -> Choice | None:
         """The tuned or default choice, or else one that stands in for it."""
-        tuned = self.backend.choices and self.backend.choices.get(self._key)
+        tuned = self.backend.scheduler.choices and self.backend.scheduler.choices.get(self._key)
         wanted = next((each for each in self._offered if each == tuned), self._offered[0])
         # Scheduling may yet replace Winograd's form by the first plain one.
         if wanted not in self._plain and (not self.weights or self._why_not(self._plain[0])):
@@ -148,14 +145,13 @@ class ProductScreening(Screening):
 
     def _buffers(self, choice: Choice) -> list[TensorInfo]:
         """The packed weights, padded inputs and other tensors that a choice adds to the layer's."""
-        forced = copy.copy(self.backend)
-        forced.choices = {self._key: choice}
+        forced = self.backend.scheduler.with_choices({self._key: choice})
 
         def schedule(inputs: Sequence[Tensor], _: object) -> Sequence[Tensor] | None:
             x, weights, *operands = inputs
             if self.weights:
                 weights = x.network.share_constant(self.weights, weights.info)
-            return schedule_product(self.layer, [x, weights, *operands], forced)
+            return forced.schedule_product(self.layer, [x, weights, *operands])
 
         network = expansion_network(self.layer, self.info, schedule)
         assert network is not None

@@ -57,4 +57,4 @@ class Tuning:
         for problem in problems:
             entry = entries.get(problem.key)
             if entry and entry.choice and entry.confirmed and (choice := problem.choice_in(entry)):
-                self._backend.choices[problem.key] = choice
+                self._backend.scheduler.choices[problem.key] = choice

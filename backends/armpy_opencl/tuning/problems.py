@@ -9,7 +9,7 @@ import attrs
 
 from armpy import Network, layers
 from armpy.network import Layer
-from armpy_opencl.schedule.choices import Choice, candidates, problem_key, split_product
+from armpy_opencl.schedule.choices import Choice, problem_key, split_product
 from armpy_opencl.tuning.store import Entry
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def problems_of(network: Network, backend: OpenClBackend) -> list[Problem]:
         if key not in found:
             weights, is_matrix = infos[1], isinstance(parts[0], layers.BatchMatMulDescriptor)
             depth = weights.shape[-2] if is_matrix else weights.size // weights.shape[0]
-            offered = candidates(layer.descriptor, infos, backend)
+            offered = backend.scheduler.candidates(layer.descriptor, infos)
             found[key] = Problem(key, layer, offered, layer.outputs[0].size * depth)
         found[key].count += 1
     return sorted(found.values(), key=lambda each: -each.count * each.multiplications)

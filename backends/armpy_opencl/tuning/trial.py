@@ -41,7 +41,7 @@ class Trial:
     ) -> None:
         self.choices, self.whole = dict(choices), whole
         backend = type(backend)(backend.options)  # scheduling leaves state in a backend
-        backend.choices, backend.tuning = self.choices, None
+        backend.scheduler, backend.tuning = backend.scheduler.with_choices(choices), None
         network = network.copy()
         backend.optimize_subgraph(network)
         memory = plan_memory(network, backend.create_tensor_handle_factory()) if whole else None

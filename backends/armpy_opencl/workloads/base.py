@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from armpy import DataType, IWorkload, WorkloadInfo
 from armpy.backend import CompositeWorkload
@@ -13,15 +13,13 @@ from armpy_opencl.codegen.target import Target
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.binding import BoundLaunch, bind_workloads, enqueuer
 from armpy_opencl.execute.launch import Launches
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
+from armpy_opencl.workloads.context import WorkloadContext
 
 
 class KernelWorkload(IWorkload):
     """A subclass describes its `launches`; compiling, binding and enqueueing are done here."""
 
-    backend: OpenClBackend
+    backend: WorkloadContext
     #: Launches that a sequence has bound together with others, for the next `configure`.
     prebound: list[BoundLaunch] | None = None
     bound: list[BoundLaunch]
@@ -50,7 +48,7 @@ class KernelWorkload(IWorkload):
 
     @classmethod
     def why_unsupported(
-        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+        cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
         if not descriptor.is_basic(info.inputs, info.outputs):
             return f"it has no kernel for this form of {descriptor.kind}"

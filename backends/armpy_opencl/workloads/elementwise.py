@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from armpy import WorkloadInfo
 from armpy.tensor import Shape
@@ -13,9 +13,7 @@ from armpy_opencl.codegen.aligned import aligned_width
 from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
+from armpy_opencl.workloads.context import WorkloadContext
 
 _ELEMENTS_PER_CPU_TASK = 4096
 
@@ -23,7 +21,7 @@ _ELEMENTS_PER_CPU_TASK = 4096
 class ElementwiseWorkload(KernelWorkload):
     @classmethod
     def why_unsupported(
-        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+        cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
         steps = descriptor.typed_for(info.inputs).steps
         reason = cls.why_unsupported_types((step.dtype for step in steps), backend.device)

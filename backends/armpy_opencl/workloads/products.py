@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 
-from armpy import Descriptor, IWorkload, QueueDescriptor, TensorInfo, WorkloadInfo, layers
-from armpy.backend import CompositeWorkload
+from armpy import Descriptor, IWorkload, QueueDescriptor, Tensor, TensorInfo, WorkloadInfo, layers
+from armpy.backend import CompositeWorkload, IBackend
 from armpy_opencl.codegen.epilogue import Epilogue
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
-from armpy_opencl.schedule import descriptors, schedule_product, split_product, tiles
+from armpy_opencl.memory.handles import OpenClTensorHandle
+from armpy_opencl.schedule import descriptors, tiles
+from armpy_opencl.schedule.choices import split_product
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.context import WorkloadContext
 from armpy_opencl.workloads.elementwise import ElementwiseWorkload
 from armpy_opencl.workloads.gpu_products import GpuProductWorkload
 from armpy_opencl.workloads.tiled import TiledWorkload, image_tasks
@@ -23,9 +26,6 @@ from armpy_opencl.workloads.winograd import (
     WinogradInputWorkload,
     WinogradOutputWorkload,
 )
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
 
 _CACHE_LINE = 64
 #: Weights that are smaller stay in the cache between runs, and need no prefetching.
@@ -39,14 +39,17 @@ _PADDED_PER_TASK = 8192
 class ScheduledWorkload(CompositeWorkload):
     """A convolution or product outside a plan: its weights are packed on the device."""
 
-    def __init__(self, queue: QueueDescriptor, backend: OpenClBackend) -> None:
-        super().__init__(
-            queue, backend, lambda xs, _: schedule_product(queue.descriptor, xs, backend)
-        )
+    backend: WorkloadContext
+
+    def __init__(self, queue: QueueDescriptor, backend: IBackend) -> None:
+        super().__init__(queue, backend, lambda inputs, _: self._schedule(inputs))
+
+    def _schedule(self, inputs: Sequence[Tensor]) -> Sequence[Tensor] | None:
+        return self.backend.scheduler.schedule_product(self.descriptor, inputs)
 
     @classmethod
     def why_unsupported(
-        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+        cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
         if (parts := split_product(descriptor)) is None:
             return f"nothing is fused into {descriptor.anchor.kind}"
@@ -134,9 +137,7 @@ class ConvolutionWorkload(_ProductWorkload):
         taps = math.prod(layer.window)
         if taps == 1 and geometry.stride == (1, 1) and x.shape[:3] == layer.sums.shape[:3]:
             return self.product_launch(layer.depth, groups=geometry.groups)
-        border = self.backend.create_tensor_handle_factory().create_tensor_handle(
-            TensorInfo((layer.depth,), x.dtype)
-        )
+        border = OpenClTensorHandle(TensorInfo((layer.depth,), x.dtype), self.device)
         border.allocate()
         border.copy_from(np.full(layer.depth, layer.border, x.dtype.numpy))
         window = self.window_scalars(layer.window) | {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from armpy import DataType, TensorInfo
 from armpy_opencl.codegen.aligned import aligned_width
@@ -13,11 +13,9 @@ from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.trust.families import TEAM_REDUCTION
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.context import WorkloadContext
 from armpy_opencl.workloads.tasks import Tiles, vector_width
 from armpy_opencl.workloads.teams import group_size, team_size
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
 
 #: How many vectors of channels a CPU pools at once, to share the cost of walking the window.
 _POOLED_VECTORS = 4
@@ -25,7 +23,7 @@ _POOLED_VECTORS = 4
 _NEIGHBOURING_TEAMS = 16
 
 
-def reduces_in_teams(layer: Any, dtype: DataType, backend: OpenClBackend) -> bool:
+def reduces_in_teams(layer: Any, dtype: DataType, backend: WorkloadContext) -> bool:
     # Teams fold scalars, and C would multiply those of 16 bits as signed ints, which overflow.
     overflows = layer.operation == "prod" and dtype.is_integer and dtype.itemsize == 2
     on_gpu = backend.device.schedule == "gpu"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,9 @@ from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.context import WorkloadContext
 from armpy_opencl.workloads.tasks import vector_width
 from armpy_opencl.workloads.teams import group_size, team_size
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
 
 _ELEMENTS_PER_CPU_TASK = 4096
 _LOG_OF_LEAST_NORMAL = -87.3
@@ -34,7 +32,7 @@ class RowWorkload(KernelWorkload):
 
     @classmethod
     def why_unsupported(
-        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+        cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
         x = info.inputs[0]
         is_last_axis = getattr(descriptor, "axis", -1) in (-1, x.rank - 1)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import abc
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from armpy import WorkloadInfo
 from armpy_opencl.codegen.folds import wrapping_type
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.context import WorkloadContext
 from armpy_opencl.workloads.tasks import Tiles, around, vector_width
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
 
 _FOLDS = {"update": None, "add": "sum", "mul": "prod", "max": "max", "min": "min"}
 #: Each band of a scatter's rows reads all of the indices, so there are few of them.
@@ -29,7 +27,7 @@ _MOST_GPU_STEPS = 1 << 23
 class _SequentialWorkload(KernelWorkload):
     @classmethod
     def why_unsupported(
-        cls, descriptor: Any, info: WorkloadInfo, backend: OpenClBackend
+        cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
         if reason := super().why_unsupported(descriptor, info, backend):
             return reason

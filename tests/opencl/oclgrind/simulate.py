@@ -120,7 +120,7 @@ def main(folder, options, *names):
                 continue
             if backend.options.get("precision") == "float16":
                 case = in_half_precision(case)
-            backend.choices = forced
+            backend.scheduler = backend.scheduler.with_choices(forced)
             found = [wrong_values(case, backend), *overruns(backend.device.queue, handles)]
             name = " ".join([case.scenario, *map(str, forced.values())])
             problems[name] = "\n".join(filter(None, [*found, log.read()[:900]]))

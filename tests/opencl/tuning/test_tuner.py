@@ -9,7 +9,7 @@ import pytest
 import armpy
 from armpy_opencl import OpenClBackend
 from armpy_opencl.schedule.choices import Choice
-from armpy_opencl.tuning import problems
+from armpy_opencl.schedule.scheduler import Scheduler
 
 X = np.random.default_rng(1).normal(size=(8, 16)).astype(np.float32)
 SMALL, LARGE = (
@@ -20,8 +20,8 @@ SMALL, LARGE = (
 @pytest.fixture(autouse=True)
 def file(opencl, tmp_path, monkeypatch):
     """The default file. Two candidates a layer keep the compiling short."""
-    offered = problems.candidates
-    monkeypatch.setattr(problems, "candidates", lambda *given: offered(*given)[:2])
+    offered = Scheduler.candidates
+    monkeypatch.setattr(Scheduler, "candidates", lambda *given: offered(*given)[:2])
     monkeypatch.setattr("armpy_opencl.compile.disk_cache.tuning_file", lambda: tmp_path / "t.json")
     return tmp_path / "t.json"
 
@@ -54,28 +54,30 @@ def never(trial):
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 def test_winners_serve_this_load_and_later_ones(schedule):
     tuned = load(candidates_win, schedule=schedule)
-    assert len(tuned.choices) == 2
+    assert len(tuned.scheduler.choices) == 2
     assert [each.speedup for each in report(tuned).layers] == [2, 2]
     assert [each.verdict for each in report(tuned).comparisons] == ["kept"]
-    assert load(schedule=schedule).choices == tuned.choices
-    assert load(never, schedule=schedule).choices == tuned.choices
+    assert load(schedule=schedule).scheduler.choices == tuned.scheduler.choices
+    assert load(never, schedule=schedule).scheduler.choices == tuned.scheduler.choices
 
 
 def test_half_precision_is_tuned_apart():
-    assert len(load(candidates_win, precision="float16").choices) == 2
-    assert not load().choices
+    assert len(load(candidates_win, precision="float16").scheduler.choices) == 2
+    assert not load().scheduler.choices
 
 
 def test_a_narrow_lead_leaves_the_default():
     tuned = load(lambda trial: 0.00097 if trial.choices else 0.001)
     assert report(tuned).complete
-    assert not tuned.choices
+    assert not tuned.scheduler.choices
 
 
 def test_choices_that_slow_the_whole_model_are_dropped():
     tuned = load(lambda trial: 0.003 if trial.whole and trial.choices else candidates_win(trial))
     assert [each.verdict for each in report(tuned).comparisons] == ["dropped"]
-    assert tuned.choices == load().choices == load(never).choices == {}
+    assert (
+        tuned.scheduler.choices == load().scheduler.choices == load(never).scheduler.choices == {}
+    )
 
 
 def test_the_budget_goes_to_the_largest_layer_and_a_rerun_does_the_rest():
@@ -89,9 +91,9 @@ def test_the_budget_goes_to_the_largest_layer_and_a_rerun_does_the_rest():
     progress = [(each.shapes, each.tried) for each in report(first).layers]
     assert progress == [("8x32 * 32x64", 1), ("8x16 * 16x32", 0)]
     assert not report(first).complete
-    assert len(load().choices) == 1
+    assert len(load().scheduler.choices) == 1
     assert [each.speedup for each in report(load(candidates_win)).layers] == [None, 2]
-    assert len(load().choices) == 2
+    assert len(load().scheduler.choices) == 2
 
 
 def test_an_interrupted_tuning_is_unused_until_it_is_resumed():
@@ -104,9 +106,9 @@ def test_an_interrupted_tuning_is_unused_until_it_is_resumed():
 
     with pytest.raises(KeyboardInterrupt):
         load(impatient)
-    assert not load().choices
+    assert not load().scheduler.choices
     assert [each.speedup for each in report(load(candidates_win)).layers] == [None, 2]
-    assert len(load().choices) == 2
+    assert len(load().scheduler.choices) == 2
 
 
 @pytest.mark.parametrize("reason", ["differs", "does not build"])
@@ -114,15 +116,15 @@ def test_a_faulty_candidate_is_skipped(monkeypatch, reason):
     schedule = OpenClBackend.optimize_subgraph
 
     def faulty(backend, network):
-        if backend.choices and reason == "does not build":
+        if backend.scheduler.choices and reason == "does not build":
             raise armpy.DeviceError(reason)
-        if backend.choices:
+        if backend.scheduler.choices:
             network.outputs["result"] += 1
         schedule(backend, network)
 
     monkeypatch.setattr(OpenClBackend, "optimize_subgraph", faulty)
     tuned = load(candidates_win)
-    assert not tuned.choices
+    assert not tuned.scheduler.choices
     assert [reason in each.skipped[0] for each in report(tuned).layers] == [True, True]
 
 
@@ -132,18 +134,18 @@ def test_a_choice_that_is_not_on_offer_is_ignored_and_tuned_again(file, caplog, 
     content = json.loads(file.read_text())
     next(iter(content["devices"][0]["layers"].values()))["choice"].update(change)
     file.write_text(json.dumps(content))
-    [kept] = load().choices.values()
+    [kept] = load().scheduler.choices.values()
     assert isinstance(kept, Choice)
     assert "1 stale choices" in caplog.text
-    assert load(candidates_win).choices == tuned.choices
+    assert load(candidates_win).scheduler.choices == tuned.scheduler.choices
 
 
 def test_a_named_file_replaces_the_default(file, tmp_path):
     shipped = tmp_path / "shipped.json"
     load(candidates_win, tuning_file=shipped)
-    assert not load().choices
+    assert not load().scheduler.choices
     assert not file.exists()
-    assert len(load(tuning_file=str(shipped)).choices) == 2
+    assert len(load(tuning_file=str(shipped)).scheduler.choices) == 2
 
 
 @pytest.mark.parametrize(
