@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from armpy.analysis.dot import to_dot
+from armpy.analysis.graphviz import to_dot
 from armpy.analysis.operation_counts import count_operations
 from armpy.analysis.sample_inputs import checked_shapes, sample_inputs
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import attrs
 
 from armpy.errors import InvalidLayerError
-from armpy.network.fields import field_coercions
+from armpy.network.descriptor_fields import field_coercions
 from armpy.tensor import Shape, TensorInfo
 
 Infos = Sequence[TensorInfo]

@@ -12,9 +12,9 @@ import numpy.typing as npt
 
 from armpy.errors import InvalidLayerError, UnsupportedError
 from armpy.network.constant import Constant
+from armpy.network.constant_folding import LayerEvaluator, can_fold, folded_constants
 from armpy.network.descriptor import Descriptor
-from armpy.network.folding import LayerEvaluator, can_fold, folded_constants
-from armpy.network.owner import Owner
+from armpy.network.network_link import NetworkLink
 from armpy.network.primitives.elementwise import ElementwiseDescriptor
 from armpy.network.tensor_methods import TensorMethods
 from armpy.tensor import Array, DataType, Quantization, TensorInfo, check_total_bytes
@@ -41,7 +41,7 @@ class NotConstantError(UnsupportedError):
 class Tensor(TensorMethods):
     """An input, a constant, or a layer's output. Compare two with `is`: `==` adds a layer."""
 
-    __slots__ = ("_owner", "_producer", "constant", "info")
+    __slots__ = ("_link", "_producer", "constant", "info")
 
     def __init__(
         self,
@@ -50,15 +50,15 @@ class Tensor(TensorMethods):
         producer: Layer | None = None,
         constant: Constant | None = None,
     ) -> None:
-        self._owner, self.info, self.constant = network._owner, info, constant
+        self._link, self.info, self.constant = network._link, info, constant
         # The network holds the layer, and the layer holds its outputs.
         self._producer = weakref.ref(producer) if producer else None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._owner, self.info, self.constant, self.producer
+        return self._link, self.info, self.constant, self.producer
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._owner, self.info, self.constant, producer = state
+        self._link, self.info, self.constant, producer = state
         self._producer = weakref.ref(producer) if producer else None
 
     def __repr__(self) -> str:
@@ -66,11 +66,11 @@ class Tensor(TensorMethods):
 
     @property
     def network(self) -> Network:
-        return self._owner.network()
+        return self._link.network()
 
     @network.setter
     def network(self, network: Network) -> None:
-        self._owner = network._owner
+        self._link = network._link
 
     @property
     def producer(self) -> Layer | None:
@@ -148,7 +148,7 @@ class Network:
         #: Filled by importers, for those who look inside a model. A copy starts without them.
         self.named_results: list[NamedResult] = []
         self.evaluate_constants = evaluate_constants
-        self._owner = Owner(self)
+        self._link = NetworkLink(self)
         self._folding_growth = 0
         self._scope: tuple[str | None, Placement | None] = (None, None)
 
@@ -164,7 +164,7 @@ class Network:
 
         A new network is pinned, so that one tensor is enough to go on building it.
         """
-        self._owner.unpin()
+        self._link.unpin()
 
     def add_input(self, name: str, info: TensorInfo) -> Tensor:
         if name in self.inputs:

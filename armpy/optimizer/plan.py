@@ -69,11 +69,11 @@ def optimize(
         )
     if not network.outputs:
         raise InvalidLayerError("the network has no outputs; name them with add_output")
-    return plan_around(network, choose_backends(backends, options), {})
+    return plan_network(network, choose_backends(backends, options), {})
 
 
 @reporting_memory()
-def plan_around(network: Network, backends: Sequence[IBackend], failures: Failures) -> Plan:
+def plan_network(network: Network, backends: Sequence[IBackend], failures: Failures) -> Plan:
     """Plan a network so that no layer goes to a backend on which it has failed."""
     chosen = {backend.id: backend for backend in backends}
     neutral = network.copy()

@@ -14,8 +14,8 @@ import attrs
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
 from armpy.errors import ArmpyError, InputError, LifecycleError
+from armpy.runtime.call_queue import without_variables
 from armpy.runtime.session import Session
-from armpy.runtime.submitting import without_variables
 from armpy.tensor import Array
 
 #: How long the end of a map waits for a run in progress, which is freed when it ends in any case.

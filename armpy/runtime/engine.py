@@ -12,7 +12,7 @@ from armpy.backend.registry import choose_backends
 from armpy.formats import Model
 from armpy.optimizer import Plan
 from armpy.runtime.loaded_network import LoadedNetwork
-from armpy.runtime.planning import PlanCache
+from armpy.runtime.plan_cache import PlanCache
 
 #: Each backend's options by its id, in order of preference.
 BackendSettings = dict[str, dict[str, Any]]

@@ -16,11 +16,11 @@ from armpy.formats.model import Request
 from armpy.network import Placement
 from armpy.optimizer import Plan
 from armpy.runtime import processes
+from armpy.runtime.call_queue import CallQueue, RunFuture
 from armpy.runtime.engine import Engine
 from armpy.runtime.inputs import DeviceInput, InputSignature, checked_inputs, named_inputs
 from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.runtime.outputs import named_outputs, output_handles
-from armpy.runtime.submitting import CallQueue, RunFuture
 from armpy.tensor import Array
 
 _CLOSED = "the session is closed; load the model again"

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from armpy_layer_tests.case import LayerCase, Refusal
     from armpy_layer_tests.cases import all_cases
-    from armpy_layer_tests.differential import compare_backends, random_cases
     from armpy_layer_tests.harness import LayerTestResult, Status, run_case
+    from armpy_layer_tests.random_layers import compare_backends, random_cases
 
 __all__ = [
     "LayerCase",
@@ -24,8 +24,8 @@ _MODULES = {
     "LayerCase": "case",
     "Refusal": "case",
     "all_cases": "cases",
-    "compare_backends": "differential",
-    "random_cases": "differential",
+    "compare_backends": "random_layers",
+    "random_cases": "random_layers",
     "LayerTestResult": "harness",
     "Status": "harness",
     "run_case": "harness",

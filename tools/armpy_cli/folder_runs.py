@@ -13,11 +13,11 @@ import armpy
 from armpy.runtime.cluster import Result
 from armpy.tensor import Array
 from armpy_cli import terminal
-from armpy_cli.archive import save_archive
-from armpy_cli.images import ImageRecipe
-from armpy_cli.inputs import InputFile, Specs, decode_inputs
-from armpy_cli.labels import Labels
-from armpy_cli.results import Results
+from armpy_cli.inputs.files import InputFile, Specs, decode_inputs
+from armpy_cli.inputs.images import ImageRecipe
+from armpy_cli.outputs.arrays import save_archive
+from armpy_cli.outputs.labels import Labels
+from armpy_cli.outputs.results import Results
 
 
 def run_each(

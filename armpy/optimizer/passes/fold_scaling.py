@@ -12,7 +12,7 @@ import numpy as np
 from armpy import layers
 from armpy.layers import DataLayout, Descriptor
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
-from armpy.optimizer.passes.exactness import Decisions, has_whole_filter
+from armpy.optimizer.rounding_sensitivity import Decisions, has_whole_filter
 
 _MULTIPLICATIONS = (
     layers.ElementwiseBinaryDescriptor("mul"),

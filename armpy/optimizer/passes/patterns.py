@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from armpy import layers
 from armpy.network import Layer, Tensor, Uses
-from armpy.optimizer.passes.formulas import expression_of
+from armpy.optimizer.layer_expressions import expression_of
 
 
 class _Call(NamedTuple):

@@ -8,7 +8,7 @@ import attrs
 
 from armpy import Descriptor, Network, Tensor, TensorInfo
 from armpy.network import Layer, Uses, rewrite
-from armpy.optimizer.passes.exactness import Decisions
+from armpy.optimizer.rounding_sensitivity import Decisions
 from armpy_opencl.device.device import Device
 from armpy_opencl.options import Settings
 from armpy_opencl.schedule.choices import (

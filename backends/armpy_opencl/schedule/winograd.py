@@ -13,7 +13,7 @@ import cachetools
 import numpy as np
 
 from armpy import Tensor
-from armpy.optimizer.passes.exactness import has_whole_filter, live_filters
+from armpy.optimizer.rounding_sensitivity import has_whole_filter, live_filters
 from armpy.tensor import Array
 
 #: A filter with a greater share of zeros skips inputs on purpose.

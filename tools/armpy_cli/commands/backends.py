@@ -6,7 +6,7 @@ import typer
 
 import armpy
 from armpy_cli import terminal
-from armpy_cli.loading import OptionFlags, parse_options
+from armpy_cli.common_arguments import OptionFlags, parse_options
 
 
 def backends(

@@ -10,7 +10,7 @@ import typer
 import armpy
 from armpy import analysis
 from armpy_cli import terminal
-from armpy_cli.loading import (
+from armpy_cli.common_arguments import (
     JsonFlag,
     ModelArgument,
     OptionFlags,

@@ -12,8 +12,7 @@ import armpy
 from armpy import analysis
 from armpy.tensor import Array
 from armpy_cli import terminal
-from armpy_cli.array_files import decode_arrays
-from armpy_cli.loading import (
+from armpy_cli.common_arguments import (
     BackendFlags,
     JsonFlag,
     ModelArgument,
@@ -24,6 +23,7 @@ from armpy_cli.loading import (
     parse_shapes,
     read_samples,
 )
+from armpy_cli.inputs.arrays import decode_arrays
 
 _DEFAULT = analysis.Tolerance()
 

@@ -10,9 +10,8 @@ import typer
 
 import armpy
 from armpy_cli import terminal
-from armpy_cli.flags import check_suffix
-from armpy_cli.loading import JsonFlag, ModelArgument, ShapeFlags, parse_shapes
-from armpy_cli.output_files import check_destination
+from armpy_cli.common_arguments import JsonFlag, ModelArgument, ShapeFlags, parse_shapes
+from armpy_cli.outputs.files import check_destination, check_suffix
 
 
 def convert(

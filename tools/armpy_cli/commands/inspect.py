@@ -13,9 +13,7 @@ import armpy
 from armpy import analysis
 from armpy.analysis.sample_inputs import shape_flag
 from armpy_cli import terminal
-from armpy_cli.flags import check_suffix
-from armpy_cli.inputs import possible_paths
-from armpy_cli.loading import (
+from armpy_cli.common_arguments import (
     BackendFlags,
     JsonFlag,
     ModelArgument,
@@ -26,7 +24,8 @@ from armpy_cli.loading import (
     parse_shapes,
     read_samples,
 )
-from armpy_cli.output_files import check_destination, writing
+from armpy_cli.inputs.files import possible_paths
+from armpy_cli.outputs.files import check_destination, check_suffix, writing
 
 
 def inspect(

@@ -17,9 +17,8 @@ import armpy
 import armpy_layer_tests as harness
 from armpy.backend.registry import choose_backends
 from armpy_cli import terminal
-from armpy_cli.flags import check_suffix
-from armpy_cli.loading import OptionFlags, parse_options
-from armpy_cli.output_files import check_destination, writing
+from armpy_cli.common_arguments import OptionFlags, parse_options
+from armpy_cli.outputs.files import check_destination, check_suffix, writing
 from armpy_layer_tests import LayerCase, LayerTestResult, Status, reports
 
 _FAILURES_SHOWN = 20

@@ -11,9 +11,7 @@ import typer
 
 from armpy import analysis
 from armpy_cli import terminal
-from armpy_cli.flags import check_suffix
-from armpy_cli.inputs import possible_paths
-from armpy_cli.loading import (
+from armpy_cli.common_arguments import (
     BackendFlags,
     JsonFlag,
     ModelArgument,
@@ -24,7 +22,8 @@ from armpy_cli.loading import (
     parse_shapes,
     read_samples,
 )
-from armpy_cli.output_files import check_destination, writing
+from armpy_cli.inputs.files import possible_paths
+from armpy_cli.outputs.files import check_destination, check_suffix, writing
 
 #: TFLite's converter joins the names of all that it fused.
 _LONGEST_NAME = 80

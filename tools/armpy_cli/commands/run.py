@@ -14,15 +14,14 @@ import typer
 
 import armpy
 from armpy_cli import terminal
-from armpy_cli.archive import save_archive, save_array
-from armpy_cli.flags import check_suffix
+from armpy_cli.common_arguments import BackendFlags, ModelArgument, OptionFlags, parse_options
 from armpy_cli.folder_runs import report_each, run_each
-from armpy_cli.images import ImageRecipe, parse_channel_values
-from armpy_cli.inputs import possible_paths, read_folder, read_inputs
-from armpy_cli.labels import read_labels
-from armpy_cli.loading import BackendFlags, ModelArgument, OptionFlags, parse_options
-from armpy_cli.output_files import check_destination
-from armpy_cli.results import Results
+from armpy_cli.inputs.files import possible_paths, read_folder, read_inputs
+from armpy_cli.inputs.images import ImageRecipe, parse_channel_values
+from armpy_cli.outputs.arrays import save_archive, save_array
+from armpy_cli.outputs.files import check_destination, check_suffix
+from armpy_cli.outputs.labels import read_labels
+from armpy_cli.outputs.results import Results
 
 
 def run(

@@ -10,8 +10,7 @@ import typer
 
 import armpy
 from armpy_cli import terminal
-from armpy_cli.flags import check_suffix
-from armpy_cli.loading import (
+from armpy_cli.common_arguments import (
     JsonFlag,
     ModelArgument,
     OptionFlags,
@@ -19,6 +18,7 @@ from armpy_cli.loading import (
     parse_options,
     parse_shapes,
 )
+from armpy_cli.outputs.files import check_suffix
 
 if TYPE_CHECKING:
     from armpy_opencl.tuning import LayerReport, TuningReport

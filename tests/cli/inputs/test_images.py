@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from armpy import DataType, InputError, Quantization, TensorSpec
-from armpy_cli.images import ImageRecipe, image_to_array, parse_channel_values
+from armpy_cli.inputs.images import ImageRecipe, image_to_array, parse_channel_values
 
 ORANGE = Image.new("RGB", (5, 4), (255, 102, 0))
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-DIGITS = Path(__file__).parents[2] / "docs/examples/digits.onnx"
+DIGITS = Path(__file__).parents[3] / "docs/examples/digits.onnx"
 MODEL = (DIGITS, "-b", "CpuRef")
 
 

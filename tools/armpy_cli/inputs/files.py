@@ -12,8 +12,8 @@ import attrs
 
 from armpy import InputError, TensorSpec
 from armpy.tensor import Array
-from armpy_cli.array_files import decode_arrays
-from armpy_cli.images import ImageRecipe, image_to_array
+from armpy_cli.inputs.arrays import decode_arrays
+from armpy_cli.inputs.images import ImageRecipe, image_to_array
 
 Specs = Mapping[str, TensorSpec]
 

@@ -12,8 +12,8 @@ import typer
 import armpy
 from armpy.formats import read_model
 from armpy.tensor import Array
-from armpy_cli.images import ImageRecipe
-from armpy_cli.inputs import read_inputs
+from armpy_cli.inputs.files import read_inputs
+from armpy_cli.inputs.images import ImageRecipe
 
 ModelArgument = Annotated[
     Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite or .armpy file.")

@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 
 from armpy import InputError, TensorSpec
 from armpy.tensor import Array, Shape
-from armpy_cli.image_layouts import Layout, layout_of
-from armpy_cli.pixels import Pixels, decode_pixels
+from armpy_cli.inputs.image_layouts import Layout, layout_of
+from armpy_cli.inputs.pixels import Pixels, decode_pixels
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by number of channels
 _GREY_WEIGHTS = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow

@@ -13,7 +13,7 @@ import pytest
 
 import armpy
 
-EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+EXAMPLES = Path(__file__).parents[3] / "docs/examples"
 MODEL = ("model.onnx", "-b", "CpuRef")
 SAMPLE = ("-i", "image=in/a=1.npy")
 WRITERS = {

@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from armpy.errors import LifecycleError
 
-Owned = TypeVar("Owned")
+NetworkType = TypeVar("NetworkType")
 
 
-class Owner(Generic[Owned]):
+class NetworkLink(Generic[NetworkType]):
     """How all the tensors of one network reach it.
 
     A network holds its tensors, so a strong link back closes a cycle, and the weights then stay
@@ -19,17 +19,17 @@ class Owner(Generic[Owned]):
 
     __slots__ = ("_pin", "_reference")
 
-    def __init__(self, network: Owned, pinned: bool = True) -> None:
+    def __init__(self, network: NetworkType, pinned: bool = True) -> None:
         self._reference = weakref.ref(network)
         self._pin = network if pinned else None
 
-    def __getstate__(self) -> tuple[Owned, bool]:
+    def __getstate__(self) -> tuple[NetworkType, bool]:
         return self.network(), self._pin is not None
 
-    def __setstate__(self, state: tuple[Owned, bool]) -> None:
-        Owner.__init__(self, *state)
+    def __setstate__(self, state: tuple[NetworkType, bool]) -> None:
+        NetworkLink.__init__(self, *state)
 
-    def network(self) -> Owned:
+    def network(self) -> NetworkType:
         if (network := self._reference()) is None:
             raise LifecycleError(
                 "the tensor's network has been freed; keep the Network in a variable "

@@ -1,7 +1,7 @@
 import pytest
 
 from armpy import InputError
-from armpy_cli.labels import read_labels
+from armpy_cli.outputs.labels import read_labels
 
 
 @pytest.fixture

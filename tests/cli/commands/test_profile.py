@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+EXAMPLES = Path(__file__).parents[3] / "docs/examples"
 DIGITS = EXAMPLES / "digits.onnx"
 
 

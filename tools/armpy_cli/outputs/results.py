@@ -12,8 +12,8 @@ import numpy as np
 from armpy import InputError, TensorSpec
 from armpy.tensor import Array
 from armpy_cli import terminal
-from armpy_cli.detections import Detector, are_whole, find_detector, per_box_outputs
-from armpy_cli.labels import Labels
+from armpy_cli.outputs.detections import Detector, are_whole, find_detector, per_box_outputs
+from armpy_cli.outputs.labels import Labels
 
 _DEFAULT_TOP = 5
 _SHOWN_ROWS = 8

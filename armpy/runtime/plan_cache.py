@@ -15,7 +15,7 @@ from armpy.formats.model import DECIDING_INPUT_SIZE, Request
 from armpy.network import NotConstantError, Tensor
 from armpy.optimizer import Plan, optimize
 from armpy.optimizer.assignment import Failures
-from armpy.optimizer.plan import plan_around
+from armpy.optimizer.plan import plan_network
 from armpy.runtime.loaded_network import LoadedNetwork, WeightCache
 from armpy.tensor import Array
 
@@ -99,7 +99,7 @@ class PlanCache:
                     raise
                 failures |= failed
                 try:
-                    plan = plan_around(plan.network, plan.backends, failures)
+                    plan = plan_network(plan.network, plan.backends, failures)
                 except UnsupportedError as refusal:
                     raise WorkloadError(str(refusal)) from error
 

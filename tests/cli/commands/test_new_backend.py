@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+EXAMPLES = Path(__file__).parents[3] / "docs/examples"
 SPLIT_RUN = """
 import sys, numpy as np, armpy
 x = np.random.default_rng(0).random((2, 1, 8, 8), np.float32)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from armpy import ArmpyError
-from armpy_cli.archive import save_archive
+from armpy_cli.outputs.arrays import save_archive
 
 
 def test_any_name_is_a_key(tmp_path):

@@ -7,10 +7,10 @@ import onnx
 import pytest
 
 from armpy import DataType, InputError, TensorSpec
-from armpy_cli.images import ImageRecipe
-from armpy_cli.inputs import read_inputs
+from armpy_cli.inputs.files import read_inputs
+from armpy_cli.inputs.images import ImageRecipe
 
-EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+EXAMPLES = Path(__file__).parents[3] / "docs/examples"
 DIGITS = ("run", EXAMPLES / "digits.onnx", "-b", "CpuRef")
 SPECS = dict.fromkeys("ab", TensorSpec((1,), DataType.FLOAT32))
 

@@ -7,10 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from armpy import ArmpyError
+from armpy import ArmpyError, InputError
 from armpy.files import Source, check_replaceable, option_sources, replacing
 from armpy.formats import read_model
 from armpy.formats.outline import IncompleteModelError
+
+
+def check_suffix(flag: str, path: Path, *suffixes: str) -> None:
+    """Refuse a name that says another format than those written. One without a suffix says none."""
+    if path.suffix.casefold() not in ("", *suffixes):
+        raise InputError(
+            f"{flag} writes a {' or '.join(suffixes)} file, which the name {path.name} does not say"
+        )
 
 
 def check_destination(

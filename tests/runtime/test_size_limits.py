@@ -8,7 +8,7 @@ import pytest
 
 import armpy
 from armpy import layers
-from armpy.runtime import planning
+from armpy.runtime import plan_cache
 from armpy_opencl.compile import programs
 from support import onnx_models
 
@@ -66,7 +66,7 @@ def test_the_device_leaves_its_offsets_room(backend):
 
 
 def test_a_session_forgets_its_oldest_requests(monkeypatch):
-    monkeypatch.setattr(planning, "_KEPT_REQUESTS", 10)
+    monkeypatch.setattr(plan_cache, "_KEPT_REQUESTS", 10)
     session = free_sized("CpuRef")
     for size in range(2, 20):
         session.run(np.ones(1, np.float32))

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 
 import armpy
 
-EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
 DIGITS, PICTURE = EXAMPLES / "digits.onnx", EXAMPLES / "digit.png"
 ON_HOST = ("--backend", "cpuref")
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from armpy import DataType, InputError, Quantization, TensorSpec
-from armpy_cli.labels import Labels
-from armpy_cli.results import Results
+from armpy_cli.outputs.labels import Labels
+from armpy_cli.outputs.results import Results
 
 
 def shown(capsys, array, quantization=None, top=None, names=()):

@@ -16,7 +16,7 @@ from armpy.expressions import Expression
 from armpy.expressions.expression import FAMILIES, Family
 from armpy.network import Layer, Network, Tensor
 from armpy.network.primitives.product import ProductDescriptor
-from armpy.optimizer.passes.formulas import expression_of
+from armpy.optimizer.layer_expressions import expression_of
 from armpy.tensor import Array
 
 #: Weights on a grid of at most this many binary digits count as whole numbers.

@@ -9,7 +9,7 @@ from PIL import Image
 import armpy
 from support.onnx_models import node_model
 
-DIGITS = Path(__file__).parents[2] / "docs/examples/digits.onnx"
+DIGITS = Path(__file__).parents[3] / "docs/examples/digits.onnx"
 
 
 def test_each_shape_is_saved(command):

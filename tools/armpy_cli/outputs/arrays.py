@@ -11,7 +11,7 @@ import numpy as np
 
 from armpy import ArmpyError
 from armpy.tensor import Array
-from armpy_cli.output_files import writing
+from armpy_cli.outputs.files import writing
 
 _LONGEST_MEMBER_NAME = 0xFFFF
 

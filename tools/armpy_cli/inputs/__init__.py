@@ -1,0 +1,1 @@
+"""Turns the files that a command is given into a model's input arrays."""
