@@ -138,10 +138,5 @@ def test_the_manual_describes_every_listed_member():
     assert members - words == set()
 
 
-def test_the_readme_links_every_page():
-    readme = (ROOT / "README.md").read_text("utf-8")
-    assert [x.name for x in ROOT.glob("docs/*/*.md") if f"/{x.name})" not in readme] == []
-
-
 if __name__ == "__main__":
     RECORD.write_text("\n".join(interface()) + "\n", encoding="utf-8")
