@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from armpy.errors import BackendError
+from armpy_opencl.codegen.isa.targets import TARGET_NAMES
 
 _SWITCH_WORDS = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
@@ -63,9 +64,7 @@ class Settings:
     device: str | None = _option(
         None, _device_choice, "part of a device's name, or platform[:device]", "PYOPENCL_CTX"
     )
-    target: str | None = _one_of(
-        None, ("avx512", "avx2", "portable128", "portable"), "ARMPY_OPENCL_TARGET"
-    )
+    target: str | None = _one_of(None, TARGET_NAMES, "ARMPY_OPENCL_TARGET")
     schedule: str | None = _one_of(None, ("cpu", "gpu"), "ARMPY_OPENCL_SCHEDULE")
     #: `Limits.lowered` reads the items.
     limits: str = _option(

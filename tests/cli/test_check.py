@@ -30,7 +30,9 @@ def test_planted_faults_are_told_apart(command, opencl, tmp_path, monkeypatch):
     shutil.copytree(Path(armpy_opencl.__file__).parent, copy)
     monkeypatch.setenv("PYTHONPATH", str(copy.parent))
     for template, body in (("gather", "result[0] = 0;"), ("elementwise", "no_such_name = 1;")):
-        (copy / "kernels" / f"{template}.cl.mako").write_text(f'<%def name="body()">{body}</%def>')
+        (copy / "kernels/common" / f"{template}.cl.mako").write_text(
+            f'<%def name="body()">{body}</%def>'
+        )
     with (copy / "workloads" / "reductions.py").open("a") as file:
         file.write("import os\nPoolingWorkload.launches = lambda self: os.abort()\n")
 

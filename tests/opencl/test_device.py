@@ -8,13 +8,11 @@ import pytest
 
 import armpy
 from armpy.errors import BackendError, DeviceError
+from armpy_opencl.codegen.isa.portable import PORTABLE_128
 from armpy_opencl.compile import disk_cache, programs
 from armpy_opencl.compile.templates import probe_source
 from armpy_opencl.device import device, driver
 from armpy_opencl.options import Settings
-from armpy_opencl.pocl.processor import PORTABLE_128, native_targets
-
-AVX512 = "avx512f avx512bw avx512vl avx512dq avx2 fma"
 
 
 def fake_device(name, kind, unified=True):
@@ -104,16 +102,6 @@ def test_errors_say_what_there_is_and_how_to_get_more(machine):
     machine.clear()
     with pytest.raises(BackendError, match="pip install"):
         get_device()
-
-
-@pytest.mark.parametrize(
-    ("flags", "names"),
-    [(AVX512, ["avx512", "avx2"]), ("avx512f avx2 fma", ["avx2"]), ("avx2 sse2", [])],
-)
-def test_targets_follow_the_features(flags, names):
-    targets = native_targets(frozenset(flags.split()))
-    assert [target.name for target in targets] == names
-    assert not any(target.has("avx512vnni") for target in targets)
 
 
 def test_a_device_is_opened_once_and_names_its_targets(opencl):

@@ -83,10 +83,10 @@ def test_a_driver_whose_kernels_do_nothing_is_passed_over(driver, caplog):
 
 @pytest.mark.parametrize("spoiling", [idle, unbuildable])
 def test_a_native_target_gives_way_to_a_portable_one(opencl, driver, spoiling, caplog):
-    if not armpy.get_backend(opencl).device.target.native:
+    if not armpy.get_backend(opencl).device.target.runs_on_host:
         pytest.skip("the device has no native target")
     driver.restart()
-    driver.spoil_probe(spoiling, when=lambda target: target.native)
+    driver.spoil_probe(spoiling, when=lambda target: target.runs_on_host)
     # Another setup, which has no verdicts yet.
     backend = armpy.get_backend(opencl, {"limits": "vendor=apple"})
     assert backend.device.target.name == "portable128"
@@ -95,7 +95,7 @@ def test_a_native_target_gives_way_to_a_portable_one(opencl, driver, spoiling, c
 
 @pytest.mark.parametrize("spoiling", [idle, unbuildable])
 def test_a_faulty_softmax_runs_as_its_expansion(driver, spoiling, caplog):
-    driver.spoil(spoiling, "rows")
+    driver.spoil(spoiling, "normalize_rows")
     result, used = run(softmax, options=CPU | {"target": "portable128"}, backends="GpuAcc")
     np.testing.assert_allclose(result, SOFTMAX, rtol=1e-5)
     assert used == {"GpuAcc"}
@@ -103,7 +103,7 @@ def test_a_faulty_softmax_runs_as_its_expansion(driver, spoiling, caplog):
 
 
 def test_faulty_teams_give_way_to_single_work_items_in_a_lone_layer(driver):
-    driver.spoil(idle, "team_rows", "team_reduce")
+    driver.spoil(idle, "team_normalize_rows", "team_reduce")
     backend = armpy.get_backend("GpuAcc", GPU)
     result = armpy.run_layer(layers.SoftmaxDescriptor(), X, backend=backend)
     np.testing.assert_allclose(result, SOFTMAX, rtol=1e-5)
@@ -113,7 +113,7 @@ def test_faulty_teams_give_way_to_single_work_items_in_a_lone_layer(driver):
     ("spoiling", "cause"), [(idle, "gives wrong values"), (unbuildable, "mock compiler refuses")]
 )
 def test_a_family_with_no_plainer_kernel_goes_to_the_next_backend(driver, spoiling, cause):
-    driver.spoil(spoiling, "cumulate")
+    driver.spoil(spoiling, "cumsum")
 
     def running_sum(x):
         return x.apply(layers.CumSumDescriptor(1))
@@ -163,7 +163,7 @@ def test_a_models_own_kernel_that_does_not_build_loses_only_its_layer(driver, ca
 
 
 def test_a_models_own_kernel_that_does_not_build_gives_way_to_a_plainer_one(driver):
-    driver.spoil(unbuildable, "rows", when=lambda launch: launch.scalars["rows"] == 2)
+    driver.spoil(unbuildable, "normalize_rows", when=lambda launch: launch.scalars["rows"] == 2)
     options = CPU | {"target": "portable128"}
     result, _ = run(softmax, X[:2], options, backends="GpuAcc")
     np.testing.assert_allclose(result, SOFTMAX[:2], rtol=1e-5)
@@ -173,7 +173,7 @@ def test_a_models_own_kernel_that_does_not_build_gives_way_to_a_plainer_one(driv
 
 
 def test_a_plan_that_does_not_build_as_one_program_runs_as_several(opencl, driver, caplog):
-    if not armpy.get_backend(opencl).device.target.native:
+    if not armpy.get_backend(opencl).device.target.runs_on_host:
         pytest.skip("only native targets join launches")
     driver.patch(single_launch, "_source", lambda *_: unbuildable(""))
 
@@ -192,7 +192,7 @@ def test_verdicts_are_kept_but_a_failed_build_is_tried_again(driver, caplog):
         return x.apply(layers.CumSumDescriptor(1)).apply(layers.GatherDescriptor(), np.int32([0]))
 
     write, check, checked = binding.launch_source, checking.wrong_families, []
-    driver.spoil(idle, "cumulate")
+    driver.spoil(idle, "cumsum")
     driver.spoil(unbuildable, "gather")
     assert run(both, options=GPU)[1] == {"CpuRef"}
 

@@ -75,7 +75,7 @@ def test_a_failed_or_interrupted_run_gives_nothing_and_spares_the_next(
 def test_closing_waits_for_a_kernel_that_holds_addresses(opencl):
     session = armpy.load(deep_network()[0], opencl)
     device = session.backends[0].device
-    if not device.target.native:
+    if not device.target.runs_on_host:
         pytest.skip("the target has no single launch")
     session.run(ONES)
     for _ in range(200):

@@ -34,7 +34,7 @@ class Access(enum.StrEnum):
 
 @attrs.frozen
 class Epilogue:
-    """What kernels/epilogue.cl.mako needs. Its operands are the buffers `operand0` and so on."""
+    """What epilogue.cl.mako needs. Its operands are the buffers `operand0` and so on."""
 
     code: ExpressionCode
     operands: tuple[tuple[DataType, Access | None], ...]

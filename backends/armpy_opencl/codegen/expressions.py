@@ -11,7 +11,7 @@ import numpy as np
 from armpy import DataType
 from armpy.expressions import Expression, Step
 from armpy_opencl.codegen import operations, vectors
-from armpy_opencl.codegen.block import Block
+from armpy_opencl.codegen.statements import StatementWriter
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.codegen.types import storage_type, value_type
 
@@ -68,11 +68,11 @@ class ExpressionCode:
         parameters += [f"{value_type(type_of(at))} {each}" for at, each in self._names.items()]
         parameters += ["long index"] * self._expression.uses_index
         # Clang contracts only within a statement, as the curves want; others go further.
-        statements = [] if target.native else ["#pragma OPENCL FP_CONTRACT OFF"]
+        statements = [] if target.uses_clang_extensions else ["#pragma OPENCL FP_CONTRACT OFF"]
         values: list[str] = []
         for at in range(len(self._expression.steps)):
-            block = Block(target, width, type_of(at), statements)
-            values.append(block.let(self._write(block, at, values)))
+            writer = StatementWriter(target, width, type_of(at), statements)
+            values.append(writer.let(self._write(writer, at, values)))
         result = value_type(self.result_type, width)
         head = f"{target.function()} {result} {name}({', '.join(parameters) or 'void'}) {{"
         return "\n    ".join([head, *statements, f"return {values[-1]};"]) + "\n}\n"
@@ -87,36 +87,38 @@ class ExpressionCode:
             arguments.append(index)
         return f"{name}({', '.join(arguments)})"
 
-    def _write(self, block: Block, at: int, values: Sequence[str]) -> str:
+    def _write(self, writer: StatementWriter, at: int, values: Sequence[str]) -> str:
         steps = self._expression.steps
-        step, target, width = steps[at], block.target, block.width
+        step, target, width = steps[at], writer.target, writer.width
         match step.operation:
             case "input":
                 return f"input_{int(step.value)}"
             case "index":
-                return f"index + {block.splat(', '.join(f'{lane}L' for lane in range(width)))}"
+                return f"index + {writer.splat(', '.join(f'{lane}L' for lane in range(width)))}"
             case "constant":
-                return block.splat(self._names.get(at) or _literal(target, step))
+                return writer.splat(self._names.get(at) or _literal(target, step))
         operands = [values[operand] for operand in step.operands]
         source = self._expression.type_of(step.operands[-1])
         match step.operation:
             case "cast":
-                return vectors.convert(target, source, block.dtype, width, operands[0])
+                return vectors.convert(target, source, writer.dtype, width, operands[0])
             case "bitcast":
                 stored = vectors.encode(source, width, operands[0])
-                stored = vectors.reinterpret(target, storage_type(block.dtype), width, stored)
-                return vectors.decode(block.dtype, width, stored)
-            case "div" | "floor_div" if self._corrects_division(block):
-                quotient = operations.corrected_quotient(block, *operands)
+                stored = vectors.reinterpret(target, storage_type(writer.dtype), width, stored)
+                return vectors.decode(writer.dtype, width, stored)
+            case "div" | "floor_div" if self._corrects_division(writer):
+                quotient = operations.corrected_quotient(writer, *operands)
                 return quotient if step.operation == "div" else f"floor({quotient})"
             case "max" | "min":
                 for number, other in (step.operands, step.operands[::-1]):
                     if steps[number].operation == "constant" and not _is_nan(steps[number]):
                         return operations.extreme_of(step.operation, values[number], values[other])
-        return operations.write(block.of(source), step.operation, *operands)
+        return operations.write(writer.of(source), step.operation, *operands)
 
-    def _corrects_division(self, block: Block) -> bool:
-        may_be_inexact = block.dtype is DataType.FLOAT32 and not block.target.native
+    def _corrects_division(self, writer: StatementWriter) -> bool:
+        may_be_inexact = (
+            writer.dtype is DataType.FLOAT32 and not writer.target.uses_clang_extensions
+        )
         return may_be_inexact and operations.rounds_to_whole(self._expression)
 
 

@@ -1,36 +1,120 @@
-"""The processor that a kernel is written for: its vectors, its registers, its instructions."""
+"""What a kernel is written for. This is the interface that each module in isa/ implements."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 import attrs
+
+from armpy import DataType
 
 
 @attrs.frozen
 class Target:
-    """A `native` target puts kernel bodies in functions compiled for the host's real features.
+    """A vector width, a register count, and the instructions that kernels may use.
 
-    Code there is compiled by clang. It must not pass vectors wider than 128 bits to OpenCL's
-    built-in functions: they were compiled for PoCL's default processor, with another ABI.
+    An instruction set is a subclass. The methods return C text, and each has a default that is
+    right on any processor, so a subclass overrides only those for which it has an instruction.
+    Where a method returns None, its caller writes plain C instead.
     """
 
+    #: The value of the option `target`.
     name: str
-    #: How many float32 values one vector holds.
+    #: How many float32 values one vector register holds.
     lanes: int
+    #: How many vector registers there are. With `lanes`, this sizes the tiles.
     registers: int
-    #: The argument of clang's `target` attribute; empty for portable OpenCL C.
-    features: str = ""
+    #: The processor features that kernels are compiled for, as clang names them.
+    features: tuple[str, ...] = ()
 
-    @property
-    def native(self) -> bool:
-        return bool(self.features)
+    #: Whether kernels may use clang's built-ins, inline assembly and function attributes. Such
+    #: kernels must not pass a vector wider than 128 bits to one of OpenCL's built-in functions:
+    #: the driver compiled those for another processor, which passes wide vectors differently.
+    uses_clang_extensions: ClassVar[bool] = False
+    #: Whether kernels run on the host's own cores and in its memory. The host can then read
+    #: buffers in place, and a whole plan can run as a single launch.
+    runs_on_host: ClassVar[bool] = False
+    #: The operations of an expression that `vector_operation` writes.
+    vector_operations: ClassVar[frozenset[str]] = frozenset()
+    #: Whether the two `prefetch_` methods write anything.
+    has_prefetch: ClassVar[bool] = False
 
-    def has(self, feature: str) -> bool:
-        return feature in self.features.split(",")
+    def is_available(self) -> bool:
+        """Whether this machine's processor has the instructions."""
+        return True
 
     def function(self, inlined: bool = True) -> str:
-        """What stands before the return type of a kernel body or of a function that it calls."""
-        if not self.native:
+        """The qualifiers that start the definition of a kernel's body, or of one of its helpers."""
+        if not self.uses_clang_extensions:
             return "static inline"
-        inlining = "always_inline" if inlined else "noinline"
-        width = f"min_vector_width({32 * self.lanes})"
-        return f'static __attribute__((target("{self.features}"), {width}, {inlining}))'
+        attributes = [f'target("{",".join(self.features)}")'] if self.features else []
+        attributes.append(f"min_vector_width({32 * self.lanes})")
+        attributes.append("always_inline" if inlined else "noinline")
+        return f"static __attribute__(({', '.join(attributes)}))"
+
+    def declarations(self) -> str:
+        """The types and functions that the other methods' text needs. They start every program."""
+        return ""
+
+    # Loads and stores
+
+    def load_float16(self, width: int, pointer: str) -> str | None:
+        """`width` float16 values from global memory, converted to float by the hardware."""
+        return None
+
+    def masked_store(
+        self, dtype: DataType, width: int, pointer: str, stored: str, count: str | int
+    ) -> str | None:
+        """Store the first `count` lanes of `stored`. `count` may be negative or above `width`."""
+        return None
+
+    def prefetch_tile(self, address: str, nbytes: int) -> str:
+        """Statements that bring bytes into the first-level cache."""
+        return ""
+
+    def prefetch_weights(self, address: str) -> str:
+        """A statement that brings one cache line into the second-level cache."""
+        return ""
+
+    # Arithmetic
+
+    def vector_operation(
+        self, name: str, dtype: DataType, width: int, operands: Sequence[str], statements: list[str]
+    ) -> str:
+        """One of `vector_operations`, applied to vector variables. It may append `statements`."""
+        raise NotImplementedError(name)
+
+    def dot_depth(self, weights_fit_int8: bool) -> int:
+        """How many products of 8-bit inputs one instruction adds to each 32-bit sum.
+
+        It is 4 for weights packed as int8, 2 for weights packed as int16, and 1 if there is no such
+        instruction. Weights fit int8 if they still do once their zero point is subtracted.
+        """
+        return 1
+
+    def dot_input_shift(self, dtype: DataType, dot: int) -> int:
+        """What `broadcast` adds to each input, if the instruction takes the other signedness."""
+        return 0
+
+    def broadcast(
+        self, vector: str, dtype: DataType, dot: int, name: str, pointer: str
+    ) -> str | None:
+        """Declare `name`, a `vector` that has the `dot` inputs at `pointer` in every lane.
+
+        There is no plain C for a `dot` above 1.
+        """
+        return None
+
+    def dot_product(self, vector: str, dot: int, sums: str, x: str, weights: str) -> str:
+        """A statement that adds `dot` products, 2 or 4, to each lane of `sums`."""
+        raise NotImplementedError(dot)
+
+    # The single launch
+
+    def wait_for_counter(self, counter: str, value: str) -> str:
+        """Statements that wait until other cores have raised `*counter` to `value`.
+
+        Loads that follow must see all that those cores wrote before they raised it.
+        """
+        return f"while (*{counter} < {value}) {{}}\n__sync_synchronize();"

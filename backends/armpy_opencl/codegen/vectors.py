@@ -16,7 +16,7 @@ from armpy_opencl.codegen.types import storage_type, value_type, vector_of
 def load(target: Target, dtype: DataType, width: int, pointer: str) -> str:
     if width == 1:
         stored = f"(*({pointer}))"
-    elif target.native:
+    elif target.uses_clang_extensions:
         stored = f"LOAD_UNALIGNED({storage_type(dtype)}{width}, {pointer})"
     else:
         stored = f"vload{width}(0, {pointer})"
@@ -27,7 +27,7 @@ def store(target: Target, dtype: DataType, width: int, pointer: str, value: str)
     stored = encode(dtype, width, value)
     if width == 1:
         return f"*({pointer}) = {stored}"
-    if target.native:
+    if target.uses_clang_extensions:
         return f"STORE_UNALIGNED({storage_type(dtype)}{width}, {pointer}, ({stored}))"
     return f"vstore{width}({stored}, 0, {pointer})"
 
@@ -39,14 +39,9 @@ def store_first(
     whole = store(target, dtype, width, pointer, value)
     if width == 1:
         return f"do {{ if (({count}) > 0) {whole}; }} while (0)"
+    if masked := target.masked_store(dtype, width, pointer, encode(dtype, width, value), count):
+        return masked
     scalar = storage_type(dtype)
-    if target.has("avx512bw") and target.has("avx512vl"):
-        size = width * dtype.itemsize
-        stored = f"({scalar}{width})({encode(dtype, width, value)})"
-        return (
-            f"store_first_of_{size}_bytes((size_t)({pointer}), "
-            f"__builtin_astype({stored}, bytes{size}), (long)({count}) * {dtype.itemsize})"
-        )
     return (
         f"do {{ if (({count}) >= {width}) {whole}; else {{ {scalar} lanes_[{width}]; "
         f"{store(target, dtype, width, 'lanes_', value)}; "
@@ -106,7 +101,7 @@ def cast(target: Target, scalar: str, width: int, value: str) -> str:
     """C's own conversion of each lane to the type named `scalar`."""
     if width == 1:
         return f"(({scalar})({value}))"
-    if target.native:
+    if target.uses_clang_extensions:
         return f"__builtin_convertvector({value}, {scalar}{width})"
     return f"convert_{scalar}{width}({value})"
 
@@ -114,7 +109,11 @@ def cast(target: Target, scalar: str, width: int, value: str) -> str:
 def reinterpret(target: Target, scalar: str, width: int, value: str) -> str:
     """The same bits as `width` lanes of the type named `scalar`."""
     vector = vector_of(scalar, width)
-    return f"__builtin_astype({value}, {vector})" if target.native else f"as_{vector}({value})"
+    return (
+        f"__builtin_astype({value}, {vector})"
+        if target.uses_clang_extensions
+        else f"as_{vector}({value})"
+    )
 
 
 def boolean(target: Target, width: int, comparison: str) -> str:

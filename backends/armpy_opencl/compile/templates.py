@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 
 KERNEL_NAME = "run_tasks"
 
+#: Templates are found by file name alone, so a name may occur in only one of the folders.
 lookup = TemplateLookup(
-    [str(Path(__file__).parents[1] / "kernels")], strict_undefined=True, filesystem_checks=False
+    [str(Path(__file__).parents[1] / "kernels" / folder) for folder in ("common", "cpu", "gpu")],
+    strict_undefined=True,
+    filesystem_checks=False,
 )
 
 
@@ -84,4 +87,4 @@ def _render(
 
 @functools.lru_cache(maxsize=4096)
 def _wrap(body: Body, target: Target, group: int | None = None) -> str:
-    return lookup.get_template("kernel.cl.mako").render(launched=body, target=target, group=group)
+    return lookup.get_template("program.cl.mako").render(launched=body, target=target, group=group)

@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from armpy.errors import BackendError, DeviceError
+from armpy_opencl.codegen.isa.targets import available_targets
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.programs import Programs
 from armpy_opencl.compile.templates import KERNEL_NAME, probe_source
@@ -26,13 +27,7 @@ from armpy_opencl.device.driver import (
 from armpy_opencl.device.faults import PendingFaults
 from armpy_opencl.device.limits import Limits
 from armpy_opencl.options import Settings
-from armpy_opencl.pocl.processor import (
-    PORTABLE,
-    PORTABLE_128,
-    host_features,
-    name_unknown_processor,
-    native_targets,
-)
+from armpy_opencl.pocl.processor import name_unknown_processor
 from armpy_opencl.trust.verdicts import Verdicts
 
 _PROBE = "probe"
@@ -91,8 +86,7 @@ class Device:
     def _choose_target(self, name: str | None) -> tuple[Target, Verdicts]:
         """The first target on which a simple kernel gives the right values."""
         on_host = self.is_pocl and self.is_cpu and self.schedule == "cpu" and self.has_int64
-        native = native_targets(host_features()) if on_host else []
-        offered = [*native, PORTABLE_128, PORTABLE]
+        offered = available_targets(on_host)
         candidates = [target for target in offered if name in (None, target.name)]
         if not candidates:
             known = ", ".join(target.name for target in offered)
@@ -172,7 +166,7 @@ def _rank(device: cl.Device) -> int:
     if device.type & cl.device_type.GPU:
         return 1 if _shares_memory(device) else 0
     if _is_cpu(device):
-        return 2 if is_pocl(device) else 3  # only PoCL has native targets
+        return 2 if is_pocl(device) else 3  # only PoCL gets the targets that run on the host
     return 4
 
 

@@ -26,7 +26,7 @@ def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Bu
     found = OpenClTensorHandle(TensorInfo((len(buffers),), DataType.UINT64), device)
     found.allocate()
     arguments = {"memory": Buffer(found), "addresses": Buffer(found, written=True)}
-    [bound] = binding.bind(device, [Launch("address", {}, arguments, {"slot": 0}, 1, True)])
+    [bound] = binding.bind(device, [Launch("buffer_address", {}, arguments, {"slot": 0}, 1, True)])
     events = device.faults.events[id(found)] = []
     for slot, buffer in enumerate(buffers):
         bound.kernel.set_arg(1, buffer)
@@ -38,7 +38,7 @@ def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Bu
 @functools.cache
 def finds_addresses(device: Device) -> bool:
     """Whether buffers have addresses. A wrong one would make the host write to foreign memory."""
-    if not device.target.native:
+    if not device.target.runs_on_host:
         return False
     memory = OpenClMemory(device.for_checks())
     try:

@@ -1,44 +1,16 @@
-"""What the host's processor can do, and which targets follow from that."""
+"""Tells PoCL the name of a processor that its LLVM does not know."""
 
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 import struct
 from pathlib import Path
 
-from armpy_opencl.codegen.target import Target
+from armpy_opencl.codegen.isa import x86
 from armpy_opencl.device.driver import cl
 
-PORTABLE_128 = Target("portable128", lanes=4, registers=16)
-PORTABLE = Target("portable", lanes=16, registers=32)
-
-_AVX512 = ("avx512f", "avx512bw", "avx512vl", "avx512dq", "fma")
-_AVX2 = ("avx2", "fma")
 _DEVICE_RECORD_BYTES = 2048
-
-
-@functools.cache
-def host_features() -> frozenset[str]:
-    """The x86 features that Linux reports as usable; none on other systems."""
-    try:
-        with Path("/proc/cpuinfo").open() as lines:
-            flags = next((line for line in lines if line.startswith("flags")), "")
-    except OSError:
-        return frozenset()
-    return frozenset(flags.split())
-
-
-def native_targets(features: frozenset[str]) -> list[Target]:
-    """The native targets that a processor with these features runs, fastest first."""
-    targets = []
-    if features.issuperset(_AVX512):
-        vnni = ("avx512vnni",) if "avx512_vnni" in features else ()
-        targets.append(Target("avx512", 16, 32, ",".join(_AVX512 + vnni)))
-    if features.issuperset(_AVX2):
-        targets.append(Target("avx2", 8, 16, ",".join(_AVX2)))
-    return targets
 
 
 def name_unknown_processor(device: cl.Device) -> None:
@@ -50,7 +22,7 @@ def name_unknown_processor(device: cl.Device) -> None:
     in PoCL's record of the device, where it follows the target triple. The new name is the one that
     the built-in functions were compiled for.
     """
-    targets = native_targets(host_features())
+    targets = [target for target in x86.TARGETS if target.is_available()]
     has_avx512 = any(target.name == "avx512" for target in targets)
     given = device.version.rpartition("-")[2].encode()
     # Only a build for distribution picks its built-in functions by the processor's features.

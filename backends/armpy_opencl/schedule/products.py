@@ -58,9 +58,10 @@ class _Product:
     for_gpu: bool
     dot: int = 1
 
-    @property
-    def has_pair_instruction(self) -> bool:
-        return self.target.native and self.x.dtype.itemsize == self.weights.dtype.itemsize == 1
+    def dot_depth(self, weights_fit_int8: bool) -> int:
+        """How many products one instruction sums. Only 8-bit operands get more than 1."""
+        is_8_bit = self.x.dtype.itemsize == self.weights.dtype.itemsize == 1
+        return self.target.dot_depth(weights_fit_int8) if is_8_bit else 1
 
     def apply(self, kind: type[Descriptor], packed: Tensor, *fields: Any) -> Tensor:
         descriptor = kind(self.sums, self.epilogue, self.dot, *fields)  # type: ignore[call-arg]
@@ -103,13 +104,12 @@ def _widen(product: _Product) -> None:
 
 def _choose_arithmetic(product: _Product) -> None:
     """Settle how products are summed. `product.weights` has the filters as its first axis."""
-    if not product.has_pair_instruction:
-        return _widen(product)
     input_zero, weight_zero = product.zero_points
     fits_int8 = weight_zero == (128 if product.weights.dtype.is_unsigned else 0)
-    product.dot = 4 if fits_int8 and product.target.has("avx512vnni") else 2
-    if product.dot == 4 and not product.x.dtype.is_unsigned:
-        input_zero += 128
+    product.dot = product.dot_depth(fits_int8)
+    if product.dot == 1:
+        return _widen(product)
+    input_zero += product.target.dot_input_shift(product.x.dtype, product.dot)
 
     # The kernel sums stored inputs, so the epilogue first takes away their zero point's share.
     centred = _centred(product.weights, weight_zero, DataType.INT32)
@@ -239,7 +239,7 @@ def _depthwise(product: _Product, geometry: layers.Convolution2dDescriptor) -> T
     weights = product.weights
     if not product.for_gpu:
         weights = _centred(weights, product.zero_points[1], product.sums.dtype)
-    if product.has_pair_instruction:
+    if product.dot_depth(weights_fit_int8=False) == 2:
         product.dot, weights = 2, weights & 0xFFFF
     packed = weights.reshape(filters, rows, columns).transpose(1, 2, 0)
     return product.apply(TiledDepthwiseDescriptor, packed, geometry, product.choice)

@@ -71,7 +71,7 @@ def winograd_size(images: int, height: int, width: int, channels: int, filters: 
 
 @attrs.frozen
 class Tasks:
-    """Rows in chunks by blocks of filters in spans: the scalars of kernels/product.cl.mako."""
+    """Rows in chunks by blocks of filters in spans: the scalars of kernels/cpu/product.cl.mako."""
 
     chunk_rows: int
     chunks: int

@@ -16,7 +16,7 @@ REDUCTION, TEAM_REDUCTION = "reduction", "team reduction"
 SINGLE_LAUNCH = "single launch"
 STAGED_TRANSPOSE = "staged transpose"
 
-#: By the `form` of kernels/rows.cl.mako.
+#: By the `form` of kernels/cpu/normalize_rows.cl.mako.
 _ROW_FAMILIES = {
     "softmax": "softmax",
     "log_softmax": "log-softmax",
@@ -68,7 +68,7 @@ def replaceable(launch: Launch) -> str | None:
     """A launch's family, if plainer kernels can do its work."""
     parameters = launch.parameters
     match launch.template:
-        case "rows" | "team_rows":
+        case "normalize_rows" | "team_normalize_rows":
             return _ROW_FAMILIES[parameters["form"]]
         case "team_reduce":
             return TEAM_REDUCTION

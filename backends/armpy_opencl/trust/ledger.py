@@ -51,7 +51,7 @@ class Ledger:
         if not unknown:
             return False
         progress.info("checking the driver's kernels: %s", ", ".join(unknown))
-        if not (device.target.native and unknown[1:] and self._pass_as_one_program(unknown)):
+        if not (device.target.runs_on_host and unknown[1:] and self._pass_as_one_program(unknown)):
             for family in unknown:
                 try:
                     wrong = self._wrong([family], family == families.SINGLE_LAUNCH)

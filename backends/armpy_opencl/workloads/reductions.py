@@ -7,7 +7,7 @@ from typing import Any
 
 from armpy import DataType, TensorInfo
 from armpy_opencl.codegen.aligned import aligned_width
-from armpy_opencl.codegen.folds import wrapping_type
+from armpy_opencl.codegen.reductions import wrapping_type
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.schedule.tiles import ceil_div

@@ -68,8 +68,12 @@ class RowWorkload(KernelWorkload):
         buffers["result"] = Buffer(y, written=True)
         if on_cpu:
             scalars["task_rows"] = task_rows = ceil_div(_ELEMENTS_PER_CPU_TASK, length)
-            return [Launch("rows", parameters, buffers, scalars, ceil_div(rows, task_rows), True)]
+            return [
+                Launch(
+                    "normalize_rows", parameters, buffers, scalars, ceil_div(rows, task_rows), True
+                )
+            ]
         group = group_size(self)
         scalars["team"] = team = team_size(length // width, group)
         tasks = ceil_div(rows, group // team)
-        return [Launch("team_rows", parameters, buffers, scalars, tasks, group=group)]
+        return [Launch("team_normalize_rows", parameters, buffers, scalars, tasks, group=group)]

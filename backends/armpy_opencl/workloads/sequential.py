@@ -6,7 +6,7 @@ import abc
 from typing import Any
 
 from armpy import WorkloadInfo
-from armpy_opencl.codegen.folds import wrapping_type
+from armpy_opencl.codegen.reductions import wrapping_type
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.tiles import ceil_div
 from armpy_opencl.workloads.base import KernelWorkload
@@ -104,7 +104,7 @@ class CumSumWorkload(_SequentialWorkload):
         dtype = wrapping_type(layer.operation, x.info.dtype)
         width = vector_width(self.device, dtype) if inner > 1 else 1
         launch = Launch(
-            "cumulate",
+            "cumsum",
             {"dtype": dtype, "width": width, "operation": layer.operation},
             {"source": Buffer(x, dtype=dtype), "result": Buffer(y, True, dtype)},
             {

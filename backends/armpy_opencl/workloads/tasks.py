@@ -1,4 +1,4 @@
-"""Cuts a stack of matrices into one tile for each task, as kernels/tile.cl.mako reads it."""
+"""Cuts a stack of matrices into one tile for each task, as matrix_tile.cl.mako reads it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sizes the work-groups of cooperative kernels, and the teams of kernels/teams.cl.mako."""
+"""Sizes the work-groups of cooperative kernels, and the teams of kernels/gpu/teams.cl.mako."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from armpy_opencl.workloads.base import KernelWorkload
 def image_tasks(
     device: Device, count: int, channel_vectors: int, products: int
 ) -> tuple[int, dict[str, int]]:
-    """The number of tasks for `count` tiles, and the scalars of kernels/image_tiles.cl.mako."""
+    """The number of tasks for `count` tiles, and the scalars of image_tiles.cl.mako."""
     if device.schedule == "gpu":
         return count * channel_vectors, {"tiles": count, "channel_vectors": channel_vectors}
     chunk = tiles.ceil_div(count, tiles.wanted_tasks(device.compute_units, products))

@@ -15,9 +15,9 @@ import armpy_opencl
 
 pytestmark = pytest.mark.oclgrind
 
-KERNELS = Path(armpy_opencl.__file__).parent / "kernels"
-#: Compiled for PoCL's native targets alone.
-NATIVE_ONLY = {"single_launch.cl.mako", "address.cl.mako"}
+TEMPLATES = sorted(Path(armpy_opencl.__file__).parent.glob("kernels/*/*.cl.mako"))
+#: Compiled only for targets that run on the host.
+HOST_ONLY = {"single_launch.cl.mako", "buffer_address.cl.mako"}
 CONFIGURATIONS = {
     "gpu": {"schedule": "gpu"},
     "gpu-small-half": {
@@ -43,7 +43,7 @@ def labelled(template):
 
 def simulate(folder, options, *cases, plant=lambda name, text: text):
     (folder / "kernels").mkdir()
-    for template in KERNELS.iterdir():
+    for template in TEMPLATES:
         (folder / "kernels" / template.name).write_text(plant(template.name, labelled(template)))
     assert shutil.which("oclgrind"), "these tests need Oclgrind: install the package `oclgrind`"
     settings = ("PYOPENCL_CTX", "ARMPY_OPENCL", "OCLGRIND")
@@ -81,10 +81,10 @@ def test_every_template_was_reached(seen):
     included = {Path(name).name for each in seen.values() for name in each["loaded"]}
     missed = [
         template.name
-        for template in KERNELS.iterdir()
+        for template in TEMPLATES
         if template.name not in (launched if '"body()"' in template.read_text() else included)
     ]
-    assert set(missed) == NATIVE_ONLY
+    assert set(missed) == HOST_ONLY
 
 
 @pytest.mark.parametrize("configuration", CONFIGURATIONS)
@@ -94,7 +94,7 @@ def test_every_template_ran_as_several_tasks(seen, configuration):
 
 
 def test_every_barrier_was_reached(seen):
-    barriers = {label for each in KERNELS.iterdir() for label in LABEL.findall(labelled(each))}
+    barriers = {label for each in TEMPLATES for label in LABEL.findall(labelled(each))}
     assert barriers
     assert not barriers - set(LABEL.findall(seen["gpu"]["sources"]))
 

@@ -7,7 +7,7 @@
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load, store
 %>
-<%namespace name="runs" file="runs.cl.mako"/>
+<%namespace name="output_row" file="store_row.cl.mako"/>
 
 <%def name="transpose(width)">
 <% T, V = value_type(dtype), value_type(dtype, width) %>
@@ -47,7 +47,7 @@ rest /= size${axis};
 
 <%def name="body()">
 <% T, V = value_type(dtype), value_type(dtype, width) %>
-<%include file="tile.cl.mako"/>
+<%include file="matrix_tile.cl.mako"/>
 ${find_matrix()}
 
 % for each in sides:
@@ -62,10 +62,10 @@ for (int row = first_row; row < end_row; row++) {
     __global const ${T} *from = source + (source_start + row * source_row_stride);
     __global ${T} *to = result + (result_start + row * result_row_stride);
     if (result_column_stride == 1 && source_column_stride == 1) {
-        ${runs.write_run(dtype, width, load(target, dtype, width, "from + column"))}
+        ${output_row.store(dtype, width, load(target, dtype, width, "from + column"))}
     } else if (result_column_stride == 1 && source_column_stride == 0) {
         const ${V} repeated = (${V})(*from);
-        ${runs.write_run(dtype, width, "repeated")}
+        ${output_row.store(dtype, width, "repeated")}
     } else {
         for (index_t column = 0; column < column_count; column++)
             to[column * result_column_stride] = from[column * source_column_stride];

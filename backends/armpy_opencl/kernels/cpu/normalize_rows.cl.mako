@@ -57,7 +57,7 @@ float ${summed};
     }
     if (at < row_length) {
         ## Another task may be writing the next row, and OpenCL C calls even an unused read a race.
-        ${V} v = ${read if target.native else clamped};
+        ${V} v = ${read if target.uses_clang_extensions else clamped};
         ${caller.body(
             masked=lambda value, outside: f"(inside ? {value} : ({V})({outside}))",
             put=lambda value: vectors.store_first(target, result_type, width, "y + at", value, "row_length - at"))}

@@ -15,32 +15,14 @@ typedef int index_t;
 typedef long index_t;
 #define WIDE_OR_NARROW(wide, narrow) (wide)
 #endif
-% if target.native:
+% if target.uses_clang_extensions:
 ## Wide vectors only ever go to inlined functions, so their ABI does not matter.
 #pragma clang diagnostic ignored "-Wpsabi"
 #define LOAD_UNALIGNED(T, p) ({ T loaded_; __builtin_memcpy(&loaded_, p, sizeof(T)); loaded_; })
 #define STORE_UNALIGNED(T, p, v) ({ T stored_ = v; __builtin_memcpy(p, &stored_, sizeof(T)); })
 % endif
 
-% if target.has("avx512bw") and target.has("avx512vl"):
-% for size in (4, 8, 16, 32, 64, 128):
-typedef char bytes${size} __attribute__((ext_vector_type(${size})));
-% endfor
-% for size in (16, 32, 64, 4, 8, 128):
-${target.function()} void store_first_of_${size}_bytes(size_t to, bytes${size} v, long count) {
-    % if size < 16:
-    const bytes16 padded = __builtin_shufflevector(v, v, ${", ".join(str(i % size) for i in range(16))});
-    store_first_of_16_bytes(to, padded, count < ${size} ? count : ${size});
-    % elif size > 64:
-    store_first_of_64_bytes(to, v.lo, count);
-    store_first_of_64_bytes(to + 64, v.hi, count - 64);
-    % else:
-    const ulong mask = count >= ${size} ? ~0UL : (1UL << (count > 0 ? count : 0)) - 1;
-    __builtin_ia32_storedquqi${8 * size}_mask((__private void *)to, v, mask);
-    % endif
-}
-% endfor
-% endif
+${target.declarations()}
 
 ## 16-bit floats by their bits, which needs no extension and keeps subnormals where floats flush.
 % for width in (1, 4, 8, 16):

@@ -4,14 +4,14 @@
 ##   dtype, result_dtype  they differ for sums of integers
 ##   width, vectors       the channels in a vector, and the vectors that walk a window together
 <%!
-from armpy_opencl.codegen.folds import fold, identity
+from armpy_opencl.codegen.reductions import fold, identity
 from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import convert, load, store_first
 %>
 
 <%def name="body()">
 <% V, neutral = value_type(result_dtype, width), identity(operation, result_dtype, width) %>
-<%include file="tile.cl.mako"/>
+<%include file="matrix_tile.cl.mako"/>
 const int top = matrix % result_height * stride_y - padding_y;
 const int image_top = matrix / result_height * image_y;
 for (int row = first_row; row < end_row; row++)

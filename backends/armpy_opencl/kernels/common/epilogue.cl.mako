@@ -45,9 +45,7 @@ tensors["output"] = epilogue.result_type
     #pragma nounroll
     for (size_t at = (size_t)${first_row} * filters + ${column}, m = 0; m < ${rows}; m++, at += filters) {
 % for name, dtype in tensors.items():
-  % for offset in range(0, channels * dtype.itemsize, 64):
-        __asm__("prefetcht0 ${offset}(%0)" : : "r"(${name} + at));
-  % endfor
+        ${target.prefetch_tile(f"{name} + at", channels * dtype.itemsize)}
 % endfor
     }
 </%def>

@@ -6,11 +6,11 @@
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load
 %>
-<%namespace name="runs" file="runs.cl.mako"/>
+<%namespace name="output_row" file="store_row.cl.mako"/>
 
 <%def name="body()">
 <% T = value_type(dtype) %>
-<%include file="tile.cl.mako"/>
+<%include file="matrix_tile.cl.mako"/>
 int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
     const int first_index = table / tables_per_batch * picks;
@@ -26,7 +26,7 @@ for (int table = first_row / picks; row < end_row; table++, pick = 0) {
         % if width == 1:
         *to = *from;
         % else:
-        ${runs.write_run(dtype, width, load(target, dtype, width, "from + column"))}
+        ${output_row.store(dtype, width, load(target, dtype, width, "from + column"))}
         % endif
     }
 }

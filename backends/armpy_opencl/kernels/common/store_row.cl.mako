@@ -2,7 +2,7 @@
 <%! from armpy_opencl.codegen.vectors import store, store_first %>
 
 ## Writes a tile's row at `to`. The text `value` gives the vector at `column`.
-<%def name="write_run(dtype, width, value)">
+<%def name="store(dtype, width, value)">
     int column = 0;
     for (; column <= column_count - ${width}; column += ${width})
         ${store(target, dtype, width, "to + column", value)};

@@ -2,13 +2,13 @@
 ##   dtype      the elements' type
 ##   operation  the fold that combines an element with an update, or None to replace it
 <%!
-from armpy_opencl.codegen.folds import fold, operand_type
+from armpy_opencl.codegen.reductions import fold, operand_type
 from armpy_opencl.codegen.types import value_type
 %>
 
 <%def name="body()">
 <% T = value_type(dtype) %>
-<%include file="tile.cl.mako"/>
+<%include file="matrix_tile.cl.mako"/>
 for (int row = first_row; row < end_row; row++) {
     const int start = row * columns + first_column;
     for (int column = 0; column < column_count; column++)

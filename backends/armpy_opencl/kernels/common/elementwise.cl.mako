@@ -62,7 +62,7 @@ ${code.definition(target, f"{prefix}apply", width)}
     while (at < end) {
         ${locate()}
         const int row_end = at + min(size0 - column, end - at);
-    % if target.native:
+    % if target.uses_clang_extensions:
         #pragma clang loop vectorize(disable) unroll(disable)
     % endif
         for (int left = row_end - at; left > 0; left -= ${width}, column += ${width}) {

@@ -7,7 +7,7 @@
 from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import load, store_first
 %>
-<%namespace name="runs" file="runs.cl.mako"/>
+<%namespace name="output_row" file="store_row.cl.mako"/>
 
 <%def name="tap(t)">
     <% T = value_type(dtype) %>
@@ -23,7 +23,7 @@ def term(t):
     value = load(target, source_type, width, f"from{t} + column")
     return f"(weight{t} == 0 ? ({value_type(dtype, width)})(0) : weight{t} * {value})"
 %>
-<%include file="tile.cl.mako"/>
+<%include file="matrix_tile.cl.mako"/>
 int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
     __global const ${storage_type(source_type)} *top = source + (table * size * columns + first_column);
@@ -33,7 +33,7 @@ for (int table = first_row / picks; row < end_row; table++, pick = 0) {
         % for t in range(unrolled):
         ${tap(t)}
         % endfor
-        ${runs.write_run(dtype, width, "(" + " + ".join(map(term, range(unrolled))) + ")")}
+        ${output_row.store(dtype, width, "(" + " + ".join(map(term, range(unrolled))) + ")")}
         % else:
         for (int column = 0; column < column_count; column += ${width}) {
             ${value_type(dtype, width)} total = 0;

@@ -7,11 +7,11 @@ import attrs
 from armpy import DataType
 from armpy_opencl.codegen import vectors
 from armpy_opencl.codegen.target import Target
-from armpy_opencl.codegen.types import value_type, vector_of
+from armpy_opencl.codegen.types import value_type
 
 
 @attrs.frozen
-class Block:
+class StatementWriter:
     """Collects statements on values of `dtype`. Blocks made by `of` share the statements."""
 
     target: Target
@@ -19,7 +19,7 @@ class Block:
     dtype: DataType
     statements: list[str]
 
-    def of(self, dtype: DataType | str) -> Block:
+    def of(self, dtype: DataType | str) -> StatementWriter:
         return attrs.evolve(self, dtype=DataType(dtype))
 
     @property
@@ -27,12 +27,16 @@ class Block:
         return 8 * self.dtype.itemsize
 
     @property
-    def unsigned(self) -> Block:
+    def unsigned(self) -> StatementWriter:
         return self.of(f"uint{self.bits}")
+
+    def new_name(self) -> str:
+        """A name for the variable that the next statement declares."""
+        return f"v{len(self.statements)}"
 
     def let(self, value: str) -> str:
         """Name a value. Products and sums in separate statements are rounded separately."""
-        name = f"v{len(self.statements)}"
+        name = self.new_name()
         self.statements.append(f"{value_type(self.dtype, self.width)} {name} = {value};")
         return name
 
@@ -56,22 +60,3 @@ class Block:
     @property
     def _sign_bit(self) -> str:
         return f"({self.unsigned.splat(1)} << {self.bits - 1})"
-
-    def instruction(self, mnemonic: str, *operands: str) -> str:
-        """Apply an AVX instruction to named values, a register's worth at a time."""
-        lanes = min(self.width, 32 * self.target.lanes // self.bits)
-        register = vector_of(value_type(self.dtype), lanes)
-        # Only the 512-bit forms of some instructions reach the upper sixteen registers.
-        kind = "v" if lanes * self.bits == 512 else "x"
-        if kind == "v":
-            mnemonic = mnemonic.replace("vround", "vrndscale")
-        places = ", ".join(f"%{place}" for place in range(len(operands), -1, -1))
-        parts = []
-        for first in range(0, self.width, lanes):
-            swizzle = ".s" + "0123456789abcdef"[first : first + lanes]
-            inputs = ", ".join(f'"{kind}"(({register})({each}{swizzle}))' for each in operands)
-            parts.append(part := f"v{len(self.statements)}")
-            self.statements.append(
-                f'{register} {part}; __asm__("{mnemonic} {places}" : "={kind}"({part}) : {inputs});'
-            )
-        return self.let(self.splat(", ".join(parts)))

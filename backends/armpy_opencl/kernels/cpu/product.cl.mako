@@ -12,7 +12,7 @@
 ## A task is a chunk of rows by a span of blocks. Taps outside the image read the `border` row.
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%!
-from armpy_opencl.codegen.products import broadcast, load_factor, multiply_add
+from armpy_opencl.codegen.multiply_add import broadcast, load_factor, multiply_add
 from armpy_opencl.codegen.types import storage_type, value_type
 %>
 
@@ -25,8 +25,8 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
 <% vector = value_type(epilogue.sum_type, lanes) %>\
     #pragma nounroll
     for (index_t k = 0; k < depth; k += ${dot}, w += weight_step) {
-% if target.native:
-        __asm__("prefetcht1 (%0)" : : "r"(next_block));
+% if target.has_prefetch:
+        ${target.prefetch_weights("next_block")}
         next_block += prefetch_step;
 % endif
 % for v in range(tile_vectors):
@@ -84,7 +84,7 @@ rows, vectors = range(tile_rows), range(tile_vectors)
         __global const ${storage_type(input_type)} *channels = input + group * depth;
         __global const ${storage_type(weight_type)} *block_weights =
             weights + (size_t)batch * batch_step + (size_t)block * block_step;
-% if target.native:
+% if target.has_prefetch:
         ## The next block's weights are fetched bit by bit while this one's are in use.
         size_t next_block = (size_t)(block_weights + block_step);
 % endif
@@ -94,7 +94,7 @@ rows, vectors = range(tile_rows), range(tile_vectors)
 % for m in rows:
             ${vector} ${", ".join(f"sum{m}_{v} = 0" for v in vectors)};
 % endfor
-% if target.native:
+% if target.has_prefetch:
             ${finish.prefetch(epilogue, "row", tile_rows, "column", tile_vectors * lanes)}
 % endif
 % if windowed:

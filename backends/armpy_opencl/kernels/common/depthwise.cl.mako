@@ -11,7 +11,7 @@
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%namespace name="image" file="image_tiles.cl.mako"/>
 <%!
-from armpy_opencl.codegen.products import load_factor, multiply_add
+from armpy_opencl.codegen.multiply_add import load_factor, multiply_add
 from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import convert
 %>
@@ -33,7 +33,7 @@ value = convert(target, input_type, epilogue.sum_type, lanes, load_factor(target
 %>\
 % for previous, column in zip([0, *columns], columns):
     x += ${column - previous} * (index_t)filters;
-  % if target.native:
+  % if target.uses_clang_extensions:
     ## Hides the pointer from the optimiser, which would keep one for each column and spill them.
     __asm__("" : "+r"(x));
   % endif

@@ -8,15 +8,13 @@
 ## Each worker claims from its own share of a step's tasks, so that it meets the data that it wrote
 ## in the step before, and then from the others' shares. It waits only for tasks that are claimed,
 ## and so running: a work-item that starts late, or after the others end, cannot cause a deadlock.
-<%namespace name="kernel" file="kernel.cl.mako"/>
+<%namespace name="program" file="program.cl.mako"/>
 <%include file="prelude.cl.mako"/>
 % for number, code in enumerate(bodies):
-${kernel.task_function(f"run_task{number}", code)}
+${program.task_function(f"run_task{number}", code)}
 % endfor
 
 #define LINE ${line_counters}
-#define SPINS_BEFORE_YIELD 256
-#define LINUX_SCHED_YIELD 24L
 
 static void run_tasks(__global const ulong *step, int task, const int end) {
     __global const ulong *slots = step + 4;
@@ -33,13 +31,7 @@ static void run_tasks(__global const ulong *step, int task, const int end) {
 }
 
 static void wait_for(volatile __global int *finished, const int tasks) {
-    for (int spins = 0; *finished < tasks; spins++) {
-        long call = LINUX_SCHED_YIELD;
-        ## The worker that is waited for may need this very core.
-        if (spins < SPINS_BEFORE_YIELD) __asm__ volatile("pause");
-        else __asm__ volatile("syscall" : "+a"(call) : : "rcx", "r11");
-    }
-    __asm__ volatile("" : : : "memory");
+${target.wait_for_counter("finished", "tasks")}
 }
 
 __kernel void run_steps(__global const ulong *table, volatile __global int *counters, const int steps) {

@@ -1,7 +1,7 @@
 ## A task walks the `size` steps of `width` neighbouring lines, whose elements are `inner` apart.
 ##   dtype, operation  the elements' type, and "sum" or "prod"
 <%!
-from armpy_opencl.codegen.folds import fold, identity, operand_type
+from armpy_opencl.codegen.reductions import fold, identity, operand_type
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load, store_first
 %>

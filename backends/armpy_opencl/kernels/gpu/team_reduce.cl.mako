@@ -5,7 +5,7 @@
 import functools
 
 from armpy_opencl.codegen.aligned import load_aligned, store_aligned
-from armpy_opencl.codegen.folds import fold
+from armpy_opencl.codegen.reductions import fold
 from armpy_opencl.codegen.types import storage_type, value_type
 %>
 <%namespace name="teams" file="teams.cl.mako"/>

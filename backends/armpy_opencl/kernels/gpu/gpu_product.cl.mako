@@ -14,7 +14,7 @@
 ## Weights are [matrix][tap][depth][filter]. A matrix is one of a batch, or a convolution's group.
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%!
-from armpy_opencl.codegen.products import load_aligned_factor, load_factor
+from armpy_opencl.codegen.multiply_add import load_aligned_factor, load_factor
 from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import convert
 from armpy_opencl.schedule.choices import STAGED_DEPTH

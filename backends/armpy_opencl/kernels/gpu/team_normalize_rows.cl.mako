@@ -1,5 +1,5 @@
 ## Normalises each row of [rows, row_length] with a team. The parameters are those of
-## rows.cl.mako, but `width` divides the row's length.
+## normalize_rows.cl.mako, but `width` divides the row's length.
 <%!
 from armpy import DataType
 from armpy_opencl.codegen.aligned import load_aligned, store_aligned

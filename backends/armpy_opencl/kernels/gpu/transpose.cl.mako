@@ -8,7 +8,7 @@
 <%def name="body()">
 ## The spare column spreads a column's elements over the memory's banks.
 __local ${value_type(dtype)} tile[${edge}][${edge + 1}];
-<%include file="tile.cl.mako"/>
+<%include file="matrix_tile.cl.mako"/>
 ${copy.find_matrix()}
 for (int i = lane; i < ${edge * edge}; i += ${group}) {
     const int down = i % ${edge}, across = i / ${edge};

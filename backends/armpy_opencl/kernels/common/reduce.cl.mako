@@ -5,7 +5,7 @@
 ##   dense                there is one column, so vectors lie along the reduced axis
 <%!
 from armpy import DataType
-from armpy_opencl.codegen.folds import fold, identity
+from armpy_opencl.codegen.reductions import fold, identity
 from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import load, select, store, store_first
 
@@ -41,7 +41,7 @@ BLOCK = 16
 
 <%def name="body()">
 <% V = value_type(dtype, width) %>
-<%include file="tile.cl.mako"/>
+<%include file="matrix_tile.cl.mako"/>
 for (int row = first_row; row < end_row; row++) {
     const int start = row % parts * part_length, first = row / parts * axis_length + start;
     const int count = axis_length - start < part_length ? axis_length - start : part_length;

@@ -1,0 +1,210 @@
+"""x86-64 with AVX2 or AVX-512, on Linux."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import attrs
+
+from armpy import DataType
+from armpy_opencl.codegen.statements import StatementWriter
+from armpy_opencl.codegen.target import Target
+from armpy_opencl.codegen.types import storage_type, value_type, vector_of
+
+_AVX2 = ("avx2", "fma")
+_AVX512 = ("avx512f", "avx512bw", "avx512vl", "avx512dq", "fma")
+_VNNI = "avx512vnni"
+
+_CACHE_LINE_BYTES = 64
+#: The immediate operand of vroundps for each way of rounding.
+_ROUNDING_MODES = {"round": 8, "floor": 9, "ceil": 10, "trunc": 11}
+_SPINS_BEFORE_YIELD = 256
+_LINUX_SCHED_YIELD = 24
+
+
+@functools.cache
+def host_features() -> frozenset[str]:
+    """The features that Linux reports as usable, as clang names them; none on other systems."""
+    try:
+        with Path("/proc/cpuinfo").open() as lines:
+            flags = next((line for line in lines if line.startswith("flags")), "")
+    except OSError:
+        return frozenset()
+    return frozenset(flags.replace("avx512_vnni", _VNNI).split())
+
+
+@attrs.frozen
+class X86(Target):
+    """Compiles kernels for the processor's real features, which PoCL often underestimates."""
+
+    uses_clang_extensions: ClassVar[bool] = True
+    runs_on_host: ClassVar[bool] = True
+    vector_operations: ClassVar[frozenset[str]] = frozenset(
+        {"sqrt", "multiply_high", *_ROUNDING_MODES}
+    )
+    has_prefetch: ClassVar[bool] = True
+
+    def is_available(self) -> bool:
+        return host_features().issuperset(self.features)
+
+    @property
+    def _has_masks(self) -> bool:
+        return {"avx512bw", "avx512vl"}.issubset(self.features)
+
+    def declarations(self) -> str:
+        if not self._has_masks:
+            return ""
+        types = [
+            f"typedef char bytes{size} __attribute__((ext_vector_type({size})));"
+            for size in (4, 8, 16, 32, 64, 128)
+        ]
+        # The sizes that have an instruction come first, because the others call them.
+        stores = [
+            f"{self.function()} void store_first_of_{size}_bytes"
+            f"(size_t to, bytes{size} v, long count) {{\n{_masked_store_body(size)}\n}}"
+            for size in (16, 32, 64, 4, 8, 128)
+        ]
+        return "\n".join([*types, *stores])
+
+    def load_float16(self, width: int, pointer: str) -> str:
+        return _from_float16(width, f"LOAD_UNALIGNED(ushort{width}, {pointer})")
+
+    def masked_store(
+        self, dtype: DataType, width: int, pointer: str, stored: str, count: str | int
+    ) -> str | None:
+        if not self._has_masks:
+            return None
+        size = width * dtype.itemsize
+        as_bytes = f"__builtin_astype(({storage_type(dtype)}{width})({stored}), bytes{size})"
+        byte_count = f"(long)({count}) * {dtype.itemsize}"
+        return f"store_first_of_{size}_bytes((size_t)({pointer}), {as_bytes}, {byte_count})"
+
+    def prefetch_tile(self, address: str, nbytes: int) -> str:
+        return "\n".join(
+            f'__asm__("prefetcht0 {offset}(%0)" : : "r"({address}));'
+            for offset in range(0, nbytes, _CACHE_LINE_BYTES)
+        )
+
+    def prefetch_weights(self, address: str) -> str:
+        return f'__asm__("prefetcht1 (%0)" : : "r"({address}));'
+
+    def vector_operation(
+        self, name: str, dtype: DataType, width: int, operands: Sequence[str], statements: list[str]
+    ) -> str:
+        writer = StatementWriter(self, width, dtype, statements)
+        if name == "multiply_high":
+            return _multiply_high(writer, *operands)
+        packed = "ps" if dtype is DataType.FLOAT32 else "pd"
+        if name == "sqrt":
+            return _instruction(writer, f"vsqrt{packed}", *operands)
+        return _instruction(writer, f"vround{packed} ${_ROUNDING_MODES[name]},", *operands)
+
+    def dot_depth(self, weights_fit_int8: bool) -> int:
+        return 4 if weights_fit_int8 and _VNNI in self.features else 2
+
+    def dot_input_shift(self, dtype: DataType, dot: int) -> int:
+        """vpdpbusd takes unsigned inputs."""
+        return 128 if dot == 4 and not dtype.is_unsigned else 0
+
+    def broadcast(
+        self, vector: str, dtype: DataType, dot: int, name: str, pointer: str
+    ) -> str | None:
+        if dtype is DataType.FLOAT16:
+            repeated = f"(ushort{self.lanes})(*({pointer}))"
+            return f"const {vector} {name} = {_from_float16(self.lanes, repeated)};"
+        if dot == 4:
+            # Flipping a signed byte's top bit adds 128 and makes it unsigned.
+            shift = " ^ (int)0x80808080" if self.dot_input_shift(dtype, dot) else ""
+            return f"const {vector} {name} = ({vector})(*(__global const int *)({pointer})){shift};"
+        if dot == 2:
+            widen = "vpmovzxbw" if dtype.is_unsigned else "vpmovsxbw"
+            pairs = f"(short{self.lanes})(*(__global const short *)({pointer}))"
+            return f'{vector} {name}; __asm__("{widen} %1, %0" : "=v"({name}) : "v"({pairs}));'
+        return None
+
+    def dot_product(self, vector: str, dot: int, sums: str, x: str, weights: str) -> str:
+        operands = f'"v"({x}), "v"({weights})'
+        if _VNNI in self.features:
+            mnemonic = "vpdpbusd" if dot == 4 else "vpdpwssd"
+            return f'__asm__("{mnemonic} %2, %1, %0" : "+v"({sums}) : {operands});'
+        pairs = f'__asm__("vpmaddwd %2, %1, %0" : "=v"(pairs) : {operands});'
+        return f"{{ {vector} pairs; {pairs} {sums} += pairs; }}"
+
+    def wait_for_counter(self, counter: str, value: str) -> str:
+        """Spins for a while and then yields, since the late worker may need this very core.
+
+        x86 keeps loads in order, so only the compiler needs a barrier at the end.
+        """
+        return f"""\
+    for (int spins = 0; *{counter} < {value}; spins++) {{
+        long call = {_LINUX_SCHED_YIELD}L;
+        if (spins < {_SPINS_BEFORE_YIELD}) __asm__ volatile("pause");
+        else __asm__ volatile("syscall" : "+a"(call) : : "rcx", "r11");
+    }}
+    __asm__ volatile("" : : : "memory");"""
+
+
+TARGETS = (
+    X86("avx512", lanes=16, registers=32, features=(*_AVX512, _VNNI)),
+    X86("avx512", lanes=16, registers=32, features=_AVX512),
+    X86("avx2", lanes=8, registers=16, features=_AVX2),
+)
+
+
+def _from_float16(width: int, stored: str) -> str:
+    """Uses F16C, which every processor with AVX2 has."""
+    return f'({{ float{width} f_; __asm__("vcvtph2ps %1, %0" : "=v"(f_) : "v"({stored})); f_; }})'
+
+
+def _masked_store_body(size: int) -> str:
+    """Statements that store the first `count` of the `size` bytes in `v` at the address `to`."""
+    if size < 16:
+        repeated = ", ".join(str(byte % size) for byte in range(16))
+        return (
+            f"    const bytes16 padded = __builtin_shufflevector(v, v, {repeated});\n"
+            f"    store_first_of_16_bytes(to, padded, count < {size} ? count : {size});"
+        )
+    if size > 64:
+        return (
+            "    store_first_of_64_bytes(to, v.lo, count);\n"
+            "    store_first_of_64_bytes(to + 64, v.hi, count - 64);"
+        )
+    return (
+        f"    const ulong mask = count >= {size} ? ~0UL : (1UL << (count > 0 ? count : 0)) - 1;\n"
+        f"    __builtin_ia32_storedquqi{8 * size}_mask((__private void *)to, v, mask);"
+    )
+
+
+def _instruction(writer: StatementWriter, mnemonic: str, *operands: str) -> str:
+    """Apply an instruction to vector variables, in as many parts as they fill registers."""
+    lanes = min(writer.width, 32 * writer.target.lanes // writer.bits)
+    register = vector_of(value_type(writer.dtype), lanes)
+    # The constraint "x" allows only the first sixteen registers. The narrower forms of some
+    # instructions cannot reach the others.
+    constraint = "v" if lanes * writer.bits == 512 else "x"
+    if constraint == "v":
+        mnemonic = mnemonic.replace("vround", "vrndscale")
+    places = ", ".join(f"%{place}" for place in range(len(operands), -1, -1))
+    parts = []
+    for first in range(0, writer.width, lanes):
+        swizzle = ".s" + "0123456789abcdef"[first : first + lanes]
+        inputs = ", ".join(f'"{constraint}"(({register})({each}{swizzle}))' for each in operands)
+        parts.append(part := writer.new_name())
+        assembly = f'__asm__("{mnemonic} {places}" : "={constraint}"({part}) : {inputs});'
+        writer.statements.append(f"{register} {part}; {assembly}")
+    return writer.let(writer.splat(", ".join(parts)))
+
+
+def _multiply_high(writer: StatementWriter, a: str, b: str) -> str:
+    """vpmuldq multiplies only the even lanes, so the odd ones are shifted down for a second one."""
+    half = "0x40000000L"
+    pairs = attrs.evolve(writer, width=writer.width // 2, dtype=DataType.UINT64)
+    evens = [pairs.let(pairs.reinterpret(each)) for each in (a, b)]
+    odds = [pairs.let(f"{each} >> 32") for each in evens]
+    even = writer.reinterpret(f"({_instruction(pairs, 'vpmuldq', *evens)} + {half}) >> 31")
+    odd = writer.reinterpret(f"({_instruction(pairs, 'vpmuldq', *odds)} + {half}) << 1")
+    lanes = ", ".join(str(lane + lane % 2 * writer.width) for lane in range(writer.width))
+    return f"__builtin_shufflevector({even}, {odd}, {lanes})"
