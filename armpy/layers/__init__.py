@@ -1,7 +1,6 @@
 """Every layer's descriptor: those of the family folders, and `armpy.network`'s primitives."""
 
 from armpy.layers.data_layout import DataLayout
-from armpy.layers.elementwise import bitcast  # noqa: F401 (registers an expansion)
 from armpy.layers.elementwise.activation import (
     ActivationDescriptor,
     ActivationFunction,
@@ -9,21 +8,18 @@ from armpy.layers.elementwise.activation import (
 )
 from armpy.layers.elementwise.arithmetic import (
     BinaryOperation,
-    CastDescriptor,
-    ComparisonDescriptor,
-    ComparisonOperation,
     ElementwiseBinaryDescriptor,
     ElementwiseUnaryDescriptor,
+    UnaryOperation,
+)
+from armpy.layers.elementwise.cast import CastDescriptor
+from armpy.layers.elementwise.constants import ConstantDescriptor, FillDescriptor
+from armpy.layers.elementwise.logic import (
+    ComparisonDescriptor,
+    ComparisonOperation,
     LogicalBinaryDescriptor,
     LogicalOperation,
-    UnaryOperation,
     WhereDescriptor,
-)
-from armpy.layers.elementwise.constants import (
-    ConstantDescriptor,
-    FillDescriptor,
-    RankDescriptor,
-    ShapeDescriptor,
 )
 from armpy.layers.elementwise.random_uniform import RandomUniformDescriptor
 from armpy.layers.image.detection import DetectionPostProcessDescriptor
@@ -34,60 +30,62 @@ from armpy.layers.image.pooling import (
     PoolingAlgorithm,
 )
 from armpy.layers.image.pooling_nd import Pooling3dDescriptor
+from armpy.layers.image.resample import ResampleDescriptor
 from armpy.layers.image.resize import (
     NearestRounding,
-    ResampleDescriptor,
     ResizeCoordinates,
     ResizeDescriptor,
     ResizeMethod,
 )
+from armpy.layers.movement.broadcast import BroadcastDescriptor
+from armpy.layers.movement.channel_shuffle import ChannelShuffleDescriptor
 from armpy.layers.movement.concat import ConcatDescriptor, StackDescriptor
-from armpy.layers.movement.gather_scatter import (
-    GatherElementsDescriptor,
-    GatherNdDescriptor,
+from armpy.layers.movement.gather import GatherElementsDescriptor, GatherNdDescriptor
+from armpy.layers.movement.one_hot import OneHotDescriptor
+from armpy.layers.movement.pad import PadDescriptor, PaddingMode
+from armpy.layers.movement.reverse import ReverseDescriptor
+from armpy.layers.movement.scatter import (
     ScatterElementsDescriptor,
     ScatterFunction,
     ScatterNdDescriptor,
 )
-from armpy.layers.movement.one_hot import OneHotDescriptor
-from armpy.layers.movement.pad import PadDescriptor, PaddingMode
+from armpy.layers.movement.shape import RankDescriptor, ShapeDescriptor
+from armpy.layers.movement.space_to_batch import BatchToSpaceDescriptor, SpaceToBatchDescriptor
 from armpy.layers.movement.space_to_depth import (
-    BatchToSpaceDescriptor,
-    ChannelShuffleDescriptor,
     DepthOrder,
     DepthToSpaceDescriptor,
-    SpaceToBatchDescriptor,
     SpaceToDepthDescriptor,
 )
-from armpy.layers.movement.strided_slice import (
-    ReverseDescriptor,
-    SplitDescriptor,
-    StridedSliceDescriptor,
-)
-from armpy.layers.movement.tile import BroadcastDescriptor, RepeatDescriptor, TileDescriptor
+from armpy.layers.movement.split import SplitDescriptor
+from armpy.layers.movement.strided_slice import StridedSliceDescriptor
+from armpy.layers.movement.tile import RepeatDescriptor, TileDescriptor
 from armpy.layers.products.convolution import (
     Convolution2dDescriptor,
     DepthwiseConvolution2dDescriptor,
 )
 from armpy.layers.products.convolution_nd import Convolution3dDescriptor
 from armpy.layers.products.dot import DotDescriptor
+from armpy.layers.products.fully_connected import FullyConnectedDescriptor
 from armpy.layers.products.fused import FusedDescriptor
-from armpy.layers.products.matmul import FullyConnectedDescriptor
 from armpy.layers.products.transposed_convolution import TransposeConvolution2dDescriptor
 from armpy.layers.quantized.quantize import DequantizeDescriptor, QuantizeDescriptor
 from armpy.layers.recurrent.lstm import UnidirectionalSequenceLstmDescriptor
+from armpy.layers.reductions.arg_min_max import (
+    ArgMinMaxDescriptor,
+    ArgMinMaxFunction,
+    IsMaxDescriptor,
+)
+from armpy.layers.reductions.batch_normalization import BatchNormalizationDescriptor
 from armpy.layers.reductions.cumsum import CumSumDescriptor
-from armpy.layers.reductions.normalization import (
-    BatchNormalizationDescriptor,
-    InstanceNormalizationDescriptor,
-    L2NormalizationDescriptor,
-    LayerNormalizationDescriptor,
+from armpy.layers.reductions.instance_normalization import InstanceNormalizationDescriptor
+from armpy.layers.reductions.l2_normalization import L2NormalizationDescriptor
+from armpy.layers.reductions.layer_normalization import LayerNormalizationDescriptor
+from armpy.layers.reductions.local_response_normalization import (
     NormalizationAlgorithmChannel,
     NormalizationDescriptor,
 )
-from armpy.layers.reductions.reduce import IsMaxDescriptor
 from armpy.layers.reductions.softmax import LogSoftmaxDescriptor, SoftmaxDescriptor
-from armpy.layers.reductions.top_k import ArgMinMaxDescriptor, ArgMinMaxFunction, TopKDescriptor
+from armpy.layers.reductions.top_k import TopKDescriptor
 from armpy.network.descriptor import Descriptor
 from armpy.network.primitives.arithmetic import Arithmetic
 from armpy.network.primitives.bitcast import BitcastDescriptor
@@ -95,12 +93,17 @@ from armpy.network.primitives.elementwise import ElementwiseDescriptor
 from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.matmul import BatchMatMulDescriptor
 from armpy.network.primitives.reduce import ReduceDescriptor, ReduceOperation
-from armpy.network.primitives.views import (
-    ReshapeDescriptor,
-    SliceDescriptor,
-    StridedCopyDescriptor,
-    TransposeDescriptor,
-)
+from armpy.network.primitives.reshape import ReshapeDescriptor
+from armpy.network.primitives.slice import SliceDescriptor
+from armpy.network.primitives.strided_copy import StridedCopyDescriptor
+from armpy.network.primitives.transpose import TransposeDescriptor
+
+# isort: split
+# The primitives are defined below the layers that they expand to. Importing each of these modules
+# registers the expansion of the primitive that has the same file name in armpy/network/primitives.
+from armpy.layers.elementwise import bitcast  # noqa: F401
+from armpy.layers.products import matmul, product  # noqa: F401
+from armpy.layers.reductions import reduce  # noqa: F401
 
 __all__ = [
     "ActivationDescriptor",

@@ -6,7 +6,7 @@ import enum
 
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor
-from armpy.network.primitives.views import TransposeDescriptor
+from armpy.network.primitives.transpose import TransposeDescriptor
 from armpy.tensor import Shape, TensorInfo
 
 

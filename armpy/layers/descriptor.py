@@ -8,6 +8,7 @@ import attrs
 
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos, RealTypedDescriptor
+from armpy.tensor import TensorInfo
 
 
 @attrs.frozen
@@ -34,3 +35,11 @@ def on_decoded_values(layer: Descriptor, inputs: Sequence[Tensor], outputs: Info
     """Apply the layer to the inputs' real values, and store its results as the outputs are."""
     results = inputs[0].network.add_layer(layer, *(each.decoded() for each in inputs))
     return [result.encoded(info) for result, info in zip(results, outputs, strict=True)]
+
+
+def output_along_axes(
+    layer: RealValuedDescriptor, x: TensorInfo, axes: Sequence[int]
+) -> list[TensorInfo]:
+    layer.require_real(x)
+    layer.axes_of(axes, x.rank)
+    return [x.with_shape(x.shape)]

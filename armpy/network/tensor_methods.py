@@ -16,7 +16,9 @@ from armpy.network.primitives.elementwise import ElementwiseDescriptor
 from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.matmul import BatchMatMulDescriptor
 from armpy.network.primitives.reduce import ReduceDescriptor
-from armpy.network.primitives.views import ReshapeDescriptor, TransposeDescriptor, slice_for_index
+from armpy.network.primitives.reshape import ReshapeDescriptor
+from armpy.network.primitives.slice import slice_for_index
+from armpy.network.primitives.transpose import TransposeDescriptor
 from armpy.tensor import DataType, Quantization, Shape, TensorInfo
 
 

@@ -8,20 +8,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
-from armpy.expressions import evaluate, typed
-from armpy.tensor import Array, DataType
-from armpy_reference import detection, movement, products, reductions, sequential
-
-
-def _elementwise(layer: layers.ElementwiseDescriptor, output: TensorInfo, *inputs: Array) -> Array:
-    expression = typed(layer.expression, tuple(DataType(x.dtype) for x in inputs))
-    return np.broadcast_to(evaluate(expression, inputs, output.shape), output.shape)
+from armpy.tensor import Array
+from armpy_reference import detection, elementwise, image, movement, products, reductions
 
 
 def _fused(layer: layers.FusedDescriptor, output: TensorInfo, *inputs: Array) -> Array:
     [info] = layer.anchor.infer([TensorInfo(x.shape, x.dtype) for x in inputs[:2]])
     product = _ANCHORS[type(layer.anchor)](layer.anchor, info, *inputs[:2])
-    return _elementwise(layers.ElementwiseDescriptor(layer.epilogue), output, product, *inputs[2:])
+    return elementwise.elementwise(
+        layers.ElementwiseDescriptor(layer.epilogue), output, product, *inputs[2:]
+    )
 
 
 _ANCHORS: dict[type[Descriptor], Callable[..., Array]] = {
@@ -35,17 +31,17 @@ _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     **_ANCHORS,
     layers.ConcatDescriptor: movement.concat,
     layers.DetectionPostProcessDescriptor: detection.post_process,
-    layers.CumSumDescriptor: sequential.cumulate,
-    layers.ElementwiseDescriptor: _elementwise,
+    layers.CumSumDescriptor: reductions.cumsum,
+    layers.ElementwiseDescriptor: elementwise.elementwise,
     layers.FusedDescriptor: _fused,
     layers.GatherDescriptor: movement.gather,
-    layers.Pooling2dDescriptor: reductions.pooling,
+    layers.Pooling2dDescriptor: image.pooling,
     layers.ReduceDescriptor: reductions.reduce,
-    layers.ResampleDescriptor: reductions.resample,
+    layers.ResampleDescriptor: image.resample,
     layers.ReshapeDescriptor: movement.reshape,
-    layers.ScatterNdDescriptor: sequential.scatter_rows,
+    layers.ScatterNdDescriptor: movement.scatter_rows,
     layers.StridedCopyDescriptor: movement.strided_copy,
-    layers.TopKDescriptor: sequential.top_k,
+    layers.TopKDescriptor: reductions.top_k,
 }
 
 

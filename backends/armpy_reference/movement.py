@@ -41,3 +41,29 @@ def gather(
         return np.take(data, indices.reshape(-1), axis)
     slices = data.reshape(batch, -1, size, math.prod(data.shape[axis + 1 :]))
     return np.take_along_axis(slices, indices.reshape(batch, 1, -1, 1), axis=2)
+
+
+_COMBINE: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+}
+
+
+def scatter_rows(
+    layer: layers.ScatterNdDescriptor,
+    output: TensorInfo,
+    data: Array,
+    indices: Array,
+    updates: Array,
+) -> Array:
+    rows = checked_indices(indices[:, 0], len(data), layer.kind) % len(data)
+    result = data.copy()
+    if layer.function == "update":
+        # NumPy does not promise which of two assignments to one place stays.
+        distinct, last = np.unique(rows[::-1], return_index=True)
+        result[distinct] = updates[::-1][last]
+    else:
+        _COMBINE[layer.function].at(result, rows, updates)
+    return result

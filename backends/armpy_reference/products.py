@@ -6,7 +6,7 @@ import numpy as np
 
 from armpy import TensorInfo, layers
 from armpy.tensor import Array
-from armpy_reference.windows import windows
+from armpy_reference.sliding_window import sliding_windows
 
 
 def _operands(zero_points: tuple[int, int] | None, x: Array, y: Array) -> tuple[Array, Array]:
@@ -33,7 +33,7 @@ def convolution(
 ) -> Array:
     image, weights = _operands(layer.zero_points, image, weights)
     filters, *window, depth = weights.shape
-    patches = windows(layer, image, window)
+    patches = sliding_windows(layer, image, window)
     if depth == 1 and filters == layer.groups:
         return _result(
             np.einsum("nhwijc,ijc->nhwc", patches, weights[..., 0].transpose(1, 2, 0).copy()),

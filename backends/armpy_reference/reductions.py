@@ -6,7 +6,6 @@ import numpy as np
 
 from armpy import TensorInfo, layers
 from armpy.tensor import Array
-from armpy_reference.windows import windows
 
 _FOLDS: dict[str, np.ufunc] = {
     "sum": np.add,
@@ -16,26 +15,32 @@ _FOLDS: dict[str, np.ufunc] = {
 }
 
 
-def _fold(operation: str, x: Array, axes: tuple[int, ...] | None, output: TensorInfo) -> Array:
+def fold(operation: str, x: Array, axes: tuple[int, ...] | None, output: TensorInfo) -> Array:
     # NumPy adds along a strided axis one by one, which loses digits in float32.
     working = np.float64 if operation == "sum" and output.dtype.is_float else output.dtype.numpy
     return np.asarray(_FOLDS[operation].reduce(x, axes, working), output.dtype.numpy)
 
 
 def reduce(layer: layers.ReduceDescriptor, output: TensorInfo, x: Array) -> Array:
-    return _fold(layer.operation, x, layer.axes, output)
+    return fold(layer.operation, x, layer.axes, output)
 
 
-def pooling(layer: layers.Pooling2dDescriptor, output: TensorInfo, image: Array) -> Array:
-    neutral = output.dtype.limits[0] if layer.algorithm == "max" else 0
-    return _fold(layer.algorithm, windows(layer, image, layer.window, neutral), (3, 4), output)
+def top_k(layer: layers.TopKDescriptor, output: TensorInfo, x: Array) -> tuple[Array, Array]:
+    axis = layer.axis
+    if layer.largest:
+        # Flipping before and after an ascending sort keeps equal values in their order.
+        order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, "stable"), axis)
+    else:
+        order = np.argsort(x, axis, "stable")
+    indices = np.take(order, np.arange(layer.k), axis)
+    return np.take_along_axis(x, indices, axis), indices.astype(np.int32)
 
 
-def resample(
-    layer: layers.ResampleDescriptor, output: TensorInfo, x: Array, sources: Array, weights: Array
-) -> Array:
-    axis, total = layer.axis % x.ndim, np.zeros(output.shape, x.dtype)
-    for picks, factors in zip(sources.T, weights.T, strict=True):
-        factors = factors.reshape(-1, *[1] * (x.ndim - axis - 1))
-        total += np.where(factors == 0, 0, np.take(x, picks, axis, mode="clip") * factors)
-    return total
+def cumsum(layer: layers.CumSumDescriptor, output: TensorInfo, x: Array) -> Array:
+    combine = np.add if layer.operation == "sum" else np.multiply
+    step = -1 if layer.reverse else 1
+    totals = combine.accumulate(np.moveaxis(x, layer.axis, 0)[::step], 0, x.dtype)
+    if layer.exclusive:
+        totals = np.roll(totals, 1, 0)
+        totals[:1] = combine.identity
+    return np.moveaxis(totals[::step], 0, layer.axis)

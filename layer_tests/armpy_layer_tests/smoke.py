@@ -14,7 +14,7 @@ from armpy import layers
 from armpy.expressions import trace
 from armpy.tensor import Array, Shape
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.cases.pooling import pool
+from armpy_layer_tests.cases.image.pooling import pool
 from armpy_layer_tests.comparison import describe, differing, outside_tolerance
 from armpy_layer_tests.formulas import convolve, multiply_matrices
 from armpy_layer_tests.operands import random

@@ -3,7 +3,7 @@ import pytest
 
 import armpy
 from armpy import layers
-from armpy.network.primitives.views import StridedView
+from armpy.network.primitives.strided_copy import StridedView
 
 
 def numbered(*shape, dtype=np.float32):

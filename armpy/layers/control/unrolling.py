@@ -24,11 +24,6 @@ def stacked(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     return tensors[0].apply(StackDescriptor(axis), *tensors[1:])
 
 
-def clipped(x: Symbol, bound: float) -> Symbol:
-    """A bound of 0 is none."""
-    return call("clip", x, -bound, bound) if bound else x
-
-
 def unroll(
     step: Callable[..., Sequence[Tensor]],
     sequence: Tensor,
@@ -60,23 +55,6 @@ def unroll(
     if lengths is not None:
         result = result.map(lambda value, keep: _chosen(keep, value, padding), live)
     return [*states, result]
-
-
-def unroll_rnn(
-    driven: Tensor,
-    state: Tensor,
-    weights: Tensor,
-    activation: Callable[[Symbol], Symbol],
-    reverse: bool = False,
-    lengths: Tensor | None = None,
-) -> list[Tensor]:
-    """`unroll` for `state = activation(state @ weights.T + row)`."""
-    recurrent = weights.transpose(1, 0)
-
-    def step(row: Tensor, state: Tensor) -> list[Tensor]:
-        return [(state @ recurrent).map(lambda a, b: activation(a + b), row)]
-
-    return unroll(step, driven, [state], reverse, lengths)
 
 
 def _recorded(

@@ -11,9 +11,9 @@ import attrs
 
 from armpy.expressions import Symbol, call
 from armpy.layers.elementwise.formula import FormulaDescriptor
-from armpy.layers.quantized.fixed_point import scale_of
-from armpy.layers.quantized.integer_curves import tflite_curve
-from armpy.layers.quantized.integer_formulas import Rule, clamp_rule, leaky_rule
+from armpy.layers.quantized.activations import tflite_activation
+from armpy.layers.quantized.arithmetic import Rule, clamp_rule, leaky_rule
+from armpy.layers.quantized.scales import scale_of
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.arithmetic import Arithmetic
@@ -105,7 +105,7 @@ class ActivationDescriptor(FormulaDescriptor):
     def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
         if any(each != 1 for each in self._parameters()):  # LiteRT's ELU and tanh have none
             return None
-        return tflite_curve(self.function, self.formula, inputs[0], output, self.coarse)
+        return tflite_activation(self.function, self.formula, inputs[0], output, self.coarse)
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         if self.function not in _DEFINED_ON_INTEGERS:

@@ -9,12 +9,12 @@ import attrs
 
 from armpy.expressions import Symbol, call
 from armpy.layers.elementwise.formula import FormulaDescriptor
-from armpy.layers.quantized.integer_curves import tflite_curve
-from armpy.layers.quantized.integer_division import quotient
-from armpy.layers.quantized.integer_formulas import Rule, binary_rule
+from armpy.layers.quantized.activations import tflite_activation
+from armpy.layers.quantized.arithmetic import Rule, binary_rule
+from armpy.layers.quantized.division import quotient
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
-from armpy.tensor import DataType, TensorInfo
+from armpy.tensor import TensorInfo
 
 
 class UnaryOperation(enum.StrEnum):
@@ -64,7 +64,7 @@ class ElementwiseUnaryDescriptor(FormulaDescriptor):
     coarse: bool = attrs.field(default=False, kw_only=True)
 
     def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
-        return tflite_curve(self.operation, self.formula, inputs[0], output, self.coarse)
+        return tflite_activation(self.operation, self.formula, inputs[0], output, self.coarse)
 
     def formula(self, *operands: Symbol) -> Symbol:
         return call(str(self.operation), *operands)
@@ -109,67 +109,3 @@ class ElementwiseBinaryDescriptor(FormulaDescriptor):
 
     def formula(self, *operands: Symbol) -> Symbol:
         return call(str(self.operation), *operands)
-
-
-class ComparisonOperation(enum.StrEnum):
-    EQUAL = "equal"
-    NOT_EQUAL = "not_equal"
-    GREATER = "greater"
-    GREATER_OR_EQUAL = "greater_or_equal"
-    LESS = "less"
-    LESS_OR_EQUAL = "less_or_equal"
-
-
-@attrs.frozen
-class ComparisonDescriptor(FormulaDescriptor):
-    """Compares two broadcast tensors and gives Booleans."""
-
-    input_counts = (2, 2)
-
-    operation: ComparisonOperation | str
-
-    def formula(self, *operands: Symbol) -> Symbol:
-        return call(str(self.operation), *operands)
-
-
-class LogicalOperation(enum.StrEnum):
-    AND = "and"
-    OR = "or"
-    XOR = "xor"
-
-
-@attrs.frozen
-class LogicalBinaryDescriptor(FormulaDescriptor):
-    """Combines two broadcast Boolean tensors."""
-
-    input_counts = (2, 2)
-
-    operation: LogicalOperation | str
-
-    def infer(self, inputs: Infos) -> list[TensorInfo]:
-        if any(info.dtype is not DataType.BOOLEAN for info in inputs):
-            raise self.error(f"it takes Boolean tensors, not {inputs[0]} and {inputs[1]}")
-        return super().infer(inputs)
-
-    def formula(self, *operands: Symbol) -> Symbol:
-        return call(f"logical_{self.operation}", *operands)
-
-
-@attrs.frozen
-class WhereDescriptor(FormulaDescriptor):
-    """Takes the second input where the first is true, and the third elsewhere."""
-
-    input_counts = (3, 3)
-
-    def formula(self, *operands: Symbol) -> Symbol:
-        return call("where", *operands)
-
-
-@attrs.frozen
-class CastDescriptor(FormulaDescriptor):
-    """Converts to `output_type`. A quantised input gives its real values."""
-
-    output_type: DataType | str
-
-    def formula(self, *operands: Symbol) -> Symbol:
-        return operands[0]

@@ -66,32 +66,3 @@ class ConstantDescriptor(Descriptor):
     def generate(self, network: Network, outputs: Infos) -> Sequence[Tensor]:
         value = np.frombuffer(self.data, self.info.dtype.numpy).reshape(self.info.shape)
         return [network.add_constant(value, outputs[0].quantization)]
-
-
-@attrs.frozen
-class ShapeDescriptor(Descriptor):
-    """The input's sizes, as a vector of int32 or int64."""
-
-    dtype: DataType | str = DataType.INT32
-
-    def validate(self) -> None:
-        if self.dtype not in (DataType.INT32, DataType.INT64):
-            raise self.error(f"sizes are int32 or int64, not {self.dtype}")
-
-    def infer(self, inputs: Infos) -> list[TensorInfo]:
-        return [TensorInfo((inputs[0].rank,), self.dtype)]
-
-    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
-        [x] = inputs
-        return [x.network.add_constant(np.array(x.shape, outputs[0].dtype.numpy))]
-
-
-@attrs.frozen
-class RankDescriptor(Descriptor):
-    """The number of the input's axes, as an int32 scalar."""
-
-    def infer(self, inputs: Infos) -> list[TensorInfo]:
-        return [TensorInfo((), DataType.INT32)]
-
-    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
-        return [inputs[0].network.add_constant(np.int32(inputs[0].rank))]

@@ -9,9 +9,9 @@ import attrs
 from armpy.errors import InvalidLayerError
 from armpy.expressions import Symbol, trace, typed
 from armpy.layers.descriptor import RealValuedDescriptor
-from armpy.layers.quantized.fixed_point import is_narrow
-from armpy.layers.quantized.integer_formulas import Rule, by_rule
-from armpy.layers.quantized.lookup_tables import tabulated
+from armpy.layers.quantized.arithmetic import Rule, by_rule
+from armpy.layers.quantized.lookup_tables import by_lookup_of_real_values
+from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.arithmetic import Arithmetic
@@ -60,7 +60,7 @@ class FormulaDescriptor(RealValuedDescriptor):
             if as_tflite and (result := self.tflite_result(inputs, output)) is not None:
                 return [result.labelled(output.quantization)]
             if sum(info.dtype.itemsize for info in infos) <= 2:
-                return [tabulated(self.formula, inputs, output)]
+                return [by_lookup_of_real_values(self.formula, inputs, output)]
         # 16-bit floats are left to the expression, whose promotion rule depends on them.
         first, *others = (each.decoded() if each.info.quantization else each for each in inputs)
         if output.quantization:

@@ -16,16 +16,9 @@ from armpy.layers.data_layout import (
     shape_in_layout,
 )
 from armpy.layers.descriptor import RealValuedDescriptor
-from armpy.layers.quantized.fixed_point import (
-    divided_away,
-    is_narrow,
-    requantized,
-    scale_of,
-    scale_ratio,
-    zero_of,
-)
-from armpy.layers.quantized.integer_formulas import rescaled
-from armpy.layers.quantized.integer_moments import steps_of
+from armpy.layers.quantized.arithmetic import rescaled
+from armpy.layers.quantized.fixed_point import requantized, rounding_divide
+from armpy.layers.quantized.scales import is_narrow, scale_of, scale_ratio, steps_of, zero_of
 from armpy.layers.sliding_window import Pair, check_window, window_counts, window_span
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
@@ -122,7 +115,7 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         sums = self._pooled(x.stored(), "sum") - (cells * zero).astype(np.int32)
         if self.algorithm == "average" and x.info.with_shape(output.shape) == output:
             means = sums.map(
-                lambda total, count: divided_away(total + count * zero, count).cast(x.dtype),
+                lambda total, count: rounding_divide(total + count * zero, count).cast(x.dtype),
                 counts.astype(np.int32),
             )
             return means.labelled(output.quantization)

@@ -11,8 +11,10 @@ import numpy as np
 
 from armpy.layers.data_layout import DataLayout, between_transposes
 from armpy.layers.descriptor import RealValuedDescriptor
-from armpy.layers.quantized.fixed_point import is_narrow, requantized, scale_ratio
-from armpy.layers.quantized.integer_reductions import refined, weighted_sum
+from armpy.layers.image.resample import ResampleDescriptor
+from armpy.layers.quantized.fixed_point import requantized
+from armpy.layers.quantized.resize import in_fine_steps, weighted_sum
+from armpy.layers.quantized.scales import is_narrow, scale_ratio
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.arithmetic import Arithmetic
@@ -47,37 +49,6 @@ class NearestRounding(enum.StrEnum):
     ROUND_PREFER_FLOOR = "round_prefer_floor"
     ROUND_PREFER_CEIL = "round_prefer_ceil"
     CEIL_IF_SHRINKING = "ceil_if_shrinking"  # and down otherwise
-
-
-@attrs.frozen
-class ResampleDescriptor(RealValuedDescriptor):
-    """Along `axis`, `output[i] = sum(weights[i, t] * x[sources[i, t]] for t in taps)`.
-
-    The inputs are `x`, int32 `sources` and `weights`. A source is clamped to the axis. A tap of
-    weight 0 is left out, so that a NaN or an infinity at its source has no effect.
-    """
-
-    input_counts = (3, 3)
-
-    axis: int = 0
-
-    def infer(self, inputs: Infos) -> list[TensorInfo]:
-        x, sources, weights = inputs
-        axis = self.axis_of(self.axis, x.rank)
-        self.require_real(x, weights)
-        if sources.dtype is not DataType.INT32 or sources.quantization:
-            raise self.error(f"sources are plain int32, not {sources}")
-        if sources.rank != 2 or sources.shape != weights.shape:
-            raise self.error(f"{sources} and {weights} must be matrices of one shape")
-        if not (x.shape[axis] and sources.shape[1]):
-            raise self.error(f"there is nothing to sample in axis {axis} of {x} with {sources}")
-        return [x.with_shape((*x.shape[:axis], sources.shape[0], *x.shape[axis + 1 :]))]
-
-    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
-        x, sources, weights = inputs
-        if self.is_basic([x.info, weights.info], outputs):
-            return None
-        return [x.decoded().apply(self, sources, weights.decoded()).encoded(outputs[0])]
 
 
 @attrs.frozen
@@ -149,7 +120,7 @@ class ResizeDescriptor(RealValuedDescriptor):
         if self.method == ResizeMethod.NEAREST and not x.info.is_per_axis:
             return [self.expand_plain(inputs, outputs)[0].encoded(output)]
         if is_narrow(x.info, output):
-            [fine] = self.expand_plain([refined(x)], outputs)
+            [fine] = self.expand_plain([in_fine_steps(x)], outputs)
             ratio = np.asarray(scale_ratio(fine.info, output))
             return [requantized(fine.stored(), ratio, output, Arithmetic.NEAREST)]
         return super().expand(inputs, outputs)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import attrs
 
 from armpy.expressions import call
-from armpy.layers.quantized.fixed_point import is_narrow, saturated, scale_of, zero_of
-from armpy.layers.quantized.lookup_tables import looked_up
+from armpy.layers.quantized.lookup_tables import by_lookup
+from armpy.layers.quantized.scales import is_narrow, saturated, scale_of, zero_of
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
-from armpy.network.primitives.views import ReshapeDescriptor
+from armpy.network.primitives.reshape import ReshapeDescriptor
 from armpy.tensor import TensorInfo
 
 
@@ -50,7 +50,7 @@ def _brought_to(output: TensorInfo, x: Tensor) -> Tensor:
         return x.encoded(output)
     ratio = scale_of(x.info) * (1 / scale_of(output))
     offset = -zero_of(x.info) * ratio
-    moved = looked_up(
+    moved = by_lookup(
         lambda each: saturated(call("round_away", each * ratio + offset), output), [x]
     )
     return moved.labelled(output.quantization)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,58 +10,9 @@ import numpy as np
 
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
-from armpy.network.primitives.views import (
-    ReshapeDescriptor,
-    SliceDescriptor,
-    StridedCopyDescriptor,
-    StridedView,
-    slice_for_index,
-)
-from armpy.tensor import Shape, TensorInfo
-
-
-@attrs.frozen
-class ReverseDescriptor(StridedCopyDescriptor):
-    """Reverses the order of the elements along `axes`. None means all."""
-
-    axes: tuple[int, ...] | None = None
-
-    def _slice(self, shape: Shape) -> SliceDescriptor:
-        axes = self.axes_of(self.axes, len(shape))
-        key = [slice(None, None, -1 if axis in axes else 1) for axis in range(len(shape))]
-        return slice_for_index(shape, key)
-
-    def view(self, shape: Shape) -> StridedView:
-        return self._slice(shape).view(shape)
-
-    def infer(self, inputs: Infos) -> list[TensorInfo]:
-        return self._slice(inputs[0].shape).infer(inputs)
-
-
-@attrs.frozen
-class SplitDescriptor(Descriptor):
-    """Cuts `axis` into consecutive pieces of these `sizes`, one for each output."""
-
-    sizes: tuple[int, ...]
-    axis: int = 0
-
-    def validate(self) -> None:
-        if min(self.sizes, default=-1) < 0:
-            raise self.error(f"it takes one or more sizes, none negative, not {self.sizes}")
-
-    def _slices(self, x: TensorInfo) -> list[SliceDescriptor]:
-        axis = self.axis_of(self.axis, x.rank)
-        if sum(self.sizes) != x.shape[axis]:
-            raise self.error(f"axis {axis} of {x} cannot be split into sizes {list(self.sizes)}")
-        bounds = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
-        return [slice_for_index(x.shape, [*[slice(None)] * axis, slice(*pair)]) for pair in bounds]
-
-    def infer(self, inputs: Infos) -> list[TensorInfo]:
-        return [piece.infer(inputs)[0] for piece in self._slices(inputs[0])]
-
-    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
-        [x] = inputs
-        return [x if piece.size == x.shape else x.apply(piece) for piece in self._slices(x.info)]
+from armpy.network.primitives.reshape import ReshapeDescriptor
+from armpy.network.primitives.slice import slice_for_index
+from armpy.tensor import TensorInfo
 
 
 @attrs.frozen

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import attrs
 
 from armpy.network.descriptor import Infos
-from armpy.network.primitives.views import (
-    ReshapeDescriptor,
+from armpy.network.primitives.strided_copy import (
     StridedCopyDescriptor,
     StridedView,
     contiguous_strides,
@@ -17,59 +16,12 @@ from armpy.network.primitives.views import (
 from armpy.tensor import Shape, TensorInfo
 
 
-def _tiled(shape: Shape, counts: Sequence[int]) -> StridedView:
+def tiled_view(shape: Shape, counts: Sequence[int]) -> StridedView:
     """Each axis is walked in full `count` times, under an outer axis that stands still."""
     return StridedView(
         tuple(n for pair in zip(counts, shape, strict=True) for n in pair),
         tuple(n for stride in contiguous_strides(shape) for n in (0, stride)),
     )
-
-
-@attrs.frozen
-class BroadcastDescriptor(StridedCopyDescriptor):
-    """Repeats the input to fill `shape`, whose `axes` the input lacks.
-
-    Leading sizes of 1 are added or dropped as needed. Unlike in NumPy, any size tiles to a
-    multiple of itself: [1, 2, 3] becomes [1, 2, 3, 1, 2, 3] in a size of 6.
-    """
-
-    shape: tuple[int, ...]
-    axes: tuple[int, ...] = ()
-
-    def validate(self) -> None:
-        rank = len(self.shape)
-        if min(self.shape, default=0) < 0:
-            raise self.error(f"a size in {self.shape} is negative")
-        if len(self.axes) > rank:
-            raise self.error(f"too many axes: {len(self.axes)} for an output of rank {rank}")
-        for axis in self.axes:
-            if not 0 <= axis < rank:
-                raise self.error(f"axis {axis} is out of range for rank {rank}")
-        self.axes_of(self.axes, rank)
-
-    def _facing(self, shape: Shape) -> Shape:
-        """The input's size on each axis of the output."""
-        rank = len(self.shape) - len(self.axes)
-        if any(size != 1 for size in shape[: max(len(shape) - rank, 0)]):
-            raise self.error(f"the input's rank is too high: {shape} must fit in {rank} axes")
-        sizes = iter(((1,) * rank + shape)[len(shape) :])
-        return tuple(1 if axis in self.axes else next(sizes) for axis in range(len(self.shape)))
-
-    def view(self, shape: Shape) -> StridedView:
-        facing, counts = self._facing(shape), []
-        for axis, (size, total) in enumerate(zip(facing, self.shape, strict=True)):
-            counts.append(total // max(size, 1))
-            if counts[-1] * size != total:
-                raise self.error(
-                    f"size {total} on axis {axis} is not a multiple of the input's {size}"
-                )
-        return _tiled(facing, counts)
-
-    def infer(self, inputs: Infos) -> list[TensorInfo]:
-        [x] = inputs
-        self.view(x.shape)
-        [widened] = ReshapeDescriptor(self._facing(x.shape)).infer(inputs)
-        return [widened.with_shape(self.shape)]
 
 
 @attrs.frozen
@@ -83,7 +35,7 @@ class TileDescriptor(StridedCopyDescriptor):
             raise self.error(f"a multiple in {self.multiples} is negative")
 
     def view(self, shape: Shape) -> StridedView:
-        return _tiled(shape, self.multiples)
+        return tiled_view(shape, self.multiples)
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         [x] = inputs

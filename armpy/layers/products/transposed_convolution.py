@@ -11,8 +11,8 @@ import attrs
 import numpy as np
 
 from armpy.layers.data_layout import channels_last_shape
+from armpy.layers.movement.broadcast import BroadcastDescriptor
 from armpy.layers.movement.concat import ConcatDescriptor
-from armpy.layers.movement.tile import BroadcastDescriptor
 from armpy.layers.products.convolution_nd import GroupedProductDescriptor
 from armpy.layers.sliding_window import Pair, window_span
 from armpy.network import Tensor

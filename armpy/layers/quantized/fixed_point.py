@@ -8,44 +8,12 @@ import numpy as np
 import numpy.typing as npt
 
 from armpy.expressions import Symbol, call
+from armpy.layers.quantized.scales import (
+    saturated,
+)
 from armpy.network import Tensor
 from armpy.network.primitives.arithmetic import Arithmetic
 from armpy.tensor import Array, DataType, TensorInfo
-
-
-def is_narrow(*infos: TensorInfo) -> bool:
-    """Whether all are integers of up to 16 bits with a single scale."""
-    return all(x.quantization and not x.is_per_axis and x.dtype.itemsize <= 2 for x in infos)
-
-
-def scale_of(info: TensorInfo) -> np.float32:
-    assert info.quantization is not None
-    return np.float32(info.quantization.scales(0).item())
-
-
-def scale_ratio(x: TensorInfo, output: TensorInfo) -> float:
-    return float(scale_of(x)) / float(scale_of(output))
-
-
-def zero_of(info: TensorInfo) -> int:
-    assert info.quantization is not None
-    return int(info.quantization.zero_points(0).item())
-
-
-def centred(x: Symbol, info: TensorInfo) -> Symbol:
-    """A stored value as int32, less its zero point."""
-    return x.cast("int32") - zero_of(info) if zero_of(info) else x.cast("int32")
-
-
-def saturated(steps: Symbol, output: TensorInfo) -> Symbol:
-    """Store a whole number of the output's steps."""
-    (low, high), zero = output.dtype.limits, zero_of(output)
-    kept = call("clip", steps, low - zero, high - zero)
-    return (kept + zero if zero else kept).cast(output.dtype)
-
-
-def rounded(real: Symbol) -> Symbol:
-    return call("round_away", real)
 
 
 def split_scale(scale: npt.ArrayLike) -> tuple[Array, Array]:
@@ -64,9 +32,9 @@ def short_multiplier(scale: npt.ArrayLike) -> tuple[Array, Array]:
     return np.minimum((multiplier.astype(np.int64) + 2**15) >> 16, 2**15 - 1), exponent
 
 
-def halved_away(x: Symbol, times_less_one: Any) -> Symbol:
+def rounding_shift(x: Symbol, places_less_one: Any) -> Symbol:
     """Shift an int32 right, with ties away from zero. The last halving apart, none overflows."""
-    return (((x + (x >> 31)) >> times_less_one) + 1) >> 1
+    return (((x + (x >> 31)) >> places_less_one) + 1) >> 1
 
 
 def scaled(x: Symbol, scale: npt.ArrayLike) -> Symbol:
@@ -82,16 +50,16 @@ def multiplied(x: Symbol, multiplier: int, exponent: int) -> Symbol:
         most = (2**31 - 1) >> exponent
         x = call("clip", x, -most, most) << exponent
     high = call("multiply_high", x, multiplier)
-    return halved_away(high, -exponent - 1) if exponent < 0 else high
+    return rounding_shift(high, -exponent - 1) if exponent < 0 else high
 
 
 def multiplied_by_operand(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
     """`multiplied`, for a scale that is known only when running."""
     high = call("multiply_high", x << call("max", exponent, 0), multiplier)
-    return call("where", exponent < 0, halved_away(high, call("max", ~exponent, 0)), high)
+    return call("where", exponent < 0, rounding_shift(high, call("max", ~exponent, 0)), high)
 
 
-def divided_away(x: Symbol, count: Any) -> Symbol:
+def rounding_divide(x: Symbol, count: Any) -> Symbol:
     """An integer over a positive one, with ties away from zero."""
     return call("where", x < 0, x - (count >> 1), x + (count >> 1)) / count
 
@@ -114,7 +82,9 @@ def _rounded_twice(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
     multipliers, exponents = split_scale(scales)
     if (exponents < 0).all():
         return sums.map(
-            lambda x, m, right: saturated(halved_away(call("multiply_high", x, m), right), output),
+            lambda x, m, right: saturated(
+                rounding_shift(call("multiply_high", x, m), right), output
+            ),
             multipliers,
             np.asarray(-exponents - 1),
         )
@@ -125,7 +95,7 @@ def _rounded_twice(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
         most = np.int32(2**31 - 1) >> left
         high = call("multiply_high", call("clip", x, -most, most) << left, multiplier)
         right = call("max", ~exponent, 0)
-        return saturated(call("where", exponent < 0, halved_away(high, right), high), output)
+        return saturated(call("where", exponent < 0, rounding_shift(high, right), high), output)
 
     return sums.map(either_way, multipliers, exponents)
 
@@ -155,3 +125,7 @@ def _rounded_once(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
         np.asarray(np.ceil(np.minimum(span / scales, 2.0**60)), np.int64),
         np.asarray(np.ceil(scales * 2.0**places), np.int64),
     )
+
+
+def within_int32(total: Symbol) -> Symbol:
+    return call("min", total, 2**31 - 1).cast("int32")

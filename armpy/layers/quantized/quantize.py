@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import attrs
 
-from armpy.layers.quantized.fixed_point import is_narrow, scale_ratio, zero_of
-from armpy.layers.quantized.integer_formulas import rescaled
+from armpy.layers.quantized.arithmetic import rescaled
+from armpy.layers.quantized.scales import is_narrow, scale_ratio, zero_of
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.tensor import DataType, Quantization, TensorInfo

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from armpy.expressions import Symbol, call
-from armpy.layers.control.unrolling import clipped, unroll
+from armpy.layers.control.unrolling import unroll
 from armpy.layers.quantized.fixed_point import (
-    halved_away,
     multiplied_by_operand,
+    rounding_shift,
     scaled,
     split_scale,
-    zero_of,
 )
-from armpy.layers.quantized.gate_tables import ONE, sigmoid_table, tanh_table
-from armpy.layers.quantized.integer_functions import inverse_root, inverse_root_exponent
+from armpy.layers.quantized.fixed_point_functions import inverse_root, inverse_root_exponent
+from armpy.layers.quantized.gemmlowp_functions import ONE, sigmoid_table, tanh_table
+from armpy.layers.quantized.scales import zero_of
 from armpy.layers.recurrent.lstm_options import LstmOptions
+from armpy.layers.recurrent.rnn import clipped
 from armpy.network import Tensor
 from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.matmul import BatchMatMulDescriptor
@@ -139,8 +140,8 @@ class IntegerLstm:
         def update(*operands: Symbol) -> Symbol:
             old, *opened = (each.cast(DataType.INT32) for each in operands)
             admitted, forget, new = layer.uncoupled(opened, ONE)
-            added = halved_away(admitted * new, 14 + self._cell_bits)
-            return clipped(_saturated(halved_away(forget * old, 14) + added), bound)
+            added = rounding_shift(admitted * new, 14 + self._cell_bits)
+            return clipped(_saturated(rounding_shift(forget * old, 14) + added), bound)
 
         cell = cell.map(update, *gates.values())
         scale = np.float32(2**-30 / float(self._hidden_scale))
@@ -218,7 +219,7 @@ def _normalized(x: Tensor, gamma: Tensor, beta: Tensor, scale: Any) -> Tensor:
             multiplied_by_operand(x.cast(DataType.INT32) * 1024 - mean, inverse, exponent) * gamma
             + beta
         )
-        return _saturated(scaled(halved_away(value, 9), scale * 2**12))
+        return _saturated(scaled(rounding_shift(value, 9), scale * 2**12))
 
     inverse, exponent = variance.map(inverse_root), variance.map(inverse_root_exponent)
     return x.map(normalize, mean, inverse, exponent, gamma, beta)

@@ -8,11 +8,12 @@ from typing import TypeVar
 import attrs
 
 from armpy.expressions import Symbol
-from armpy.layers.control.unrolling import clipped, unroll
+from armpy.layers.control.unrolling import unroll
 from armpy.layers.elementwise.activation import ActivationDescriptor
 from armpy.layers.recurrent.integer_lstm import IntegerLstm, integer_form_problem, is_integer_form
 from armpy.layers.recurrent.lstm_options import LstmOptions
-from armpy.layers.reductions.normalization import LayerNormalizationDescriptor
+from armpy.layers.recurrent.rnn import clipped
+from armpy.layers.reductions.layer_normalization import LayerNormalizationDescriptor
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.tensor import Shape, TensorInfo

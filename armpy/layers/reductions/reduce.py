@@ -4,44 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-import attrs
 import numpy as np
 
 from armpy.layers.descriptor import are_plain, on_decoded_values
-from armpy.layers.quantized.fixed_point import is_narrow
-from armpy.layers.quantized.integer_moments import moment
-from armpy.layers.quantized.integer_reductions import integer_reduction
+from armpy.layers.quantized.reductions import integer_reduction, real_reduction
+from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
-from armpy.network.descriptor import Descriptor, Infos, expansion
+from armpy.network.descriptor import Infos, expansion
 from armpy.network.primitives.reduce import (
     MAPPED_FOLDS,
     REAL_VALUED,
     ReduceDescriptor,
     adjacent_runs,
 )
-from armpy.tensor import DataType, TensorInfo
-
-
-@attrs.frozen
-class IsMaxDescriptor(Descriptor):
-    """True at the first maximum over `axes` (None means all), where NaN counts as the largest."""
-
-    axes: tuple[int, ...] | None = None
-
-    def infer(self, inputs: Infos) -> list[TensorInfo]:
-        self.axes_of(self.axes, inputs[0].rank)
-        return [TensorInfo(inputs[0].shape, DataType.BOOLEAN)]
-
-    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
-        x, beyond = inputs[0].decoded(), DataType.INT32.limits[1]
-
-        def position(each: Any, peak: Any, index: Any) -> Any:
-            return np.where((each == peak) | np.isnan(each), index.cast("int32"), beyond)
-
-        positions = x.map(position, x.max(self.axes, True))
-        return [positions == positions.min(self.axes, True)]
+from armpy.tensor import DataType
 
 
 @expansion.register(ReduceDescriptor)
@@ -54,7 +31,7 @@ def expand_reduce(
         exact = integer_reduction(layer.operation, x, axes, output)
         if exact is not None:
             return [exact]
-        if x.size and (real := moment(layer.operation, x, axes, layer.ddof)) is not None:
+        if x.size and (real := real_reduction(layer.operation, x, axes, layer.ddof)) is not None:
             return [real.reshape(*output.shape).encoded(output)]
     if are_plain(inputs):
         return _expand_plain(layer, inputs, outputs)

@@ -8,19 +8,13 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from armpy.layers.descriptor import RealValuedDescriptor
-from armpy.layers.quantized.coarse_normalizations import (
+from armpy.layers.descriptor import RealValuedDescriptor, output_along_axes
+from armpy.layers.quantized.coarse_softmax import (
     coarse_log_softmax,
     coarse_softmax,
 )
-from armpy.layers.quantized.fixed_point import is_narrow
-from armpy.layers.quantized.lookup_tables import (
-    integer_log_softmax,
-    integer_softmax,
-)
-from armpy.layers.reductions.normalization import (
-    output_along_axes,
-)
+from armpy.layers.quantized.scales import is_narrow
+from armpy.layers.quantized.softmax import integer_log_softmax, integer_softmax
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.tensor import TensorInfo

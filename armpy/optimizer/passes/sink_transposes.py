@@ -10,7 +10,7 @@ from armpy import layers
 from armpy.layers import DataLayout, Descriptor, TransposeDescriptor
 from armpy.layers.elementwise.formula import FormulaDescriptor
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
-from armpy.network.primitives.views import slice_for_index
+from armpy.network.primitives.slice import slice_for_index
 from armpy.tensor import Shape
 
 Permutation = tuple[int, ...]

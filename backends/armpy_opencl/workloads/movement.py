@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from armpy import DataType
-from armpy.network.primitives.views import contiguous_strides
+from armpy.network.primitives.strided_copy import contiguous_strides
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.trust.families import STAGED_TRANSPOSE

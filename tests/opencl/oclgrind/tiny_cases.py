@@ -6,7 +6,7 @@ import numpy as np
 
 from armpy import layers
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.cases.pooling import pool
+from armpy_layer_tests.cases.image.pooling import pool
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
 

@@ -12,7 +12,8 @@ from armpy.expressions import Symbol, call
 from armpy.formats.onnx.operators.arguments import require
 from armpy.formats.onnx.table import operator_family
 from armpy.layers import ActivationDescriptor, UnidirectionalSequenceLstmDescriptor
-from armpy.layers.control.unrolling import clipped, stacked, unroll, unroll_rnn
+from armpy.layers.control.unrolling import stacked, unroll
+from armpy.layers.recurrent.rnn import clipped, unroll_rnn
 from armpy.network import Tensor
 from armpy.tensor import Shape, TensorInfo
 

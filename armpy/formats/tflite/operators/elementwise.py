@@ -12,8 +12,8 @@ from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.tflite.operators.node import Node
 from armpy.formats.tflite.operators.table import operator
-from armpy.layers.quantized.fixed_point import centred, is_narrow, scale_of, scaled
-from armpy.layers.quantized.interpolated_curves import is_symmetric_int16
+from armpy.layers.quantized.fixed_point import scaled
+from armpy.layers.quantized.scales import centred, is_narrow, is_symmetric_int16, scale_of
 from armpy.network import Tensor
 from armpy.tensor import DataType, TensorInfo
 

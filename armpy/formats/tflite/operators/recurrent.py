@@ -15,7 +15,7 @@ from armpy.formats.tflite.operators.node import Node, require_rank
 from armpy.formats.tflite.operators.table import operator
 from armpy.layers import ActivationDescriptor, ConcatDescriptor
 from armpy.layers import UnidirectionalSequenceLstmDescriptor as Lstm
-from armpy.layers.control.unrolling import unroll_rnn
+from armpy.layers.recurrent.rnn import unroll_rnn
 from armpy.network import Tensor
 from armpy.tensor import DataType, Quantization, TensorInfo
 

@@ -7,7 +7,7 @@ import math
 from armpy import layers
 from armpy.formats.tflite.operators.node import Node, checked_axis, integers
 from armpy.formats.tflite.operators.table import operator
-from armpy.layers.quantized.fixed_point import is_narrow
+from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 
 _OPERATIONS = {

@@ -1,0 +1,33 @@
+"""The ChannelShuffle layer."""
+
+from __future__ import annotations
+
+import math
+
+import attrs
+
+from armpy.layers.movement.block_checks import block_count, refuse_scales_along
+from armpy.network.descriptor import Infos
+from armpy.network.primitives.strided_copy import StridedCopyDescriptor, StridedView
+from armpy.network.primitives.transpose import TransposeDescriptor
+from armpy.tensor import Shape, TensorInfo
+
+
+@attrs.frozen
+class ChannelShuffleDescriptor(StridedCopyDescriptor):
+    """Cuts `axis` into `groups` equal runs and interleaves them."""
+
+    groups: int
+    axis: int = -1
+
+    def view(self, shape: Shape) -> StridedView:
+        axis = self.axis_of(self.axis, len(shape))
+        outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+        sizes = (outer, self.groups, block_count(self, shape[axis], self.groups), inner)
+        return TransposeDescriptor((0, 2, 1, 3)).view(sizes)
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        [x] = inputs
+        self.view(x.shape)
+        refuse_scales_along(self, x, [self.axis % x.rank])
+        return [x.with_shape(x.shape)]

@@ -1,0 +1,86 @@
+"""Layers that read or write at coordinates given by a tensor.
+
+A negative coordinate counts from the end of its axis, and one outside its own axis raises
+InputError when the result is read.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+import attrs
+import numpy as np
+
+from armpy.network import Tensor
+from armpy.network.descriptor import Descriptor
+from armpy.network.primitives.gather import GatherDescriptor
+from armpy.network.primitives.strided_copy import contiguous_strides
+from armpy.tensor import DataType, Shape, TensorInfo
+
+
+def _check_indexing(layer: Descriptor, data: TensorInfo, indices: TensorInfo, sizes: Shape) -> None:
+    if not indices.dtype.is_integer:
+        raise layer.error(f"indices are integers, not {indices.dtype}")
+    if indices.size and 0 in sizes:
+        raise layer.error(f"an indexed axis of {data} is empty, so every index is out of range")
+    if data.is_per_axis:
+        raise layer.error(f"{data} is quantised per axis; dequantise it first")
+
+
+def slices_shape(layer: Descriptor, data: TensorInfo, indices: TensorInfo, batch: int) -> Shape:
+    if not 0 <= batch < indices.rank or data.shape[:batch] != indices.shape[:batch]:
+        raise layer.error(f"{data} and {indices} do not share {batch} axes before the coordinates")
+    end = batch + indices.shape[-1]
+    if end > data.rank:
+        raise layer.error(f"{indices} has more coordinates than {data} has axes to index")
+    _check_indexing(layer, data, indices, data.shape[batch:end])
+    return (*indices.shape[:-1], *data.shape[end:])
+
+
+def elements_shape(layer: Descriptor, data: TensorInfo, indices: TensorInfo, axis: int) -> Shape:
+    axis = layer.axis_of(axis, data.rank)
+    if indices.rank != data.rank or any(
+        indices.shape[other] > size for other, size in enumerate(data.shape) if other != axis
+    ):
+        raise layer.error(f"{indices} does not fit within {data} apart from axis {axis}")
+    _check_indexing(layer, data, indices, (data.shape[axis],))
+    return indices.shape
+
+
+@attrs.frozen
+class _OffsetLookupDescriptor(GatherDescriptor):
+    """A Gather within another layer, whose name it takes so that a bad index is blamed on that.
+
+    Only expansions hold it, so no saved file does.
+    """
+
+    part_of: str = "Gather"
+
+    @property
+    def kind(self) -> str:
+        return self.part_of
+
+
+def _offsets(layer: Descriptor, coordinates: Tensor, size: int, stride: int) -> Tensor:
+    """Coordinates times their stride. Looking them up checks them against their own axis."""
+    table = coordinates.network.to_tensor((np.arange(size) * stride).astype(np.int32))
+    return table.apply(_OffsetLookupDescriptor(part_of=layer.kind), coordinates)
+
+
+def slice_positions(layer: Descriptor, indices: Tensor, sizes: Shape) -> Tensor:
+    """The row-major position of each tuple of coordinates, among axes of these sizes."""
+    if not indices.size:
+        return indices.network.fill(TensorInfo(indices.shape[:-1], DataType.INT32), 0)
+    axes = enumerate(zip(sizes, contiguous_strides(sizes), strict=True))
+    offsets = (_offsets(layer, indices[..., axis], size, stride) for axis, (size, stride) in axes)
+    return functools.reduce(operator.add, offsets)
+
+
+def element_positions(layer: Descriptor, indices: Tensor, shape: Shape, axis: int) -> Tensor:
+    """The row-major position, in a tensor of this shape, of the element that each index names."""
+    strides = list(contiguous_strides(shape))
+    stride, strides[axis] = strides[axis], 0
+    grid = np.indices(indices.shape, sparse=True)
+    starts = sum(place * step for place, step in zip(grid, strides, strict=True) if step)
+    return _offsets(layer, indices, shape[axis], stride) + np.asarray(starts, np.int32)

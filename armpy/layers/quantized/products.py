@@ -1,0 +1,57 @@
+"""A quantised convolution or matrix product, as exact sums that are then requantised."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from armpy.layers.quantized.fixed_point import requantized
+from armpy.layers.quantized.scales import is_narrow, scale_of, zero_of
+from armpy.network import Tensor
+from armpy.network.primitives.arithmetic import Arithmetic
+from armpy.network.primitives.product import ProductDescriptor
+from armpy.tensor import Array, DataType, TensorInfo
+
+
+def quantized_product(
+    layer: ProductDescriptor, inputs: Sequence[Tensor], output: TensorInfo
+) -> Tensor | None:
+    """The channels-last layer in integers, or None if a scale varies within one sum."""
+    x, weights, *bias = inputs
+    scaling = weights.info.quantization
+    if not (scaling and is_narrow(x.info, output) and weights.dtype.itemsize <= 2):
+        return None
+    if scaling.axis is not None and (scaling.axis - layer.filter_axis) % weights.rank:
+        return None
+    zeros = scaling.zero_points(weights.rank)
+    uniform = len(np.unique(zeros)) == 1
+    if weights.dtype.itemsize > (x.dtype.itemsize if uniform else 1):
+        return None
+    if not uniform:
+        weights = weights.map(lambda weight, zero: weight.cast("int16") - zero, zeros)
+    exact = attrs.evolve(
+        layer,
+        zero_points=(zero_of(x.info), int(zeros.flat[0]) if uniform else 0),
+        arithmetic=Arithmetic.TFLITE,
+    )
+    sums = x.stored().apply(exact, weights.stored())
+    steps = np.asarray(scaling.scale, np.float64) * scale_of(x.info)
+    if bias:
+        sums = sums + _in_steps(bias[0], steps, sums.dtype)
+        narrow = bias[0].dtype is DataType.INT32 and layer.arithmetic == Arithmetic.TFLITE
+        if narrow and sums.dtype is DataType.INT64:  # the bias's type chooses the rule
+            sums = sums.map(lambda each: np.clip(each, *DataType.INT32.limits).cast("int32"))
+    return requantized(sums, steps / scale_of(output), output, layer.arithmetic)
+
+
+def _in_steps(bias: Tensor, steps: Array, dtype: DataType) -> Tensor:
+    """The bias in the sums' own unit, which it nearly always has already."""
+    scaling = bias.info.quantization
+    assert scaling is not None
+    tiny = float(np.finfo(np.float32).tiny)
+    if np.allclose(scaling.scale, steps, rtol=1e-5, atol=tiny) and not np.any(scaling.zero_point):
+        return bias.cast(dtype)
+    units = np.asarray(steps, np.float32)
+    return bias.decoded().map(lambda real, unit: np.rint(real / unit).cast(dtype), units)

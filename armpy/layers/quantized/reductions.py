@@ -1,0 +1,78 @@
+"""Sums, means and extremes of quantised values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from armpy.layers.quantized.arithmetic import rescaled
+from armpy.layers.quantized.fixed_point import multiplied, rounding_divide, split_scale
+from armpy.layers.quantized.scales import (
+    saturated,
+    scale_of,
+    scale_ratio,
+    steps_of,
+    zero_of,
+)
+from armpy.layers.quantized.softmax import integer_log_sum_exp
+from armpy.network import Tensor
+from armpy.tensor import TensorInfo
+
+
+def integer_reduction(
+    operation: str, x: Tensor, axes: tuple[int, ...], output: TensorInfo
+) -> Tensor | None:
+    """None for another operation, or where a sum could leave int32."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    if count and operation in ("max", "min"):
+        extremes = x.stored().reduce(operation, axes).reshape(*output.shape)
+        return rescaled(extremes.labelled(x.info.quantization), output)
+    if operation not in ("sum", "mean") or not 0 < count * 256**x.dtype.itemsize <= 2**31:
+        return None
+    multiplier, exponent = (int(each) for each in split_scale(scale_ratio(x.info, output)))
+    if operation == "mean":
+        places = min(count.bit_length() - 1, 31 + exponent)
+        multiplier, exponent = (multiplier << places) // count, exponent - places
+    offset = zero_of(x.info) * count
+    sums = x.cast("int32").sum(axes).reshape(*output.shape)
+    result = sums.map(
+        lambda each: saturated(multiplied(each - offset, multiplier, exponent), output)
+    )
+    return result.labelled(output.quantization)
+
+
+def real_reduction(operation: str, x: Tensor, axes: tuple[int, ...], ddof: int) -> Tensor | None:
+    """A reduction's real result, with its axes kept. None if it has no exact sum."""
+    if operation == "log_sum_exp":
+        return integer_log_sum_exp(x, axes)
+    steps, scale, count = steps_of(x), scale_of(x.info), element_count(x, axes)
+    if operation in ("sum", "mean", "l1"):
+        total = (abs(steps) if operation == "l1" else steps).sum(axes, True).cast("float32")
+        return total * (scale / count if operation == "mean" else scale)
+    if operation in ("sum_square", "l2"):
+        squares = sum_of_squares(steps, axes)
+    elif operation in ("variance", "std"):
+        squares = deviations(steps, axes)[1] / max(count - ddof, 0)
+    else:
+        return None
+    return squares.map(np.sqrt) * scale if operation in ("l2", "std") else squares * scale * scale
+
+
+def element_count(x: Tensor, axes: Sequence[int]) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def sum_of_squares(steps: Tensor, axes: Sequence[int]) -> Tensor:
+    return (steps * steps).sum(axes, True).cast("float32")
+
+
+def deviations(steps: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """Deviations from the mean, and the sum of their squares."""
+    count, total = element_count(steps, axes), steps.sum(axes, True)
+    # From the whole number nearest the mean, the correction cancels half the sum at most.
+    middle = total.map(lambda each: rounding_divide(each, count))
+    near, rest = steps - middle, total - middle * count
+    squares = sum_of_squares(near, axes) - (rest * rest).cast("float32") / count
+    return (near * count - rest).cast("float32") / count, squares

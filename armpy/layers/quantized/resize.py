@@ -1,0 +1,25 @@
+"""Interpolates between quantised values in fixed point, for Resize."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy.layers.quantized.scales import centred, scale_of
+from armpy.network import Tensor
+from armpy.tensor import Array, Quantization
+
+_EXTRA_PLACES, _WEIGHT_PLACES = 12, 24
+
+
+def in_fine_steps(x: Tensor) -> Tensor:
+    """The same real values as int32, in steps small enough to interpolate in."""
+    fine = x.map(lambda each: centred(each, x.info) << _EXTRA_PLACES)
+    return fine.labelled(Quantization(scale_of(x.info) / 2**_EXTRA_PLACES))
+
+
+def weighted_sum(taps: Tensor, weights: Array, axis: int) -> Tensor:
+    """Sum int32 values over `axis`, times real weights whose last axis that is."""
+    fixed = np.rint(weights * 2**_WEIGHT_PLACES).astype(np.int64)
+    terms = taps.cast("int64") * fixed.reshape(*fixed.shape, *[1] * (taps.rank - axis - 1))
+    half = 2 ** (_WEIGHT_PLACES - 1)
+    return terms.sum([axis]).map(lambda total: ((total + half) >> _WEIGHT_PLACES).cast("int32"))

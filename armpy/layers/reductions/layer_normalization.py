@@ -1,0 +1,75 @@
+"""Layers that normalise."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from armpy.layers.descriptor import RealValuedDescriptor, output_along_axes
+from armpy.layers.quantized.normalization import (
+    layer_normalized,
+)
+from armpy.layers.quantized.scales import is_narrow
+from armpy.network import Tensor
+from armpy.network.descriptor import Infos
+from armpy.tensor import TensorInfo
+
+
+@attrs.frozen
+class LayerNormalizationDescriptor(RealValuedDescriptor):
+    """`(x - mean) / sqrt(variance + eps) * gamma + beta`, with the statistics taken over `axes`.
+
+    Inputs: x, then gamma or both gamma and beta if wanted; they broadcast to x. With `rms`, the
+    mean counts as 0.
+    """
+
+    input_counts = (1, 3)
+
+    eps: float = 1e-5
+    axes: tuple[int, ...] = (-1,)
+    rms: bool = False
+
+    def infer(self, inputs: Infos) -> list[TensorInfo]:
+        x, *factors = inputs
+        for info in factors:
+            self.require_real(info)
+            if self.broadcast(x.shape, info.shape) != x.shape:
+                raise self.error(f"gamma and beta must broadcast to {x.shape}, not {info.shape}")
+        return output_along_axes(self, x, self.axes)
+
+    def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
+        """Over the last axis alone, with one gamma and beta for each place along it."""
+        x, *factors = inputs
+        return (
+            super().is_basic(inputs, outputs)
+            and self.axes_of(self.axes, x.rank) == (x.rank - 1,)
+            and all(info.dtype is x.dtype for info in factors)
+            and all(info.shape[-1:] == (info.size,) == x.shape[-1:] for info in factors)
+        )
+
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        x, *factors = inputs
+        if x.size and is_narrow(x.info):
+            axes = self.axes_of(self.axes, x.rank)
+            return [layer_normalized(x, factors, axes, self.eps, self.rms).encoded(outputs[0])]
+        return super().expand(inputs, outputs)
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        x, *factors = inputs
+        axes = sorted(self.axes_of(self.axes, x.rank))
+        first = x.rank - len(axes)
+        basic = self.is_basic([each.info for each in inputs], outputs)
+        if axes == list(range(first, x.rank)) and not basic:
+            rows = x.reshape(*x.shape[:first], math.prod(x.shape[first:]))
+            y = rows.apply(attrs.evolve(self, axes=(-1,))).reshape(*x.shape)
+        else:
+            centred = x if self.rms else x - x.mean(axes, keep_dims=True)
+            variance = (centred**2).mean(axes, keep_dims=True)
+            y = centred * variance.map(lambda value: 1 / np.sqrt(value + self.eps))
+        for operation, factor in zip((operator.mul, operator.add), factors, strict=False):
+            y = operation(y, factor.cast(x.dtype))
+        return [y]

@@ -1,0 +1,1 @@
+"""The cases of pooling, resizing and detection."""

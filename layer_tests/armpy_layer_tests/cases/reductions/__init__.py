@@ -1,0 +1,1 @@
+"""The cases of reductions, softmax and the normalisations."""
