@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,24 @@ from armpy.errors import InputError
 from armpy.formats import Model, TensorSpec
 from armpy.runtime.inputs import checked_inputs, named_inputs
 from armpy.tensor import Array, Shape
+
+
+class MissingShapeError(InputError):
+    """An input has free sizes, and neither values nor a shape were given for it."""
+
+    def __init__(self, name: str, spec: TensorSpec) -> None:
+        self.name, self.spec = name, spec
+        self.problem = f"input {name!r} ({spec}) has free sizes"
+        example = f"shapes={{{name!r}: [{', '.join(size_placeholders(spec))}]}}"
+        super().__init__(f"{self.problem}; give a shape, as in {example}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.spec), vars(self)
+
+
+def size_placeholders(spec: TensorSpec) -> list[str]:
+    """An input's sizes for a hint, with "N" for each one that the reader must choose."""
+    return [str(size) if isinstance(size, int) else "N" for size in spec.shape or "??"]
 
 
 def sample_inputs(
@@ -29,8 +46,7 @@ def sample_inputs(
         if name in known:
             continue
         if name not in sizes:
-            flag = shape_flag(name, spec)
-            raise InputError(f"input {name!r} ({spec}) has free sizes; give a shape, as in {flag}")
+            raise MissingShapeError(name, spec)
         arrays[name] = _made_up(name, spec, sizes[name], random)
     return checked_inputs(model, arrays)
 
@@ -47,12 +63,6 @@ def checked_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> d
             raise InputError(f"input {key!r} is {spec}, and cannot have the shape {shape}")
         known[name] = shape
     return known
-
-
-def shape_flag(name: str, spec: TensorSpec) -> str:
-    """The flag that gives this input's shape, with N for each free size, fit to paste."""
-    sizes = ",".join(str(size) if isinstance(size, int) else "N" for size in spec.shape or "??")
-    return f"--shape {shlex.quote(f'{name}={sizes}')}"
 
 
 def _shape_of(values: Any) -> Shape:

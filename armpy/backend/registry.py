@@ -110,13 +110,15 @@ def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> li
         raise BackendError(f"the options name one backend twice: {', '.join(options or {})}")
     if choice is None:
         configured = {name: get_backend(name, values) for name, values in by_id.items()}
-        for status in backend_statuses():
+        statuses = backend_statuses()
+        for status in statuses:
             if status.backend:
                 configured.setdefault(status.id, status.backend)
             elif status.id not in configured:
                 _log.warning("running without %s: %s", status.id, status.reason)
         if not configured:
-            raise BackendError("no backend is available; `armpy backends` says why")
+            reasons = "; ".join(f"{status.id}: {status.reason}" for status in statuses)
+            raise BackendError(f"no backend is available ({reasons or 'none is installed'})")
         return sorted(configured.values(), key=lambda backend: -backend.priority)
     backends = [
         get_backend(each, by_id.get(each.id if isinstance(each, IBackend) else _entry(each).id))

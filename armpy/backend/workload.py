@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 import attrs
 
@@ -14,8 +14,12 @@ from armpy.layers import Descriptor
 from armpy.network import Layer
 from armpy.tensor import TensorInfo
 
-if TYPE_CHECKING:
-    from armpy.backend.contract import IBackend
+
+class WorkloadBackend(Protocol):
+    """What any workload may assume of the backend that made it. Every `IBackend` fits."""
+
+    id: ClassVar[str]
+    options: dict[str, Any]
 
 
 def _infos(infos: Iterable[TensorInfo]) -> tuple[TensorInfo, ...]:
@@ -106,7 +110,7 @@ class IWorkload(abc.ABC):
     `post_allocation_configure` and `execute`, which check the order of the steps.
     """
 
-    def __init__(self, queue: QueueDescriptor, backend: IBackend | None = None) -> None:
+    def __init__(self, queue: QueueDescriptor, backend: WorkloadBackend | None = None) -> None:
         self.queue = queue
         self.descriptor: Any = queue.descriptor
         self.inputs: tuple[Any, ...] = queue.inputs

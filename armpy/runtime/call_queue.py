@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 from armpy.errors import ArmpyError, LifecycleError
-from armpy.runtime.processes import refuse_other_process
+from armpy.runtime.forking import refuse_other_process
 
 Result = TypeVar("Result")
 

@@ -24,8 +24,8 @@ Name = TypeVar("Name")
 Result = dict[str, Array] | ArmpyError
 
 _BATCH_BYTES = 8_000_000  # Dask warns of tasks above 10 MB
-_BATCHES_A_WORKER = 3  # one runs, one waits beside it, and one travels
-_SECONDS_BETWEEN_HEAD_COUNTS = 0.5
+_BATCHES_PER_WORKER = 3  # one runs, one waits beside it, and one travels
+_SECONDS_BETWEEN_WORKER_COUNTS = 0.5
 _log = logging.getLogger("armpy")
 
 
@@ -76,18 +76,18 @@ def _map(
                 client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
             except (OSError, ValueError, TypeError) as error:
                 raise BackendError(f"cannot reach the scheduler {scheduler}: {error}") from None
-        window: _Window[Name] = _Window(client, rejoin_timeout)
-        stack.callback(window.close)
-        window.open(runner)
+        in_flight: _BatchesInFlight[Name] = _BatchesInFlight(client, rejoin_timeout)
+        stack.callback(in_flight.close)
+        in_flight.open(runner)
         for names, items in batches:
-            window.add(names, items)
-            while window.is_overfull():
-                yield from window.pop()
-        while window.batches:
-            yield from window.pop()
+            in_flight.add(names, items)
+            while in_flight.is_overfull():
+                yield from in_flight.pop()
+        while in_flight.batches:
+            yield from in_flight.pop()
 
 
-class _Window(Generic[Name]):
+class _BatchesInFlight(Generic[Name]):
     """The batches in flight, oldest first."""
 
     def __init__(self, client: Any, rejoin_timeout: float) -> None:
@@ -118,7 +118,7 @@ class _Window(Generic[Name]):
         self.batches.append((names, items, self._submit(items)))
 
     def is_overfull(self) -> bool:
-        return len(self.batches) > _BATCHES_A_WORKER * max(self._count_workers(), 1)
+        return len(self.batches) > _BATCHES_PER_WORKER * max(self._count_workers(), 1)
 
     def pop(self) -> Iterator[tuple[Name, Result]]:
         names, items, future = self.batches.popleft()
@@ -156,7 +156,7 @@ class _Window(Generic[Name]):
             fetching = asyncio.run_coroutine_threadsafe(fetch(), self._client.loop.asyncio_loop)
         try:
             last_seen = time.monotonic()
-            while not wait([fetching], _SECONDS_BETWEEN_HEAD_COUNTS).done:
+            while not wait([fetching], _SECONDS_BETWEEN_WORKER_COUNTS).done:
                 if self._count_workers() or not self._had_workers:
                     last_seen = time.monotonic()
                 elif time.monotonic() - last_seen > self._rejoin_timeout:

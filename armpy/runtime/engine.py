@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import threading
-import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from armpy.backend import IBackend
 from armpy.backend.registry import choose_backends
 from armpy.formats import Model
 from armpy.optimizer import Plan
-from armpy.runtime.loaded_network import LoadedNetwork
-from armpy.runtime.plan_cache import PlanCache
+from armpy.runtime.plan_cache import KeyedPlan, PlanCache
 
 #: Each backend's options by its id, in order of preference.
 BackendSettings = dict[str, dict[str, Any]]
@@ -31,9 +29,8 @@ class Engine:
         self.model, self.settings, self.backends = model, settings, list(backends)
         self.lock = threading.Lock()
         #: The plan for the model's declared shapes, if it needs no run to tell them.
-        self.declared: LoadedNetwork | None = None
+        self.declared: KeyedPlan | None = None
         self._plans: PlanCache | None = None
-        self._keys: weakref.WeakKeyDictionary[LoadedNetwork, Hashable] = weakref.WeakKeyDictionary()
 
     def open(self, plan: Plan | None = None) -> PlanCache:
         """The plans, which the first call makes."""
@@ -43,9 +40,3 @@ class Engine:
             self.declared = plans.adopt(plan) if plan else plans.for_declared_shapes()
             self._plans = plans
         return self._plans
-
-    def key_of(self, loaded: LoadedNetwork) -> Hashable:
-        """A plan's key in `PlanCache.requests`. Ask for a new plan's before another is made."""
-        if loaded not in self._keys:
-            self._keys[loaded] = next(reversed(self.open().requests))
-        return self._keys[loaded]

@@ -11,7 +11,7 @@ import numpy as np
 
 from armpy.backend import IBackend, ITensorHandle, QueueDescriptor
 from armpy.errors import reporting_memory
-from armpy.network import Tensor
+from armpy.network import Constant, Tensor
 from armpy.optimizer import Plan, Stage
 from armpy.runtime.inputs import DeviceInput
 from armpy.tensor import Array, TensorInfo
@@ -82,11 +82,16 @@ class LoadedNetwork:
         weights = weights or WeightCache()
         self.stages = [LoadedStage(stage, weights) for stage in plan.stages]
         self._input_names = [(name, f"in:{name}") for name in plan.network.inputs]
+        # The last stage's outputs are read only at the end, as they may go straight to `out`.
+        self._steps = [(x, [] if x is self.stages[-1] else x.outputs) for x in self.stages]
+        last_outputs = dict(self.stages[-1].outputs) if self.stages else {}
         # An array that the caller gave, or gets under another name too, is returned as a copy.
         taken = {passed for _, passed in self._input_names}
-        self._results = []
+        #: Each output's name, source, handle in the last stage, and whether it needs that copy.
+        self._results: list[tuple[str, str | Constant, ITensorHandle | None, bool]] = []
         for name, source in plan.results.items():
-            self._results.append((name, source, source in taken))
+            handle = last_outputs.get(source) if isinstance(source, str) else None
+            self._results.append((name, source, handle, source in taken))
             if isinstance(source, str):
                 taken.add(source)
 
@@ -100,52 +105,38 @@ class LoadedNetwork:
                 with contextlib.suppress(Exception):
                     handle.read()
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """Compute the outputs from contiguous arrays of exactly the planned shapes and types."""
-        arrays = {}
+    def run(
+        self, inputs: Mapping[str, Any], out: Mapping[str, ITensorHandle] | None = None
+    ) -> dict[str, Array]:
+        """Compute the outputs. Those named in `out` are written there, and the rest are returned.
+
+        Each input is a contiguous array or a DeviceInput, of exactly the planned shape and type.
+        """
+        values = {}
         for name, passed in self._input_names:  # quicker than a comprehension before Python 3.12
-            arrays[passed] = inputs[name]
-        for stage in self.stages:
+            values[passed] = inputs[name]
+        for stage, passed_on in self._steps:
             for name, handle in stage.inputs:
-                handle.write(arrays[name])
+                if type(value := values[name]) is DeviceInput:
+                    value.handle.copy_to(handle)
+                else:
+                    handle.write(value)
             stage.run()
-            for name, handle in stage.outputs:
-                arrays[name] = handle.read()
+            for name, handle in passed_on:
+                values[name] = handle.read()
         outputs = {}
-        for name, source, shared in self._results:
-            if isinstance(source, str):
-                outputs[name] = arrays[source].copy() if shared else arrays[source]
+        for name, source, held, shared in self._results:
+            if held is not None:
+                if not out or name not in out:
+                    outputs[name] = held.read()
+            elif isinstance(source, str):
+                outputs[name] = np.asarray(values[source]).copy() if shared else values[source]
             else:
                 outputs[name] = source.value.copy()
-        return outputs
-
-    def run_into(
-        self, inputs: Mapping[str, Any], out: Mapping[str, ITensorHandle]
-    ) -> dict[str, Any]:
-        """Like `run`, but takes DeviceInputs too, and leaves the outputs in `out` there alone."""
-        values = {passed: inputs[name] for name, passed in self._input_names}
-        held: dict[str, ITensorHandle] = {}
-        for stage in self.stages:
-            values |= {name: handle.read() for name, handle in held.items()}
-            for name, handle in stage.inputs:
-                if isinstance(values[name], DeviceInput):
-                    values[name].handle.copy_to(handle)
-                else:
-                    handle.write(values[name])
-            stage.run()
-            held = dict(stage.outputs)
-        # All that the host holds is copied first, because an array in `out` may be an input too.
-        outputs = {}
-        for name, source in self.plan.results.items():
-            if not isinstance(source, str):
-                outputs[name] = source.value.copy()
-            elif source not in held:
-                outputs[name] = np.asarray(values[source]).copy()
-            elif name not in out:
-                outputs[name] = held[source].read()
-        for name, source in self.plan.results.items():
-            if name in out and name in outputs:
-                out[name].write(outputs.pop(name))
-            elif name in out:
-                held[str(source)].copy_to(out[name])
+        if out:  # only after all the copies above, because an array in `out` may be an input too
+            for name, _, held, _ in self._results:
+                if name in out and held is not None:
+                    held.copy_to(out[name])
+                elif name in out:
+                    out[name].write(outputs.pop(name))
         return outputs

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 
+import attrs
 import numpy as np
+from cachetools import LRUCache
 
 from armpy.backend import IBackend, WorkloadError, WorkloadInfo
 from armpy.errors import UnsupportedError
@@ -22,23 +23,40 @@ from armpy.tensor import Array
 _KEPT_PLANS, _KEPT_REQUESTS = 8, 1024
 
 
+def _shapes_and_values(request: Request) -> Hashable:
+    values = ((name, array.tobytes()) for name, array in request.values.items())
+    return frozenset(request.shapes.items()), frozenset(values)
+
+
+@attrs.frozen(cache_hash=True)
+class PlanKey:
+    """What a plan was made for. Keys are equal if their requests' shapes and values are."""
+
+    request: Request = attrs.field(eq=_shapes_and_values)
+
+
+KeyedPlan = tuple[PlanKey, LoadedNetwork]
+
+
 class PlanCache:
     """The most recently used plans of one model. They share their weights."""
 
     def __init__(self, model: Model, backends: list[IBackend]) -> None:
         self._model, self._backends = model, backends
         self._weights = WeightCache()
-        self._loaded: OrderedDict[Hashable, LoadedNetwork] = OrderedDict()
+        self._loaded: LRUCache[PlanKey, LoadedNetwork] = LRUCache(_KEPT_PLANS)
+        #: The keys of far more plans than are kept. It iterates in the order of planning.
+        self.history: LRUCache[PlanKey, None] = LRUCache(_KEPT_REQUESTS)
+        #: The inputs whose values the model needs in order to know a shape or choose a branch.
         self._deciding: set[str] = set()
-        #: What the latest plans were made for, also those that are no longer kept.
-        self.requests: dict[Hashable, Request] = {}
 
     @property
     def depends_on_values(self) -> bool:
         """Whether some input's values, and not its shape alone, choose the plan."""
         return bool(self._deciding)
 
-    def for_arrays(self, arrays: Mapping[str, Array]) -> LoadedNetwork:
+    def for_arrays(self, arrays: Mapping[str, Array]) -> KeyedPlan:
+        """The plan for these inputs, which is made and loaded unless it is kept."""
         shapes = {name: array.shape for name, array in arrays.items()}
         while True:
             values = {
@@ -47,15 +65,16 @@ class PlanCache:
                 if name in arrays and math.prod(shapes[name]) <= DECIDING_INPUT_SIZE
             }
             request = Request(shapes, values)
-            if (key := _key(request)) in self._loaded:
-                self._loaded.move_to_end(key)
-                return self._loaded[key]
+            key = PlanKey(request)
+            if loaded := self._loaded.get(key):
+                self.history[key] = None  # the key of a plan that is in use must not age out
+                return key, loaded
             try:
                 return self._plan(request)
             except NotConstantError as error:
                 self._deciding |= self._deciding_inputs(error, arrays)
 
-    def for_declared_shapes(self) -> LoadedNetwork | None:
+    def for_declared_shapes(self) -> KeyedPlan | None:
         """The plan for a model that has no free sizes and needs no values, made ahead of a run."""
         declared = {name: spec.static_shape for name, spec in self._model.inputs.items()}
         shapes = {name: shape for name, shape in declared.items() if shape is not None}
@@ -67,25 +86,20 @@ class PlanCache:
             self._deciding |= self._deciding_inputs(error, shapes)
             return None
 
-    def adopt(self, plan: Plan) -> LoadedNetwork:
+    def adopt(self, plan: Plan) -> KeyedPlan:
+        """Load and keep a plan that the caller made with `optimize`."""
         shapes = {name: plan.network.inputs[name].shape for name in self._model.inputs}
         return self._keep(Request(shapes, {}), plan)
 
-    def _plan(self, request: Request) -> LoadedNetwork:
+    def _plan(self, request: Request) -> KeyedPlan:
         network = self._model.network_for(request)
         return self._keep(request, optimize(network, self._backends))
 
-    def _keep(self, request: Request, plan: Plan) -> LoadedNetwork:
-        key = _key(request)
-        self._loaded[key] = self._load(plan)
-        self.requests.pop(key, None)
-        self.requests[key] = request
-        if len(self.requests) > _KEPT_REQUESTS:
-            oldest = next(each for each in self.requests if each not in self._loaded)
-            del self.requests[oldest]
-        if len(self._loaded) > _KEPT_PLANS:
-            self._loaded.popitem(last=False)
-        return self._loaded[key]
+    def _keep(self, request: Request, plan: Plan) -> KeyedPlan:
+        key, loaded = PlanKey(request), self._load(plan)
+        self.history.pop(key, None)
+        self._loaded[key], self.history[key] = loaded, None
+        return key, loaded
 
     def _load(self, plan: Plan) -> LoadedNetwork:
         """Load a plan. Where workloads fail, plan again with their layers on the next backend."""
@@ -127,8 +141,3 @@ def _failed_layers(plan: Plan, error: WorkloadError) -> Failures:
         for layer in stage.network.layers
         if layer.placement and layer.descriptor is descriptor and WorkloadInfo.of(layer) == info
     }
-
-
-def _key(request: Request) -> Hashable:
-    values = ((name, array.tobytes()) for name, array in request.values.items())
-    return frozenset(request.shapes.items()), frozenset(values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Hashable
+import weakref
 from typing import Any, Self
 
 from armpy.backend import IBackend
@@ -15,15 +15,19 @@ from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_mod
 from armpy.formats.model import Request
 from armpy.network import Placement
 from armpy.optimizer import Plan
-from armpy.runtime import processes
+from armpy.runtime import forking, shared_engines
 from armpy.runtime.call_queue import CallQueue, RunFuture
-from armpy.runtime.engine import Engine
-from armpy.runtime.inputs import DeviceInput, InputSignature, checked_inputs, named_inputs
+from armpy.runtime.engine import BackendSettings, Engine
+from armpy.runtime.inputs import InputSignature, checked_inputs, named_inputs
 from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.runtime.outputs import named_outputs, output_handles
+from armpy.runtime.plan_cache import PlanKey
 from armpy.tensor import Array
 
 _CLOSED = "the session is closed; load the model again"
+
+#: Every session of this process, so that a forked child can refuse them all.
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 class Session:
@@ -51,13 +55,13 @@ class Session:
         self._queue = CallQueue()
         self._state: dict[str, Array] = {}
         #: The keys of the engine's requests that this session has made. None until it is opened.
-        self._requested: set[Hashable] | None = None
+        self._requested: set[PlanKey] | None = None
         self._latest: LoadedNetwork | None = None
         #: Why the session can no longer run.
         self._refusal = ""
         #: Inputs like these go straight to the latest plan.
         self._repeated: InputSignature | None = None
-        processes.sessions.add(self)
+        _sessions.add(self)
 
     def _disown(self, reason: str) -> None:
         """Refuse all runs, and touch no lock or device that is in use. Pickling still works."""
@@ -76,8 +80,8 @@ class Session:
         if self._requested is None:
             with engine.lock:
                 engine.open(plan)
-                self._backends, self._latest = engine.backends, engine.declared
-                self._requested = {engine.key_of(self._latest)} if self._latest else set()
+                key, self._latest = engine.declared or (None, None)
+                self._backends, self._requested = engine.backends, {key} if key else set()
         return engine
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -85,7 +89,13 @@ class Session:
             raise LifecycleError(_CLOSED)
         # The model is a pickle of its own, which a process that has the engine leaves unread.
         model = pickle.dumps(engine.model, pickle.HIGHEST_PROTOCOL)
-        return processes.restore, (type(self), self._token, model, self._settings)
+        return self._unpickle, (self._token, model, self._settings)
+
+    @classmethod
+    def _unpickle(cls, token: bytes, model: bytes, settings: BackendSettings) -> Self:
+        session = cls.__new__(cls)
+        session._attach(shared_engines.engine_for(token, model, settings), token)
+        return session
 
     def __copy__(self) -> Self:
         return self if self._refusal else self._queue.call(self._copy)
@@ -150,21 +160,19 @@ class Session:
         with engine.lock:
             loaded = self._latest
             arrays = self._repeated.match(given) if self._repeated else None
-            on_device = False
             if loaded is None or arrays is None:
                 arrays = checked_inputs(engine.model, given, self._backends)
-                on_device = any(isinstance(each, DeviceInput) for each in arrays.values())
                 loaded = self._choose_plan(engine, arrays)
             states = loaded.plan.network.states
             for state in states:
                 kept = self._state.get(state.name, state.initial)
                 arrays[state.name] = kept if kept.shape == state.initial.shape else state.initial
             try:
-                if out is None and not on_device:
+                if out is None:
                     outputs = loaded.run(arrays)
                 else:
-                    out = {} if out is None else named_outputs(engine.model, out)
-                    outputs = loaded.run_into(arrays, output_handles(loaded.plan, out)) | dict(out)
+                    out = named_outputs(engine.model, out)
+                    outputs = loaded.run(arrays, output_handles(loaded.plan, out)) | dict(out)
                     outputs = {name: outputs[name] for name in loaded.plan.results}
             except BaseException as error:
                 loaded.settle()
@@ -178,12 +186,13 @@ class Session:
     def _choose_plan(self, engine: Engine, arrays: dict[str, Array]) -> LoadedNetwork:
         plans = engine.open()
         self._repeated = None  # an interrupt must not leave it with another plan
-        self._latest = loaded = plans.for_arrays(arrays)
+        key, loaded = plans.for_arrays(arrays)
+        self._latest = loaded
         self._repeated = None if plans.depends_on_values else InputSignature(arrays)
         assert self._requested is not None
-        self._requested.add(engine.key_of(loaded))
-        if len(self._requested) > 2 * len(plans.requests):
-            self._requested &= plans.requests.keys()
+        self._requested.add(key)
+        if len(self._requested) > 2 * len(plans.history):
+            self._requested.intersection_update(plans.history)
         return loaded
 
     def submit(self, inputs: Any = None, *, out: Any = None) -> RunFuture:
@@ -201,8 +210,8 @@ class Session:
     def _planned(self) -> tuple[Model, list[Request]]:
         engine = self._open()
         with engine.lock:
-            requests, own = engine.open().requests, self._requested or ()
-            return engine.model, [request for key, request in requests.items() if key in own]
+            own = self._requested or ()
+            return engine.model, [key.request for key in engine.open().history if key in own]
 
     def reset_state(self) -> None:
         """Return the model's variables, such as an LSTM's, to their initial values."""
@@ -216,7 +225,7 @@ class Session:
     def _release(self) -> None:
         self._refusal = self._refusal or _CLOSED
         if self._engine:
-            processes.forget(self._engine)
+            shared_engines.forget(self._engine)
         self._engine = self._latest = self._requested = None
         self._state.clear()
 
@@ -225,6 +234,13 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+@forking.in_every_child
+def _disown_inherited_sessions() -> None:
+    for session in list(_sessions):
+        forking.never_free(dict(vars(session)))
+        session._disown(forking.FORKED)
 
 
 def load(

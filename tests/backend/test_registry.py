@@ -81,3 +81,10 @@ def test_options_that_would_have_no_effect_are_refused(options, message):
 def test_an_instance_takes_no_further_options():
     with pytest.raises(armpy.BackendError, match="has its options already"):
         choose_backends(armpy.get_backend("CpuRef"), {"CpuRef": {"threads": 2}})
+
+
+def test_with_no_backend_at_all_the_error_has_each_reason(monkeypatch):
+    statuses = [armpy.BackendStatus("Npu", None, "install the driver")]
+    monkeypatch.setattr("armpy.backend.registry.backend_statuses", lambda: statuses)
+    with pytest.raises(BackendError, match=r"no backend is available \(Npu: install the driver\)"):
+        choose_backends(None)

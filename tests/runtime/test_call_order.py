@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import armpy
+from armpy.runtime import plan_cache
 from support import onnx_models
 
 ONE = np.float32([1])

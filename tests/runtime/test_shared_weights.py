@@ -24,14 +24,15 @@ class Product(Model):
 
 @pytest.fixture
 def handles(monkeypatch):
-    """Every weight handle that a plan has been given, by identity."""
-    found, handle_for = {}, WeightCache.handle_for
+    """Every weight handle of a session's plans, by identity. A driver's checks have their own."""
+    found = {}
 
-    def noting(*arguments):
-        handle = handle_for(*arguments)
-        return found.setdefault(id(handle), handle)
+    class NotingCache(WeightCache):
+        def handle_for(self, *arguments):
+            handle = super().handle_for(*arguments)
+            return found.setdefault(id(handle), handle)
 
-    monkeypatch.setattr(WeightCache, "handle_for", noting)
+    monkeypatch.setattr("armpy.runtime.plan_cache.WeightCache", NotingCache)
     return found
 
 

@@ -9,7 +9,7 @@ import typer
 
 import armpy
 from armpy.errors import reporting_memory
-from armpy_cli import terminal
+from armpy_cli import hints, terminal
 from armpy_cli.commands.backends import backends
 from armpy_cli.commands.bench import bench
 from armpy_cli.commands.compare import compare
@@ -61,5 +61,5 @@ def dispatch(arguments: Sequence[str] | None) -> None:
         with terminal.showing_warnings(), reporting_memory():
             app(arguments, prog_name="armpy")
     except (armpy.ArmpyError, OSError) as error:  # standard output may be on a full disk
-        terminal.alert("error", terminal.explained(error))
+        terminal.alert("error", hints.explained(error))
         raise SystemExit(1) from None

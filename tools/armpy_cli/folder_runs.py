@@ -12,7 +12,7 @@ from pathlib import Path
 import armpy
 from armpy.runtime.cluster import Result
 from armpy.tensor import Array
-from armpy_cli import terminal
+from armpy_cli import hints, terminal
 from armpy_cli.inputs.files import InputFile, Specs, decode_inputs
 from armpy_cli.inputs.images import ImageRecipe
 from armpy_cli.outputs.arrays import save_archive
@@ -55,7 +55,7 @@ def report_each(
             done += 1
             if isinstance(result, armpy.ArmpyError):
                 failed += 1
-                message = terminal.explained(result)
+                message = hints.explained(result)
                 is_named = f"{os.sep}{file}: " in message
                 terminal.alert("error", message if is_named else f"{file}: {message}")
                 if as_json:

@@ -42,11 +42,6 @@ def alert(kind: str, message: str) -> None:
     console.print(heading, Text("\n").join(lines))
 
 
-def explained(error: Exception) -> str:
-    """An error's message, with the notes that say where it arose."""
-    return "\n".join([str(error), *getattr(error, "__notes__", ())])
-
-
 def showing_warnings() -> contextlib.AbstractContextManager[None]:
     """Print armpy's warnings, such as a fallback to another backend."""
     return _listening("armpy", logging.WARNING, lambda message: alert("warning", message))

@@ -9,7 +9,7 @@ import typer
 
 import armpy
 from armpy import analysis
-from armpy_cli import terminal
+from armpy_cli import hints, terminal
 from armpy_cli.common_arguments import (
     JsonFlag,
     ModelArgument,
@@ -70,7 +70,7 @@ def bench(
                     runs=runs,
                 )
         except (armpy.UnsupportedError, armpy.BackendError, armpy.DeviceError) as error:
-            failures[choice] = terminal.explained(error)
+            failures[choice] = hints.explained(error)
             terminal.alert("error", f"{choice}: {failures[choice]}")
     if as_json:
         reports = {choice: _report(result) for choice, result in results.items()}

@@ -11,7 +11,6 @@ import typer
 
 import armpy
 from armpy import analysis
-from armpy.analysis.sample_inputs import shape_flag
 from armpy_cli import terminal
 from armpy_cli.common_arguments import (
     BackendFlags,
@@ -24,6 +23,7 @@ from armpy_cli.common_arguments import (
     parse_shapes,
     read_samples,
 )
+from armpy_cli.hints import shape_flag
 from armpy_cli.inputs.files import possible_paths
 from armpy_cli.outputs.files import check_destination, check_suffix, writing
 

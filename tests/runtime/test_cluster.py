@@ -1,9 +1,8 @@
-"""Real clusters of worker processes serve the function and the command."""
+"""`map_on_cluster`, on real clusters of worker processes."""
 
 import contextlib
 import itertools
 import os
-import shutil
 import signal
 import sys
 import time
@@ -14,25 +13,12 @@ import numpy as np
 import pytest
 
 import armpy
+from support.clusters import local_cluster
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 IMAGES = np.random.default_rng(0).random((60, 1, 1, 8, 8), np.float32)
-
-
-@contextlib.contextmanager
-def local_cluster(workers, threads=1, **scheduler):
-    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    # Without its dashboard, the scheduler still answers HTTP, by default on every interface.
-    scheduler |= {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(
-            n_workers=workers, threads_per_worker=threads, scheduler_kwargs=scheduler, **local
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
 
 
 @pytest.fixture(scope="module")
@@ -75,9 +61,9 @@ def test_an_endless_stream_is_read_a_window_ahead_by_one_session_a_worker(client
     session = armpy.load(network, backends=["CpuRef"])
 
     def sessions():
-        from armpy.runtime.processes import sessions
+        from armpy.runtime.session import _sessions
 
-        return sum(each.inputs.keys() == {"x"} for each in sessions)
+        return sum(each.inputs.keys() == {"x"} for each in _sessions)
 
     def plugins(dask_worker):
         return [name for name in dask_worker.plugins if name.startswith("armpy")]
@@ -145,18 +131,6 @@ def test_two_maps_at_once_have_their_own_state():
                 for x, n in ((1.0, 2000), (10.0, 4000))
             ]
         assert list(pool.map(totals, maps)) == [{1}, {10}]
-
-
-def test_the_command_gives_what_it_gives_alone(client, command):
-    Path("in").mkdir()
-    for name in ("a.png", "c.png"):
-        shutil.copy(EXAMPLES / "digit.png", f"in/{name}")
-    Path("in/b.png").write_text("no picture")
-    arguments = ("run", EXAMPLES / "digits.onnx", "-b", "CpuRef", "-i", "in", "--json")
-    alone = command(*arguments)
-    shared = command(*arguments, "--scheduler", client.scheduler.address)
-    assert (shared.code, shared.out) == (1, alone.out)
-    assert len(shared.out.splitlines()) == 3 and "b.png" in shared.err
 
 
 def test_a_worker_that_replaces_a_killed_one_gets_the_model(client, session):
