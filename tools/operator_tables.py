@@ -8,17 +8,26 @@ from pathlib import Path
 import onnx
 import tflite
 
-import armpy.formats.onnx.operators  # noqa: F401 (fills ONNX's table)
+import armpy.formats.onnx.operators  # fills ONNX's table
+import armpy.formats.tflite.operators  # noqa: F401 - fills TFLite's table
+from armpy.formats.common.signatures import OperatorFunction
+from armpy.formats.onnx.operator_table import _OPERATORS as ONNX_OPERATORS
 from armpy.formats.onnx.schemas import find_schema
-from armpy.formats.onnx.table import _OPERATORS as ONNX_OPERATORS
 from armpy.formats.onnx.versions import NEWEST_IR_VERSION, NEWEST_OPSETS
 from armpy.formats.tflite.flatbuffer import member_names
-from armpy.formats.tflite.operators.table import BUILTIN_OPERATORS, CUSTOM_OPERATORS
+from armpy.formats.tflite.operator_table import BUILTIN_OPERATORS, CUSTOM_OPERATORS
 
 PAGE = Path(__file__).parents[1] / "docs/reference/operators.md"
 MARK = "<!-- tools/operator_tables.py writes the rest of this page. -->\n"
 NEWEST_OPSET = NEWEST_OPSETS[""]
 NOT_OPERATORS = {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
+#: The families whose headings are not simply their modules' names.
+FAMILY_NAMES = {
+    "gather_scatter": "Gather and scatter",
+    "normalization": "Normalisation and softmax",
+    "qlinear": "QLinear",
+    "quantization": "Quantisation",
+}
 #: The first pattern that matches an operator's name gives the reason for which it is refused.
 REASONS = {
     "Values decide the output's shape": (
@@ -32,6 +41,13 @@ REASONS = {
     "LiteRT has no kernel for them either": "CALL|DELEGATE|CONCAT_EMBEDDINGS",
     "Not implemented": ".*",
 }
+
+
+def family_of(operator: OperatorFunction) -> str:
+    """The name of the operator's module, as a heading."""
+    function = getattr(operator.function, "func", operator.function)
+    module = function.__module__.rpartition(".")[2]
+    return FAMILY_NAMES.get(module, module.replace("_", " ").capitalize())
 
 
 def table(heading: str, groups: Mapping[str, Iterable[str]]) -> str:
@@ -51,7 +67,7 @@ def refusals(names: Iterable[str]) -> str:
 def tflite_section() -> list[str]:
     families = defaultdict(list)
     for name, operator in BUILTIN_OPERATORS.items():
-        families[operator.function.__module__.rpartition(".")[2].capitalize()].append(name)
+        families[family_of(operator)].append(name)
     known = set(member_names(tflite.BuiltinOperator).values()) - NOT_OPERATORS
     return [
         f"## TFLite\n\n{len(BUILTIN_OPERATORS)} built-in operators run.\n",
@@ -61,9 +77,9 @@ def tflite_section() -> list[str]:
 
 
 def onnx_section() -> list[str]:
-    domains = defaultdict(list)
-    for domain, name in sorted(ONNX_OPERATORS):
-        domains[domain or "ai.onnx"].append(name)
+    domains: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for (domain, name), versions in ONNX_OPERATORS.items():
+        domains[domain][family_of(versions[0])].append(name)
     others = {
         each.name: schema
         for each in onnx.defs.get_all_schemas()
@@ -75,7 +91,9 @@ def onnx_section() -> list[str]:
         f"## ONNX\n\nUp to IR version {NEWEST_IR_VERSION}, opset {NEWEST_OPSET} and version "
         f"{NEWEST_OPSETS['com.microsoft']} of com.microsoft. Anything newer is refused,\n"
         "and so is an opset that the installed `onnx` does not have.\n",
-        table("Domain", domains),
+        table("Family", dict(sorted(domains[""].items()))),
+        "ONNX Runtime's own operators, in the domain com.microsoft:\n",
+        table("Family", dict(sorted(domains["com.microsoft"].items()))),
         "ONNX defines the following by other operators. Each runs if armpy has those.\n",
         table("Domain", {"ai.onnx": functions}),
         refusals(others.keys() - functions),

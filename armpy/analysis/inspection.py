@@ -14,8 +14,8 @@ from armpy.analysis.sample_inputs import checked_shapes, sample_inputs
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.errors import UnsupportedError
 from armpy.formats import Model, ModelSource, TensorSpec, read_model
-from armpy.formats.model import DECIDING_INPUT_SIZE, Request
-from armpy.formats.outline import IncompleteModelError, OperatorOutline, Outline
+from armpy.formats.model import DECIDING_INPUT_SIZE, IncompleteModelError, Request
+from armpy.formats.outline import OperatorOutline, Outline
 from armpy.network import Layer, Network, NotConstantError, Placement, Tensor
 from armpy.optimizer import optimize
 from armpy.runtime.inputs import named_inputs

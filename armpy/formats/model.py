@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import attrs
 
 from armpy.backend.single_layer import fold_layer
-from armpy.errors import reporting_memory
+from armpy.errors import UnsupportedError, reporting_memory
 from armpy.files import Source
 from armpy.formats.outline import Outline
 from armpy.network import Network, Tensor
@@ -161,3 +161,14 @@ class NetworkModel(Model):
             quantization = self._network.inputs[state.name].info.quantization
             sources[state.name] = network.add_state(state.name, state.initial, quantization)
         network.outputs = network.add_network(self._network, sources)
+
+
+class IncompleteModelError(UnsupportedError):
+    """A model needs what is `missing`. It can be described, but not built."""
+
+    def __init__(self, message: str, model: Model, missing: Sequence[str]) -> None:
+        super().__init__(message)
+        self.model, self.missing = model, missing
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnsupportedError, self.args  # a parsed model cannot cross to another process

@@ -3,14 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 import attrs
-
-from armpy.errors import UnsupportedError
-
-if TYPE_CHECKING:
-    from armpy.formats.model import Model
 
 
 @attrs.frozen
@@ -30,14 +24,3 @@ class Outline:
     operators: Sequence[OperatorOutline]
     kinds: Mapping[str, int]
     parameters: int
-
-
-class IncompleteModelError(UnsupportedError):
-    """A model needs what is `missing`. It can be described, but not built."""
-
-    def __init__(self, message: str, model: Model, missing: Sequence[str]) -> None:
-        super().__init__(message)
-        self.model, self.missing = model, missing
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return UnsupportedError, self.args  # a parsed model cannot cross to another process

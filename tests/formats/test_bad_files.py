@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from onnx.helper import make_node
 
 import armpy
-from armpy.formats import budget
+from armpy.formats.common import subgraph_limits
 from armpy.formats.saved import convert
 from support.onnx_models import Stored, make_graph, make_model, node_model, value_info
 from support.tflite_builder import Data, ModelBuilder, options, single_operator
@@ -132,7 +132,7 @@ def test_a_tiny_file_that_asks_for_terabytes(content):
 
 
 def test_nested_loops_share_one_limit(monkeypatch):
-    monkeypatch.setattr(budget, "_MAX_BODIES", 50)
+    monkeypatch.setattr(subgraph_limits, "_MAX_BODIES", 50)
     nodes = []
     for level in "ab":
         step, going = value_info(f"i{level}", [], np.int64), value_info(f"c{level}", [], bool)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from armpy import layers
-from support.graphs import noise, simplified
+import armpy
+from armpy import TensorInfo, layers
+from support.graphs import network_of, noise, simplified
 
 RSQRT, POWER = (
     layers.ElementwiseUnaryDescriptor("rsqrt"),
@@ -23,6 +24,11 @@ def softmax(x, top_axis):
     return powers / powers.sum([1], keep_dims=True)
 
 
+def log_softmax(x, top_axes=(1,), sum_axes=(1,)):
+    shifted = x - x.max(top_axes, keep_dims=True)
+    return shifted - np.log(np.exp(shifted).sum(sum_axes, keep_dims=True))
+
+
 @pytest.mark.parametrize(
     "graph",
     [
@@ -40,13 +46,36 @@ def test_softmax_is_one_layer_again():
     assert simplified(lambda x: softmax(x, 1), (2, 4, 4)) == ["Softmax"]
 
 
+@pytest.mark.parametrize(("shape", "axes"), [((2, 4, 4), [1]), ((2, 1, 4), [1, 2])])
+def test_log_softmax_is_one_layer_again(shape, axes):
+    assert simplified(lambda x: log_softmax(x, axes, axes), shape) == ["LogSoftmax"]
+
+
+def test_log_softmax_is_found_behind_a_transpose():
+    found = simplified(lambda x: log_softmax(x.transpose(2, 0, 1)), (2, 3, 4))
+    assert found == ["LogSoftmax", "Transpose"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_a_written_out_log_softmax_keeps_a_result_near_zero(dtype):
+    """In pieces, `log(1 + exp(-9))` is 0 in 16 bits, and has only three right digits in 32."""
+    info = TensorInfo((1, 2), dtype)
+    session = armpy.load(network_of(log_softmax, info), "CpuRef")
+    found = session.run(np.array([[0, -9]], info.dtype.numpy))["y0"].astype(float)
+    tolerance = 1e-6 if dtype == "float32" else 1e-2
+    np.testing.assert_allclose(found[0, 0], -np.log1p(np.exp(-9)), rtol=tolerance)
+
+
 @pytest.mark.parametrize(
     "graph",
     [
         lambda x: x / np.sqrt(spread(centred(x))),
         lambda x: x / np.sqrt(spread(x, 1)),
         lambda x: softmax(x, 2),
+        lambda x: log_softmax(x, top_axes=[2]),
+        lambda x: log_softmax(x, [1, 2], [1, 2]),
     ],
 )
 def test_near_misses_stay_in_pieces(graph):
-    assert not {"LayerNormalization", "Softmax"} & set(simplified(graph, (2, 4, 4)))
+    whole = {"LayerNormalization", "Softmax", "LogSoftmax"}
+    assert not whole & set(simplified(graph, (2, 4, 4)))

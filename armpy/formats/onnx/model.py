@@ -13,7 +13,7 @@ from armpy.errors import ModelError
 from armpy.formats.model import Model, TensorSpec
 from armpy.formats.onnx import operators  # noqa: F401 - fills the table
 from armpy.formats.onnx.building import build_graph
-from armpy.formats.onnx.external import external_files
+from armpy.formats.onnx.external_data import external_files
 from armpy.formats.onnx.outline import read_outline
 from armpy.formats.onnx.parsing import Parser
 from armpy.formats.onnx.tensors import StoredTensor, read_spec

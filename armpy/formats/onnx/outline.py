@@ -7,7 +7,7 @@ from collections import Counter
 
 import onnx
 
-from armpy.formats.onnx.ordering import label, names_read
+from armpy.formats.onnx.node_order import label, names_read
 from armpy.formats.outline import OperatorOutline, Outline
 
 

@@ -15,18 +15,17 @@ import onnx
 from onnx import AttributeProto
 
 from armpy.errors import ModelError, UnsupportedError
-from armpy.formats.budget import MAX_CALL_DEPTH
-from armpy.formats.model import Model
+from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH
+from armpy.formats.model import IncompleteModelError, Model
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
-from armpy.formats.onnx.ordering import label, names_read, needed_nodes
+from armpy.formats.onnx.node_order import label, names_read, needed_nodes
+from armpy.formats.onnx.operator_table import Ints, Operator, find_operator
 from armpy.formats.onnx.outline import kind_of
-from armpy.formats.onnx.packed import only_dequantized, read_packed
+from armpy.formats.onnx.packed_weights import only_dequantized, read_packed
 from armpy.formats.onnx.qdq import with_integer_products
 from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
-from armpy.formats.onnx.table import Ints, Operator, find_operator
 from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
 from armpy.formats.onnx.versions import check_ir_version, why_unknown
-from armpy.formats.outline import IncompleteModelError
 from armpy.tensor import DataType, TensorInfo
 
 _MAX_NODES = 1_000_000
@@ -179,7 +178,7 @@ class Parser:
         # Read first, so that the operators in the body of an unsupported node are listed too.
         values = {each.name: self._attribute(each, scope) for each in proto.attribute}
         if operator and (schema or domain):
-            _refuse_attributes(proto, operator.attribute_types.__contains__)
+            _refuse_attributes(proto, operator.keyword_types.__contains__)
             if not schema:
                 _check_attribute_types(proto, operator)
             return node(_converted(values, operator), schema, operator)
@@ -291,7 +290,7 @@ def _refuse_attributes(proto: onnx.NodeProto, is_known: Callable[[str], bool]) -
 
 def _check_attribute_types(proto: onnx.NodeProto, operator: Operator) -> None:
     for each in proto.attribute:
-        hint = operator.attribute_types[each.name]
+        hint = operator.keyword_types[each.name]
         if typing.get_origin(hint) is not typing.Literal and each.type != _ATTRIBUTE_TYPES.get(
             hint
         ):
@@ -300,7 +299,7 @@ def _check_attribute_types(proto: onnx.NodeProto, operator: Operator) -> None:
 
 def _converted(values: dict[str, Any], operator: Operator) -> dict[str, Any]:
     for name, value in values.items():
-        hint = operator.attribute_types[name]
+        hint = operator.keyword_types[name]
         if typing.get_origin(hint) is typing.Literal and value not in typing.get_args(hint):
             raise UnsupportedError(f"with {name}={value!r}")
         if hint in (DataType, DataType | None):

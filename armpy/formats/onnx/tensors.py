@@ -10,9 +10,9 @@ import onnx
 from onnx import TensorProto
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
+from armpy.formats.common.sparse import densified
 from armpy.formats.model import TensorSpec
-from armpy.formats.onnx.external import read_external
-from armpy.formats.sparse import densified
+from armpy.formats.onnx.external_data import read_external
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, TensorInfo
 

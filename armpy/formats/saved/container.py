@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from armpy.errors import ModelError
 from armpy.files import Source, check_replaceable, replacing
-from armpy.formats.reading import SAVED_MAGIC
+from armpy.formats.file_kinds import SAVED_MAGIC
 
 VERSION = 1
 _HEADER = struct.Struct("<8sI")  # the magic and the version

@@ -5,49 +5,23 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
-import numpy.typing as npt
 
-from armpy.errors import InputError, LifecycleError, UnsupportedError, reporting_memory
+from armpy.errors import LifecycleError, UnsupportedError, reporting_memory
 from armpy.files import Source
-from armpy.formats.model import DECIDING_INPUT_SIZE, Model, Request, TensorSpec
-from armpy.formats.reading import ModelSource, read_model
+from armpy.formats.model import Model, Request
+from armpy.formats.saved.compact_weights import UnfoldingNetwork
 from armpy.formats.saved.container import Block, Writer, writing
 from armpy.formats.saved.encoding import encoder
 from armpy.formats.saved.records import LayerRecord, Manifest, NetworkRecord, TensorRecord
-from armpy.formats.saved.unfolding import UnfoldingNetwork
 from armpy.layers import Descriptor
-from armpy.network import Constant, NotConstantError, Tensor
-from armpy.tensor import Array, Shape, TensorInfo
+from armpy.network import Constant, Tensor
+from armpy.tensor import TensorInfo
 
 _progress = logging.getLogger("armpy.progress")
-
-
-def convert(
-    source: ModelSource,
-    path: str | os.PathLike[str],
-    shapes: Iterable[Mapping[str, Sequence[int]]] = (),
-    values: Mapping[str, npt.ArrayLike] | None = None,
-) -> list[dict[str, Shape]]:
-    """Save a model without running it, and return the input shapes of each saved network.
-
-    Each of `shapes` gives one network, and names the inputs that have free sizes. `values` fixes
-    the inputs that decide a shape or a branch. Without either, a .armpy file keeps all it has.
-    """
-    model, shapes = read_model(source), list(shapes)
-    requests = model.saved_requests
-    if shapes or values or not requests:
-        requests = [_request(model, each, values or {}) for each in shapes or [{}]]
-    try:
-        _write(model, requests, path)
-    except NotConstantError as error:
-        small = [n for n, x in error.tensor.network.inputs.items() if x.size <= DECIDING_INPUT_SIZE]
-        hint = f"; give the value of the input that decides it, among {small}" if small else ""
-        raise UnsupportedError(f"{error}{hint}") from None
-    return [dict(request.shapes) for request in requests]
 
 
 def save_model(
@@ -63,48 +37,11 @@ def save_model(
             "there is no network to save yet, because it depends on the inputs; "
             "run the session once on each shape first"
         )
-    _write(model, requests, path, also_read)
-
-
-def _request(
-    model: Model, shapes: Mapping[str, Sequence[int]], values: Mapping[str, npt.ArrayLike]
-) -> Request:
-    specs = {**model.inputs, **model.optional_inputs}
-
-    def resolved(name: str) -> str:
-        found = model.own_name(name)
-        if found is None:
-            raise InputError(f"the model has no input {name!r}; its inputs are {list(specs)}")
-        return found
-
-    fixed = {resolved(n): _fixed_value(n, specs[resolved(n)], x) for n, x in values.items()}
-    given = {resolved(name): TensorInfo(shape).shape for name, shape in shapes.items()}
-    given |= {name: value.shape for name, value in fixed.items()}
-    found = dict.fromkeys(model.inputs) | model.complete_shapes(given)
-    checked = {}
-    for name, shape in found.items():
-        if shape is None:
-            raise InputError(f"input {name!r} is {specs[name]}, with free sizes; give its shape")
-        if not specs[name].admits(shape):
-            raise InputError(f"input {name!r} is {specs[name]}, so its shape cannot be {shape}")
-        checked[name] = shape
-    return Request(checked, fixed)
-
-
-def _fixed_value(name: str, spec: TensorSpec, value: npt.ArrayLike) -> Array:
-    try:
-        array = np.array(value, spec.dtype.numpy)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"input {name!r} is {spec}: {error}") from None
-    if not spec.dtype.is_float and not np.array_equal(array, value):
-        raise InputError(f"input {name!r} is {spec}, which cannot hold {value!r}")
-    if array.size > DECIDING_INPUT_SIZE:
-        raise InputError(f"input {name!r} has over {DECIDING_INPUT_SIZE} values to fix")
-    return array
+    write_networks(model, requests, path, also_read)
 
 
 @reporting_memory()
-def _write(
+def write_networks(
     model: Model,
     requests: Sequence[Request],
     path: str | os.PathLike[str],

@@ -7,16 +7,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
-from armpy.formats.budget import MAX_CALL_DEPTH, count_body
+from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH, count_body
 from armpy.formats.tflite.flatbuffer import entry
-from armpy.formats.tflite.operators import Node, find_operator
+from armpy.formats.tflite.node import Node
+from armpy.formats.tflite.operator_table import find_operator
 from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
-from armpy.formats.tflite.resources import Resources
+from armpy.formats.tflite.resource_variables import Resources
 from armpy.network import Network, NotConstantError, Tensor
 from armpy.tensor import DataType
 
 
-class Program:
+class ProgramBuilder:
     """The file's subgraphs and what they share, while they are being added to a network."""
 
     def __init__(self, network: Network, graphs: Sequence[Subgraph]) -> None:
@@ -48,7 +49,7 @@ class Program:
 class GraphBuilder:
     """Knows which tensor of the network holds each of the file's tensors at this point."""
 
-    def __init__(self, program: Program, inputs: Mapping[TensorRecord, Tensor]) -> None:
+    def __init__(self, program: ProgramBuilder, inputs: Mapping[TensorRecord, Tensor]) -> None:
         self._program, self._network = program, program.network
         self._values = dict(inputs)
         self.variables: list[TensorRecord] = []

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from armpy.errors import ModelError
-from armpy.formats.model import Model, TensorSpec
-from armpy.formats.outline import IncompleteModelError, OperatorOutline, Outline
-from armpy.formats.tflite.building import GraphBuilder, Program
+from armpy.formats.model import IncompleteModelError, Model, TensorSpec
+from armpy.formats.outline import OperatorOutline, Outline
+from armpy.formats.tflite import operators  # noqa: F401 - fills the table
+from armpy.formats.tflite.building import GraphBuilder, ProgramBuilder
 from armpy.formats.tflite.flatbuffer import entry
-from armpy.formats.tflite.operators import find_operator
+from armpy.formats.tflite.operator_table import find_operator
 from armpy.formats.tflite.parsing import parse
 from armpy.formats.tflite.records import Subgraph, TensorRecord
 from armpy.network import Network, Tensor
@@ -47,7 +48,7 @@ class TfliteModel(Model):
         return TfliteModel, (self._content,)
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
-        program = Program(network, self._graphs)
+        program = ProgramBuilder(network, self._graphs)
         builder = GraphBuilder(program, {each: inputs[each.name] for each in self._graph.inputs})
         for operator in self._graph.operators:
             builder.add(operator)
@@ -67,14 +68,14 @@ def _spec(tensor: TensorRecord) -> TensorSpec:
 def _outline(graphs: Sequence[Subgraph]) -> Outline:
     records = [operator for graph in graphs for operator in graph.operators]
     stored = {tensor for each in records for tensor in each.inputs if tensor and tensor.constant}
-    operators = [
+    outlines = [
         OperatorOutline(
             each.name, each.kind, [x.name for x in each.inputs if x], [x.name for x in each.outputs]
         )
         for each in graphs[0].operators
     ]
     kinds = Counter(each.kind for each in records)
-    return Outline(operators, kinds, sum(tensor.info.size for tensor in stored))
+    return Outline(outlines, kinds, sum(tensor.info.size for tensor in stored))
 
 
 def _reachable(graphs: Sequence[Subgraph]) -> list[Subgraph]:

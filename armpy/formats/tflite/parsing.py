@@ -11,9 +11,9 @@ from flatbuffers.number_types import Int32Flags
 
 from armpy.errors import ModelError
 from armpy.formats.tflite.flatbuffer import entry, fields, member_names, numbers, tables, text
-from armpy.formats.tflite.known import has_newer_fields, highest_version, unknown_options
 from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from armpy.formats.tflite.tensors import read_tensor
+from armpy.formats.tflite.versions import has_newer_fields, highest_version, unknown_options
 
 _SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10

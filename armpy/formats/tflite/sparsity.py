@@ -9,7 +9,7 @@ import tflite
 
 from armpy.errors import ModelError
 from armpy.formats.tflite.flatbuffer import member_names, numbers, tables
-from armpy.formats.tflite.known import has_newer_fields
+from armpy.formats.tflite.versions import has_newer_fields
 from armpy.tensor import Array, TensorInfo
 
 

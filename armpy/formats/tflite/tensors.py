@@ -10,13 +10,14 @@ import tflite
 from flatbuffers.number_types import Uint32Flags
 
 from armpy.errors import InvalidLayerError, ModelError
-from armpy.formats.sparse import densified
+from armpy.formats.common.packed_integers import packed_bytes, unpack
+from armpy.formats.common.sparse import densified
 from armpy.formats.tflite.flatbuffer import entry, member_names, numbers
-from armpy.formats.tflite.known import has_newer_fields
 from armpy.formats.tflite.records import TensorRecord
 from armpy.formats.tflite.sparsity import is_known_sparsity, sparse_positions
+from armpy.formats.tflite.versions import has_newer_fields
 from armpy.network import Constant
-from armpy.tensor import Array, DataType, Quantization, TensorInfo
+from armpy.tensor import DataType, Quantization, TensorInfo
 
 #: Stands in for a scale of zero, which converters give to channels that are all zeros.
 SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
@@ -88,15 +89,10 @@ def _quantization(parameters: Any, dtype: DataType, rank: int) -> Quantization |
 
 def _constant(name: str, data: memoryview, info: TensorInfo, packed: bool) -> Constant:
     """The values stay in the file's bytes, unless they are misaligned or two to a byte."""
-    needed = (info.size + 1) // 2 if packed else info.nbytes
+    needed = packed_bytes(info.size, 4) if packed else info.nbytes
     if len(data) < needed:
         raise ModelError(f"tensor {name!r} is {info}, but its buffer has {len(data)} bytes")
     raw = np.frombuffer(data, np.uint8, needed)
     if not packed:
         return Constant.of(np.require(raw.view(info.dtype.numpy), None, "A").reshape(info.shape))
-
-    def unpack() -> Array:
-        nibbles = np.stack([raw << 4, raw], axis=1).view(np.int8) >> 4
-        return nibbles.ravel()[: info.size].reshape(info.shape)
-
-    return Constant(unpack)
+    return Constant(lambda: unpack(raw, 4, info))

@@ -1,4 +1,7 @@
-"""Puts LayerNorm, RMSNorm and softmax back together from the pieces that exporters write."""
+"""Recognises LayerNorm, RMSNorm, softmax and log-softmax in the pieces that exporters write.
+
+Each becomes one layer again, which a backend computes faster and more accurately.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from armpy.optimizer.layer_expressions import expression_of
 
 
 class _Call(NamedTuple):
-    """An operation inside one elementwise layer."""
+    """One operation in the formula of an elementwise layer."""
 
     operation: str
     operands: list[_Term]
@@ -21,9 +24,13 @@ _Term = Tensor | _Call | float
 
 
 def fuse_patterns(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-    """A piece that something else reads stays for that reader."""
+    """Replace the last layer of a pattern. Earlier pieces stay only if something else reads them."""
     y = layer.outputs[0]
-    if not y.size or not y.rank or not isinstance(call := _opened(y), _Call):
+    if not y.size or not y.rank or not isinstance(call := _formula_of(y), _Call):
+        return None
+    if (whole := _log_softmax(call, y)) is not None:
+        return [whole]
+    if y.dtype.is_half:
         return None
     for x, divisor in _quotients(call):
         if isinstance(x, Tensor) and x.info == y.info:
@@ -59,8 +66,23 @@ def _softmax(powers: Tensor, divisor: _Term) -> Tensor | None:
     return None
 
 
+def _log_softmax(call: _Call, y: Tensor) -> Tensor | None:
+    """`s - log(sum(exp(s)))`, where s is `x - max(x)`.
+
+    Written out, it takes five passes over the data, and rounds results near 0 to 0.
+    """
+    for shifted, logarithm in _operands(call, "sub"):
+        for [total] in _operands(logarithm, "log"):
+            for axis in range(y.rank):
+                x = _before_subtracting(shifted, "max", axis)
+                exponents = _operands(_reduced(total, "sum", axis), "exp")
+                if x is not None and x.info == y.info and exponents and exponents[0][0] is shifted:
+                    return x.apply(layers.LogSoftmaxDescriptor(axis=axis))
+    return None
+
+
 def _with_factor(call: _Call, y: Tensor, uses: Uses) -> list[Tensor] | None:
-    """Hand a LayerNorm the gamma that multiplies it, and then the beta that is added."""
+    """Move a constant factor after a LayerNorm into it as gamma, and then an addend as beta."""
     for input_count, operation in enumerate(("mul", "add"), 1):
         for x, factor in _operands(call, operation):
             if not (isinstance(x, Tensor) and isinstance(factor, Tensor) and factor.constant):
@@ -77,7 +99,7 @@ def _with_factor(call: _Call, y: Tensor, uses: Uses) -> list[Tensor] | None:
 
 
 def _quotients(call: _Call) -> list[Sequence[_Term]]:
-    """Dividend and divisor, also of a product with a reciprocal."""
+    """The dividend and the divisor, if the call is `a / b` or `a * (1 / b)`."""
     return _operands(call, "div") + [
         (x, divisor)
         for x, factor in _operands(call, "mul")
@@ -106,13 +128,16 @@ def _reduced(term: _Term, operation: str, axis: int) -> Tensor | None:
         return None
     reduce, [x] = layer.descriptor, layer.inputs
     assert isinstance(reduce, layers.ReduceDescriptor)
-    found = (reduce.operation, reduce.keep_dims, reduce.axes_of(reduce.axes, x.rank))
-    return x if found == (operation, True, (axis,)) and x.dtype is term.dtype else None
+    axes = reduce.axes_of(reduce.axes, x.rank)
+    # Reducing an axis of size 1 as well changes nothing.
+    along_axis = axis in axes and all(x.shape[each] == 1 for each in axes if each != axis)
+    matches = reduce.operation == operation and reduce.keep_dims and along_axis
+    return x if matches and x.dtype is term.dtype else None
 
 
 def _operands(term: _Term | None, operation: str) -> list[Sequence[_Term]]:
     """The term's operands, in each order that means the same, if it is this operation."""
-    call = _opened(term) if isinstance(term, Tensor) else term
+    call = _formula_of(term) if isinstance(term, Tensor) else term
     if not isinstance(call, _Call) or call.operation != operation:
         return []
     return [call.operands, call.operands[::-1]] if operation in ("add", "mul") else [call.operands]
@@ -124,10 +149,10 @@ def _number(term: _Term) -> float | None:
     return term if isinstance(term, float) else None
 
 
-def _opened(y: Tensor) -> _Term | None:
-    """The formula of the elementwise layer that makes y, if all of it is in one wide float type."""
+def _formula_of(y: Tensor) -> _Term | None:
+    """The formula of the elementwise layer that makes y, if all of it is in one float type."""
     layer = y.producer
-    if not layer or not y.dtype.is_float or y.dtype.is_half:
+    if not layer or not y.dtype.is_float:
         return None
     expression = expression_of(layer)
     widens = isinstance(layer.descriptor, layers.ElementwiseDescriptor) and layer.descriptor.shape

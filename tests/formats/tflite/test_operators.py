@@ -8,7 +8,7 @@ import pytest
 
 import armpy
 from armpy import Quantization
-from armpy.formats.tflite.operators.table import BUILTIN_OPERATORS
+from armpy.formats.tflite.operator_table import BUILTIN_OPERATORS
 from support.tflite_builder import Data, assert_matches_litert, options, single_operator
 
 SAME, VALID = 0, 1

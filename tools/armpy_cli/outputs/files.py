@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from armpy import ArmpyError, InputError
 from armpy.files import Source, check_replaceable, option_sources, replacing
 from armpy.formats import read_model
-from armpy.formats.outline import IncompleteModelError
+from armpy.formats.model import IncompleteModelError
 
 
 def check_suffix(flag: str, path: Path, *suffixes: str) -> None:

@@ -1,30 +1,34 @@
-"""ONNX's operators, one module per family. Importing this package fills the table."""
+"""ONNX's operators, one module for each family. Importing this package fills the table.
+
+To add an operator, write its function in its family's module; `operator_table` explains the form.
+Then run `python tools/operator_tables.py`. Helpers that are no operators belong in the parent
+package, or in `armpy.formats.common` if both importers can use them.
+"""
 
 from armpy.formats.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
+    casting,
     constants,
-    control,
+    control_flow,
     convolution,
     einsum,
+    fourier,
     fused_products,
-    idioms,
-    indexing,
+    gather_scatter,
+    identity,
+    image_sampling,
     integer_products,
-    loops,
-    matrices,
+    linear_algebra,
     movement,
     normalization,
     pooling,
     qlinear,
-    quantizing,
+    quantization,
     recurrent,
     reductions,
     resizing,
-    sampling,
     sequences,
     shapes,
-    signals,
-    spreading,
     transformers,
 )

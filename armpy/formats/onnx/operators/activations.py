@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from armpy.expressions import call
-from armpy.formats.onnx.operators.arguments import require, scalar, single
-from armpy.formats.onnx.table import operator, operator_family
+from armpy.formats.common.arguments import require, scalar, single
+from armpy.formats.onnx.operator_table import operator, operator_family
 from armpy.layers import ActivationDescriptor, PreluDescriptor
 from armpy.network import Tensor
 

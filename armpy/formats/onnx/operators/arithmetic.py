@@ -1,4 +1,4 @@
-"""Elementwise arithmetic, comparison, logic and conversion."""
+"""Elementwise arithmetic, comparison, logic and selection."""
 
 from __future__ import annotations
 
@@ -6,10 +6,8 @@ import functools
 from typing import Literal
 
 from armpy import layers
-from armpy.formats.onnx.operators.arguments import require
-from armpy.formats.onnx.table import operator, operator_family
+from armpy.formats.onnx.operator_table import operator, operator_family
 from armpy.network import Tensor
-from armpy.tensor import DataType
 
 
 def unary(operation: str, x: Tensor) -> Tensor:
@@ -35,7 +33,7 @@ _SAME_NAME = (
 )
 operator_family(unary, **{name: name.lower() for name in _SAME_NAME.split()})
 operator_family(unary, BitwiseNot="bitwise_not", Not="logical_not")
-operator_family(binary, Add="add", Mul="mul", Div="div", Max="max", Min="min")
+operator_family(binary, Add="add", Sub="sub", Mul="mul", Div="div", Max="max", Min="min")
 operator_family(binary, BitwiseAnd="bitwise_and", BitwiseOr="bitwise_or", BitwiseXor="bitwise_xor")
 operator_family(comparison, Equal="equal", Greater="greater", Less="less")
 operator_family(comparison, GreaterOrEqual="greater_or_equal", LessOrEqual="less_or_equal")
@@ -89,21 +87,3 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
 @operator("Where")
 def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return condition.apply(layers.WhereDescriptor(), x, y)
-
-
-@operator("Cast", since=6)
-def cast(x: Tensor, *, to: DataType, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """`saturate` and `round_mode` concern only the 8-bit floats, which `to` cannot name."""
-    return x if x.dtype is to else x.apply(layers.CastDescriptor(to))
-
-
-@operator("CastLike")
-def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return cast(x, to=like.dtype, saturate=saturate, round_mode=round_mode)
-
-
-@operator("BitCast")
-def bit_cast(x: Tensor, *, to: DataType) -> Tensor:
-    require(x.dtype.itemsize == to.itemsize, f"{x.dtype} and {to} differ in width")
-    x = x.cast("uint8") if x.dtype is DataType.BOOLEAN else x
-    return x != 0 if to is DataType.BOOLEAN else x.bitcast(to)

@@ -1,4 +1,4 @@
-"""Operators that make a tensor from attributes or shapes."""
+"""Operators that make a tensor from numbers and sizes alone."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armpy.formats.onnx.operators.arguments import integers, require, scalar
-from armpy.formats.onnx.table import Ints, NodeContext, operator
+from armpy.formats.common.arguments import integers, require, scalar
+from armpy.formats.common.shapes import (
+    progression,
+)
+from armpy.formats.onnx.operator_table import Ints, NodeContext, operator
 from armpy.layers import ElementwiseDescriptor
 from armpy.network import Tensor
 from armpy.tensor import DataType, TensorInfo
@@ -49,10 +52,7 @@ def range_(
     dtype = start.dtype
     count = math.ceil((end - first) / step) if dtype.is_float else len(range(first, end, step))
     working = (stash_type or DataType.FLOAT32) if dtype.is_half else dtype
-    ramp = ElementwiseDescriptor(
-        lambda index: index.cast(working) * step + first, (max(count, 0),), dtype
-    )
-    return start.network.add_layer(ramp)[0]
+    return progression(start.network, first, step, max(count, 0), dtype, working)
 
 
 @operator("EyeLike")

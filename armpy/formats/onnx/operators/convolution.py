@@ -1,28 +1,33 @@
-"""Convolutions, which run channels-last between two transposes."""
+"""Convolutions, and Col2Im. A convolution's layer is channels-last, between two transposes."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import attrs
+import numpy as np
 
-from armpy.formats.onnx.operators.arguments import require
-from armpy.formats.onnx.operators.windows import (
+from armpy import layers
+from armpy.formats.common.arguments import integers, require
+from armpy.formats.onnx.operator_table import Ints, operator
+from armpy.formats.onnx.window_geometry import (
     AutoPad,
     WindowAxis,
     as_image,
     from_image,
     window_axes,
+    window_cells,
     window_fields,
 )
-from armpy.formats.onnx.table import Ints, operator
 from armpy.layers import Convolution2dDescriptor, Descriptor, TransposeConvolution2dDescriptor
 from armpy.layers.data_layout import channels_first, channels_last
 from armpy.layers.products.convolution_nd import ConvolutionNdDescriptor
 from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
 from armpy.layers.sliding_window import window_span
 from armpy.network import Tensor
+from armpy.tensor import TensorInfo
 
 
 @operator("Conv")
@@ -114,3 +119,34 @@ def conv_transpose(
     return _convolve(
         kind, x, weights, bias, axes, groups=group, output_padding=growth, zero_points=zero_points
     )
+
+
+@operator("Col2Im")
+def col2im(
+    x: Tensor,
+    image_shape: Tensor,
+    block_shape: Tensor,
+    *,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    image, block = integers(image_shape), integers(block_shape)
+    one_plane = x.network.fill(TensorInfo((1, 1, *image), x.dtype), 0)
+    axes = window_axes(one_plane, block, strides, pads, dilations, "NOTSET")
+    counts = [max(axis.count(size), 0) for axis, size in zip(axes, image, strict=True)]
+    area, cells = math.prod(image), math.prod(block)
+    require(
+        x.rank == 3 and x.shape[1] % cells == 0 and x.shape[2] == math.prod(counts),
+        f"{x.info} is not the blocks {block} of images {image}",
+    )
+    planes = x.shape[0] * x.shape[1] // cells
+    # A border of one pixel takes whatever falls in the padding.
+    bordered = [size + 2 for size in image]
+    coordinates = [each + 1 for each in window_cells(axes, counts)]
+    targets = np.ravel_multi_index(coordinates, bordered, mode="clip").reshape(-1, 1)
+    sums = x.network.fill(TensorInfo((math.prod(bordered), planes), x.dtype), 0).apply(
+        layers.ScatterNdDescriptor("add"), targets, x.reshape(planes, targets.size).transpose(1, 0)
+    )
+    inner = sums.reshape(*bordered, planes)[(slice(1, -1),) * len(image)].reshape(area, planes)
+    return inner.transpose(1, 0).reshape(x.shape[0], x.shape[1] // cells, *image)

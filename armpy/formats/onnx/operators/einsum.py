@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy import layers
-from armpy.formats.onnx.operators.arguments import require
-from armpy.formats.onnx.table import operator
+from armpy.formats.common.arguments import require
+from armpy.formats.onnx.operator_table import operator
 from armpy.network import Tensor
 
 #: An axis is labelled by its letter, or under an ellipsis by its distance from that one's end.

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
-
 from armpy.errors import UnsupportedError
-from armpy.formats.onnx.operators.arguments import require
+from armpy.formats.common.arguments import require
+from armpy.formats.common.packed_integers import packed_bytes, split_bytes
+from armpy.formats.onnx.operator_table import (
+    NodeContext,
+    find_operator,
+    operator,
+    with_attributes_of,
+)
 from armpy.formats.onnx.operators.convolution import conv
-from armpy.formats.onnx.operators.matrices import gemm, matmul
-from armpy.formats.onnx.operators.quantizing import FLOAT, MICROSOFT
-from armpy.formats.onnx.table import NodeContext, find_operator, operator, with_attributes_of
+from armpy.formats.onnx.operators.linear_algebra import gemm, matmul
+from armpy.formats.onnx.operators.quantization import FLOAT, MICROSOFT
 from armpy.network import Tensor
 from armpy.tensor import DataType
 
@@ -26,7 +30,7 @@ def _activated(x: Tensor, name: str, parameters: Mapping[str, float] | Sequence[
     """The parameters go by name or by position. In opset 10 they are all attributes."""
     if not (found := find_operator("", name, 10)):
         return x
-    names = found.attribute_types
+    names = found.keyword_types
     given = (
         parameters.items()
         if isinstance(parameters, Mapping)
@@ -81,10 +85,9 @@ def matmul_n_bits(
 
 
 def _unpacked(packed: Tensor, rows: int, count: int, bits: int) -> Tensor:
-    """Each row starts a new byte, and a byte holds its first value in its lowest bits."""
+    """A uint8 matrix of `rows` by `count`. In `packed`, each row starts at a new byte."""
     require(
-        packed.dtype is DataType.UINT8 and packed.size == rows * -(-count * bits // 8),
+        packed.dtype is DataType.UINT8 and packed.size == rows * packed_bytes(count, bits),
         f"{packed.info} does not hold {rows} rows of {count} values of {bits} bits",
     )
-    fields = packed.reshape(rows, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
-    return (fields & (2**bits - 1)).reshape(rows, -1)[:, :count]
+    return split_bytes(packed.reshape(rows, -1), bits).reshape(rows, -1)[:, :count]

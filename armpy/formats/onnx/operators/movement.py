@@ -1,20 +1,25 @@
-"""Operators that move elements without changing them."""
+"""Operators that move elements unchanged: transposing, joining, splitting, slicing and padding."""
 
 from __future__ import annotations
 
 from typing import Literal
 
+import numpy as np
+
 from armpy import layers
-from armpy.formats.onnx.operators.arguments import (
+from armpy.formats.common.arguments import (
     axes_of,
     axis_of,
     integers,
     require,
     scalar,
     single,
+)
+from armpy.formats.common.shapes import (
     slice_axis,
 )
-from armpy.formats.onnx.table import Ints, NodeContext, operator
+from armpy.formats.onnx.operator_table import Ints, NodeContext, operator
+from armpy.layers import TileDescriptor
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 
@@ -23,7 +28,7 @@ _PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
 @operator("Transpose")
 def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
-    return x.transpose(*integers(perm, reversed(range(x.rank))))
+    return x.transpose(*integers(perm, default=reversed(range(x.rank))))
 
 
 @operator("Concat", since=4)
@@ -33,18 +38,6 @@ def concat(*inputs: Tensor, axis: int) -> Tensor:
     axis = axis_of(axis, rank)
     first, *others = [x for x in inputs if x.rank != rank or x.shape[axis]] or inputs
     return first.apply(layers.ConcatDescriptor(axis), *others)
-
-
-@operator("Gather")
-def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    axis = axis_of(axis, x.rank)
-    if indices.constant and indices.size:
-        low, high, size = int(indices.value.min()), int(indices.value.max()), x.shape[axis]
-        require(-size <= low and high < size, f"an index is outside axis {axis} of {x.info}")
-        if indices.size == 1:
-            shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-            return slice_axis(x, axis, slice(low, low + 1 or None)).reshape(*shape)
-    return x.apply(layers.GatherDescriptor(axis), indices)
 
 
 @operator("Split", since=2)
@@ -85,8 +78,8 @@ def slice_(
     steps: Tensor | None = None,
 ) -> Tensor:
     starts, ends = integers(starts), integers(ends)
-    axes = axes_of(integers(axes, range(len(starts))), x.rank)
-    strides = integers(steps, [1] * len(starts))
+    axes = axes_of(integers(axes, default=range(len(starts))), x.rank)
+    strides = integers(steps, default=[1] * len(starts))
     require(
         len(starts) == len(ends) == len(axes) == len(strides),
         "starts, ends, axes and steps differ in length",
@@ -112,7 +105,7 @@ def pad(
     *,
     mode: _PadMode = "constant",
 ) -> Tensor:
-    where = integers(pads), axes_of(integers(axes, range(x.rank)), x.rank)
+    where = integers(pads), axes_of(integers(axes, default=range(x.rank)), x.rank)
     if mode != "constant" or value is None or not value.size:
         return padded(x, *where, mode)
     if value.constant:
@@ -143,3 +136,24 @@ def depth_to_space(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "
 @operator("SpaceToDepth")
 def space_to_depth(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     return x.apply(layers.SpaceToDepthDescriptor(blocksize, "nchw", mode))
+
+
+@operator("Tile", since=6)
+def tile(x: Tensor, repeats: Tensor) -> Tensor:
+    return x.apply(TileDescriptor(tuple(integers(repeats))))
+
+
+@operator("ReverseSequence")
+def reverse_sequence(
+    x: Tensor, lengths: Tensor, *, batch_axis: Literal[0, 1] = 1, time_axis: Literal[0, 1] = 0
+) -> Tensor:
+    require(
+        x.rank > 1 and batch_axis != time_axis and lengths.shape == (x.shape[batch_axis],),
+        f"{lengths.info} is not a length for each sequence of {x.info}",
+    )
+    order = (batch_axis, time_axis, *range(2, x.rank))
+    source = lengths[:, None].map(
+        lambda length, step: np.where(step < length, length - 1 - step, step),
+        np.arange(x.shape[time_axis]),
+    )
+    return x.transpose(*order).apply(layers.GatherDescriptor(1, 1), source).transpose(*order)

@@ -1,4 +1,4 @@
-"""Normalisation and softmax."""
+"""Normalisations and softmax."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from armpy import layers
 from armpy.errors import UnsupportedError
-from armpy.formats.onnx.operators.arguments import axis_of, require
+from armpy.expressions import call
+from armpy.formats.common.arguments import axis_of, require
+from armpy.formats.onnx.operator_table import NodeContext, operator, operator_family
 from armpy.formats.onnx.operators.reductions import first_extreme
-from armpy.formats.onnx.table import NodeContext, operator, operator_family
 from armpy.network import Tensor
 from armpy.tensor import DataType
 
@@ -131,3 +132,13 @@ def along_axis(
 
 
 operator_family(along_axis, Softmax=_softmax, LogSoftmax=_log_softmax, Hardmax=_hardmax)
+
+
+@operator("LpNormalization")
+def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+    require(p in (1, 2), f"p is 1 or 2, not {p}")
+    if p == 2:
+        return x.apply(layers.L2NormalizationDescriptor(eps=0, axis=axis))
+    real = x.decoded()
+    norm = abs(real).sum([axis], keep_dims=True)
+    return real.map(lambda value, n: call("where", n == 0, 0, value / n), norm).cast(x.dtype)

@@ -1,4 +1,4 @@
-"""Pooling, which runs channels-last between two transposes."""
+"""Pooling and unpooling. A pooling's layer is channels-last, between two transposes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
+from armpy import layers
 from armpy.expressions import call
-from armpy.formats.onnx.operators.arguments import require
-from armpy.formats.onnx.operators.windows import (
+from armpy.formats.common.arguments import integers, require
+from armpy.formats.onnx.operator_table import Ints, NodeContext, operator, operator_family
+from armpy.formats.onnx.window_geometry import (
     AutoPad,
     WindowAxis,
     as_image,
@@ -19,11 +21,11 @@ from armpy.formats.onnx.operators.windows import (
     window_cells,
     window_fields,
 )
-from armpy.formats.onnx.table import Ints, NodeContext, operator
 from armpy.layers import GatherDescriptor, Pooling2dDescriptor
 from armpy.layers.data_layout import channels_first, channels_last
 from armpy.layers.image.pooling_nd import PoolingNdDescriptor
 from armpy.network import Tensor
+from armpy.tensor import TensorInfo
 
 
 def _with_one_window(axis: WindowAxis, size: int) -> WindowAxis:
@@ -95,10 +97,10 @@ def max_pool(
     maxima = _pool(x, "max", axes, ceil_mode)
     if node.wants_only_first:
         return [maxima]
-    return [maxima, _positions(x, maxima, axes, "F" if storage_order else "C")]
+    return [maxima, _maximum_positions(x, maxima, axes, "F" if storage_order else "C")]
 
 
-def _positions(
+def _maximum_positions(
     x: Tensor, maxima: Tensor, axes: list[WindowAxis], order: Literal["C", "F"]
 ) -> Tensor:
     """The flat position in `x` of each window's first maximum, or its first NaN."""
@@ -119,3 +121,41 @@ def _positions(
     numbering = x.network.add_constant(np.arange(area).reshape(image, order=order).ravel())
     planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(axes))
     return numbering.apply(GatherDescriptor(), first) + planes * area
+
+
+def global_pool(operation: str, x: Tensor) -> Tensor:
+    require(x.rank > 1, f"the input has a batch and channels, unlike {x.info}")
+    return x.reduce(operation, list(range(2, x.rank)), keep_dims=True) if x.rank > 2 else x
+
+
+operator_family(global_pool, GlobalAveragePool="mean", GlobalMaxPool="max")
+
+
+@operator("GlobalLpPool", since=2)
+def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
+    require(p > 0, f"p must be above 0, not {p}")
+    return (global_pool("sum", abs(x.decoded()) ** p) ** (1 / p)).cast(x.dtype)
+
+
+@operator("MaxUnpool")
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    output_shape: Tensor | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    require(indices.shape == x.shape, f"{x.info} and {indices.info} differ in shape")
+    axes = window_axes(x, kernel_shape, strides, pads, (), "NOTSET")
+    image = (
+        (size - 1) * axis.stride + axis.window - sum(axis.padding)
+        for axis, size in zip(axes, x.shape[2:], strict=True)
+    )
+    output = TensorInfo(integers(output_shape, default=(*x.shape[:2], *image)), x.dtype)
+    zeros = x.network.fill(TensorInfo((output.size,), x.dtype), 0)
+    spread = zeros.apply(
+        layers.ScatterNdDescriptor(), indices.reshape(x.size, 1), x.reshape(x.size)
+    )
+    return spread.reshape(*output.shape)

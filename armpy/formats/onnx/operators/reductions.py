@@ -1,4 +1,4 @@
-"""Reductions over axes."""
+"""Reductions over axes, running sums, and searches for the largest values."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ import numpy as np
 
 from armpy import layers
 from armpy.expressions import call
-from armpy.formats.onnx.operators.arguments import axis_set, integers, require
-from armpy.formats.onnx.table import Ints, operator, operator_family
+from armpy.formats.common.arguments import axis_set, integers, scalar
+from armpy.formats.common.shapes import (
+    without_axes,
+)
+from armpy.formats.onnx.operator_table import Ints, operator, operator_family
 from armpy.network import Tensor
 
 #: Reduces the given axes to size 1.
@@ -30,11 +33,7 @@ def reduce(
     if not chosen and not noop_with_empty_axes:
         chosen = list(range(x.rank))
     result = reduction(x if reduction in (_sum, _max) else x.decoded(), chosen).cast(x.dtype)
-    return result if keepdims else _without(result, chosen)
-
-
-def _without(x: Tensor, axes: list[int]) -> Tensor:
-    return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in axes))
+    return result if keepdims else without_axes(result, chosen)
 
 
 def _plain(operation: str) -> _Reduction:
@@ -87,25 +86,23 @@ def first_extreme(
 operator_family(first_extreme, ArgMax="max", ArgMin="min")
 
 
-def global_pool(operation: str, x: Tensor) -> Tensor:
-    require(x.rank > 1, f"the input has a batch and channels, unlike {x.info}")
-    return _plain(operation)(x, list(range(2, x.rank)))
+@operator("TopK")
+def top_k_1(x: Tensor, *, k: int, axis: int = -1) -> list[Tensor]:
+    return top_k(x, x.network.to_tensor(np.int64(k)), axis=axis)
 
 
-operator_family(global_pool, GlobalAveragePool="mean", GlobalMaxPool="max")
+@operator("TopK", since=10)
+def top_k(
+    x: Tensor, k: Tensor, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> list[Tensor]:
+    """The results are sorted even where any order would do."""
+    return x.network.add_layer(layers.TopKDescriptor(scalar(k), axis, bool(largest), "int64"), x)
 
 
-@operator("GlobalLpPool", since=2)
-def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
-    require(p > 0, f"p must be above 0, not {p}")
-    return (global_pool("sum", abs(x.decoded()) ** p) ** (1 / p)).cast(x.dtype)
+def cumulative(
+    operation: str, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
+    return x.apply(layers.CumSumDescriptor(scalar(axis), bool(exclusive), bool(reverse), operation))
 
 
-@operator("LpNormalization")
-def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
-    require(p in (1, 2), f"p is 1 or 2, not {p}")
-    if p == 2:
-        return x.apply(layers.L2NormalizationDescriptor(eps=0, axis=axis))
-    real = x.decoded()
-    norm = _sum(abs(real), [axis])
-    return real.map(lambda value, n: call("where", n == 0, 0, value / n), norm).cast(x.dtype)
+operator_family(cumulative, CumSum="sum", CumProd="prod")

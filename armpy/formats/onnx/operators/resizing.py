@@ -9,8 +9,8 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
-from armpy.formats.onnx.operators.arguments import axes_of, integers, require
-from armpy.formats.onnx.table import Ints, operator
+from armpy.formats.common.arguments import axes_of, integers, require
+from armpy.formats.onnx.operator_table import Ints, operator
 from armpy.layers import ResizeDescriptor
 from armpy.network import Tensor
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from armpy import layers
-from armpy.formats.onnx.operators.arguments import axis_of, integers, require, scalar
-from armpy.formats.onnx.operators.loops import iterate
-from armpy.formats.onnx.table import NodeContext, Subgraph, TensorList, operator
+from armpy.formats.common.arguments import axis_of, integers, require, scalar
+from armpy.formats.common.shapes import (
+    sizes_as_tensor,
+    without_axes,
+)
+from armpy.formats.onnx.operator_table import NodeContext, Subgraph, TensorList, operator
+from armpy.formats.onnx.operators.control_flow import iterate
 from armpy.network import Tensor
 from armpy.tensor import DataType
 
@@ -32,7 +34,7 @@ def sequence_construct(*tensors: Tensor) -> TensorList:
 
 @operator("SequenceLength")
 def sequence_length(node: NodeContext, sequence: TensorList) -> Tensor:
-    return node.network.to_tensor(np.int64(len(sequence.tensors)))
+    return sizes_as_tensor(node.network, len(sequence.tensors))
 
 
 @operator("SequenceAt")
@@ -71,14 +73,14 @@ def split_to_sequence(
     x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> TensorList:
     axis = axis_of(axis, x.rank)
-    total, sizes = x.shape[axis], integers(split, [1])
+    total, sizes = x.shape[axis], integers(split, default=[1])
     if split is None or split.rank == 0:
         require(sizes[0] > 0, f"it cannot split into pieces of {sizes[0]}")
         sizes = [min(sizes[0], total - start) for start in range(0, total, sizes[0])]
     require(sum(sizes) == total, f"sizes {sizes} do not split axis {axis} of {x.info}")
     pieces = x.network.add_layer(layers.SplitDescriptor(tuple(sizes), axis), x) if sizes else []
     if split is None and not keepdims:
-        pieces = [each.reshape(*x.shape[:axis], *x.shape[axis + 1 :]) for each in pieces]
+        pieces = [without_axes(each, [axis]) for each in pieces]
     return TensorList(tuple(pieces))
 
 

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from armpy.formats.onnx.operators.arguments import axes_of, axis_set, integers, require
-from armpy.formats.onnx.table import Ints, operator
-from armpy.layers import ElementwiseDescriptor, TileDescriptor
+from armpy.formats.common.arguments import integers, require
+from armpy.formats.common.shapes import (
+    sizes_as_tensor,
+    squeezed,
+    unsqueezed,
+)
+from armpy.formats.onnx.operator_table import Ints, operator
+from armpy.layers import ElementwiseDescriptor
 from armpy.network import Tensor
 
 
 @operator("Shape")
 def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
-    return x.network.add_constant(np.array(x.shape[start:end], np.int64))
+    return sizes_as_tensor(x.network, x.shape[start:end])
 
 
 @operator("Size")
 def size_of(x: Tensor) -> Tensor:
-    return x.network.add_constant(np.int64(x.size))
+    return sizes_as_tensor(x.network, x.size)
 
 
 @operator("Reshape", since=5)
@@ -39,18 +42,12 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 
 @operator("Squeeze")
 def squeeze(x: Tensor, axes_input: Tensor | None = None, *, axes: Ints | None = None) -> Tensor:
-    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    dropped = axis_set(integers(axes if axes_input is None else axes_input) or ones, x.rank)
-    require(set(dropped) <= set(ones), f"axes {dropped} of {x.info} are not all of size 1")
-    return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in dropped))
+    return squeezed(x, integers(axes if axes_input is None else axes_input))
 
 
 @operator("Unsqueeze")
 def unsqueeze(x: Tensor, axes_input: Tensor | None = None, *, axes: Ints | None = None) -> Tensor:
-    added, sizes = integers(axes if axes_input is None else axes_input), list(x.shape)
-    for axis in sorted(axes_of(added, x.rank + len(added))):
-        sizes.insert(axis, 1)
-    return x.reshape(*sizes)
+    return unsqueezed(x, integers(axes if axes_input is None else axes_input))
 
 
 @operator("Expand")
@@ -59,8 +56,3 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
     require(min(sizes, default=0) >= 0, f"a size in {sizes} is negative")
     widened = x.apply(ElementwiseDescriptor(lambda value: value, sizes))
     return x.reshape(*widened.shape) if widened.size == x.size else widened
-
-
-@operator("Tile", since=6)
-def tile(x: Tensor, repeats: Tensor) -> Tensor:
-    return x.apply(TileDescriptor(tuple(integers(repeats))))

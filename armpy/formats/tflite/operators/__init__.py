@@ -1,27 +1,26 @@
-"""TFLite's operators, one module per family. Importing a family enters it in the table."""
+"""TFLite's operators, one module for each family. Importing this package fills the table.
+
+To add an operator, write its function in its family's module; `operator_table` explains the form.
+Then run `python tools/operator_tables.py`. Helpers that are no operators belong in the parent
+package, or in `armpy.formats.common` if both importers can use them.
+"""
 
 from armpy.formats.tflite.operators import (  # noqa: F401
-    control,
+    activations,
+    arithmetic,
+    casting,
+    constants,
+    control_flow,
+    convolution,
     detection,
-    elementwise,
-    filters,
-    joining,
-    ordering,
-    products,
-    rearranging,
+    gather_scatter,
+    linear_algebra,
+    movement,
+    normalization,
+    pooling,
+    quantization,
     recurrent,
     reductions,
-    representation,
     resizing,
-    scattering,
     shapes,
-    slicing,
-    transposed,
-    unpooling,
-    volumes,
-    windows,
 )
-from armpy.formats.tflite.operators.node import Node
-from armpy.formats.tflite.operators.table import find_operator
-
-__all__ = ["Node", "find_operator"]

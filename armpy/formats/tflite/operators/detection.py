@@ -1,11 +1,11 @@
-"""The last step of an SSD detector."""
+"""The last step of an SSD detector: decoding boxes and suppressing overlaps."""
 
 from __future__ import annotations
 
 from armpy import layers
-from armpy.formats.tflite.operators.custom_options import flexbuffer_map
-from armpy.formats.tflite.operators.node import Node
-from armpy.formats.tflite.operators.table import operator
+from armpy.formats.tflite.custom_options import flexbuffer_map
+from armpy.formats.tflite.node import Node
+from armpy.formats.tflite.operator_table import operator
 from armpy.network import Tensor
 
 

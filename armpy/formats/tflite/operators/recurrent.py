@@ -1,4 +1,4 @@
-"""LSTM and RNN operators. Their states are variables, which last between runs."""
+"""LSTM, RNN and SVDF operators. Their states are variables, which last between runs."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from tflite import LSTMKernelType
 
+from armpy import layers
 from armpy.errors import ModelError, UnsupportedError
-from armpy.formats.tflite.operators.dynamic_range import real_weights
-from armpy.formats.tflite.operators.fused_activation import activation_of
-from armpy.formats.tflite.operators.node import Node, require_rank
-from armpy.formats.tflite.operators.table import operator
+from armpy.formats.common.arguments import require_rank
+from armpy.formats.tflite.dynamic_range import real_weights
+from armpy.formats.tflite.fused_activation import activation_of
+from armpy.formats.tflite.node import Node
+from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.product_operands import product_operands, zero_int32_bias
 from armpy.layers import ActivationDescriptor, ConcatDescriptor
 from armpy.layers import UnidirectionalSequenceLstmDescriptor as Lstm
 from armpy.layers.recurrent.rnn import unroll_rnn
@@ -20,8 +23,8 @@ from armpy.network import Tensor
 from armpy.tensor import DataType, Quantization, TensorInfo
 
 Optionals = Sequence[Tensor | None]
-
 _LSTM_WEIGHTS = 17
+_SVDF_STATE_INPUT = 4
 
 
 @operator("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
@@ -225,3 +228,40 @@ def _joined_integers(tensors: Sequence[Tensor]) -> Tensor:
             raise ModelError(f"an integer LSTM's weights have one scale each, unlike {each.info}")
         scales += [float(each.info.quantization.scales(0))] * each.shape[0]
     return joined.labelled(Quantization(scales, 0, 0))
+
+
+@operator("SVDF")
+def svdf(
+    node: Node,
+    x: Tensor,
+    feature_weights: Tensor,
+    time_weights: Tensor,
+    bias: Tensor | None = None,
+    state: Tensor | None = None,
+    *,
+    rank: int,
+    fused_activation_function: int,
+) -> Tensor:
+    """Each filter remembers its latest features. A unit sums `rank` filters over their memories."""
+    require_rank(x, 2)
+    require_rank(time_weights, 2)
+    batch, (filters, memory) = x.shape[0], time_weights.shape
+    if state is None or rank < 1 or filters % rank:
+        raise ModelError(f"it needs a state, and a rank that divides {filters} filters")
+    features = x.apply(
+        layers.FullyConnectedDescriptor(transpose_weights=True),
+        product_operands(x, feature_weights)[1],
+        output=state.info.with_shape((batch, filters)),
+    )
+    kept = state.reshape(batch, filters, memory)[..., 1:]
+    history = kept.apply(layers.ConcatDescriptor(2), features[..., None])
+    node.assign(_SVDF_STATE_INPUT, history)
+    units = filters // rank
+    weights = time_weights.reshape(units, 1, 1, rank * memory)
+    if bias is None and x.dtype.is_integer:
+        bias = zero_int32_bias(weights)
+    rows, weights, bias = product_operands(history.reshape(batch, 1, 1, -1), weights, bias)
+    layer = layers.Convolution2dDescriptor(groups=units)
+    sums = node.apply(layer, rows, weights, bias).reshape(batch, units)
+    # LiteRT's integer kernel applies no activation.
+    return sums.apply(activation_of(node.record)) if x.dtype.is_float else sums

@@ -1,13 +1,13 @@
-"""Reductions, and the normalisations that are made of them."""
+"""Reductions over axes, running sums, and searches for the largest values."""
 
 from __future__ import annotations
 
 import math
 
 from armpy import layers
-from armpy.formats.tflite.operators.node import Node, checked_axis, integers
-from armpy.formats.tflite.operators.table import operator
-from armpy.layers.quantized.scales import is_narrow
+from armpy.formats.common.arguments import axis_of, axis_set, integers
+from armpy.formats.tflite.node import Node
+from armpy.formats.tflite.operator_table import operator
 from armpy.network import Tensor
 
 _OPERATIONS = {
@@ -19,13 +19,12 @@ _OPERATIONS = {
     "REDUCE_PROD": "prod",
     "SUM": "sum",
 }
-_SMALLEST_NORM = 1e-6
 
 
 @operator(*_OPERATIONS)
 def reduce(node: Node, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
     listed = integers(axes, "the axes") if x.rank else []
-    distinct = tuple(sorted({checked_axis(axis, x.rank) for axis in listed}))
+    distinct = tuple(axis_set(listed, x.rank))
     operation = _OPERATIONS[node.record.kind]
     if operation == "mean" and x.dtype.is_integer and not x.info.quantization:
         count = math.prod(x.shape[axis] for axis in distinct)
@@ -36,21 +35,19 @@ def reduce(node: Node, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> T
 @operator("ARG_MAX", "ARG_MIN")
 def arg_extreme(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     """Of equal elements the first wins."""
-    function, along = node.record.kind.removeprefix("ARG_"), checked_axis(axis, x.rank)
+    function, along = node.record.kind.removeprefix("ARG_"), axis_of(axis, x.rank)
     return x.apply(layers.ArgMinMaxDescriptor(function, along, output_type=node.output.dtype))
 
 
-@operator("SOFTMAX")
-def softmax(node: Node, x: Tensor, *, beta: float) -> Tensor:
-    return node.apply(layers.SoftmaxDescriptor(beta, coarse=is_narrow(x.info)), x)
+@operator("TOPK_V2")
+def top_k(node: Node, x: Tensor, k: Tensor) -> list[Tensor]:
+    [count] = integers(k, "k", 1)
+    values, indices = node.network.add_layer(layers.TopKDescriptor(count), x)
+    return [values, indices.cast(node.record.outputs[-1].info.dtype)]
 
 
-@operator("LOG_SOFTMAX")
-def log_softmax(node: Node, x: Tensor) -> Tensor:
-    return node.apply(layers.LogSoftmaxDescriptor(coarse=is_narrow(x.info)), x)
-
-
-@operator("L2_NORMALIZATION")
-def l2_normalization(node: Node, x: Tensor) -> Tensor:
-    layer = layers.L2NormalizationDescriptor(_SMALLEST_NORM**2, coarse=is_narrow(x.info))
-    return node.apply(layer, x)
+@operator("CUMSUM")
+def cumsum(
+    node: Node, x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    return node.apply(layers.CumSumDescriptor(axis_of(axis, x.rank), exclusive, reverse), x)

@@ -6,8 +6,9 @@ import numpy as np
 
 from armpy import layers
 from armpy.errors import ModelError
-from armpy.formats.tflite.operators.node import Node, integers, require_rank
-from armpy.formats.tflite.operators.table import operator
+from armpy.formats.common.arguments import integers, require_rank
+from armpy.formats.tflite.node import Node
+from armpy.formats.tflite.operator_table import operator
 from armpy.network import Tensor
 from armpy.tensor import Array, DataType
 

@@ -1,0 +1,1 @@
+"""What the ONNX and TFLite importers share."""

@@ -1,0 +1,33 @@
+"""Unpacks integers of 2 or 4 bits. In both formats, a byte's lowest bits hold its first value."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+import numpy as np
+
+from armpy.network import Tensor
+from armpy.tensor import Array, TensorInfo
+
+_Bytes = TypeVar("_Bytes", Array, Tensor)
+
+
+def packed_bytes(count: int, bits: int) -> int:
+    """How many bytes `count` values take."""
+    return -(-count * bits // 8)
+
+
+def split_bytes(packed: _Bytes, bits: int) -> _Bytes:
+    """The unsigned values in each byte of a uint8 array or tensor, along a new last axis."""
+    shifted = packed.reshape(*packed.shape, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
+    return shifted & (2**bits - 1)
+
+
+def unpack(packed: Array, bits: int, info: TensorInfo) -> Array:
+    """The int8 or uint8 array that `info` describes, from a flat array of bytes."""
+    spare = 8 - bits
+    # A table of what each byte holds is faster than shifting a large array. Moving a value to the
+    # top of its byte and back extends its sign, if its type has one.
+    table = (split_bytes(np.arange(256, dtype=np.uint8), bits) << spare).view(info.dtype.numpy)
+    rows = (table >> spare).view(f"u{8 // bits}").ravel()
+    return rows[packed].view(info.dtype.numpy)[: info.size].reshape(info.shape)

@@ -1,0 +1,95 @@
+"""The table of ONNX operators.
+
+An operator is a function from tensors to tensors. Its positional parameters are the node's inputs,
+and its keywords are the attributes that it understands: a node with any other is refused. An
+attribute annotated with a `Literal` is refused for other values, and one annotated with `DataType`
+arrives as such. A first parameter named `node` gets a `NodeContext`.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import attrs
+
+from armpy.formats.common.signatures import OperatorFunction
+from armpy.network import Network, Tensor
+
+Ints = Sequence[int]
+#: What a graph attribute arrives as: a call adds the graph's layers and returns its outputs.
+Subgraph = Callable[..., list[Tensor]]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@attrs.frozen(eq=False)
+class TensorList:
+    """A value of ONNX's sequence type."""
+
+    tensors: tuple[Tensor, ...]
+
+
+@attrs.frozen
+class NodeContext:
+    network: Network
+    opset: int
+    #: An omitted output has an empty name.
+    outputs: Sequence[str]
+
+    @property
+    def output_count(self) -> int:
+        return len(self.outputs)
+
+    @property
+    def wants_only_first(self) -> bool:
+        return not any(self.outputs[1:])
+
+
+@attrs.frozen(slots=False)
+class Operator(OperatorFunction):
+    #: The first opset in which the function applies.
+    since: int
+
+    @functools.cached_property
+    def takes_node(self) -> bool:
+        return "node" in self.signature.parameters
+
+
+_OPERATORS: dict[tuple[str, str], list[Operator]] = {}
+
+
+def operator(name: str, since: int = 1, domain: str = "") -> Callable[[_Function], _Function]:
+    """Register a function for an operator, from opset `since` until a later one takes over."""
+
+    def register(function: _Function) -> _Function:
+        _OPERATORS.setdefault((domain, name), []).append(Operator(function, since))
+        return function
+
+    return register
+
+
+def operator_family(function: Callable[..., Any], **members: Any) -> None:
+    """Register `function` under each keyword, whose value becomes the first argument."""
+    for name, variant in members.items():
+        operator(name)(functools.partial(function, variant))
+
+
+def with_attributes_of(other: Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """Declare that a function's `**attributes` are those of another operator."""
+
+    def declare(function: Any) -> Any:
+        own, borrowed = inspect.signature(function), Operator(other, 1)
+        extra = [borrowed.signature.parameters[name] for name in borrowed.keyword_types]
+        function.__signature__ = own.replace(parameters=[*own.parameters.values()][:-1] + extra)
+        function.__annotations__ |= borrowed.keyword_types
+        return function
+
+    return declare
+
+
+def find_operator(domain: str, name: str, opset: int) -> Operator | None:
+    versions = [each for each in _OPERATORS.get((domain, name), ()) if each.since <= opset]
+    return max(versions, key=lambda each: each.since, default=None)

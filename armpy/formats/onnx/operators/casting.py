@@ -1,0 +1,27 @@
+"""Operators that change a tensor's type."""
+
+from __future__ import annotations
+
+from armpy import layers
+from armpy.formats.common.arguments import require
+from armpy.formats.onnx.operator_table import operator
+from armpy.network import Tensor
+from armpy.tensor import DataType
+
+
+@operator("Cast", since=6)
+def cast(x: Tensor, *, to: DataType, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """`saturate` and `round_mode` concern only the 8-bit floats, which `to` cannot name."""
+    return x if x.dtype is to else x.apply(layers.CastDescriptor(to))
+
+
+@operator("CastLike")
+def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return cast(x, to=like.dtype, saturate=saturate, round_mode=round_mode)
+
+
+@operator("BitCast")
+def bit_cast(x: Tensor, *, to: DataType) -> Tensor:
+    require(x.dtype.itemsize == to.itemsize, f"{x.dtype} and {to} differ in width")
+    x = x.cast("uint8") if x.dtype is DataType.BOOLEAN else x
+    return x != 0 if to is DataType.BOOLEAN else x.bitcast(to)

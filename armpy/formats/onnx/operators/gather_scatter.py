@@ -1,0 +1,101 @@
+"""Operators that read or write at positions that another tensor gives."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Literal
+
+from armpy import layers
+from armpy.formats.common.arguments import axis_of, require, scalar
+from armpy.formats.common.shapes import coordinates, slice_axis
+from armpy.formats.onnx.operator_table import NodeContext, operator
+from armpy.network import Tensor
+from armpy.tensor import TensorInfo
+
+_Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
+
+
+@operator("Gather")
+def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis = axis_of(axis, x.rank)
+    if indices.constant and indices.size:
+        low, high, size = int(indices.value.min()), int(indices.value.max()), x.shape[axis]
+        require(-size <= low and high < size, f"an index is outside axis {axis} of {x.info}")
+        if indices.size == 1:
+            shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+            return slice_axis(x, axis, slice(low, low + 1 or None)).reshape(*shape)
+    return x.apply(layers.GatherDescriptor(axis), indices)
+
+
+@operator("GatherElements")
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return x.apply(layers.GatherElementsDescriptor(axis), indices)
+
+
+@operator("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    return x.apply(layers.GatherNdDescriptor(batch_dims), indices)
+
+
+def _scatter(
+    layer: Callable[[str], layers.Descriptor], x: Tensor, indices: Tensor, updates: Tensor, how: str
+) -> Tensor:
+    if how != "mean":
+        return x.apply(layer("update" if how == "none" else how), indices, updates)
+    require(x.dtype.is_float or x.dtype.is_integer, "Booleans have no mean")
+    wide = x.decoded().dtype if x.dtype.is_float or x.dtype.itemsize == 8 else "int64"
+    total = x.cast(wide).apply(layer("add"), indices, updates.cast(wide))
+    own, added = (x.network.fill(TensorInfo(each.shape, "int32"), 1) for each in (x, updates))
+    counts = own.apply(layer("add"), indices, added).cast(wide)
+    return (total / counts if x.dtype.is_float else total // counts).cast(x.dtype)
+
+
+@operator("Scatter")
+@operator("ScatterElements")
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: _Reduction = "none"
+) -> Tensor:
+    return _scatter(
+        functools.partial(layers.ScatterElementsDescriptor, axis), x, indices, updates, reduction
+    )
+
+
+@operator("ScatterND")
+def scatter_nd(
+    x: Tensor, indices: Tensor, updates: Tensor, *, reduction: _Reduction = "none"
+) -> Tensor:
+    return _scatter(layers.ScatterNdDescriptor, x, indices, updates, reduction)
+
+
+@operator("TensorScatter")
+def tensor_scatter(
+    cache: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: Literal["linear", "circular"] = "linear",
+) -> Tensor:
+    axis = axis_of(axis, cache.rank)
+    require(axis and update.rank == cache.rank, f"it cannot write {update.info} along axis {axis}")
+    at = coordinates(update, axis)
+    if starts is not None:
+        at = at + starts.along(0, cache.rank)
+    if mode == "circular":
+        at = at % cache.shape[axis]
+    return scatter_elements(
+        cache, at.apply(layers.BroadcastDescriptor(update.shape)), update, axis=axis
+    )
+
+
+@operator("OneHot")
+def one_hot(
+    node: NodeContext, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1
+) -> Tensor:
+    count = scalar(depth)
+    require(math.isfinite(count), f"the depth is {count}")
+    require(values.shape == (2,), f"values are off and on, not {values.info}")
+    layer = layers.OneHotDescriptor(int(count), axis, wrap_negative=node.opset >= 11)
+    return indices.cast("int64").apply(layer, values[1], values[0])

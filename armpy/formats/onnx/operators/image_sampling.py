@@ -1,0 +1,197 @@
+"""Operators that read an image between its pixels, at positions that a run computes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from armpy import layers
+from armpy.errors import UnsupportedError
+from armpy.formats.common.arguments import integers, require
+from armpy.formats.onnx.operator_table import Ints, NodeContext, operator
+from armpy.formats.onnx.window_geometry import window_axes, window_cells
+from armpy.network import Tensor
+from armpy.tensor import TensorInfo
+
+_TAPS = {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}
+
+
+def _weight(distance: Any, mode: str) -> Any:
+    if mode != "cubic":
+        return 1 - distance
+    near = (1.25 * distance - 2.25) * distance * distance + 1
+    far = ((-0.75 * distance + 3.75) * distance - 6) * distance + 3
+    return np.where(distance <= 1, near, far)
+
+
+def _reflected(at: Any, low: float, high: float) -> Any:
+    span = high - low
+    return high - abs((at - low) % (2 * span) - span) if span else at * 0
+
+
+def _taps(at: Tensor, size: int, mode: str, mirrors: Any, zeros: bool) -> tuple[Tensor, Tensor]:
+    """The pixels around each coordinate and their weights, along a new last axis."""
+    at = at.map(np.rint) if mode == "nearest" else at
+
+    def pixel(at: Any, tap: Any) -> Any:
+        place = _reflected(np.floor(at) + tap, *mirrors) if mirrors else np.floor(at) + tap
+        return np.clip(place.cast("int32"), 0, size - 1)
+
+    def weight(at: Any, tap: Any) -> Any:
+        place = np.floor(at) + tap
+        value = _weight(abs(at - place), mode)
+        return np.where((place >= 0) & (place < size), value, 0) if zeros else value
+
+    taps = np.array(_TAPS[mode], at.dtype.numpy)
+    return at[..., None].map(pixel, taps), at[..., None].map(weight, taps)
+
+
+def _weighted_pixels(x: Tensor, taps: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
+    """The terms (batch, channel, point, tap) from each axis's taps, as (batch, point, tap)."""
+    pixels, weights = taps[0]
+    for size, (inner, share) in zip(x.shape[3:], taps[1:], strict=True):
+        shape = (*pixels.shape[:2], pixels.shape[2] * inner.shape[2])
+        pixels = (pixels[..., None] * size + inner[:, :, None]).reshape(*shape)
+        weights = (weights[..., None] * share[:, :, None]).reshape(*shape)
+    planes = x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
+    values = planes.apply(layers.GatherDescriptor(2, 1), pixels).decoded()
+    # A pixel without weight must not pass on a NaN.
+    return values.map(lambda v, w: np.where(w == 0, 0, v * w), weights[:, None])
+
+
+@operator("AffineGrid")
+def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
+    """ONNX's own function for this squeezes away a batch of one."""
+    sizes = integers(size)
+    image = TensorInfo(sizes[2:], theta.decoded().dtype)
+    require(
+        image.rank in (2, 3) and theta.shape == (sizes[0], image.rank, image.rank + 1),
+        f"{theta.info} does not hold the transforms of images {sizes}",
+    )
+    matrices = theta.decoded().reshape(sizes[0], *[1] * image.rank, *theta.shape[1:])
+    grid = matrices[..., -1]
+    for axis, count in enumerate(image.shape):
+        edge = 1 if align_corners else 1 - 1 / max(count, 1)
+        places = theta.network.to_tensor(np.linspace(-edge, edge, count, dtype=image.dtype.numpy))
+        grid = grid + matrices[..., -2 - axis] * places.along(1 + axis, grid.rank)
+    return grid.cast(theta.dtype)
+
+
+@operator("GridSample")
+def grid_sample(
+    x: Tensor,
+    grid: Tensor,
+    *,
+    align_corners: int = 0,
+    mode: Literal["linear", "bilinear", "cubic", "bicubic", "nearest"] = "linear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
+) -> Tensor:
+    image = x.shape[2:]
+    require(
+        image
+        and grid.rank == x.rank
+        and (x.shape[0], len(image)) == (grid.shape[0], grid.shape[-1]),
+        f"{grid.info} is not a grid for {x.info}",
+    )
+    points = grid.decoded().reshape(x.shape[0], math.prod(grid.shape[1:-1]), len(image))
+    method, taps = mode.removeprefix("bi"), []
+    for axis, size in enumerate(image):
+        low, high = (0, size - 1) if align_corners else (-0.5, size - 0.5)
+        at = (points[..., -1 - axis] + 1) * ((high - low) / 2) + low
+        mirrors = (low, high) if padding_mode == "reflection" else None
+        if mirrors and method == "nearest":  # the others' weights are symmetric, but ties are not
+            at = _reflected(at, *mirrors)
+        taps.append(_taps(at, size, method, mirrors, padding_mode == "zeros"))
+    sampled = _weighted_pixels(x, taps).sum(-1)
+    return sampled.reshape(*x.shape[:2], *grid.shape[1:-1]).cast(x.dtype)
+
+
+@operator("RoiAlign")
+def roi_align(
+    node: NodeContext,
+    x: Tensor,
+    rois: Tensor,
+    batch_indices: Tensor,
+    *,
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
+    mode: Literal["avg", "max"] = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+) -> Tensor:
+    require(
+        x.rank == 4 and batch_indices.rank == 1 and rois.shape == (batch_indices.size, 4),
+        f"{rois.info} and {batch_indices.info} are not regions of {x.info}",
+    )
+    require(min(output_height, output_width) > 0, "the output's height or width is below 1")
+    if sampling_ratio <= 0:
+        raise UnsupportedError("without a sampling_ratio, the regions' values decide the work")
+    shifted = node.opset >= 16 and coordinate_transformation_mode == "half_pixel"
+    corners = rois.decoded() * spatial_scale - 0.5 * shifted
+    (batch, channels, height, width), count = x.shape, rois.shape[0]
+    bins, taps = (output_height, output_width), []
+    cells = np.indices((*bins, sampling_ratio, sampling_ratio)).reshape(4, -1)
+    for axis, size in enumerate((height, width)):
+        start = corners[:, 1 - axis, None]
+        extent = corners[:, 3 - axis, None] - start
+        extent = extent if shifted else extent.map(lambda v: np.maximum(v, 1))
+        fractions = (cells[axis] + (cells[2 + axis] + 0.5) / sampling_ratio) / bins[axis]
+        at = start + extent * fractions.astype(start.dtype.numpy)
+        inside: Any = np.clip(at, 0, size - 1)
+        pixels, weights = _taps(inside, size, "linear", None, zeros=True)
+        weights = weights * ((at >= -1) & (at <= size)).cast(at.dtype)[..., None]
+        if axis == 0:  # the images are stacked, and the look-up checks each index
+            tops = x.network.to_tensor(np.arange(batch, dtype=np.int32) * height)
+            pixels = pixels + tops.apply(layers.GatherDescriptor(), batch_indices)[:, None, None]
+        taps.append((pixels.reshape(1, at.size, 2), weights.reshape(1, at.size, 2)))
+    stacked = x.transpose(1, 0, 2, 3).reshape(1, channels, batch * height, width)
+    terms = _weighted_pixels(stacked, taps).reshape(channels, count, *bins, 4 * sampling_ratio**2)
+    pooled = terms.max(-1) if mode == "max" else terms.sum(-1) / sampling_ratio**2
+    return pooled.transpose(1, 0, 2, 3).cast(x.dtype)
+
+
+@operator("DeformConv")
+def deform_conv(
+    x: Tensor,
+    weights: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    offset_group: int = 1,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    window, out = weights.shape[2:], offsets.shape[2:]
+    axes = window_axes(x, window, strides, pads, dilations, "NOTSET")
+    batch, channels, *image = x.shape
+    area, filters = math.prod(window), weights.shape[0]
+    require(
+        min(group, offset_group) > 0
+        and tuple(kernel_shape or window) == window
+        and channels == weights.shape[1] * group
+        and not (filters % group or channels % offset_group)
+        and offsets.shape[:2] == (batch, offset_group * area * len(axes))
+        and out == tuple(axis.count(size) for axis, size in zip(axes, image, strict=True)),
+        f"{x.info}, {weights.info} and {offsets.info} do not fit together",
+    )
+    parts, points = batch * offset_group, math.prod(out)
+    moves = offsets.decoded().reshape(parts, area, len(axes), points)
+    taps = []
+    for i, (cells, size) in enumerate(zip(window_cells(axes, out), image, strict=True)):
+        at = moves[:, :, i] + cells.reshape(area, points).astype(moves.dtype.numpy)
+        taps.append(_taps(at.reshape(parts, area * points), size, "linear", None, zeros=True))
+    columns = _weighted_pixels(x.reshape(parts, channels // offset_group, *image), taps).sum(-1)
+    if mask is not None:
+        columns = columns * mask.reshape(parts, 1, area * points)
+    depth = weights.shape[1] * area
+    matrices = weights.decoded().reshape(group, filters // group, depth)
+    result = (matrices @ columns.reshape(batch, group, depth, points)).reshape(batch, filters, *out)
+    return (result if bias is None else result + bias.along(1, x.rank)).cast(x.dtype)

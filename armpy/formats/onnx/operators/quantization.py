@@ -1,0 +1,120 @@
+"""Operators between real values and integers. A scale and a zero point are ordinary inputs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy.errors import UnsupportedError
+from armpy.expressions import call
+from armpy.formats.common.arguments import axis_of, require
+from armpy.formats.common.shapes import slice_axis
+from armpy.formats.onnx.operator_table import operator
+from armpy.formats.onnx.tensors import data_type
+from armpy.layers import DequantizeDescriptor, QuantizeDescriptor, RepeatDescriptor
+from armpy.network import Tensor
+from armpy.tensor import DataType, Quantization
+
+MICROSOFT = "com.microsoft"
+FLOAT = DataType.FLOAT32
+
+
+def _spread(values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """Scales or zero points, shaped to broadcast against `x`."""
+    if values.size == 1:
+        return values.reshape()
+    axis = axis_of(axis, x.rank)
+    size, problem = x.shape[axis], f"{values.info} does not fit axis {axis} of {x.info}"
+    if block_size <= 0:
+        require(values.shape == (size,), problem)
+        return values.along(axis, x.rank)
+    require(
+        values.shape == (*x.shape[:axis], -(-size // block_size), *x.shape[axis + 1 :]), problem
+    )
+    repeated = values.apply(RepeatDescriptor(repeats=min(block_size, size), axis=axis))
+    return slice_axis(repeated, axis, slice(size))
+
+
+def _label(scale: Tensor, zero: Tensor | None) -> Quantization | None:
+    """The quantisation, if it is one for the whole tensor and is known when planning."""
+    if not all(each.constant and each.size == 1 for each in (scale, zero) if each is not None):
+        return None
+    step = float(scale.value.item())
+    offset = 0 if zero is None else int(zero.value.item())
+    return Quantization(step, offset) if 0 < step < np.inf else None
+
+
+def check_scale(scale: Tensor, divides: bool = False) -> None:
+    """A scale of zero may multiply, as it does for a channel that is all zeros."""
+    if scale.constant:
+        values = scale.value
+        usable = np.isfinite(values).all() and not (divides and (values == 0).any())
+        require(bool(usable), "a quantisation scale is zero or not finite")
+
+
+def _zero_point(zero: Tensor | None, like: Tensor, dtype: DataType) -> Tensor:
+    if not dtype.is_integer:
+        raise UnsupportedError(f"quantised values of type {dtype}")
+    if zero is None:
+        return like.network.add_constant(np.zeros((), dtype.numpy))
+    require(zero.dtype is dtype, f"the zero point is {zero.dtype}, not {dtype}")
+    return zero
+
+
+def rounded(steps: Tensor, zero: Tensor) -> Tensor:
+    """Real numbers of steps, stored in the zero point's type. Ties go to even."""
+    dtype = zero.dtype
+    return steps.map(lambda x, offset: (call("round", x) + offset).cast(dtype), zero.cast(FLOAT))
+
+
+@operator("QuantizeLinear", domain=MICROSOFT)
+@operator("QuantizeLinear")
+def quantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,  # concerns only 8-bit floats
+) -> Tensor:
+    check_scale(scale, divides=True)
+    implied = DataType.UINT8 if zero is None else zero.dtype
+    zero = _zero_point(zero, x, data_type(output_dtype) if output_dtype else implied)
+    working = data_type(precision) if precision else FLOAT
+    x, scale = x.cast(working), scale.cast(working)
+    if working is FLOAT and (label := _label(scale, zero)):
+        return x.apply(QuantizeDescriptor(zero.dtype, label, ties_to_even=True)).stored()
+    steps = x / _spread(scale, x, axis, block_size)
+    return rounded(steps.cast(FLOAT), _spread(zero, x, axis, block_size))
+
+
+@operator("DequantizeLinear", domain=MICROSOFT)
+@operator("DequantizeLinear")
+def dequantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    check_scale(scale)
+    zero = _zero_point(zero, x, x.dtype)
+    dtype = data_type(output_dtype) if output_dtype else scale.dtype
+    if label := _label(scale, zero):
+        return x.labelled(label).apply(DequantizeDescriptor(dtype))
+    scale, zero = (_spread(each, x, axis, block_size) for each in (scale, zero))
+    steps = x.cast(DataType.INT32) - zero.cast(DataType.INT32)
+    return (steps.cast(FLOAT) * scale.cast(FLOAT)).cast(dtype)
+
+
+@operator("DynamicQuantizeLinear")
+def dynamic_quantize(x: Tensor) -> list[Tensor]:
+    low = x.min().map(lambda least: call("min", least, 0.0))
+    span = x.max().map(lambda most, least: call("max", most, 0.0) - least, low)
+    scale = span.map(lambda width: call("where", width > 0, width / 255, 1.0))
+    zero = (-low / scale).map(lambda steps: call("round", steps).cast(DataType.UINT8))
+    return [quantize(x, scale, zero), scale, zero]

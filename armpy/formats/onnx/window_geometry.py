@@ -1,0 +1,91 @@
+"""The geometry that convolution and pooling share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+
+from armpy.formats.common.arguments import require
+from armpy.formats.onnx.operator_table import Ints
+from armpy.layers.sliding_window import Pair, same_padding, window_span
+from armpy.network import Tensor
+from armpy.tensor import Array
+
+AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+
+
+@attrs.frozen
+class WindowAxis:
+    """How a window moves along one axis of an image."""
+
+    window: int = 1
+    stride: int = 1
+    padding: Pair = (0, 0)
+    dilation: int = 1
+
+    def spare(self, size: int) -> int:
+        """How far the window can move along an axis of this size."""
+        return size + sum(self.padding) - window_span(self.window, self.dilation)
+
+    def count(self, size: int) -> int:
+        """How many windows fit an axis of this size."""
+        return self.spare(size) // self.stride + 1
+
+
+def window_axes(
+    x: Tensor, window: Ints, strides: Ints, pads: Ints, dilations: Ints, auto_pad: AutoPad
+) -> list[WindowAxis]:
+    """The geometry for a channels-first input, from attributes that are empty where omitted."""
+    rank = x.rank - 2
+    strides, dilations, pads = (
+        strides or [1] * rank,
+        dilations or [1] * rank,
+        pads or [0] * 2 * rank,
+    )
+    require(
+        0 < rank == len(window) == len(strides) == len(dilations) == len(pads) / 2,
+        f"window {window}, strides {strides}, dilations {dilations} and pads {pads} "
+        f"do not all fit {x.info}",
+    )
+    require(min(*window, *strides, *dilations) > 0, "a window, stride or dilation is below 1")
+    axes = []
+    for i, size in enumerate(x.shape[2:]):
+        small, large = same_padding(size, window[i], strides[i], dilations[i])
+        padding = {
+            "NOTSET": (pads[i], pads[rank + i]),
+            "VALID": (0, 0),
+            "SAME_UPPER": (small, large),
+            "SAME_LOWER": (large, small),
+        }[auto_pad or "NOTSET"]
+        axes.append(WindowAxis(window[i], strides[i], padding, dilations[i]))
+    return axes
+
+
+def window_cells(axes: list[WindowAxis], counts: Ints) -> Sequence[Array]:
+    """For each axis, the coordinate in the image of every cell of every window, cells first."""
+    grid = np.indices((*(axis.window for axis in axes), *counts), sparse=True)
+    return np.broadcast_arrays(
+        *(
+            grid[i] * axis.dilation + grid[len(axes) + i] * axis.stride - axis.padding[0]
+            for i, axis in enumerate(axes)
+        )
+    )
+
+
+def window_fields(axes: list[WindowAxis]) -> dict[str, Any]:
+    """A descriptor's fields. One axis is taken as an image of one row."""
+    axes = [WindowAxis(), *axes] if len(axes) == 1 else axes
+    return {
+        name: tuple(getattr(axis, name) for axis in axes) for name in attrs.fields_dict(WindowAxis)
+    }
+
+
+def as_image(x: Tensor) -> Tensor:
+    return x[:, None] if x.rank == 3 else x
+
+
+def from_image(image: Tensor, rank: int) -> Tensor:
+    return image[:, 0] if rank == 3 else image

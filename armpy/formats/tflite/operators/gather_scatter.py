@@ -1,0 +1,121 @@
+"""Operators that read or write at positions that another tensor gives."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armpy import layers
+from armpy.errors import ModelError
+from armpy.formats.common.arguments import integers, require_rank
+from armpy.formats.common.shapes import (
+    broadcast,
+    coordinates,
+)
+from armpy.formats.tflite.dynamic_range import real_weights
+from armpy.formats.tflite.node import Node
+from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.operators.arithmetic import select_v2
+from armpy.formats.tflite.operators.shapes import broadcast_to
+from armpy.network import Tensor
+from armpy.tensor import TensorInfo
+
+_SEGMENT_FUNCTIONS = {
+    "UNSORTED_SEGMENT_MAX": "max",
+    "UNSORTED_SEGMENT_MIN": "min",
+    "UNSORTED_SEGMENT_PROD": "mul",
+    "UNSORTED_SEGMENT_SUM": "add",
+}
+
+
+@operator("GATHER")
+def gather(node: Node, x: Tensor, indices: Tensor, *, axis: int = 0, batch_dims: int = 0) -> Tensor:
+    shared = batch_dims + indices.rank if batch_dims < 0 else batch_dims
+    table = x.stored() if x.info.is_per_axis else x
+    return table.apply(layers.GatherDescriptor(axis, shared), indices)
+
+
+@operator("EMBEDDING_LOOKUP")
+def embedding_lookup(node: Node, indices: Tensor, table: Tensor) -> Tensor:
+    return gather(node, real_weights(table) if node.output.dtype.is_float else table, indices)
+
+
+def _clamped(positions: Tensor, last: int) -> Tensor:
+    return positions.map(lambda at: np.clip(at, 0, last).cast("int32"))
+
+
+@operator("GATHER_ND")
+def gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    return x.apply(layers.GatherNdDescriptor(), indices)
+
+
+@operator("SCATTER_ND")
+def scatter_nd(node: Node, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
+    zeros = node.network.fill(TensorInfo(integers(shape, "the shape"), updates.dtype), 0)
+    function = "max" if updates.dtype == "bool" else "add"
+    return zeros.apply(layers.ScatterNdDescriptor(function), indices, updates.stored())
+
+
+@operator("SPARSE_TO_DENSE")
+def sparse_to_dense(
+    node: Node, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor
+) -> Tensor:
+    indices = indices if indices.rank == 2 else indices.reshape(indices.size, 1)
+    updates = broadcast(values.stored(), indices.shape[:1])
+    dense = broadcast_to(node, default.stored().reshape(), shape)
+    return dense.apply(layers.ScatterNdDescriptor(), indices, updates)
+
+
+@operator("SEGMENT_SUM")
+def segment_sum(node: Node, x: Tensor, segments: Tensor) -> Tensor:
+    """The segments decide the output's shape, so they must be known when planning."""
+    return _segments(x, segments, max(integers(segments, "the segments"), default=-1) + 1, "add")
+
+
+@operator(*_SEGMENT_FUNCTIONS)
+def unsorted_segments(node: Node, x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
+    [rows] = integers(count, "the number of segments", 1)
+    return _segments(x, segments, rows, _SEGMENT_FUNCTIONS[node.record.kind])
+
+
+def _segments(x: Tensor, segments: Tensor, count: int, function: str) -> Tensor:
+    """The rows of negative segments go to a spare row, which is dropped."""
+    lowest, highest = x.dtype.limits
+    if x.dtype.is_float:
+        highest = float(np.finfo(x.dtype.numpy).max)
+        lowest = -highest
+    start = {"add": 0, "mul": 1, "max": lowest, "min": highest}[function]
+    totals = x.network.fill(TensorInfo((count + 1, *x.shape[segments.rank :]), x.dtype), start)
+    rows = segments.map(lambda row: np.where(row < 0, count, row)).reshape(*segments.shape, 1)
+    return totals.apply(layers.ScatterNdDescriptor(function), rows, x.stored())[:count]
+
+
+@operator("ONE_HOT")
+def one_hot(
+    node: Node, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int = 0
+) -> Tensor:
+    [size] = integers(depth, "the depth", 1)
+    return indices.apply(layers.OneHotDescriptor(size, axis), on.stored(), off.stored())
+
+
+@operator("DYNAMIC_UPDATE_SLICE")
+def dynamic_update_slice(node: Node, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    """The starts are clamped so that the update fits."""
+    require_rank(update, x.rank)
+    if starts.shape != (x.rank,) or np.greater(update.shape, x.shape).any():
+        raise ModelError(f"{update.info} cannot be placed in {x.info} at {starts.info}")
+    if not update.size:
+        return x
+    inside = node.network.add_constant(np.True_)
+    for axis, (size, limit) in enumerate(zip(update.shape, x.shape, strict=True)):
+        if size < limit:
+            offsets = coordinates(x, axis) - _clamped(starts[axis], limit - size)
+            sources = _clamped(offsets, size - 1)
+            update = update.apply(layers.GatherDescriptor(axis), sources.reshape(limit))
+            inside = inside & (offsets == sources)
+    return select_v2(node, inside, update, x)
+
+
+@operator("WHERE")
+def where(node: Node, condition: Tensor) -> Tensor:
+    """The condition decides the output's shape, so it must be known when planning."""
+    return node.network.add_constant(np.argwhere(condition.value).astype(np.int64))

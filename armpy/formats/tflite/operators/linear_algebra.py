@@ -1,0 +1,74 @@
+"""Matrix products, and the other operators on matrices."""
+
+from __future__ import annotations
+
+from tflite import FullyConnectedOptionsWeightsFormat as WeightsFormat
+
+from armpy import layers
+from armpy.errors import ModelError, UnsupportedError
+from armpy.formats.common.shapes import coordinates
+from armpy.formats.tflite import dynamic_range
+from armpy.formats.tflite.node import Node
+from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.operators.arithmetic import select_v2
+from armpy.formats.tflite.product_operands import product_operands
+from armpy.network import Tensor
+from armpy.tensor import DataType, TensorInfo
+
+
+@operator("FULLY_CONNECTED")
+def fully_connected(
+    node: Node,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    *,
+    keep_num_dims: bool = False,
+    weights_format: int = WeightsFormat.DEFAULT,
+    asymmetric_quantize_inputs: bool = False,
+) -> Tensor:
+    if weights_format != WeightsFormat.DEFAULT:
+        raise UnsupportedError("shuffled weights are not supported")
+    x = dynamic_range.rounded_flat_rows(x, weights, asymmetric_quantize_inputs)
+    # LiteRT's kernel for 16-bit weights rounds as its convolutions do.
+    arithmetic = "tflite" if weights.dtype is DataType.INT16 else "nearest"
+    layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic=arithmetic)
+    rows = node.apply(layer, *product_operands(x, weights, bias))
+    if not keep_num_dims:
+        return rows
+    if x.shape[-1:] != weights.shape[1:]:
+        raise ModelError(f"the last axes of {x.info} and of the weights {weights.info} differ")
+    return rows.reshape(*x.shape[:-1], rows.shape[1])
+
+
+@operator("BATCH_MATMUL")
+def batch_matmul(
+    node: Node,
+    x: Tensor,
+    y: Tensor,
+    *,
+    adj_x: bool = False,
+    adj_y: bool = False,
+    asymmetric_quantize_inputs: bool = False,
+) -> Tensor:
+    if x.dtype is y.dtype is DataType.INT8 and node.output.dtype is DataType.INT32:
+        # LiteRT gives the sums of the stored integers, whatever their scales and zero points.
+        layer = layers.BatchMatMulDescriptor(adj_x, adj_y, zero_points=(0, 0))
+        return x.stored().apply(layer, y.stored())
+    dynamic_range.refuse_unsigned(x, y)
+    x = dynamic_range.rounded_rows(x, y, asymmetric_quantize_inputs, -2 if adj_x else -1)
+    return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), *product_operands(x, y))
+
+
+@operator("MATRIX_SET_DIAG")
+def matrix_set_diag(node: Node, x: Tensor, diagonal: Tensor) -> Tensor:
+    if x.rank < 2 or diagonal.shape != (*x.shape[:-2], min(x.shape[-2:])):
+        raise ModelError(f"{diagonal.info} is not a diagonal of {x.info}")
+    laid = diagonal[..., None] if x.shape[-2] <= x.shape[-1] else diagonal[..., None, :]
+    return select_v2(node, coordinates(x, -2) == coordinates(x, -1), laid, x)
+
+
+@operator("MATRIX_DIAG")
+def matrix_diag(node: Node, diagonal: Tensor) -> Tensor:
+    square = TensorInfo((*diagonal.shape, *diagonal.shape[-1:]), diagonal.dtype)
+    return matrix_set_diag(node, node.network.fill(square, 0), diagonal)
