@@ -33,12 +33,11 @@ from armpy_opencl.memory.host_memory import SharedMemory, finds_addresses
 from armpy_opencl.options import Settings
 from armpy_opencl.schedule.choices import split_product
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
-from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.trust import families
 from armpy_opencl.trust.ledger import Ledger
 from armpy_opencl.trust.screening import Screening, why_too_large
-from armpy_opencl.workloads import general, products
 from armpy_opencl.workloads.base import KernelWorkload, only_enqueues, parts_of
+from armpy_opencl.workloads.schedules import WORKLOADS, schedule_of
 
 
 class OpenClBackend(TableBackend):
@@ -47,7 +46,7 @@ class OpenClBackend(TableBackend):
     id = "GpuAcc"
     priority = 100
     option_names = tuple(attrs.fields_dict(Settings))
-    workloads = {**general.WORKLOADS, **products.WORKLOADS}
+    workloads = WORKLOADS
     #: A shorter plan gains little from running as one launch, and its layers' own programs are
     #: more often compiled already.
     _fewest_joined_launches = 12
@@ -63,7 +62,7 @@ class OpenClBackend(TableBackend):
         self.size_problems: cachetools.Cache[object, str | None] = cachetools.LRUCache(1024)
         #: The shapes of tensors that are too large, and that fusing has not removed.
         self._stored_sums: set[Shape] = set()
-        self.scheduler = Scheduler(self.device, settings)
+        self.scheduler = schedule_of(self.device).scheduler(self.device, settings)
         self.tuning = None
         if settings.tune or settings.tuning_file or disk_cache.has_tuning_file():
             from armpy_opencl.tuning.loading import Tuning  # other loads are spared the import

@@ -9,7 +9,7 @@ import pytest
 import armpy
 from armpy import layers
 from armpy_opencl.schedule.choices import Choice, problem_key
-from armpy_opencl.workloads.gpu_products import GpuProductWorkload
+from armpy_opencl.workloads.schedules import WorkloadBySchedule
 
 PAD = ((1, 2), (2, 0))
 # input shape, weights shape, fields
@@ -157,7 +157,7 @@ def test_gpu_choice(opencl, case, arithmetic, algorithm, tile, local):
 
 
 def test_a_staged_group_shrinks_to_the_kernels_own_limit(opencl, monkeypatch):
-    monkeypatch.setattr(GpuProductWorkload, "work_group_limit", 12)
+    monkeypatch.setattr(WorkloadBySchedule, "work_group_limit", 12)
     backend = armpy.get_backend(opencl, {"schedule": "gpu"})
     choice = Choice("direct", (4, 1), (8, 8), local=True)
     [scheduled] = run_choice(backend, choice, *problem("aligned", "float"))

@@ -14,13 +14,14 @@ from armpy_opencl.schedule.choices import Choice
 
 
 @attrs.frozen
-class TiledDescriptor(Descriptor):
-    """Computes `sums` from an input and packed weights, and stores what `epilogue` makes of them.
+class EpilogueDescriptor(Descriptor):
+    """Computes `sums` from its first inputs, applies `epilogue` to them and stores the result.
 
-    The inputs after those two are the epilogue's operands.
+    The inputs after the first `factor_count` are the epilogue's operands.
     """
 
     input_counts = (2, None)
+    #: How many inputs the sums are made from: as a rule, the input and the packed weights.
     factor_count: ClassVar[int] = 2
 
     sums: TensorInfo
@@ -33,34 +34,43 @@ class TiledDescriptor(Descriptor):
 
 
 @attrs.frozen
-class TiledMatMulDescriptor(TiledDescriptor):
-    """With `packed`, weights lie in blocks of filters; else they are one plain matrix a batch."""
+class TiledMatMulDescriptor(EpilogueDescriptor):
+    """A matrix product of the cpu schedule."""
 
     tile_vectors: int
+    #: Whether the weights lie in blocks of filters. If not, each batch has a plain matrix.
     packed: bool
 
 
 @attrs.frozen
-class TiledConvolutionDescriptor(TiledDescriptor):
-    """Each tap of `window` reads `depth` values. That may run on into the next pixels."""
+class TiledConvolutionDescriptor(EpilogueDescriptor):
+    """A convolution of the cpu schedule.
+
+    Each tap of `window` reads `depth` values: a pixel's channels, or those of several in a row.
+    """
 
     tile_vectors: int
     geometry: Convolution2dDescriptor
     window: tuple[int, int]
     depth: int
-    #: What the padding holds.
+    #: The value that the padding holds.
     border: int
 
 
 @attrs.frozen
-class TiledDepthwiseDescriptor(TiledDescriptor):
+class TiledDepthwiseDescriptor(EpilogueDescriptor):
+    """A convolution with one filter for each channel. The weights are [row][column][channel]."""
+
     geometry: Convolution2dDescriptor
     choice: Choice
 
 
 @attrs.frozen
-class GpuProductDescriptor(TiledDescriptor):
-    """A convolution, or without `geometry` a matrix product. Weights end in [depth][filter]."""
+class GpuProductDescriptor(EpilogueDescriptor):
+    """A convolution of the gpu schedule or, without `geometry`, a matrix product.
+
+    The last two axes of the weights are [depth][filter].
+    """
 
     choice: Choice
     zero_points: tuple[int, int]
@@ -83,7 +93,10 @@ class PadImageDescriptor(Descriptor):
 
 @attrs.frozen
 class PixelPeaksDescriptor(Descriptor):
-    """Each pixel's largest magnitude, after a factor for each channel. A NaN counts as infinite."""
+    """Multiplies each channel by a factor, and gives each pixel's largest magnitude.
+
+    A NaN counts as infinite.
+    """
 
     input_counts = (2, 2)
 
@@ -93,8 +106,9 @@ class PixelPeaksDescriptor(Descriptor):
 
 @attrs.frozen
 class WinogradInputDescriptor(Descriptor):
-    """Gives `[position in tile, tile, channel]`, for output tiles of `size` a side."""
+    """Transforms an image's tiles to Winograd's domain: `[position in tile, tile, channel]`."""
 
+    #: The side of an output tile.
     size: int
     padding: tuple[tuple[int, int], tuple[int, int]]
     #: How many tiles lie down and across an image.
@@ -107,11 +121,11 @@ class WinogradInputDescriptor(Descriptor):
 
 
 @attrs.frozen
-class WinogradOutputDescriptor(TiledDescriptor):
+class WinogradOutputDescriptor(EpilogueDescriptor):
     """Turns products in Winograd's domain into `sums`.
 
-    After the products come the plain weights, the image and its pixels' peaks. A tile whose peaks
-    are uneven is summed directly from those instead.
+    The first inputs are the products, the plain weights, the image and its pixels' peaks. A tile
+    whose peaks differ widely would lose digits, so it is summed from the image and weights instead.
     """
 
     input_counts = (4, None)

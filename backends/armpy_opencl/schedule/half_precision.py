@@ -15,10 +15,11 @@ import numpy as np
 from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
 from armpy.expressions import Expression, Symbol, inline, trace
 from armpy.network import Layer
-from armpy_opencl.schedule import descriptors, ranges
+from armpy_opencl.schedule import descriptors
+from armpy_opencl.schedule import half_precision_hazards as hazards
 
 #: Layers whose float inputs and outputs are all of one type, which may be float16.
-_UNIFORM = (
+_SAME_TYPE_LAYERS = (
     descriptors.PadImageDescriptor,
     layers.ConcatDescriptor,
     layers.GatherDescriptor,
@@ -26,7 +27,7 @@ _UNIFORM = (
     layers.StridedCopyDescriptor,
 )
 #: Layers whose kernels take the first input and the output each as float16 or float32.
-_CONVERTING = (
+_CONVERTING_LAYERS = (
     layers.LayerNormalizationDescriptor,
     layers.Pooling2dDescriptor,
     layers.ReduceDescriptor,
@@ -37,7 +38,10 @@ _CONVERTING = (
 
 @attrs.frozen
 class HalfStorageDescriptor(Descriptor):
-    """Runs `layer`'s own kernel on float16, where the bare layer would expand to conversions."""
+    """Runs `layer`'s float32 kernel with a float16 input or output.
+
+    Without this wrapper, the layer would expand to a conversion before and after the kernel.
+    """
 
     input_counts = (1, None)
 
@@ -50,7 +54,10 @@ class HalfStorageDescriptor(Descriptor):
 
 
 def store_as_half(network: Network, magnitudes: dict[bytes, float]) -> None:
-    """`magnitudes` remembers each constant's largest finite value from plan to plan."""
+    """Change to float16 every float32 tensor that can safely be stored so.
+
+    `magnitudes` remembers each constant's largest finite value from plan to plan.
+    """
 
     def magnitude(tensor: Tensor) -> float:
         assert tensor.constant
@@ -60,14 +67,14 @@ def store_as_half(network: Network, magnitudes: dict[bytes, float]) -> None:
         return magnitudes[key]
 
     kept = {*network.inputs.values(), *network.outputs.values()}
-    kept |= ranges.large_tensors(network, magnitude) | ranges.decisive_tensors(network)
+    kept |= hazards.large_tensors(network, magnitude) | hazards.rounding_sensitive_tensors(network)
     for layer in network.layers:
         kept.update(_needs_float32(layer))
         for each in _floats(layer.inputs):
             size = magnitude(each) if each.constant else 0
-            if size and not float(ranges.HALF.smallest_normal) <= size <= float(ranges.HALF.max):
+            if size and not float(hazards.HALF.smallest_normal) <= size <= float(hazards.HALF.max):
                 kept.add(each)
-    _retype(network, _with_tied(network, kept))
+    _retype(network, _with_same_typed(network, kept))
 
 
 def _floats(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -75,11 +82,17 @@ def _floats(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _converts(layer: Layer) -> bool:
+    """Whether the layer's kernel can itself convert its first input and its output."""
     x, y = (layer.inputs or layer.outputs)[0], layer.outputs[0]
-    return isinstance(layer.descriptor, _CONVERTING) and x.dtype is DataType.FLOAT32 and y.size > 0
+    return (
+        isinstance(layer.descriptor, _CONVERTING_LAYERS)
+        and x.dtype is DataType.FLOAT32
+        and y.size > 0
+    )
 
 
 def _needs_float32(layer: Layer) -> list[Tensor]:
+    """The tensors that the layer's kernel must read or write as float32."""
     descriptor = layer.descriptor
     if isinstance(descriptor, descriptors.WinogradInputDescriptor):
         return layer.outputs
@@ -94,16 +107,16 @@ def _needs_float32(layer: Layer) -> list[Tensor]:
             isinstance(descriptor, layers.Pooling2dDescriptor) and descriptor.algorithm == "sum"
         )
         return layer.inputs[1:] + (layer.outputs if sums else [])
-    if isinstance(descriptor, _UNIFORM) or ranges.formula(layer):
+    if isinstance(descriptor, _SAME_TYPE_LAYERS) or hazards.expression_of(layer):
         return []
     return [*layer.inputs, *layer.outputs]
 
 
-def _with_tied(network: Network, kept: set[Tensor]) -> set[Tensor]:
+def _with_same_typed(network: Network, kept: set[Tensor]) -> set[Tensor]:
     """Add the tensors that must have the same type as a kept one."""
     tied: dict[Tensor, list[Tensor]] = defaultdict(list)
     for layer in network.layers:
-        if isinstance(layer.descriptor, _UNIFORM):
+        if isinstance(layer.descriptor, _SAME_TYPE_LAYERS):
             for each in (group := _floats([*layer.inputs, *layer.outputs])):
                 tied[each] += group
     pending = list(kept)
@@ -115,43 +128,52 @@ def _with_tied(network: Network, kept: set[Tensor]) -> set[Tensor]:
 
 
 def _retype(network: Network, kept: set[Tensor]) -> None:
-    def halves(tensor: Tensor) -> bool:
+    """Rebuild the network with float16 in place of each float32 tensor that is not `kept`."""
+
+    def becomes_half(tensor: Tensor) -> bool:
         return tensor.dtype is DataType.FLOAT32 and tensor not in kept
 
-    twins: dict[Tensor, Tensor] = {}
+    retyped: dict[Tensor, Tensor] = {}
     old_layers, network.layers = network.layers, []
     for layer in old_layers:
         descriptor = layer.descriptor
-        tiled = isinstance(descriptor, descriptors.TiledDescriptor)
-        # Expressions read the inputs from here on. Their constants, such as biases, stay exact.
-        first = 0 if ranges.formula(layer) else len(layer.inputs)
+        reads_sums = isinstance(descriptor, descriptors.EpilogueDescriptor)
+        # An expression reads the inputs from `first` on. Their constants, such as a bias, stay
+        # float32.
+        first = 0 if hazards.expression_of(layer) else len(layer.inputs)
         first = getattr(descriptor, "factor_count", first)
         with network.named(layer.name, layer.placement):
             inputs = [
                 each.cast(DataType.FLOAT16)
-                if each.constant and at < first and halves(each)
-                else twins.get(each, each)
+                if each.constant and at < first and becomes_half(each)
+                else retyped.get(each, each)
                 for at, each in enumerate(layer.inputs)
             ]
-            if expression := ranges.formula(layer):
+            if expression := hazards.expression_of(layer):
                 widened = [
                     a.dtype is not b.dtype for a, b in zip(inputs, layer.inputs, strict=True)
                 ]
                 expression = _with_casts(
-                    expression, [False] * tiled + widened[first:], halves(layer.outputs[0])
+                    expression,
+                    [False] * reads_sums + widened[first:],
+                    becomes_half(layer.outputs[0]),
                 )
-                descriptor = _with_formula(descriptor, expression)
+                descriptor = _with_expression(descriptor, expression)
             elif _converts(layer):
-                result_type = DataType.FLOAT16 if halves(layer.outputs[0]) else DataType.FLOAT32
+                result_type = (
+                    DataType.FLOAT16 if becomes_half(layer.outputs[0]) else DataType.FLOAT32
+                )
                 if DataType.FLOAT16 in (inputs[0].dtype, result_type):
                     descriptor = HalfStorageDescriptor(descriptor, result_type)
             results = network.add_layer(descriptor, *inputs)
             for old, new in zip(layer.outputs, results, strict=True):
-                twins[old] = new.labelled(old.info.quantization)
-    network.outputs = {name: twins.get(each, each) for name, each in network.outputs.items()}
+                retyped[old] = new.labelled(old.info.quantization)
+    network.outputs = {name: retyped.get(each, each) for name, each in network.outputs.items()}
 
 
 def _with_casts(expression: Expression, widened: Sequence[bool], narrowed: bool) -> Expression:
+    """Cast the `widened` inputs to float32 and, if it is `narrowed`, the result to float16."""
+
     def formula(*inputs: Symbol) -> Symbol:
         pairs = zip(inputs, widened, strict=True)
         result = inline(expression, [x.cast(DataType.FLOAT32) if up else x for x, up in pairs])
@@ -160,8 +182,8 @@ def _with_casts(expression: Expression, widened: Sequence[bool], narrowed: bool)
     return trace(formula, len(widened))
 
 
-def _with_formula(descriptor: Descriptor, expression: Expression) -> Descriptor:
-    if isinstance(descriptor, descriptors.TiledDescriptor):
+def _with_expression(descriptor: Descriptor, expression: Expression) -> Descriptor:
+    if isinstance(descriptor, descriptors.EpilogueDescriptor):
         return attrs.evolve(descriptor, epilogue=expression)
     assert isinstance(descriptor, layers.ElementwiseDescriptor)
     return layers.ElementwiseDescriptor(expression, descriptor.shape)

@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import attrs
 
-from armpy import Descriptor, Network, Tensor, TensorInfo
+from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
 from armpy.network import Layer, Uses, rewrite
 from armpy.optimizer.rounding_sensitivity import Decisions
 from armpy_opencl.device.device import Device
 from armpy_opencl.options import Settings
 from armpy_opencl.schedule.choices import (
     WINOGRAD_SIZES,
+    Anchor,
     Choice,
-    candidates,
+    anchor_of,
     problem_key,
     split_product,
 )
-from armpy_opencl.schedule.products import lower_product
-from armpy_opencl.schedule.winograd import channel_importance
+from armpy_opencl.schedule.common.packing import ProductPacker
+from armpy_opencl.schedule.common.product_size import ProductSize
+from armpy_opencl.schedule.common.winograd import channel_importance, cheapest_winograd_size
 
 
 @attrs.frozen(eq=False)
-class Scheduler:
-    """All that scheduling knows: the device, the options, and what one session has decided."""
+class Scheduler(abc.ABC):
+    """All that scheduling knows: the device, the options, and what one session has decided.
+
+    Each schedule's subclass supplies its choices and its packing.
+    """
+
+    packer: ClassVar[type[ProductPacker]]
+    #: With fewer channels or filters, Winograd's form is offered, but is not the default.
+    least_winograd_channels: ClassVar[int] = 0
 
     device: Device
     settings: Settings
@@ -35,13 +46,26 @@ class Scheduler:
     #: The largest finite magnitude in each constant, by its content, for `store_as_half`.
     magnitudes: dict[bytes, float] = attrs.Factory(dict)
 
+    @abc.abstractmethod
+    def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
+        """The ways to run one algorithm on this device, with the default first."""
+
+    def can_reduce_in_teams(self, layer: layers.ReduceDescriptor, dtype: DataType) -> bool:
+        """Whether several work-items of a group may share one result of a reduction."""
+        return False
+
     def with_choices(self, choices: Mapping[str, Choice]) -> Scheduler:
         """A scheduler that follows `choices` alone. Using it leaves this one as it is."""
         return type(self)(self.device, self.settings, dict(choices))
 
     def candidates(self, descriptor: Descriptor, inputs: Sequence[TensorInfo]) -> list[Choice]:
         """Every choice that suits the product and the device, with the default first."""
-        return candidates(descriptor, inputs, self.device, self.settings.winograd)
+        anchor, (x, weights) = anchor_of(descriptor), inputs[:2]
+        [sums] = anchor.infer([x, weights])
+        found = []
+        for algorithm in self._algorithms(anchor, weights, sums):
+            found += self.choices_for(algorithm, ProductSize.of(algorithm, anchor, weights, sums))
+        return list(dict.fromkeys(found))
 
     def schedule_network(self, network: Network) -> None:
         """Replace each product by the layers that pack its weights and run its kernel."""
@@ -68,7 +92,28 @@ class Scheduler:
         ):
             offered = self.candidates(descriptor, [x.info, weights.info])
             choice = next(each for each in offered if each.algorithm not in WINOGRAD_SIZES)
-        return lower_product(descriptor, inputs, choice, self.device)
+        return [self.packer.of(descriptor, inputs, choice, self.device.target).add_layers()]
+
+    def _algorithms(self, anchor: Anchor, weights: TensorInfo, sums: TensorInfo) -> list[str]:
+        """Those that can compute the product, with the default first."""
+        if isinstance(anchor, layers.BatchMatMulDescriptor):
+            return ["direct"]
+        filters, *window, channels = weights.shape
+        if anchor.groups > 1 and channels == 1:
+            return ["depthwise"]
+        if not (
+            self.settings.winograd
+            and sums.dtype is DataType.FLOAT32
+            and weights.constant
+            and window == [3, 3]
+            and anchor.stride == anchor.dilation == (1, 1)
+            and anchor.groups == 1
+        ):
+            return ["direct"]
+        is_deep = min(channels, filters) >= self.least_winograd_channels
+        size = cheapest_winograd_size(sums.shape, channels) if is_deep else None
+        algorithms = ["direct", *WINOGRAD_SIZES]
+        return sorted(algorithms, key=lambda name: WINOGRAD_SIZES.get(name) != size)
 
     def _choose(self, descriptor: Descriptor, x: Tensor, weights: Tensor) -> Choice:
         """The tuned choice if this device offers it, or else the default."""

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from armpy import DataType, Descriptor, WorkloadInfo, layers
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
+from armpy_opencl.workloads.context import STAGED_TRANSPOSE, TEAM_REDUCTION
 
 if TYPE_CHECKING:
     from armpy_opencl.execute.launch import Launch
 
 HALF = "float16"
-REDUCTION, TEAM_REDUCTION = "reduction", "team reduction"
+REDUCTION = "reduction"
 SINGLE_LAUNCH = "single launch"
-STAGED_TRANSPOSE = "staged transpose"
 
 #: By the `form` of kernels/cpu/normalize_rows.cl.mako.
 _ROW_FAMILIES = {

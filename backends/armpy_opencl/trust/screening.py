@@ -18,7 +18,7 @@ from armpy_opencl.schedule.choices import (
     split_product,
 )
 from armpy_opencl.trust import families
-from armpy_opencl.workloads.reductions import reduces_in_teams
+from armpy_opencl.workloads.common.reduce import reduces_in_teams
 
 if TYPE_CHECKING:
     from armpy_opencl.backend import OpenClBackend

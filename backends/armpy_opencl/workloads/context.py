@@ -8,6 +8,9 @@ from typing import Protocol
 from armpy_opencl.device.device import Device
 from armpy_opencl.schedule.scheduler import Scheduler
 
+#: The families of kernels that a workload asks the ledger about, because plainer ones can stand in.
+TEAM_REDUCTION, STAGED_TRANSPOSE = "team reduction", "staged transpose"
+
 
 class KernelLedger(Protocol):
     """Knows which families of kernels the driver gets right."""

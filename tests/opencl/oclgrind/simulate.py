@@ -22,8 +22,7 @@ from armpy_opencl.compile import templates
 from armpy_opencl.device.driver import cl
 from armpy_opencl.execute import binding
 from armpy_opencl.memory.handles import SLACK_BYTES, OpenClTensorHandle
-from armpy_opencl.schedule import tiles
-from armpy_opencl.workloads import elementwise, rows, sequential, tasks
+from armpy_opencl.workloads.cpu import elementwise, movement, normalization, task_sizing
 
 #: As a float it is NaN, so a result that depends on the bytes after a tensor is wrong.
 CANARY = 0xFF
@@ -60,11 +59,11 @@ def overruns(queue, handles):
 def shrink_tasks():
     """The cpu schedule would make one task of a tiny layer."""
     for module, name, size in (
-        (elementwise, "_ELEMENTS_PER_CPU_TASK", 64),
-        (rows, "_ELEMENTS_PER_CPU_TASK", 32),
-        (sequential, "_CPU_COLUMNS", 16),
-        (tasks, "_CPU_TASK_READS", 64),
-        (tiles, "_LEAST_TASK_PRODUCTS", 64),
+        (elementwise, "_ELEMENTS_PER_TASK", 64),
+        (normalization, "_ELEMENTS_PER_TASK", 32),
+        (movement.CpuScatterWorkload, "task_columns", 16),
+        (task_sizing, "_TASK_READS", 64),
+        (task_sizing, "_LEAST_TASK_PRODUCTS", 64),
     ):
         assert hasattr(module, name)
         setattr(module, name, size)

@@ -17,7 +17,7 @@
 from armpy_opencl.codegen.multiply_add import load_aligned_factor, load_factor
 from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import convert
-from armpy_opencl.schedule.choices import STAGED_DEPTH
+from armpy_opencl.schedule.gpu.scheduler import STAGED_DEPTH
 
 STAGED_VECTORS = STAGED_DEPTH // 4
 %>

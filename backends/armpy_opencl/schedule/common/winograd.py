@@ -1,4 +1,4 @@
-"""Decides whether a convolution's weights suit Winograd's form.
+"""Decides whether Winograd's form suits a 3x3 convolution, for speed and for accuracy.
 
 That form mixes all the pixels of a tile, so each output takes a share of the whole tile's rounding
 error. The kernels notice tiles whose data would show this, and sum them directly. They cannot
@@ -14,22 +14,40 @@ import numpy as np
 
 from armpy import Tensor
 from armpy.optimizer.rounding_sensitivity import has_whole_filter, live_filters
-from armpy.tensor import Array
+from armpy.tensor import Array, Shape
+from armpy_opencl.schedule.common.rounding import ceil_div
 
+#: What it costs to fetch one weight from main memory, and to transform one value, in multiply-adds.
+_WEIGHT_FETCH_COST, _TRANSFORM_COST = 20, 40
 #: A filter with a greater share of zeros skips inputs on purpose.
 _MOST_ZEROS = 0.25
-#: Keeps a channel's huge values in sight even if no filter reads it, since they may overflow.
+#: Even a channel that no filter reads counts a little, because its huge values may overflow.
 _LEAST_IMPORTANCE = 2.0**-30
+
+
+def cheapest_winograd_size(result: Shape, channels: int) -> int | None:
+    """The side of the cheapest output tile, or None if summing directly is cheaper."""
+    images, height, width, filters = result
+
+    def cost(size: int | None) -> float:
+        if size is None:
+            return 9 * channels * filters * max(images * height * width, _WEIGHT_FETCH_COST)
+        tiles = images * ceil_div(height, size) * ceil_div(width, size)
+        products = channels * filters * max(tiles, _WEIGHT_FETCH_COST)
+        return (size + 2) ** 2 * (products + _TRANSFORM_COST * tiles * (channels + filters))
+
+    return min((None, 2, 4), key=cost)
 
 
 @cachetools.cached(
     cachetools.LRUCache(1024), key=lambda weights: weights.constant.key, lock=threading.Lock()
 )
 def channel_importance(weights: Tensor) -> Array | None:
-    """How much each input channel can count in a filter, up to 1; None if the weights do not suit.
+    """Each input channel's largest weight, as a share of the largest in the same filter.
 
-    The weights are constant `[filter, 3, 3, channel]`. Whole numbers do not suit, because their
-    direct sums are exact. Nor do masked or sparse filters, which must not feel what they skip.
+    The weights are constant `[filter, 3, 3, channel]`. Gives None if they do not suit Winograd's
+    form. Whole numbers do not, because their direct sums are exact. Nor do masked or sparse
+    filters, because the inputs that they skip must not affect the result.
     """
     values = weights.value.reshape(weights.shape[0], 9, -1)
     by_channel = np.abs(values).max(axis=1)

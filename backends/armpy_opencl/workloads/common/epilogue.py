@@ -1,4 +1,4 @@
-"""The base of the workloads that finish their sums with an epilogue."""
+"""The base of the workloads that compute sums and then apply a fused expression to them."""
 
 from __future__ import annotations
 
@@ -7,46 +7,34 @@ from typing import Any
 
 from armpy.layers.sliding_window import window_span
 from armpy_opencl.codegen.epilogue import Epilogue
-from armpy_opencl.device.device import Device
-from armpy_opencl.execute.launch import Buffer, Launch, Launches
-from armpy_opencl.schedule import tiles
-from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.execute.launch import Buffer, Launch
+from armpy_opencl.workloads.common.task_sizing import TaskSizing
 
 
-def image_tasks(
-    device: Device, count: int, channel_vectors: int, products: int
-) -> tuple[int, dict[str, int]]:
-    """The number of tasks for `count` tiles, and the scalars of image_tiles.cl.mako."""
-    if device.schedule == "gpu":
-        return count * channel_vectors, {"tiles": count, "channel_vectors": channel_vectors}
-    chunk = tiles.ceil_div(count, tiles.wanted_tasks(device.compute_units, products))
-    return tiles.ceil_div(count, chunk), {"tiles": count, "chunk_tiles": chunk}
-
-
-class TiledWorkload(KernelWorkload):
-    """What the tiled kernels share: their buffers, their epilogue and their window."""
+class EpilogueWorkload(TaskSizing):
+    """What convolutions and matrix products share: their buffers, epilogue and window."""
 
     @property
     def lanes(self) -> int:
-        if self.device.schedule == "gpu":
-            return tiles.GPU_LANES
-        return tiles.lanes_for(self.target, self.descriptor.sums.dtype)
+        return self.product_lanes(self.descriptor.sums.dtype)
 
-    def tiled_launch(
+    def epilogue_launch(
         self,
         template: str,
         parameters: Mapping[str, Any],
         scalars: Mapping[str, Any],
         tasks: int,
         **more_buffers: Buffer,
-    ) -> Launches:
+    ) -> Launch:
+        """A launch with the input, weights, output and epilogue added to what is given."""
         layer, sums = self.descriptor, self.descriptor.sums
         (x, *weights), operands = (
             self.inputs[: layer.factor_count],
             self.inputs[layer.factor_count :],
         )
         epilogue = Epilogue.of(layer.epilogue, sums, [operand.info for operand in operands])
-        # Packed integers are read a lane at a time, but float16 weights by their own type.
+        # Narrow integer weights are packed into lanes as wide as a sum, and are read as such.
+        # float16 weights are read as float16.
         weight_type = next((w.info.dtype for w in weights if w.info.dtype.is_half), sums.dtype)
         buffers = {
             "input": Buffer(x),
@@ -56,18 +44,18 @@ class TiledWorkload(KernelWorkload):
             **more_buffers,
         }
         shared = {"lanes": self.lanes, "dot": layer.dot, "input_type": x.info.dtype}
-        spread = self.device.schedule == "gpu"
         parameters = {
             **shared,
             "weight_type": weight_type,
             "epilogue": epilogue,
-            "spread": spread,
+            "spread": self.spread,
             **parameters,
         }
         scalars = {"filters": sums.shape[-1], **epilogue.code.scalars, **scalars}
-        return [Launch(template, parameters, buffers, scalars, tasks, coarse=not spread)]
+        return Launch(template, parameters, buffers, scalars, tasks, coarse=not self.spread)
 
     def window_scalars(self, window: tuple[int, ...]) -> dict[str, int]:
+        """The sizes with which a kernel slides a window of this many taps over the image."""
         geometry = self.descriptor.geometry
         _, height, width, _ = self.inputs[0].info.shape
         _, output_height, output_width, _ = self.descriptor.sums.shape

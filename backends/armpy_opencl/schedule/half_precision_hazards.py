@@ -1,4 +1,4 @@
-"""Finds the tensors of a scheduled network whose values float16 could not hold."""
+"""Finds the tensors of a scheduled network that would overflow or lose too much in float16."""
 
 from __future__ import annotations
 
@@ -10,19 +10,20 @@ from armpy import DataType, Network, Tensor, layers
 from armpy.expressions import Expression, Step, typed
 from armpy.network import Layer
 from armpy_opencl.codegen.operations import rounds_to_whole
-from armpy_opencl.schedule.descriptors import TiledDescriptor
+from armpy_opencl.schedule.descriptors import EpilogueDescriptor
 
 HALF = np.finfo(np.float16)
 #: Layers whose results are of moderate size, whatever their inputs are.
 _NORMALISING = (layers.SoftmaxDescriptor, layers.LayerNormalizationDescriptor)
+#: Operations that make moderate values large, and those that make large values moderate.
 _GROWING = frozenset(["exp", "power", "sinh", "cosh"])
 _SHRINKING = frozenset(["log", "log1p", "sqrt", "tanh", "erf", "sin", "cos", "atan", "sign"])
 
 
-def formula(layer: Layer) -> Expression | None:
-    """The typed expression of an elementwise layer, or of an epilogue, which reads sums first."""
+def expression_of(layer: Layer) -> Expression | None:
+    """An elementwise layer's typed expression, or an epilogue, whose first input is the sums."""
     descriptor, types = layer.descriptor, tuple(each.dtype for each in layer.inputs)
-    if isinstance(descriptor, TiledDescriptor):
+    if isinstance(descriptor, EpilogueDescriptor):
         operands = types[descriptor.factor_count :]
         return typed(descriptor.epilogue, (descriptor.sums.dtype, *operands))
     if isinstance(descriptor, layers.ElementwiseDescriptor):
@@ -31,7 +32,11 @@ def formula(layer: Layer) -> Expression | None:
 
 
 def large_tensors(network: Network, magnitude: Callable[[Tensor], float]) -> set[Tensor]:
-    """What comes of large constants, wide integers, squares or exponentials, until it shrinks."""
+    """The tensors that may exceed float16's range.
+
+    Large values start at large constants, wide integers, squares and exponentials. They pass from
+    layer to layer until an operation such as a root or a softmax makes them moderate again.
+    """
     large: set[Tensor] = set()
 
     def is_large(tensor: Tensor) -> bool:
@@ -41,9 +46,9 @@ def large_tensors(network: Network, magnitude: Callable[[Tensor], float]) -> set
 
     for layer in network.layers:
         descriptor, inputs = layer.descriptor, [is_large(each) for each in layer.inputs]
-        if isinstance(descriptor, TiledDescriptor):
+        if isinstance(descriptor, EpilogueDescriptor):
             inputs[: descriptor.factor_count] = [any(inputs[: descriptor.factor_count])]
-        if expression := formula(layer):
+        if expression := expression_of(layer):
             grows = _gives_large(expression, inputs)
         else:
             grows = any(inputs) and not isinstance(descriptor, _NORMALISING)
@@ -53,6 +58,7 @@ def large_tensors(network: Network, magnitude: Callable[[Tensor], float]) -> set
 
 
 def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
+    """Whether the result may be large. `inputs` says which of the inputs are."""
     steps = expression.steps
     large: list[bool] = []
 
@@ -70,7 +76,8 @@ def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
             numerator, divisor = operands
             return large[numerator] and not large[divisor]
         if name in ("min", "max"):
-            # A clip without a bound on one side has the largest float there.
+            # A clip that is open on one side has the largest float as its bound there. That
+            # constant does not make the result large.
             side = 1 if name == "min" else -1
             operands = tuple(
                 at
@@ -84,19 +91,23 @@ def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
     return large[-1]
 
 
-def decisive_tensors(network: Network) -> set[Tensor]:
-    """What is rounded to whole numbers or ranked, back to the products that it comes from."""
-    decisive: set[Tensor] = set()
+def rounding_sensitive_tensors(network: Network) -> set[Tensor]:
+    """The tensors that are later rounded to whole numbers, compared or ranked.
+
+    A small error in one could change a result by a whole step. The search goes back from such a
+    layer and stops at the factors of a product.
+    """
+    sensitive: set[Tensor] = set()
     for layer in reversed(network.layers):
-        if _decides(layer) or not decisive.isdisjoint(layer.outputs):
+        if _gives_whole_numbers(layer) or not sensitive.isdisjoint(layer.outputs):
             descriptor = layer.descriptor
-            factors = descriptor.factor_count if isinstance(descriptor, TiledDescriptor) else 0
-            decisive.update(each for each in layer.inputs[factors:] if each.dtype.is_float)
-    return decisive
+            factors = descriptor.factor_count if isinstance(descriptor, EpilogueDescriptor) else 0
+            sensitive.update(each for each in layer.inputs[factors:] if each.dtype.is_float)
+    return sensitive
 
 
-def _decides(layer: Layer) -> bool:
+def _gives_whole_numbers(layer: Layer) -> bool:
     if any(not each.dtype.is_float for each in layer.outputs):
         return True
-    expression = formula(layer)
+    expression = expression_of(layer)
     return expression is not None and rounds_to_whole(expression)

@@ -1,7 +1,11 @@
-"""Sizes the work-groups of cooperative kernels, and the teams of kernels/gpu/teams.cl.mako."""
+"""Sizes the work-groups whose work-items cooperate, and the teams within them.
+
+A team is the work-items of a group that share one result; see kernels/gpu/teams.cl.mako.
+"""
 
 from __future__ import annotations
 
+from armpy_opencl.schedule.common.rounding import power_of_two_within
 from armpy_opencl.workloads.base import KernelWorkload
 
 #: Phones' GPUs hold few work-items at once, and their barriers are slow.
@@ -9,10 +13,6 @@ _GROUP_BY_VENDOR = {"nvidia": 256, "amd": 256, "arm": 64, "qualcomm": 64}
 _USUAL_GROUP = 128
 #: A member that reads fewer vectors than this spends most of its time at barriers.
 _FEWEST_READS = 2
-
-
-def power_of_two_within(number: int) -> int:
-    return 1 << max(number.bit_length() - 1, 0)
 
 
 def group_size(workload: KernelWorkload) -> int:

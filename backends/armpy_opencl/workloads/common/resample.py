@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
-from armpy_opencl.workloads.base import KernelWorkload
-from armpy_opencl.workloads.tasks import Tiles, around, vector_width
+from armpy_opencl.workloads.common.task_sizing import TaskSizing
+from armpy_opencl.workloads.common.task_tiles import outer_axis_inner
 
 #: The taps of linear and cubic interpolation get programs of their own.
 _UNROLLED_TAPS = (2, 4)
 
 
-class ResampleWorkload(KernelWorkload):
+class ResampleWorkload(TaskSizing):
     def launches(self) -> Launches:
         [x, sources, weights], [y] = self.inputs, self.outputs
         dtype, (picks, taps) = y.info.dtype, sources.info.shape
-        _, size, inner = around(x.info.shape, self.descriptor.axis)
-        width = vector_width(self.device, dtype) if inner > 1 else 1
-        tiles = Tiles.of(self.device, (y.info.size // inner, inner), (1, width))
+        _, size, inner = outer_axis_inner(x.info.shape, self.descriptor.axis)
+        width = self.vector_width(dtype) if inner > 1 else 1
+        tiles = self.task_tiles((y.info.size // inner, inner), (1, width))
         launch = Launch(
             "resample",
             {

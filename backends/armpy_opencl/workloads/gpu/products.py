@@ -1,4 +1,4 @@
-"""The gpu family's workload for convolutions and matrix products."""
+"""Convolutions and matrix products, with a small tile of sums for each work-item."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ import math
 import attrs
 
 from armpy_opencl.execute.launch import Buffer, Launches
-from armpy_opencl.schedule.tiles import GPU_LANES, ceil_div
-from armpy_opencl.workloads.tiled import TiledWorkload
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.gpu.packing import GPU_LANES
+from armpy_opencl.workloads.common.depthwise import DepthwiseWorkload
+from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
+from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
 
-#: With fewer channels, a window's row is read as one run, which fills the vectors.
+#: With fewer channels, each row of the window is read as one long tap, which fills the vectors.
 _SHALLOW_CHANNELS = 16
 
 
-class GpuProductWorkload(TiledWorkload):
+class GpuProductWorkload(GpuTasks, EpilogueWorkload):
     def launches(self) -> Launches:
         layer, sums, choice = self.descriptor, self.descriptor.sums, self.descriptor.choice
         x, weights = (handle.info for handle in self.inputs[:2])
@@ -57,7 +60,7 @@ class GpuProductWorkload(TiledWorkload):
             "weights_aligned": weights.shape[-1] % GPU_LANES == 0,
         }
         tasks = matrices * row_blocks * filter_blocks
-        [launch] = self.tiled_launch(
+        launch = self.epilogue_launch(
             "gpu_product", parameters, scalars, tasks, weights=Buffer(self.inputs[1])
         )
         return [attrs.evolve(launch, group=down * across)]
@@ -70,7 +73,10 @@ class GpuProductWorkload(TiledWorkload):
         return down, across
 
     def _depth_and_window(self) -> tuple[int, dict[str, int]]:
-        """How many values a tap reads, and the window's scalars unless rows are plain runs."""
+        """How many values a tap reads, and the scalars of the sliding window.
+
+        There are none for a matrix product, or for a convolution that reads each pixel once.
+        """
         layer, geometry, x = self.descriptor, self.descriptor.geometry, self.inputs[0].info
         if geometry is None:
             return x.shape[-1], {}
@@ -84,3 +90,12 @@ class GpuProductWorkload(TiledWorkload):
             "dilation_across": geometry.dilation[1],
             "line_length": math.prod(x.shape[2:]),
         }
+
+
+class GpuDepthwiseWorkload(GpuTasks, DepthwiseWorkload):
+    """The weights keep their stored type, so the kernel subtracts their zero point."""
+
+    def launches(self) -> Launches:
+        _, weight_zero = self.descriptor.geometry.zero_points or (0, 0)
+        launch = self.depthwise_launch({"weight_zero": weight_zero}, weights=Buffer(self.inputs[1]))
+        return [attrs.evolve(launch, local_size=math.prod(self.descriptor.choice.group))]

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import abc
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from armpy import WorkloadInfo
+from armpy import (
+    WorkloadInfo,
+)
 from armpy.tensor import Shape
-from armpy_opencl.codegen.aligned import aligned_width
 from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
-from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.workloads.common.task_sizing import TaskSizing
 from armpy_opencl.workloads.context import WorkloadContext
 
-_ELEMENTS_PER_CPU_TASK = 4096
 
-
-class ElementwiseWorkload(KernelWorkload):
+class ElementwiseWorkload(TaskSizing):
     @classmethod
     def why_unsupported(
         cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
@@ -26,6 +27,14 @@ class ElementwiseWorkload(KernelWorkload):
         steps = descriptor.typed_for(info.inputs).steps
         reason = cls.why_unsupported_types((step.dtype for step in steps), backend.device)
         return reason or super().why_unsupported(descriptor, info, backend)
+
+    @abc.abstractmethod
+    def width_for(self, run: int) -> int:
+        """How many elements to compute at once, where `run` of them lie side by side."""
+
+    @abc.abstractmethod
+    def task_elements(self, width: int) -> int:
+        """How many elements one task computes."""
 
     def launches(self) -> Launches:
         (output,) = self.outputs
@@ -39,10 +48,8 @@ class ElementwiseWorkload(KernelWorkload):
         scalars = {"total": total, **{f"size{axis}": size for axis, size in enumerate(sizes)}}
         for name, steps in zip(buffers, strides, strict=True):
             scalars |= {f"{name}_stride{axis}": step for axis, step in enumerate(steps[1:], 1)}
-        coarse = self.device.schedule == "cpu"
-        width = self.target.lanes if coarse else aligned_width(sizes[0])
-        width = width if code.vectorises(self.target) else 1
-        chunk = _ELEMENTS_PER_CPU_TASK if coarse else width
+        width = self.width_for(sizes[0]) if code.vectorises(self.target) else 1
+        chunk = self.task_elements(width)
         parameters = {
             "code": code,
             "rank": len(sizes),
@@ -51,7 +58,7 @@ class ElementwiseWorkload(KernelWorkload):
             "chunk": chunk,
         }
         buffers["y"] = Buffer(output, written=True)
-        tasks = -(-total // chunk)
+        tasks, coarse = ceil_div(total, chunk), not self.spread
         return [Launch("elementwise", parameters, buffers, scalars | code.scalars, tasks, coarse)]
 
 

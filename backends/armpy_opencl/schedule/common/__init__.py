@@ -1,0 +1,1 @@
+"""What the cpu and gpu schedules share."""

@@ -1,0 +1,149 @@
+"""Replaces a convolution or matrix product by layers that pack its weights and run its kernel.
+
+Packing is written as ordinary layers. In a plan they fold into constants, which sessions share;
+for a lone workload they run on the device.
+"""
+
+from __future__ import annotations
+
+import abc
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from armpy import Descriptor, Tensor, TensorInfo, layers
+from armpy.expressions import Expression
+from armpy_opencl.codegen import winograd
+from armpy_opencl.codegen.target import Target
+from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Anchor, Choice, split_product
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.common.winograd import channel_importance
+from armpy_opencl.schedule.descriptors import (
+    EpilogueDescriptor,
+    PixelPeaksDescriptor,
+    TiledDepthwiseDescriptor,
+    WinogradInputDescriptor,
+    WinogradOutputDescriptor,
+)
+
+
+@attrs.define
+class ProductPacker(abc.ABC):
+    """One product on its way to a kernel. The fields change as its operands are rearranged."""
+
+    target: Target
+    choice: Choice
+    anchor: Anchor
+    x: Tensor
+    weights: Tensor
+    #: The result before the epilogue.
+    sums: TensorInfo
+    epilogue: Expression
+    #: What the epilogue reads beside the sums, such as a bias.
+    operands: list[Tensor]
+    zero_points: tuple[int, int]
+    #: How many integers one multiply-add takes in each 32-bit lane.
+    dot: int = 1
+
+    @classmethod
+    def of(
+        cls, descriptor: Descriptor, inputs: Sequence[Tensor], choice: Choice, target: Target
+    ) -> Self:
+        parts = split_product(descriptor)
+        assert parts is not None
+        (anchor, epilogue), (x, weights, *operands) = parts, inputs
+        [sums] = anchor.infer([x.info, weights.info])
+        x, weights, zero_points = x.stored(), weights.stored(), anchor.zero_points or (0, 0)
+        return cls(target, choice, anchor, x, weights, sums, epilogue, operands, zero_points)
+
+    def add_layers(self) -> Tensor:
+        """Add the layers that run the product as `choice` says, and give their result."""
+        if isinstance(self.anchor, layers.BatchMatMulDescriptor):
+            return self.matrix_product()
+        if self.choice.algorithm == "depthwise":
+            return self._depthwise(self.anchor)
+        if size := WINOGRAD_SIZES.get(self.choice.algorithm):
+            return self._winograd(self.anchor, size)
+        return self.convolution(self.anchor)
+
+    @abc.abstractmethod
+    def matrix_product(self) -> Tensor:
+        """Add the layers of a BatchMatMul."""
+
+    @abc.abstractmethod
+    def convolution(self, geometry: layers.Convolution2dDescriptor) -> Tensor:
+        """Add the layers of a convolution that is summed directly."""
+
+    @abc.abstractmethod
+    def depthwise_weights(self) -> Tensor:
+        """The weights, in their own shape, with the values that the depthwise kernel reads."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def winograd_lanes(target: Target) -> int:
+        """How many channels Winograd's transforms handle at once."""
+
+    @abc.abstractmethod
+    def winograd_products(self, x: Tensor, sums: TensorInfo) -> Tensor:
+        """Multiply the transformed input `x` by the transformed weights, giving `sums`.
+
+        `x` is [position in a tile][tile][channel], and the weights [position and filter][channel].
+        """
+
+    def add_kernel(self, kind: type[EpilogueDescriptor], packed: Tensor, *fields: Any) -> Tensor:
+        """Add the layer that multiplies `x` by the packed weights and applies the epilogue."""
+        descriptor = kind(self.sums, self.epilogue, self.dot, *fields)
+        return self.x.apply(descriptor, packed, *self.operands)
+
+    def broadcast_batches(self) -> None:
+        """If the weights are several matrices, give both operands the result's whole batch."""
+        if math.prod(self.weights.shape[:-2]) > 1:
+            batch = self.sums.shape[:-2]
+            self.x, self.weights = _broadcast(self.x, batch), _broadcast(self.weights, batch)
+
+    def _depthwise(self, geometry: layers.Convolution2dDescriptor) -> Tensor:
+        filters, rows, columns, _ = self.weights.shape
+        if filters > geometry.groups:  # repeat each channel for the filters that read it
+            sources = np.arange(filters, dtype=np.int32) // (filters // geometry.groups)
+            self.x = self.x.apply(layers.GatherDescriptor(3), sources)
+        packed = self.depthwise_weights().reshape(filters, rows, columns).transpose(1, 2, 0)
+        return self.add_kernel(TiledDepthwiseDescriptor, packed, geometry, self.choice)
+
+    def _winograd(self, geometry: layers.Convolution2dDescriptor, size: int) -> Tensor:
+        """Transform the input, multiply matrices for each position in a tile, and transform back.
+
+        A tile whose pixels differ widely in magnitude would lose digits. So the last step also
+        gets each pixel's peak, to find such tiles, and the plain weights, to sum them directly.
+        """
+        filters, _, _, channels = self.weights.shape
+        peaks = self.x.apply(PixelPeaksDescriptor(), channel_importance(self.weights))
+        plain = _in_vectors(self.weights, self.winograd_lanes(self.target))
+        positions, along_axis = (size + 2) ** 2, winograd.matrices(size)[1]
+        transform = self.x.network.add_constant(np.kron(along_axis, along_axis).astype(np.float32))
+        taps = self.weights.reshape(filters, 9, channels).transpose(1, 0, 2).reshape(9, -1)
+        self.weights = (transform @ taps).reshape(positions * filters, channels)
+
+        _, height, width, _ = self.sums.shape
+        grid = ceil_div(height, size), ceil_div(width, size)
+        x = self.x.apply(WinogradInputDescriptor(size, geometry.padding, grid))
+        products = self.winograd_products(x, TensorInfo((*x.shape[:2], filters)))
+        back = WinogradOutputDescriptor(self.sums, self.epilogue, 1, size, grid, geometry.padding)
+        return products.apply(back, plain, self.x, peaks, *self.operands)
+
+
+def _broadcast(matrices: Tensor, batch: Sequence[int]) -> Tensor:
+    shape = (*batch, *matrices.shape[-2:])
+    if matrices.size == math.prod(shape):
+        return matrices
+    return matrices.apply(layers.ElementwiseDescriptor(lambda x: x, shape))
+
+
+def _in_vectors(weights: Tensor, lanes: int) -> Tensor:
+    """From [filter][row][column][channel] to [vector of filters][tap and channel][lane]."""
+    rows = weights.reshape(weights.shape[0], -1)
+    if missing := -rows.shape[0] % lanes:
+        rows = rows.apply(layers.PadDescriptor(((0, missing), (0, 0))))
+    return rows.reshape(-1, lanes, rows.shape[1]).transpose(0, 2, 1)

@@ -1,0 +1,121 @@
+"""Packs weights in blocks of filters, so that a tile reads its weights in one straight run."""
+
+from __future__ import annotations
+
+import math
+
+import attrs
+
+from armpy import DataType, Tensor, TensorInfo, layers
+from armpy.expressions import inline, trace
+from armpy_opencl.codegen.target import Target
+from armpy_opencl.schedule.choices import NO_EPILOGUE
+from armpy_opencl.schedule.common.packing import ProductPacker
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_vectors
+from armpy_opencl.schedule.descriptors import (
+    PadImageDescriptor,
+    TiledConvolutionDescriptor,
+    TiledMatMulDescriptor,
+)
+
+#: If a pixel has fewer bytes, each row of the window is read as one long tap. Stepping from tap to
+#: tap would otherwise cost more than the multiplications.
+_SHALLOW_PIXEL_BYTES = 64
+#: The tile width for a second operand that is computed. It is fixed because that operand's width
+#: may be a free size, and a new width must not cause a compile.
+_UNPACKED_VECTORS = 2
+
+
+class CpuPacker(ProductPacker):
+    def matrix_product(self) -> Tensor:
+        *batch, depth, filters = self.weights.shape
+        if math.prod(batch) == 1 and self.weights.info.constant:
+            self.weights = self.weights.reshape(depth, filters).transpose(1, 0)
+            self._choose_arithmetic()
+            packed, vectors = self._packed(groups=1, taps=1)
+            return self.add_kernel(TiledMatMulDescriptor, packed, vectors, True)
+        self._widen()
+        self.broadcast_batches()
+        return self.add_kernel(TiledMatMulDescriptor, self.weights, _UNPACKED_VECTORS, False)
+
+    def convolution(self, geometry: layers.Convolution2dDescriptor) -> Tensor:
+        self._choose_arithmetic()
+        _, rows, columns, depth = self.weights.shape
+        border = self.zero_points[0]
+        shallow = depth * self.x.dtype.itemsize < _SHALLOW_PIXEL_BYTES
+        if shallow and columns > 1 and geometry.groups == geometry.dilation[1] == 1:
+            if any(map(any, geometry.padding)):
+                self.x = self.x.apply(PadImageDescriptor(geometry.padding, border))
+            geometry = attrs.evolve(geometry, padding=((0, 0), (0, 0)))
+            columns, depth = 1, columns * depth
+        packed, vectors = self._packed(geometry.groups, rows * columns)
+        fields = (vectors, geometry, (rows, columns), depth, border)
+        return self.add_kernel(TiledConvolutionDescriptor, packed, *fields)
+
+    def depthwise_weights(self) -> Tensor:
+        weights = _centred(self.weights, self.zero_points[1], self.sums.dtype)
+        if self._dot_depth(weights_fit_int8=False) != 2:
+            return weights
+        # The instruction multiplies both 16-bit halves of a lane, so the upper one must be zero.
+        self.dot = 2
+        return weights & 0xFFFF
+
+    @staticmethod
+    def winograd_lanes(target: Target) -> int:
+        return target.lanes
+
+    def winograd_products(self, x: Tensor, sums: TensorInfo) -> Tensor:
+        packed, vectors = self._packed(groups=x.shape[0], taps=1)
+        return x.apply(TiledMatMulDescriptor(sums, NO_EPILOGUE, 1, vectors, True), packed)
+
+    def _dot_depth(self, weights_fit_int8: bool) -> int:
+        """How many products one instruction sums. Only 8-bit operands get more than 1."""
+        is_8_bit = self.x.dtype.itemsize == self.weights.dtype.itemsize == 1
+        return self.target.dot_depth(weights_fit_int8) if is_8_bit else 1
+
+    def _widen(self) -> None:
+        """Convert integer operands to the type of their sums, with the zero points subtracted."""
+        self.x = _centred(self.x, self.zero_points[0], self.sums.dtype)
+        self.weights = _centred(self.weights, self.zero_points[1], self.sums.dtype)
+        self.zero_points = (0, 0)
+
+    def _choose_arithmetic(self) -> None:
+        """Set `dot`, and convert the operands to suit. The weights' first axis is the filters."""
+        input_zero, weight_zero = self.zero_points
+        fits_int8 = weight_zero == (128 if self.weights.dtype.is_unsigned else 0)
+        self.dot = self._dot_depth(fits_int8)
+        if self.dot == 1:
+            return self._widen()
+        input_zero += self.target.dot_input_shift(self.x.dtype, self.dot)
+
+        centred = _centred(self.weights, weight_zero, DataType.INT32)
+        self.weights = centred.cast(DataType.INT8 if self.dot == 4 else DataType.INT16)
+        if input_zero:
+            # The kernel leaves the zero point in the inputs. That adds the zero point times the
+            # filter's sum to each result, which the epilogue subtracts first.
+            self.operands.append(centred.sum(range(1, centred.rank)) * input_zero)
+            epilogue = self.epilogue
+            self.epilogue = trace(
+                lambda sums, *rest: inline(epilogue, [sums - rest[-1], *rest[:-1]]),
+                epilogue.input_count + 1,
+            )
+
+    def _packed(self, groups: int, taps: int) -> tuple[Tensor, int]:
+        """The weights as [group][block][tap][depth / dot][filter in block][dot].
+
+        Also gives the width of a block, and so of a tile, in vectors.
+        """
+        weights = self.weights.reshape(groups, self.weights.shape[0] // groups, taps, -1)
+        _, filters, _, depth = weights.shape
+        vectors = self.choice.tile[1] or tile_vectors(self.target, self.sums.dtype, filters)
+        block, dot = vectors * lanes_for(self.target, self.sums.dtype), self.dot
+        if filters % block or depth % dot:
+            padding = ((0, 0), (0, -filters % block), (0, 0), (0, -depth % dot))
+            weights = weights.apply(layers.PadDescriptor(padding))
+        blocks = weights.reshape(groups, -1, block, taps, ceil_div(depth, dot), dot)
+        return blocks.transpose(0, 1, 3, 4, 2, 5), vectors
+
+
+def _centred(values: Tensor, zero_point: int, dtype: DataType) -> Tensor:
+    return values.map(lambda x: x.cast(dtype) - zero_point) if values.dtype != dtype else values

@@ -1,0 +1,32 @@
+"""The choices that the cpu schedule offers for a product."""
+
+from __future__ import annotations
+
+from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.schedule.common.product_size import ProductSize
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.cpu.packing import CpuPacker
+from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_vectors, widest_tile
+from armpy_opencl.schedule.scheduler import Scheduler
+
+#: How many output pixels a depthwise tile may cover, besides the workload's default.
+_DEPTHWISE_COLUMNS = (4, 14)
+
+
+class CpuScheduler(Scheduler):
+    """The default tile follows from the target's registers. The others differ from it in width."""
+
+    packer = CpuPacker
+
+    def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
+        return [Choice(algorithm, tile) for tile in [(0, 0), *self._other_tiles(algorithm, size)]]
+
+    def _other_tiles(self, algorithm: str, size: ProductSize) -> list[tuple[int, int]]:
+        if algorithm == "depthwise":
+            return [(columns, 1) for columns in _DEPTHWISE_COLUMNS]
+        if not size.packed:
+            return []
+        target = self.device.target
+        default = tile_vectors(target, size.dtype, size.filters)
+        widest = min(widest_tile(target), ceil_div(size.filters, lanes_for(target, size.dtype)))
+        return [(0, vectors) for vectors in range(1, widest + 1) if vectors != default]

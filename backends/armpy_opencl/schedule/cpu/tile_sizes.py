@@ -1,0 +1,49 @@
+"""Sizes the tile of sums that a product kernel keeps in the target's vector registers."""
+
+from __future__ import annotations
+
+from armpy import DataType
+from armpy_opencl.codegen.target import Target
+from armpy_opencl.schedule.common.rounding import ceil_div
+
+#: Each row of a tile needs a general-purpose register for its pointer.
+_MOST_ROWS = 12
+
+
+def lanes_for(target: Target, dtype: DataType) -> int:
+    """How many values a product kernel puts in one vector. Narrow types take 32 bits each."""
+    return max(target.lanes * 4 // max(dtype.itemsize, 4), 4)
+
+
+def widest_tile(target: Target) -> int:
+    """The most vectors of filters that leave enough registers for several rows."""
+    return target.registers // 8
+
+
+def _most_rows(target: Target, vectors: int) -> int:
+    """Besides the sums, registers hold one row of weights and a broadcast input."""
+    return min((target.registers - vectors - 1) // vectors, _MOST_ROWS)
+
+
+def tile_vectors(target: Target, dtype: DataType, filters: int) -> int:
+    """The tile width that wastes least on padding, with loads counted as a small cost."""
+    needed = ceil_div(filters, lanes_for(target, dtype))
+
+    def cost(vectors: int) -> float:
+        loads_per_product = 1 / vectors + 1 / _most_rows(target, vectors)
+        return ceil_div(needed, vectors) * vectors * (1 + 0.5 * loads_per_product)
+
+    return min(range(1, widest_tile(target) + 1), key=cost)
+
+
+def tile_rows(target: Target, vectors: int, rows: int, fitted: bool) -> int:
+    """The tile height for a result of `rows` rows.
+
+    Each height needs a program of its own. So it is the same for any number of rows above one,
+    unless it is `fitted`, which picks the height that wastes least in the last tile.
+    """
+    most = min(_most_rows(target, vectors), 8 if vectors > 2 else _MOST_ROWS)
+    if rows == 1:
+        return 1
+    heights = (most, most * 5 // 6, most * 2 // 3) if fitted else (most,)
+    return min(heights, key=lambda height: ceil_div(rows, height) * (height + 0.5))

@@ -1,0 +1,1 @@
+"""What both schedules share: each kernel's buffers, parameters and scalars."""

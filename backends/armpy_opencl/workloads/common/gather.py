@@ -1,0 +1,40 @@
+"""Picks slices of a tensor by their indices."""
+
+from __future__ import annotations
+
+import math
+
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
+from armpy_opencl.workloads.common.strided_copy import bits_of
+from armpy_opencl.workloads.common.task_sizing import TaskSizing
+
+
+class GatherWorkload(TaskSizing):
+    def launches(self) -> Launches:
+        [data, indices], [y], layer = self.inputs, self.outputs, self.descriptor
+        shape, dtype = data.info.shape, bits_of(data)
+        axis = layer.axis % len(shape)
+        inner = math.prod(shape[axis + 1 :])
+        width = self.vector_width(dtype) if inner > 1 else 1
+        tiles = self.task_tiles((y.info.size // inner, inner), (1, width))
+        sign = "u" if indices.info.dtype.is_unsigned else ""
+        wide = "long" if self.device.has_int64 else "int"
+        launch = Launch(
+            "gather",
+            {"dtype": dtype, "width": width, "given_type": sign + wide},
+            {
+                "source": Buffer(data, dtype=dtype),
+                "indices": Buffer(indices),
+                "result": Buffer(y, True, dtype),
+            },
+            {
+                **tiles.scalars,
+                "size": shape[axis],
+                "tables_per_batch": math.prod(shape[layer.batch_dims : axis]),
+                "picks": math.prod(indices.info.shape[layer.batch_dims :]),
+            },
+            tiles.count,
+            coarse=True,
+            fault=f"{layer.kind}: an index is out of range for an axis of size {shape[axis]}",
+        )
+        return [launch]

@@ -1,0 +1,28 @@
+"""Copies, gathers, scatters and resampling."""
+
+from __future__ import annotations
+
+from armpy_opencl.execute.launch import Launch
+from armpy_opencl.workloads.common.gather import GatherWorkload
+from armpy_opencl.workloads.common.resample import ResampleWorkload
+from armpy_opencl.workloads.common.scatter import ScatterWorkload
+from armpy_opencl.workloads.common.strided_copy import CopyWorkload, MatrixCopy
+from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
+
+
+class CpuCopyWorkload(CpuTasks, CopyWorkload):
+    def launch_for(self, copy: MatrixCopy, width: int) -> Launch:
+        return self.plain_launch(copy, width, copy.block_side, run=width)
+
+
+class CpuGatherWorkload(CpuTasks, GatherWorkload):
+    """A task copies many slices."""
+
+
+class CpuResampleWorkload(CpuTasks, ResampleWorkload):
+    """A task computes many slices."""
+
+
+class CpuScatterWorkload(ScatterWorkload):
+    bands = 8
+    task_columns = 1024

@@ -1,0 +1,144 @@
+"""Convolutions and matrix products, a tile of vector registers at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+
+from armpy import (
+    TensorInfo,
+)
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
+from armpy_opencl.memory.handles import OpenClTensorHandle
+from armpy_opencl.schedule import descriptors
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_rows
+from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.common.depthwise import DepthwiseWorkload
+from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
+from armpy_opencl.workloads.cpu.product_tasks import split_product_tasks
+from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
+
+_CACHE_LINE = 64
+#: Weights that are smaller stay in the cache between runs, and need no prefetching.
+_PREFETCHED_BYTES = 64 << 10
+#: A layer with fewer multiply-adds is not worth a program whose tile is fitted to its rows.
+_FITTED_PRODUCTS = 1 << 21
+#: About how many elements of a padded image one task writes.
+_PADDED_PER_TASK = 8192
+
+
+class _ProductWorkload(CpuTasks, EpilogueWorkload):
+    def product_launches(
+        self,
+        depth: int,
+        taps: int = 1,
+        groups: int = 1,
+        packed: bool = True,
+        window: Mapping[str, int] | None = None,
+        **more_buffers: Buffer,
+    ) -> Launches:
+        """Each sum has `taps` runs of `depth` terms. `window` holds a sliding window's scalars."""
+        layer, sums = self.descriptor, self.descriptor.sums
+        x, weights = (handle.info for handle in self.inputs[:2])
+        filters, block = sums.shape[-1], layer.tile_vectors * self.lanes
+        batches = weights.shape[0] // groups if packed else math.prod(weights.shape[:-2])
+        rows = sums.size // filters // batches
+        # Only an image gets a tile that is fitted to its rows. A sequence's length changes from run
+        # to run, and that must not cause a compile.
+        is_image = isinstance(layer, descriptors.TiledConvolutionDescriptor) or (
+            packed and batches > 1
+        )
+        products = sums.size * taps * depth
+        fitted = is_image and products > _FITTED_PRODUCTS
+        tile = tile_rows(self.target, layer.tile_vectors, rows, fitted)
+        group_blocks = ceil_div(filters // groups, block)
+        blocks, block_size = groups * group_blocks, taps * ceil_div(depth, layer.dot) * block
+        tasks = split_product_tasks(
+            ceil_div(self.wanted_tasks(products), batches),
+            rows,
+            tile,
+            min(x.nbytes // (rows * batches), taps * depth * x.dtype.itemsize * groups) or 1,
+            blocks,
+            block_size * sums.dtype.itemsize,
+        )
+        step_bytes = ceil_div(block * sums.dtype.itemsize, tasks.chunk_rows // tile)
+        prefetches = packed and weights.nbytes > _PREFETCHED_BYTES
+        scalars = {
+            **attrs.asdict(tasks),
+            "batch_rows": rows,
+            "blocks": blocks,
+            "group_blocks": group_blocks,
+            "group_filters": filters // groups,
+            "depth": depth,
+            "pixel_step": x.shape[-1],
+            "weight_step": block if packed else filters,
+            "block_step": block_size if packed else block,
+            "batch_step": blocks * block_size if packed else depth * filters,
+            "prefetch_step": min(step_bytes, _CACHE_LINE) if prefetches else 0,
+            **(window or {}),
+        }
+        parameters = {
+            "tile_rows": tile,
+            "tile_vectors": layer.tile_vectors,
+            "windowed": bool(window),
+        }
+        count = batches * tasks.chunks * tasks.spans
+        return [self.epilogue_launch("product", parameters, scalars, count, **more_buffers)]
+
+
+class CpuMatMulWorkload(_ProductWorkload):
+    def launches(self) -> Launches:
+        return self.product_launches(self.inputs[0].info.shape[-1], packed=self.descriptor.packed)
+
+
+class CpuConvolutionWorkload(_ProductWorkload):
+    def launches(self) -> Launches:
+        layer, geometry, x = self.descriptor, self.descriptor.geometry, self.inputs[0].info
+        taps = math.prod(layer.window)
+        if taps == 1 and geometry.stride == (1, 1) and x.shape[:3] == layer.sums.shape[:3]:
+            return self.product_launches(layer.depth, groups=geometry.groups)
+        # A tap that falls in the padding reads this pixel instead.
+        border = OpenClTensorHandle(TensorInfo((layer.depth,), x.dtype), self.device)
+        border.allocate()
+        border.copy_from(np.full(layer.depth, layer.border, x.dtype.numpy))
+        window = self.window_scalars(layer.window) | {
+            "stride_across": geometry.stride[1],
+            "dilation_across": geometry.dilation[1],
+        }
+        return self.product_launches(
+            layer.depth, taps, geometry.groups, window=window, border=Buffer(border)
+        )
+
+
+class CpuDepthwiseWorkload(CpuTasks, DepthwiseWorkload):
+    def launches(self) -> Launches:
+        return [self.depthwise_launch({})]
+
+
+class CpuPadImageWorkload(KernelWorkload):
+    def launches(self) -> Launches:
+        [x], [output] = self.inputs, self.outputs
+        (top, _), (left, _) = self.descriptor.padding
+        _, height, width, channels = x.info.shape
+        batch, padded_height, padded_width, _ = output.info.shape
+        dtype, lines = x.info.dtype, batch * padded_height
+        chunk = ceil_div(_PADDED_PER_TASK, padded_width * channels)
+        scalars = {
+            "lines": lines,
+            "chunk_lines": chunk,
+            "height": height,
+            "padded_height": padded_height,
+            "length": width * channels,
+            "padded_length": padded_width * channels,
+            "pad_top": top,
+            "pad_left": left * channels,
+            "value": (np.float32 if dtype.is_half else dtype.numpy.type)(self.descriptor.value),
+        }
+        parameters = {"dtype": dtype, "lanes": lanes_for(self.target, dtype)}
+        buffers = {"input": Buffer(x), "output": Buffer(output, written=True)}
+        tasks = ceil_div(lines, chunk)
+        return [Launch("pad_image", parameters, buffers, scalars, tasks, coarse=True)]

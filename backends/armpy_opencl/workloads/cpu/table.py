@@ -1,0 +1,44 @@
+"""The workload that runs each layer in the cpu schedule."""
+
+from __future__ import annotations
+
+from armpy import (
+    Descriptor,
+    layers,
+)
+from armpy_opencl.schedule import descriptors
+from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.common.top_k import TopKWorkload
+from armpy_opencl.workloads.cpu import (
+    elementwise,
+    movement,
+    normalization,
+    products,
+    reductions,
+    winograd,
+)
+
+CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
+    layers.ConcatDescriptor: movement.CpuCopyWorkload,
+    layers.CumSumDescriptor: reductions.CpuCumSumWorkload,
+    layers.ElementwiseDescriptor: elementwise.CpuElementwiseWorkload,
+    layers.GatherDescriptor: movement.CpuGatherWorkload,
+    layers.LayerNormalizationDescriptor: normalization.CpuNormalizationWorkload,
+    layers.LogSoftmaxDescriptor: normalization.CpuNormalizationWorkload,
+    layers.Pooling2dDescriptor: reductions.CpuPoolingWorkload,
+    layers.ReduceDescriptor: reductions.CpuReduceWorkload,
+    layers.ResampleDescriptor: movement.CpuResampleWorkload,
+    layers.ReshapeDescriptor: movement.CpuCopyWorkload,
+    layers.ScatterNdDescriptor: movement.CpuScatterWorkload,
+    layers.SoftmaxDescriptor: normalization.CpuNormalizationWorkload,
+    layers.StridedCopyDescriptor: movement.CpuCopyWorkload,
+    layers.TopKDescriptor: TopKWorkload,
+    # The scheduler turns convolutions and matrix products into these.
+    descriptors.PadImageDescriptor: products.CpuPadImageWorkload,
+    descriptors.PixelPeaksDescriptor: winograd.CpuPixelPeaksWorkload,
+    descriptors.TiledConvolutionDescriptor: products.CpuConvolutionWorkload,
+    descriptors.TiledDepthwiseDescriptor: products.CpuDepthwiseWorkload,
+    descriptors.TiledMatMulDescriptor: products.CpuMatMulWorkload,
+    descriptors.WinogradInputDescriptor: winograd.CpuWinogradInputWorkload,
+    descriptors.WinogradOutputDescriptor: winograd.CpuWinogradOutputWorkload,
+}

@@ -1,0 +1,49 @@
+"""Sizes tasks for a processor, where starting one is costly and each core runs a few long ones."""
+
+from __future__ import annotations
+
+from armpy import (
+    DataType,
+)
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.cpu.tile_sizes import lanes_for
+from armpy_opencl.workloads.common.task_sizing import TaskSizing
+from armpy_opencl.workloads.common.task_tiles import TaskTiles
+
+#: Enough reads to hide the cost of starting a task, and few enough to stay in the cache.
+_TASK_READS = 8192
+#: With several tasks each, the other cores can make up for one that starts late.
+_TASKS_PER_CORE = 8
+#: A task with fewer multiply-adds would spend most of its time starting.
+_LEAST_TASK_PRODUCTS = 1 << 17
+
+
+class CpuTasks(TaskSizing):
+    spread = False
+
+    @property
+    def vector_bytes(self) -> int:
+        return 4 * self.target.lanes
+
+    def product_lanes(self, dtype: DataType) -> int:
+        return lanes_for(self.target, dtype)
+
+    def task_tiles(
+        self, matrix: tuple[int, int], block: tuple[int, int], reads: int = 1, shared_rows: int = 1
+    ) -> TaskTiles:
+        """A tile is as wide as it can be at `shared_rows` high, and then as high as it can be."""
+        (rows, columns), (height, width) = matrix, block
+        elements = _TASK_READS // reads
+        most_blocks = max(elements // min(rows, shared_rows) // width, 1)
+        width *= min(ceil_div(columns, width), most_blocks)
+        height *= max(elements // width // height, 1)
+        return TaskTiles(rows, columns, height, width)
+
+    def image_tasks(self, tiles: int, vectors: int, cost: int) -> tuple[int, dict[str, int]]:
+        chunk = ceil_div(tiles, self.wanted_tasks(cost))
+        return ceil_div(tiles, chunk), {"tiles": tiles, "chunk_tiles": chunk}
+
+    def wanted_tasks(self, cost: int) -> int:
+        """How many tasks to aim for, for work that costs as much as `cost` multiply-adds."""
+        most = self.device.compute_units * _TASKS_PER_CORE
+        return max(min(most, cost // _LEAST_TASK_PRODUCTS), 1)

@@ -1,0 +1,66 @@
+"""Copies, gathers, scatters and resampling."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import attrs
+
+from armpy import (
+    WorkloadInfo,
+)
+from armpy_opencl.execute.launch import Launch
+from armpy_opencl.schedule.common.rounding import ceil_div, power_of_two_within
+from armpy_opencl.workloads.common.gather import GatherWorkload
+from armpy_opencl.workloads.common.resample import ResampleWorkload
+from armpy_opencl.workloads.common.scatter import ScatterWorkload
+from armpy_opencl.workloads.common.strided_copy import CopyWorkload, MatrixCopy
+from armpy_opencl.workloads.common.task_tiles import TaskTiles
+from armpy_opencl.workloads.context import STAGED_TRANSPOSE
+from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
+from armpy_opencl.workloads.gpu.watchdog import WatchdogLimit
+from armpy_opencl.workloads.gpu.work_groups import group_size
+
+#: A narrower matrix would leave most of a tile in local memory empty.
+_LEAST_STAGED_SIDE = 12
+#: The most elements of such a tile that one work-item moves.
+_STAGED_PER_WORK_ITEM = 8
+
+
+class GpuCopyWorkload(GpuTasks, CopyWorkload):
+    """A large transpose passes through local memory, so that it reads and writes whole runs."""
+
+    def launch_for(self, copy: MatrixCopy, width: int) -> Launch:
+        side, has_local_memory = copy.block_side, self.device.limits.has_local_memory
+        stages = side and has_local_memory and min(copy.matrix) >= _LEAST_STAGED_SIDE
+        if stages and self.backend.ledger.passes(STAGED_TRANSPOSE):
+            return self._staged_transpose(copy)
+        if side and any(size % side for size in copy.matrix):
+            side = 0  # the last block would overlap one that another work-item writes
+        # Neighbouring work-items should move neighbouring elements.
+        return self.plain_launch(copy, width, side, run=1 if copy.is_interleaved else width)
+
+    def _staged_transpose(self, copy: MatrixCopy) -> Launch:
+        group = group_size(self)
+        edge = power_of_two_within(math.isqrt(_STAGED_PER_WORK_ITEM * group))
+        launch = copy.launch("transpose", TaskTiles(*copy.matrix, edge, edge), {"edge": edge})
+        return attrs.evolve(launch, group=group)
+
+
+class GpuGatherWorkload(GpuTasks, GatherWorkload):
+    """A work-item copies one vector."""
+
+
+class GpuResampleWorkload(GpuTasks, ResampleWorkload):
+    """A work-item computes one vector."""
+
+
+class GpuScatterWorkload(WatchdogLimit, ScatterWorkload):
+    bands = 256
+    task_columns = 1
+
+    @classmethod
+    def steps(cls, layer: Any, info: WorkloadInfo) -> int:
+        data, indices, _ = info.inputs
+        return ceil_div(data.shape[0], cls.bands) + indices.size

@@ -1,0 +1,73 @@
+"""Reductions, pooling, running sums and top-k."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from armpy import (
+    WorkloadInfo,
+)
+from armpy_opencl.codegen.aligned import aligned_width
+from armpy_opencl.execute.launch import Launch
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.workloads.common.cumsum import CumSumWorkload
+from armpy_opencl.workloads.common.pooling import PoolingWorkload
+from armpy_opencl.workloads.common.reduce import ReducePass, ReduceWorkload, reduces_in_teams
+from armpy_opencl.workloads.common.top_k import TopKWorkload
+from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
+from armpy_opencl.workloads.gpu.watchdog import WatchdogLimit
+from armpy_opencl.workloads.gpu.work_groups import group_size, team_size
+
+#: How many teams read side by side in a row, so that together they fill a GPU's memory access.
+_NEIGHBOURING_TEAMS = 16
+
+
+class GpuReduceWorkload(GpuTasks, ReduceWorkload):
+    """A team of work-items shares each result. Where teams cannot be used, each works alone."""
+
+    tasks_per_unit = 1024
+    fewest_vectors = 16
+
+    def part_length(self, outer: int, length: int, inner: int) -> int:
+        if not self._in_teams:
+            return super().part_length(outer, length, inner)
+        part = self.part_length_for_team(outer, length, inner, self._team(length, inner))
+        return part + -part % aligned_width(length)  # so that each part starts at a whole vector
+
+    def launch_for(self, step: ReducePass) -> Launch:
+        if not self._in_teams:
+            return super().launch_for(step)
+        inner = step.inner
+        parameters = step.parameters(aligned_width(step.length if inner == 1 else inner))
+        group, team = group_size(self), self._team(step.part, inner)
+        items = step.outer * step.parts * inner // aligned_width(inner)
+        scalars = step.scalars | {"columns": inner, "items": items, "team": team}
+        tasks = ceil_div(items, group // team)
+        return Launch("team_reduce", parameters, step.buffers, scalars, tasks, group=group)
+
+    @property
+    def _in_teams(self) -> bool:
+        return reduces_in_teams(self.descriptor, self.inputs[0].info.dtype, self.backend)
+
+    def _team(self, length: int, inner: int) -> int:
+        if inner == 1:
+            return team_size(length // aligned_width(length), group_size(self))
+        neighbours = min(inner // aligned_width(inner), _NEIGHBOURING_TEAMS)
+        return team_size(length, group_size(self) // neighbours)
+
+
+class GpuPoolingWorkload(GpuTasks, PoolingWorkload):
+    """A work-item pools one vector of channels."""
+
+
+class GpuCumSumWorkload(WatchdogLimit, GpuTasks, CumSumWorkload):
+    @classmethod
+    def steps(cls, layer: Any, info: WorkloadInfo) -> int:
+        return info.inputs[0].shape[layer.axis]
+
+
+class GpuTopKWorkload(WatchdogLimit, TopKWorkload):
+    @classmethod
+    def steps(cls, layer: Any, info: WorkloadInfo) -> int:
+        """The line is read once. Each result sinks through the heap on its way in and out."""
+        return info.inputs[0].shape[layer.axis] + 2 * layer.k * layer.k.bit_length()

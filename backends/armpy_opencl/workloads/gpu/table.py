@@ -1,0 +1,41 @@
+"""The workload that runs each layer in the gpu schedule."""
+
+from __future__ import annotations
+
+from armpy import (
+    Descriptor,
+    layers,
+)
+from armpy_opencl.schedule import descriptors
+from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.gpu import (
+    elementwise,
+    movement,
+    normalization,
+    products,
+    reductions,
+    winograd,
+)
+
+GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
+    layers.ConcatDescriptor: movement.GpuCopyWorkload,
+    layers.CumSumDescriptor: reductions.GpuCumSumWorkload,
+    layers.ElementwiseDescriptor: elementwise.GpuElementwiseWorkload,
+    layers.GatherDescriptor: movement.GpuGatherWorkload,
+    layers.LayerNormalizationDescriptor: normalization.GpuNormalizationWorkload,
+    layers.LogSoftmaxDescriptor: normalization.GpuNormalizationWorkload,
+    layers.Pooling2dDescriptor: reductions.GpuPoolingWorkload,
+    layers.ReduceDescriptor: reductions.GpuReduceWorkload,
+    layers.ResampleDescriptor: movement.GpuResampleWorkload,
+    layers.ReshapeDescriptor: movement.GpuCopyWorkload,
+    layers.ScatterNdDescriptor: movement.GpuScatterWorkload,
+    layers.SoftmaxDescriptor: normalization.GpuNormalizationWorkload,
+    layers.StridedCopyDescriptor: movement.GpuCopyWorkload,
+    layers.TopKDescriptor: reductions.GpuTopKWorkload,
+    # The scheduler turns convolutions and matrix products into these.
+    descriptors.GpuProductDescriptor: products.GpuProductWorkload,
+    descriptors.PixelPeaksDescriptor: winograd.GpuPixelPeaksWorkload,
+    descriptors.TiledDepthwiseDescriptor: products.GpuDepthwiseWorkload,
+    descriptors.WinogradInputDescriptor: winograd.GpuWinogradInputWorkload,
+    descriptors.WinogradOutputDescriptor: winograd.GpuWinogradOutputWorkload,
+}
