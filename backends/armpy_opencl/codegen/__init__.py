@@ -1,1 +1,1 @@
-"""Writes the pieces of OpenCL C that kernel templates share."""
+"""Writes the pieces of OpenCL C that kernel templates share. It never touches a device."""

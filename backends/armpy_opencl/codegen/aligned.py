@@ -1,7 +1,7 @@
 """C text that moves whole vectors at aligned places in global memory.
 
 `vloadn` promises only an element's alignment, so a GPU's compiler may split it into scalar loads.
-Every tensor starts aligned, so these serve wherever the offset is a multiple of the width.
+Every tensor starts aligned, so these work wherever the offset is a multiple of the width.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ from armpy_opencl.codegen.types import storage_type, vector_of
 from armpy_opencl.codegen.vectors import decode, encode
 
 
-def aligned_width(run: int) -> int:
-    """The width at which runs of this many elements, laid end to end, are whole vectors."""
-    return 1 if run % 4 else 4
+def aligned_width(row_length: int) -> int:
+    """The vector width at which every row of this length starts aligned: 4, or else 1."""
+    return 1 if row_length % 4 else 4
 
 
 def load_aligned(dtype: DataType, width: int, pointer: str) -> str:

@@ -13,9 +13,11 @@ from armpy.expressions import Expression, typed
 from armpy.tensor import Shape
 from armpy_opencl.codegen.expressions import ExpressionCode
 
+_MOST_UNROLLED_STEPS = 9
+
 
 class Access(enum.StrEnum):
-    """How an operand lies against a result that is seen as rows of channels."""
+    """How an operand is broadcast against a result that is seen as rows of channels."""
 
     SCALAR = "scalar"
     CHANNEL = "channel"
@@ -24,6 +26,7 @@ class Access(enum.StrEnum):
 
     @classmethod
     def of(cls, operand: Shape, result: Shape) -> Access | None:
+        """None if the operand varies along only some of the axes that make the rows."""
         rows, channels = math.prod(operand[:-1]), math.prod(operand[-1:])
         if rows == 1:
             return cls.SCALAR if channels == 1 else cls.CHANNEL
@@ -40,7 +43,7 @@ class Epilogue:
     operands: tuple[tuple[DataType, Access | None], ...]
     sum_type: DataType
     result_type: DataType
-    #: Whether it is so short that writing it out for each row of a tile pays.
+    #: Whether the expression is short enough to be unrolled for every vector of a tile.
     is_short: bool
 
     @classmethod
@@ -49,6 +52,5 @@ class Epilogue:
     ) -> Epilogue:
         exact = typed(expression, tuple(info.dtype for info in (sums, *operands)))
         accesses = tuple((info.dtype, Access.of(info.shape, sums.shape)) for info in operands)
-        return cls(
-            ExpressionCode(exact), accesses, sums.dtype, exact.type_of(), len(exact.steps) <= 9
-        )
+        is_short = len(exact.steps) <= _MOST_UNROLLED_STEPS
+        return cls(ExpressionCode(exact), accesses, sums.dtype, exact.type_of(), is_short)

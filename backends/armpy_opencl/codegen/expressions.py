@@ -20,9 +20,10 @@ _MOST_SCALARS = 48
 
 
 class ExpressionCode:
-    """Constants are kernel scalars, so expressions that differ only in them compare equal.
+    """An expression, ready to be written for any target and vector width.
 
-    Two expressions in one kernel need a `scalar_prefix` each.
+    Its constants are passed as kernel scalars, so expressions that differ only in those compare
+    equal and share a program. Two expressions in one kernel need different `scalar_prefix`es.
     """
 
     def __init__(self, expression: Expression, scalar_prefix: str = "constant") -> None:
@@ -30,9 +31,9 @@ class ExpressionCode:
         constants = [at for at, step in enumerate(steps) if step.operation == "constant"]
         self._names = {at: f"{scalar_prefix}_{at}" for at in constants[:_MOST_SCALARS]}
         #: What the launch must pass, under these names.
-        self.scalars = {name: _held(steps[at]) for at, name in self._names.items()}
+        self.scalars = {name: _as_scalar(steps[at]) for at, name in self._names.items()}
         for at in self._names:
-            # All that the code knows of a scalar is whether it is NaN.
+            # The generated code depends only on whether a constant is NaN.
             steps[at] = attrs.evolve(steps[at], value=math.nan if _is_nan(steps[at]) else 0)
         self._expression = attrs.evolve(expression, steps=tuple(steps))
         self._key = (self._expression, scalar_prefix)
@@ -67,7 +68,8 @@ class ExpressionCode:
         parameters = [f"{value_type(t, width)} input_{i}" for i, t in self.input_types.items()]
         parameters += [f"{value_type(type_of(at))} {each}" for at, each in self._names.items()]
         parameters += ["long index"] * self._expression.uses_index
-        # Clang contracts only within a statement, as the curves want; others go further.
+        # Each step must be rounded on its own. Clang fuses a multiply and an add only within one
+        # statement, which transcendentals.py relies on. Other compilers also fuse across them.
         statements = [] if target.uses_clang_extensions else ["#pragma OPENCL FP_CONTRACT OFF"]
         values: list[str] = []
         for at in range(len(self._expression.steps)):
@@ -80,7 +82,7 @@ class ExpressionCode:
     def call(
         self, name: str, operands: Sequence[str] | Mapping[int, str], index: str | None = None
     ) -> str:
-        """`operands` has the inputs by position, and `index` is the flat index of lane 0."""
+        """A call of the function, with `operands` by position and the flat `index` of lane 0."""
         arguments = [*(operands[position] for position in self.input_types), *self.scalars]
         if self._expression.uses_index:
             assert index is not None, "the expression reads its index"
@@ -126,8 +128,8 @@ def _is_nan(constant: Step) -> bool:
     return math.isnan(constant.value)
 
 
-def _held(constant: Step) -> np.generic:
-    """A constant in its value type."""
+def _as_scalar(constant: Step) -> np.generic:
+    """A constant as a NumPy scalar of the type that kernels hold it in."""
     dtype = constant.dtype
     assert dtype is not None
     number: np.generic = dtype.numpy.type(constant.value)
@@ -137,8 +139,8 @@ def _held(constant: Step) -> np.generic:
 
 
 def _literal(target: Target, constant: Step) -> str:
-    """By its bits, which also spell the infinities, NaN and the lowest integers."""
-    number = _held(constant)
+    """A constant written as its bits, since infinities, NaN and INT_MIN have no literal."""
+    number = _as_scalar(constant)
     unsigned = DataType(f"uint{8 * number.itemsize}")
     bits = f"({storage_type(unsigned)}){number.view(unsigned.numpy).item():#x}"
     return vectors.reinterpret(target, storage_type(DataType(number.dtype)), 1, bits)

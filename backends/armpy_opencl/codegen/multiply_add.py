@@ -9,7 +9,10 @@ from armpy_opencl.codegen.vectors import load
 
 
 def load_factor(target: Target, dtype: DataType, width: int, pointer: str) -> str:
-    """Like `load` from global memory, but the device converts float16, which may alter a NaN."""
+    """Load a factor of a product from global memory.
+
+    Unlike `load`, this lets the hardware convert float16. That is faster, but may alter a NaN.
+    """
     converted = target.load_float16(width, pointer) if dtype is DataType.FLOAT16 else None
     return converted or load(target, dtype, width, pointer)
 

@@ -41,7 +41,8 @@ def vectorises(target: Target, name: str, dtype: DataType) -> bool:
             not target.uses_clang_extensions
             or _ROUNDS_BY.get(name, name) in target.vector_operations
         )
-    # Not even on a portable target: in PoCL's vector sin, one huge lane spoils the small ones.
+    # The other built-in functions stay scalar on every target, because in PoCL's vector sin one
+    # huge lane makes the small ones inaccurate.
     return FAMILIES[name] is not Family.REAL and name not in ("power", "mod", "fmod")
 
 
@@ -78,7 +79,9 @@ def write(writer: StatementWriter, name: str, *operands: str) -> str:
         zero = writer.splat(0)
         rest = f"{a} == {zero} ? {zero} : {a}"
         return f"{a} > {zero} ? {writer.splat(1)} : {a} < {zero} ? {writer.splat(-1)} : {rest}"
-    return _real(writer, name, *operands) if writer.dtype.is_float else _integer(writer, name, a, b)
+    return (
+        _float(writer, name, *operands) if writer.dtype.is_float else _integer(writer, name, a, b)
+    )
 
 
 def extreme_of(name: str, number: str, other: str) -> str:
@@ -87,10 +90,10 @@ def extreme_of(name: str, number: str, other: str) -> str:
 
 
 def corrected_quotient(writer: StatementWriter, a: str, b: str) -> str:
-    """Names the float32 `a / b`, exact where it can be. OpenCL lets 6 / 3 fall short of 2.
+    """The float32 `a / b`, corrected by its remainder, since OpenCL lets 6 / 3 fall short of 2.
 
-    The remainder comes from products of 12-bit halves, which are exact; Adreno has no fast `fma`.
-    A correctly rounded quotient stays as it is.
+    The remainder is computed from products of 12-bit halves, which are exact. `fma` would be
+    simpler, but is slow on Adreno. A correctly rounded quotient stays as it is.
     """
 
     def halves(x: str) -> tuple[str, str]:
@@ -112,7 +115,7 @@ def _comparison(writer: StatementWriter, name: str, a: str, b: str) -> str:
     return f"{a} != {a}" if writer.dtype.is_float else f"{writer.splat(0)} != {writer.splat(0)}"
 
 
-def _real(writer: StatementWriter, name: str, *operands: str) -> str:
+def _float(writer: StatementWriter, name: str, *operands: str) -> str:
     a, b = operands[0], operands[-1]
     zero = writer.splat(0)
     match name:
@@ -168,13 +171,14 @@ def _integer(writer: StatementWriter, name: str, a: str, b: str) -> str:
 
 
 def _wrapping(writer: StatementWriter, a: str, symbol: str, b: str) -> str:
-    """Signed overflow is undefined, and C promotes narrow scalars to signed int."""
+    """`a symbol b` in an unsigned type, because signed overflow is undefined in C."""
+    # A narrow scalar needs uint32, or C would promote it to signed int.
     unsigned = writer.of("uint32") if writer.width == 1 and writer.bits < 32 else writer.unsigned
     return writer.cast(f"{unsigned.cast(a)} {symbol} {unsigned.cast(b)}")
 
 
 def _division(writer: StatementWriter, name: str, a: str, b: str) -> str:
-    """Never divides by 0 or -1, which can trap."""
+    """An integer quotient or remainder. It never divides by 0 or -1, either of which can trap."""
     zero, one = writer.splat(0), writer.splat(1)
     if writer.dtype.is_unsigned:
         unsafe, instead = f"{b} == {zero}", zero
@@ -191,6 +195,7 @@ def _division(writer: StatementWriter, name: str, a: str, b: str) -> str:
 
 
 def _power(writer: StatementWriter, base: str, exponent: str) -> str:
+    """An integer power, by repeated squaring."""
     result, square, left = writer.let("1"), writer.let(base), writer.unsigned.let(exponent)
     writer.statements.append(
         f"for (; {left}; {left} >>= 1, {square} = {_wrapping(writer, square, '*', square)}) "
@@ -202,6 +207,7 @@ def _power(writer: StatementWriter, base: str, exponent: str) -> str:
 
 
 def _multiply_high(writer: StatementWriter, a: str, b: str) -> str:
+    """The rounded `a * b / 2**31` of int32 values, by which integer layers are rescaled."""
     wide, bits = writer.of("int64"), writer.unsigned.reinterpret
     whole = writer.cast(f"({wide.cast(a)} * {wide.cast(b)} + 0x40000000L) >> 31")
     if writer.target.uses_clang_extensions:

@@ -7,20 +7,26 @@ from armpy_opencl.codegen.types import value_type
 
 
 def wrapping_type(operation: str | None, dtype: DataType) -> DataType:
-    """Signed overflow is undefined in C, so integers are unsigned unless they are compared."""
+    """The type to compute in. Signed overflow is undefined in C, so integers are made unsigned.
+
+    `max` and `min` keep the sign, which decides their result.
+    """
     if dtype.is_integer and operation not in ("max", "min"):
         return DataType(f"uint{8 * dtype.itemsize}")
     return dtype
 
 
 def operand_type(dtype: DataType, width: int = 1) -> str:
-    """What holds a fold's `value`. C would multiply two ushorts as signed ints, which overflow."""
+    """The C type for the `value` of a `fold`.
+
+    A ushort is widened to uint, because C would multiply two of them as ints, which can overflow.
+    """
     name = value_type(dtype, width)
     return "uint" if name == "ushort" else name
 
 
 def identity(operation: str, dtype: DataType, width: int) -> str:
-    """The vector that leaves any other unchanged."""
+    """The vector that a reduction starts from, such as zeros for a sum."""
     if operation in ("sum", "prod"):
         text = "0" if operation == "sum" else "1"
     elif dtype.is_float:

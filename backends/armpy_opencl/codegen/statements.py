@@ -1,4 +1,4 @@
-"""Straight-line C over vectors of one width."""
+"""Writes a sequence of C statements on vectors of one width."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from armpy_opencl.codegen.types import value_type
 
 @attrs.frozen
 class StatementWriter:
-    """Collects statements on values of `dtype`. Blocks made by `of` share the statements."""
+    """Appends to `statements`, for values of `width` lanes of `dtype`. Values are C text."""
 
     target: Target
     width: int
@@ -20,6 +20,7 @@ class StatementWriter:
     statements: list[str]
 
     def of(self, dtype: DataType | str) -> StatementWriter:
+        """A writer for another type, which appends to the same statements."""
         return attrs.evolve(self, dtype=DataType(dtype))
 
     @property
@@ -35,12 +36,16 @@ class StatementWriter:
         return f"v{len(self.statements)}"
 
     def let(self, value: str) -> str:
-        """Name a value. Products and sums in separate statements are rounded separately."""
+        """Declare a variable for a value, and return its name.
+
+        A product and a sum in separate statements are not fused, so each is rounded.
+        """
         name = self.new_name()
         self.statements.append(f"{value_type(self.dtype, self.width)} {name} = {value};")
         return name
 
     def splat(self, scalar: str | int) -> str:
+        """A vector with a scalar in every lane, or with a list of one scalar for each."""
         return f"(({value_type(self.dtype, self.width)})({scalar}))"
 
     def cast(self, value: str) -> str:
@@ -54,6 +59,7 @@ class StatementWriter:
         return self.reinterpret(f"{self.unsigned.reinterpret(x)} & ~{self._sign_bit}")
 
     def with_sign_of(self, x: str, magnitude: str) -> str:
+        """A float that has no sign, given the sign of `x`."""
         bits = self.unsigned.reinterpret
         return self.reinterpret(f"{bits(magnitude)} | ({bits(x)} & {self._sign_bit})")
 

@@ -1,4 +1,7 @@
-"""Vector exp, tanh and erf in float32, with a relative error under 1e-6."""
+"""Vector exp, tanh and erf in float32, with a relative error under 1e-6.
+
+They are for the targets that may not pass wide vectors to OpenCL's built-in functions.
+"""
 
 from __future__ import annotations
 
@@ -26,8 +29,8 @@ _ROUNDER, _ROUNDER_BITS = "0x1.8p23f", "0x4b400000"
 
 def exp(writer: StatementWriter, x: str) -> str:
     x = writer.let(f"-104.0f > {x} ? {writer.splat('-104.0f')} : {x}")
-    n, fraction = _reduce(writer, _at_most(writer, x, 89.0))
-    # Two factors reach the subnormals and infinity, which one exponent field cannot.
+    n, fraction = _split_exp(writer, _at_most(writer, x, 89.0))
+    # 2**n is applied as two factors, since one could not give a subnormal or infinite result.
     half = writer.of("int32").let(f"{n} >> 1")
     first = _power_of_two(writer, half)
     return f"({fraction} * {first} + {first}) * {_power_of_two(writer, f'{n} - {half}')}"
@@ -45,17 +48,17 @@ def erf(writer: StatementWriter, x: str) -> str:
 
 
 def _expm1(writer: StatementWriter, x: str) -> str:
-    """For |x| under 87."""
-    n, fraction = _reduce(writer, x)
+    """exp(x) - 1, for |x| under 87."""
+    n, fraction = _split_exp(writer, x)
     scale = _power_of_two(writer, n)
     return writer.let(f"{fraction} * {scale} + ({scale} - 1.0f)")
 
 
-def _reduce(writer: StatementWriter, x: str) -> tuple[str, str]:
+def _split_exp(writer: StatementWriter, x: str) -> tuple[str, str]:
     """The integer n and the fraction f for which exp(x) = 2**n * (1 + f)."""
     shifted = writer.let(f"{x} * 1.44269504f + {_ROUNDER}")
     whole = writer.let(f"{shifted} - {_ROUNDER}")
-    # ln(2) in two parts, of which the first multiplies exactly.
+    # ln(2) is split in two. The first part has so few bits that its product is exact.
     r = writer.let(f"{whole} * -0x1.62ep-1f + {x}")
     r = writer.let(f"{whole} * -3.19461849e-5f + {r}")
     integers = writer.of("int32")
@@ -68,7 +71,7 @@ def _power_of_two(writer: StatementWriter, n: str) -> str:
 
 
 def _at_most(writer: StatementWriter, x: str, limit: float) -> str:
-    """NaN stays."""
+    """The smaller of `x` and `limit`. A NaN stays NaN."""
     return writer.let(f"{limit}f < {x} ? {writer.splat(f'{limit}f')} : {x}")
 
 

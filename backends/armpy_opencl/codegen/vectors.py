@@ -51,7 +51,7 @@ def store_first(
 
 
 def convert(target: Target, source: DataType, dtype: DataType, width: int, value: str) -> str:
-    """Floats truncate and saturate on the way to integers, NaN gives 0, and integers wrap."""
+    """Convert as Cast does: floats truncate and saturate, NaN gives 0, and integers wrap."""
     value = f"({value})"
     if source is dtype:
         return value
@@ -62,7 +62,8 @@ def convert(target: Target, source: DataType, dtype: DataType, width: int, value
             target, DataType.FLOAT32 if source.is_half else source, dtype, width, value
         )
     if source is DataType.FLOAT64 and dtype is DataType.FLOAT16:
-        # Keep a trace of the bits that float drops, or a near tie would be rounded twice.
+        # This goes through float, and rounding twice could turn a near tie the wrong way. So
+        # float's last bit is set if any of the bits below it is.
         bits, low = reinterpret(target, "ulong", width, value), "0x1fffffffUL"
         sticky = f"({bits} | (({bits} & {low}) + {low})) & ~{low}"
         value = reinterpret(target, "double", width, sticky)
@@ -70,6 +71,8 @@ def convert(target: Target, source: DataType, dtype: DataType, width: int, value
 
 
 def _saturate(target: Target, source: DataType, dtype: DataType, width: int, x: str) -> str:
+    """A float as an integer. It is clamped first, since C leaves other values undefined."""
+
     def real(number: float) -> str:
         suffix = "f" if source is DataType.FLOAT32 else ""
         return f"({value_type(source, width)})({float(number).hex()}{suffix})"

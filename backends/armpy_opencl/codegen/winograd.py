@@ -12,8 +12,8 @@ import numpy as np
 
 from armpy.tensor import Array
 
-#: Where the polynomials are evaluated, besides infinity. For m = 4, magnitudes whose product is
-#: near 1 lose fewer digits than the usual 1 and 2.
+#: The points at which the polynomials are evaluated, besides infinity. For m = 4, these give a
+#: smaller rounding error than the usual 1 and 2, because their product is near 1.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 
 
@@ -34,7 +34,7 @@ def matrices(size: int) -> tuple[Array, Array, Array]:
 
 
 def combination(factors: Sequence[float], values: Sequence[str]) -> str:
-    """The sum of `values` by `factors`. A value with the factor 1 leads, to start the chain."""
+    """The sum of `values` times `factors`. A factor of 1 goes first, as it needs no multiply."""
     terms = sorted(zip(factors, values, strict=True), key=lambda term: term[0] != 1)
     return " + ".join(
         value if factor == 1 else f"{float(factor)}f * {value}" for factor, value in terms if factor

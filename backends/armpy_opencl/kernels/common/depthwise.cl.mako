@@ -1,13 +1,35 @@
-## Depthwise convolution. A tile is `tile_columns` neighbouring pixels by one vector of channels,
-## so an input value is loaded once for all the windows that it falls in.
+## Computes a depthwise convolution of a channels-last image, and applies an epilogue.
 ##
-## taps                             window columns that are written out; the rest is a loop
-## stride_across, dilation_across   fixed, because they decide which windows share a value
-## dot                              2 if integer weights are 16-bit values with a zero beside them
-## weight_type                      the type of the sums, or if `spread` the stored one
-## lanes, input_type, epilogue      as in product.cl.mako
+## Template parameters
+##   tile_columns     the output pixels in a tile
+##   lanes            the channels in a vector
+##   taps             how many columns of the window are unrolled: all of them, or 1 for a loop
+##   stride_across, dilation_across
+##                    fixed in the source, because they decide which windows share an input pixel
+##   dot              2 if a lane of the weights holds a 16-bit value and a zero, for a
+##                    dot-product instruction; otherwise 1
+##   input_type       how the input is stored
+##   weight_type      how the weights are read. In the cpu schedule, integers are already widened.
+##   epilogue         see epilogue.cl.mako
+##   spread           see image_tiles.cl.mako
+## Buffers, besides the epilogue's
+##   input            [image][height][width][filters]
+##   weights          [window row][window column][filters]
+## Scalars, besides those of image_tiles.cl.mako and the epilogue
+##   height, width, output_height, output_width
+##   line_tiles                  the tiles in one line of the output
+##   pad_top, pad_left, stride_down, dilation_down
+##   span_down, span_across      the window's size in input pixels, with its dilation
+##   zero_point, weight_zero     subtracted from integers; only the gpu schedule passes the second
 ##
-## Weights are [window row][window column][channel]. Tasks are as in image_tiles.cl.mako.
+## A tile is neighbouring output pixels by one vector of channels. Each input pixel is loaded once
+## for all the windows that hold it:
+##
+##     input line    a b c d e f
+##     sum0          a b c
+##     sum1            b c d          tile_columns = 4, taps = 3
+##     sum2              c d e
+##     sum3                d e f
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%namespace name="image" file="image_tiles.cl.mako"/>
 <%!
@@ -20,21 +42,25 @@ from armpy_opencl.codegen.vectors import convert
 ${epilogue.code.definition(target, prefix + "finish", lanes)}
 </%def>
 
-## Adds one row of taps, from the pixel `left + dx`, to the tile.
+## Adds one row of the window to the tile, starting at the input pixel `left + dx`. If `checked`,
+## pixels outside the image are skipped.
 <%def name="accumulate(checked)">
 <%
 vector = value_type(epilogue.sum_type, lanes)
+# For each input column, the sums that read it and the tap with which they do.
 readers = {}
 for t in range(tile_columns):
     for tap in range(taps):
         readers.setdefault(t * stride_across + tap * dilation_across, []).append((t, tap))
 columns = sorted(readers)
-value = convert(target, input_type, epilogue.sum_type, lanes, load_factor(target, input_type, lanes, "x"))
+stored = load_factor(target, input_type, lanes, "x")
+value = convert(target, input_type, epilogue.sum_type, lanes, stored)
 %>\
 % for previous, column in zip([0, *columns], columns):
     x += ${column - previous} * (index_t)filters;
   % if target.uses_clang_extensions:
-    ## Hides the pointer from the optimiser, which would keep one for each column and spill them.
+    ## Without this barrier, the optimiser keeps a pointer for each column and runs out of
+    ## registers.
     __asm__("" : "+r"(x));
   % endif
     ${f"if ((uint)(left + dx + {column}) < (uint)width) " if checked else ""}{
@@ -55,7 +81,8 @@ reach = (tile_columns - 1) * stride_across + (taps - 1) * dilation_across
         const int line = tile / line_tiles, across = tile % line_tiles * ${tile_columns};
         const int top = line % output_height * stride_down - pad_top;
         const int left = across * ${stride_across} - pad_left;
-        const index_t corner = (((index_t)(line / output_height) * height + top) * width + left) * filters;
+        const index_t corner =
+            (((index_t)(line / output_height) * height + top) * width + left) * filters;
         const int row = line * output_width + across;
 
         ${image.each_vector("filters")}
@@ -64,12 +91,14 @@ reach = (tile_columns - 1) * stride_across + (taps - 1) * dilation_across
             #pragma nounroll
             for (int dy = 0; dy < span_down; dy += dilation_down)
             #pragma nounroll
-            for (int dx = 0; dx < ${"span_across" if taps == 1 else 1}; dx += ${dilation_across}, w += ${taps} * filters) {
+            for (int dx = 0; dx < ${"span_across" if taps == 1 else 1};
+                 dx += ${dilation_across}, w += ${taps} * filters) {
                 if ((uint)(top + dy) >= (uint)height) continue;
 % for tap in range(taps):
 <% weight = load_factor(target, weight_type, lanes, f"(w + {tap} * filters)") %>\
   % if spread and weight_type.is_integer:
-                const ${vector} w${tap} = ${convert(target, weight_type, epilogue.sum_type, lanes, weight)} - weight_zero;
+                const ${vector} w${tap} =
+                    ${convert(target, weight_type, epilogue.sum_type, lanes, weight)} - weight_zero;
   % else:
                 const ${vector} w${tap} = ${weight};
   % endif
@@ -88,7 +117,8 @@ reach = (tile_columns - 1) * stride_across + (taps - 1) * dilation_across
             #pragma unroll
             for (int t = 0; t < ${tile_columns}; t++) {
                 if (across + t >= output_width) break;
-                ${finish.store(epilogue, lanes, "sums[t]", "row + t", "channel", "filters - channel")}
+                ${finish.store(epilogue, lanes, "sums[t]", "row + t", "channel",
+                               "filters - channel")}
             }
         }
     }

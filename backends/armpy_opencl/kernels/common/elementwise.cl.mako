@@ -1,10 +1,26 @@
-## y = code(x0, x1, ...). Axis 0 is the innermost, and a row is one run along it.
-##   code      the ExpressionCode
-##   rank      the number of axes, each with a size and, past axis 0, a stride for each input
-##   repeated  the inputs that are the same all along a row
-##   width     the lanes of a vector; the last of a row may be stored in part
-##   chunk     the elements of a task. If that is one vector, `width` divides a row.
-## Each element is read before it is written and by one task alone, so y may be an input.
+## Computes y = code(x0, x1, ...) over broadcast tensors. Axis 0 is the innermost, and a row is
+## one line along it.
+##
+## Template parameters
+##   code         the ExpressionCode
+##   rank         the number of axes
+##   repeated     the positions of the inputs that are broadcast along a row
+##   width        the elements in a vector
+##   chunk        the elements in a task. If that is one vector, `width` must divide a row.
+## Buffers
+##   x<i>         each input that the expression reads
+##   y            the result. It may be an input, since one task reads and then writes an element.
+## Scalars, besides the expression's constants
+##   total               the number of results
+##   size<axis>          the length of each axis
+##   x<i>_stride<axis>   an input's step along each axis but 0; it is 0 where the input is broadcast
+##
+## A task takes `chunk` consecutive results. It splits them at the ends of rows, where the last
+## vector may be partial:
+##
+##     row 0   . . . . . . . . [width][wi]
+##     row 1   [width][width][width][widt]
+##     row 2   [width][wi] . . . . . . . .
 <%!
 from armpy_opencl.codegen.aligned import load_aligned, store_aligned
 from armpy_opencl.codegen.types import value_type
@@ -15,6 +31,8 @@ from armpy_opencl.codegen.vectors import load, store_first
 ${code.definition(target, f"{prefix}apply", width)}
 </%def>
 
+## Finds the result `at` in the inputs: declares its `column` and the offset `row<i>` of its row
+## in each input, and loads the inputs that are broadcast along the row as `same<i>`.
 <%def name="locate()">
     int column = at, rest = 0${"".join(f", row{i} = 0" for i in code.input_types)};
 % if rank > 1:
@@ -29,11 +47,12 @@ ${code.definition(target, f"{prefix}apply", width)}
     rest /= size${axis};
 % endfor
 % for i in sorted(repeated):
-    const ${value_type(code.input_types[i])} same${i} = ${load(target, code.input_types[i], 1, f"x{i} + row{i}")};
+    const ${value_type(code.input_types[i])} same${i} =
+        ${load(target, code.input_types[i], 1, f"x{i} + row{i}")};
 % endfor
 </%def>
 
-## Stores `count` lanes at most, or without it a whole aligned vector.
+## Computes one vector and stores at most `count` lanes. Without a count, it is whole and aligned.
 <%def name="apply(count=None)">
 <%
     operands = {

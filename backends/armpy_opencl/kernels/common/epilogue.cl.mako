@@ -1,4 +1,20 @@
-## Finishes and stores vectors of sums. The output is rows of `filters` channels.
+## The last step of every convolution and matrix product. It applies an expression to vectors of
+## sums (bias, residual, activation, requantisation) and stores the results. A kernel defines the
+## expression as `${prefix}finish` among its helpers.
+##
+## Template parameters
+##   epilogue     the Epilogue of codegen/epilogue.py
+## Buffers
+##   output       [row][filters]
+##   operand<i>   the expression's other inputs
+## Scalars, besides the expression's constants
+##   filters      the channels in a row
+##
+## An operand's `access` says which of its elements go with a tile of sums:
+##
+##     sums      "full"    "channel"   "row"    "scalar"
+##     s s s     a b c     a b c       a        a
+##     s s s     d e f                 b
 <%!
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load, store_first
@@ -16,7 +32,7 @@ from armpy_opencl.codegen.vectors import load, store_first
 % endfor
 </%def>
 
-## Stores the first `count` channels of the finished `sums`.
+## Applies the expression to the vector `sums`, and stores its first `count` channels.
 <%def name="store(epilogue, lanes, sums, row, column, count)">\
 <%
 def operand(i, dtype, access):
@@ -39,11 +55,14 @@ operands = [operand(i, *each) for i, each in enumerate(epilogue.operands)]
 ## Starts to fetch what a tile will read and write, so that it arrives while the sums are formed.
 <%def name="prefetch(epilogue, first_row, rows, column, channels)">\
 <%
-tensors = {f"operand{i}": dtype for i, (dtype, access) in enumerate(epilogue.operands) if access == "full"}
+tensors = {
+    f"operand{i}": dtype for i, (dtype, access) in enumerate(epilogue.operands) if access == "full"
+}
 tensors["output"] = epilogue.result_type
 %>\
     #pragma nounroll
-    for (size_t at = (size_t)${first_row} * filters + ${column}, m = 0; m < ${rows}; m++, at += filters) {
+    for (size_t at = (size_t)${first_row} * filters + ${column}, m = 0; m < ${rows};
+         m++, at += filters) {
 % for name, dtype in tensors.items():
         ${target.prefetch_tile(f"{name} + at", channels * dtype.itemsize)}
 % endfor

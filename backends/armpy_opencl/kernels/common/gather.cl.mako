@@ -1,7 +1,25 @@
-## The source is a stack of tables of `size` rows. Each gives `picks` rows of the result, and
-## `tables_per_batch` tables in a row share their indices.
-##   dtype, width  the unsigned type of an element's size, and the elements in a vector
-##   given_type    a C type that holds any index and `size`
+## Picks rows by index from each table of a stack. A negative index counts from the end, and an
+## index out of range sets the fault flag.
+##
+## Template parameters
+##   dtype        an unsigned integer type of the elements' size
+##   width        the elements in a vector
+##   given_type   a C type that holds any index, and also `size`
+## Buffers
+##   source       [table][size][columns]
+##   indices      [batch][picks]
+##   result       [table][picks][columns], which is the matrix that the tiles cover
+## Scalars, besides those of matrix_tile.cl.mako
+##   size, picks        the rows of a table in the source and in the result
+##   tables_per_batch   how many consecutive tables share their indices
+##
+## A task fills one tile of the result:
+##
+##     source      indices     result
+##     0 a a a     2           +-----+
+##     1 b b b     0           | c c | c
+##     2 c c c                 | a a | a
+##                             +-----+
 <%!
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load
@@ -9,7 +27,7 @@ from armpy_opencl.codegen.vectors import load
 <%namespace name="output_row" file="store_row.cl.mako"/>
 
 <%def name="body()">
-<% T = value_type(dtype) %>
+<% element = value_type(dtype) %>
 <%include file="matrix_tile.cl.mako"/>
 int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
@@ -21,8 +39,9 @@ for (int table = first_row / picks; row < end_row; table++, pick = 0) {
             *fault = 1;
         else
             index = (int)given < 0 ? (int)given + size : (int)given;
-        __global const ${T} *from = source + ((table * size + index) * columns + first_column);
-        __global ${T} *to = result + (row * columns + first_column);
+        __global const ${element} *from =
+            source + ((table * size + index) * columns + first_column);
+        __global ${element} *to = result + (row * columns + first_column);
         % if width == 1:
         *to = *from;
         % else:

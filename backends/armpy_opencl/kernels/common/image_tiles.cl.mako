@@ -1,7 +1,22 @@
-## Opens the blocks that give an image kernel its `tile` and its first `channel`.
-## If `spread`, as on a GPU, a task is one vector of one tile, and neighbouring tasks read
-## neighbouring channels. Otherwise a task is a chunk of tiles with all their channels.
+## Shares out an image's tiles and channels among tasks. A kernel's body opens a block with
+## `each_tile` and, inside it, another with `each_vector`. It closes both itself.
+##
+## Template parameters
+##   spread            true in the gpu schedule, where a tile's channels are spread over tasks
+##   lanes             the channels in a vector
+## Scalars
+##   tiles             the number of tiles
+##   chunk_tiles       the tiles in a task, unless `spread`
+##   channel_vectors   the vectors that cover the channels, if `spread`
+##
+## The number of the task that takes each vector of channels:
+##
+##               not spread       spread
+##     tile 0    0 0 0 0          0 1 2 3        so a GPU's neighbouring work-items
+##     tile 1    0 0 0 0          4 5 6 7        read neighbouring channels
+##     tile 2    1 1 1 1          8 9 ...
 
+## Opens a block in which `tile` is the number of a tile.
 <%def name="each_tile()">\
 % if spread:
 {
@@ -12,6 +27,7 @@ const int end_tile = min((task + 1) * chunk_tiles, tiles);
 % endif
 </%def>
 
+## Opens a block in which `channel` is the first channel of a vector.
 <%def name="each_vector(channels)">\
 % if spread:
 {
@@ -21,5 +37,5 @@ for (int channel = 0; channel < ${channels}; channel += ${lanes}) {\
 % endif
 </%def>
 
-## Keeps a private array that the next loop indexes in a GPU's registers.
+## Unrolls the next loop on a GPU, so that the private array that it indexes can stay in registers.
 <%def name="unroll()">${"#pragma unroll" if spread else ""}</%def>

@@ -1,9 +1,18 @@
-## output[pixel] = the largest |input[pixel][channel] * factors[channel]|, with NaN as infinity.
+## Finds each pixel's peak: the largest |input[pixel][channel] * factors[channel]|, with NaN
+## counted as infinity. winograd_uneven.cl.mako judges tiles by these peaks.
 ##
-## lanes        channels in a vector
-## input_type   how the input is stored
+## Template parameters
+##   lanes        the channels in a vector
+##   input_type   how the input is stored
+##   spread       see image_tiles.cl.mako
+## Buffers
+##   input        [pixel][channels]
+##   factors      [channels]
+##   output       [pixel]
+## Scalars, besides those of image_tiles.cl.mako
+##   channels
 ##
-## A "tile" of image_tiles.cl.mako is one pixel here:
+## A tile is one pixel:
 ##
 ##     input    | lanes | lanes | ... | rest |   ->   one float
 <%namespace name="image" file="image_tiles.cl.mako"/>
@@ -13,7 +22,8 @@ from armpy_opencl.codegen.types import storage_type, vector_of
 from armpy_opencl.codegen.vectors import load, reinterpret
 %>
 
-## Without their signs, floats order as their bits do, and NaN lies above infinity.
+## The bits of a product without its sign. As integers these compare like the floats, and NaN is
+## above infinity.
 <%def name="magnitude_bits(width)">\
 <%
 value = load(target, input_type, width, "x + channel")
@@ -32,7 +42,8 @@ ${reinterpret(target, "int", width, f"{value} * {factor}")} & 0x7fffffff\
             peak${lanes} = bits > peak${lanes} ? bits : peak${lanes};
         }
 % for n in (n for n in (16, 8, 4, 2) if n <= lanes):
-        ${vector_of("int", n // 2)} peak${n // 2} = peak${n}.lo > peak${n}.hi ? peak${n}.lo : peak${n}.hi;
+        ${vector_of("int", n // 2)} peak${n // 2} =
+            peak${n}.lo > peak${n}.hi ? peak${n}.lo : peak${n}.hi;
 % endfor
         #pragma nounroll
         for (; channel < channels; channel++) {

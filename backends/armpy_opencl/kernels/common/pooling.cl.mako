@@ -1,8 +1,24 @@
-## Pools a channels-last image. A matrix is one line of the result: its rows are the pixels and
-## its columns the channels. Cells in the padding are skipped.
-##   operation            max or sum
-##   dtype, result_dtype  they differ for sums of integers
-##   width, vectors       the channels in a vector, and the vectors that walk a window together
+## Takes the maximum or the sum of each window of a channels-last image. Pixels in the padding are
+## skipped.
+##
+## Template parameters
+##   operation             "max" or "sum"
+##   dtype, result_dtype   the types of the source and the result; they differ for sums of integers
+##   width                 the channels in a vector
+##   vectors               how many vectors walk a window together
+## Buffers
+##   source                [image][image_y][image_x][channel]
+##   result                [image][result_height][pixel][channel]
+## Scalars, besides those of matrix_tile.cl.mako
+##   result_height         the lines in one image of the result
+##   image_y, window_y, stride_y, dilation_y, padding_y   the geometry down the image
+##   image_x, window_x, stride_x, dilation_x, padding_x   the geometry across it
+##
+## Each line of the result is a matrix, whose rows are pixels and whose columns are channels:
+##
+##               <------- tile_columns ------->
+##     pixel 0   [width][width] [width][width]      vectors = 2
+##     pixel 1   [width][width] [width][width]
 <%!
 from armpy_opencl.codegen.reductions import fold, identity
 from armpy_opencl.codegen.types import storage_type, value_type
@@ -10,7 +26,7 @@ from armpy_opencl.codegen.vectors import convert, load, store_first
 %>
 
 <%def name="body()">
-<% V, neutral = value_type(result_dtype, width), identity(operation, result_dtype, width) %>
+<% vector, neutral = value_type(result_dtype, width), identity(operation, result_dtype, width) %>
 <%include file="matrix_tile.cl.mako"/>
 const int top = matrix % result_height * stride_y - padding_y;
 const int image_top = matrix / result_height * image_y;
@@ -18,14 +34,14 @@ for (int row = first_row; row < end_row; row++)
 for (int column = 0; column < column_count; column += ${vectors * width}) {
     const int left = row * stride_x - padding_x, channel = first_column + column;
     % for v in range(vectors):
-    ${V} total${v} = ${neutral};
+    ${vector} total${v} = ${neutral};
     % endfor
     for (int i = 0; i < window_y; i++) {
         const int y = top + i * dilation_y;
         if (y < 0 || y >= image_y) continue;
-        ## Folding each line by itself keeps large sums accurate.
+        ## Each line of the window is summed on its own, which keeps the rounding error small.
         % for v in range(vectors):
-        ${V} line${v} = ${neutral};
+        ${vector} line${v} = ${neutral};
         % endfor
         for (int j = 0; j < window_x; j++) {
             const int x = left + j * dilation_x;
@@ -34,7 +50,7 @@ for (int column = 0; column < column_count; column += ${vectors * width}) {
                 source + (((image_top + y) * image_x + x) * columns + channel);
             % for v in range(vectors):
             <% value = load(target, dtype, width, f"from + {v * width}") %>\
-            const ${V} value${v} = ${convert(target, dtype, result_dtype, width, value)};
+            const ${vector} value${v} = ${convert(target, dtype, result_dtype, width, value)};
             line${v} = ${fold(operation, result_dtype, f"line{v}", f"value{v}")};
             % endfor
         }
@@ -42,9 +58,11 @@ for (int column = 0; column < column_count; column += ${vectors * width}) {
         total${v} = ${fold(operation, result_dtype, f"total{v}", f"line{v}")};
         % endfor
     }
-    __global ${storage_type(result_dtype)} *to = result + ((matrix * rows + row) * columns + channel);
+    __global ${storage_type(result_dtype)} *to =
+        result + ((matrix * rows + row) * columns + channel);
     % for v in range(vectors):
-    ${store_first(target, result_dtype, width, f"to + {v * width}", f"total{v}", f"columns - channel - {v * width}")};
+    ${store_first(target, result_dtype, width, f"to + {v * width}", f"total{v}",
+                  f"columns - channel - {v * width}")};
     % endfor
 }
 </%def>

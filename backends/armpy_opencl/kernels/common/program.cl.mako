@@ -1,4 +1,12 @@
-## Makes a program of `launched`, one launch's Body.
+## Wraps one launch's rendered template in a whole program, whose kernel is `run_tasks`.
+##
+## Template parameters
+##   launched     the Body: its helpers, its statements and its arguments
+##   group        the work-group size of a cooperative launch, or None
+##
+## In an ordinary launch a task is one work-item, and the statements get a function of their own,
+## which is compiled for the target. In a cooperative launch a task is a work-group, and the
+## statements stand in the kernel itself, the only place where OpenCL allows `__local` arrays.
 <%def name="task_function(name, code)">
 ${code.helpers}
 ${target.function(inlined=False)} void ${name}(const int task${declared(code)}) {

@@ -1,18 +1,36 @@
-## The source is a stack of tables of `size` rows. Each gives `picks` rows of the result, and each
-## of those is a weighted sum of `taps` rows. A row of weight 0 is left out, as it may hold a NaN.
-##   source_type   the source's type
-##   dtype, width  the result's type, and the elements in a vector
-##   unrolled      `taps`, or 0 to loop over them
+## Makes each row of the result a weighted sum of rows of the source, which resizes one axis.
+## A row of weight 0 is left out, since it may hold a NaN.
+##
+## Template parameters
+##   source_type, dtype   the types of the source and the result
+##   width                the elements in a vector
+##   unrolled             the value of `taps`, or 0 for a loop over them
+## Buffers
+##   source               [table][size][columns]
+##   indices, weights     [picks][taps]; an index is clamped to the table
+##   result               [table][picks][columns], which is the matrix that the tiles cover
+## Scalars, besides those of matrix_tile.cl.mako
+##   size, picks          the rows of a table in the source and in the result
+##   taps                 the rows in one sum
+##
+## A task fills one tile of the result:
+##
+##     source                   result
+##     a a a  --- 0.75 --+      +-----+
+##     b b b  --- 0.25 --+----> | r r | r
+##     c c c                    | . . | .
+##                              +-----+
 <%!
 from armpy_opencl.codegen.types import storage_type, value_type
 from armpy_opencl.codegen.vectors import load, store_first
 %>
 <%namespace name="output_row" file="store_row.cl.mako"/>
 
+## Declares the weight of tap `t`, and a pointer to the row that it reads.
 <%def name="tap(t)">
-    <% T = value_type(dtype) %>
+    <% element = value_type(dtype) %>
     const int index${t} = indices[pick * taps + ${t}];
-    const ${T} weight${t} = weights[pick * taps + ${t}];
+    const ${element} weight${t} = weights[pick * taps + ${t}];
     __global const ${storage_type(source_type)} *from${t} =
         top + (index${t} < 0 ? 0 : index${t} < size ? index${t} : size - 1) * columns;
 </%def>
@@ -26,7 +44,8 @@ def term(t):
 <%include file="matrix_tile.cl.mako"/>
 int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
-    __global const ${storage_type(source_type)} *top = source + (table * size * columns + first_column);
+    __global const ${storage_type(source_type)} *top =
+        source + (table * size * columns + first_column);
     for (; pick < picks && row < end_row; pick++, row++) {
         __global ${storage_type(dtype)} *to = result + (row * columns + first_column);
         % if unrolled:

@@ -10,8 +10,8 @@
 ##     w w w . . .
 ##
 ## So a tile is uneven if a window holds no pixel that comes near the tile's largest. It is also
-## uneven if a pixel towers over another, since a window may give that pixel next to no weight.
-## Both functions take one image, and the place in it of the first pixel that they read.
+## uneven if one pixel is far larger than another, since a filter may give the large one almost no
+## weight. Both functions take one image, and the position of the first pixel that they read.
 <%!
 from armpy_opencl.codegen.types import storage_type, vector_of
 from armpy_opencl.codegen.vectors import load
@@ -29,7 +29,7 @@ ${target.function()} float ${prefix}larger(float a, float b) { return a > b ? a 
 ${target.function()} bool ${prefix}is_uneven(
     __global const float *peaks, int height, int width, int top, int left, int rows, int columns
 ) {
-    ## The peak of each three pixels that lie side by side.
+    ## in_row[y][x] is the largest peak of the three pixels from x in row y.
     float in_row[${size + 2}][${size}];
     float lowest_pixel = INFINITY;
     #pragma unroll
@@ -62,7 +62,8 @@ ${target.function()} bool ${prefix}is_uneven(
 }
 </%def>
 
-## One row of a tile's sums, for one vector of filters, whose weights are [tap][channel][lane].
+## Computes one row of a tile's sums for one vector of filters. The weights are
+## [tap][channel][lane].
 <%def name="sum_directly()">
 <% vector, columns = vector_of("float", lanes), range(size) %>\
 ${target.function(inlined=False)} void ${prefix}sum_directly(

@@ -1,9 +1,26 @@
-## Normalises each row of [rows, row_length] in float32, in up to three sweeps.
-##   source_type, result_type  how the rows x and y are stored
-##   form     softmax, log_softmax, or a layer normalisation: standard or rms
-##   exp      the ExpressionCode of the exponential, for the first two
-##   factors  0, 1 with gamma, or 2 with gamma and beta
-##   width    the elements in a vector. A row's last vector reads past it; those lanes are masked.
+## Computes a softmax or a layer normalisation of each row, in float32. A row is swept up to three
+## times, while it is in the cache.
+##
+## Template parameters
+##   form                       "softmax", "log_softmax", or a normalisation: "standard" or "rms"
+##   exp                        the ExpressionCode of the exponential; None for a normalisation
+##   factors                    0, 1 with gamma, or 2 with gamma and beta
+##   source_type, result_type   how the rows are stored
+##   width                      the elements in a vector
+## Buffers
+##   source, result             [rows][row_length]
+##   gamma, beta                [row_length]
+## Scalars, besides the constants of `exp`
+##   rows, row_length
+##   task_rows                  the rows in a task
+##   sharpness                  what a softmax multiplies its input by
+##   eps                        what a normalisation adds to the variance
+##
+## A row's last vector may reach past its end. Those lanes are masked:
+##
+##     <------ full ------->
+##     [width][width][width][wi...]
+##     <------ row_length ---->
 <%!
 from armpy import DataType
 from armpy_opencl.codegen import vectors
@@ -28,39 +45,43 @@ ${target.function()} float ${prefix}${name}_of_lanes(float${width} v${width}) {
 % endfor
 </%def>
 
-## Runs the caller's body on each vector `v` of the row at `pointer`. It gets `masked`, which
-## replaces a value's lanes outside the row, and `put`, which stores a result. If `summed`, what
-## it adds to `part` ends in the float of that name.
+## Runs the caller's body on each vector `v` of the row at `pointer`. The body gets two functions:
+## `masked(value, outside)` replaces the lanes past the row's end, and `put(value)` stores a result.
+## If `summed` names a new float, it receives the total of what the body adds to `part`.
 <%def name="sweep(pointer, summed=None)">
 <%
-V, dtype = f"float{width}", source_type if pointer == "x" else result_type
+vector, dtype = f"float{width}", source_type if pointer == "x" else result_type
 read = vectors.load(target, dtype, width, f"{pointer} + at")
-lanes = [vectors.decode(dtype, 1, f"{pointer}[min(at + {i}, row_length - 1)]") for i in range(width)]
-clamped = f"({V})({', '.join(lanes)})"
+lanes = [
+    vectors.decode(dtype, 1, f"{pointer}[min(at + {i}, row_length - 1)]") for i in range(width)
+]
+clamped = f"({vector})({', '.join(lanes)})"
 %>\
 % if summed:
 float ${summed};
 % endif
 {
-    ${V} whole = (${V})(0.0f), part = whole;
+    ${vector} whole = (${vector})(0.0f), part = whole;
     int at = 0;
     while (at < full) {
         const int stop = at + min(${BLOCK * width}, full - at);
         for (; at < stop; at += ${width}) {
-            ${V} v = ${read};
+            ${vector} v = ${read};
             ${caller.body(
                 masked=lambda value, outside: value,
                 put=lambda value: vectors.store(target, result_type, width, "y + at", value))}
         }
         whole += part;
-        part = (${V})(0.0f);
+        part = (${vector})(0.0f);
     }
     if (at < row_length) {
-        ## Another task may be writing the next row, and OpenCL C calls even an unused read a race.
-        ${V} v = ${read if target.uses_clang_extensions else clamped};
+        ## Another task may be writing the next row. In standard OpenCL C even an unused read of it
+        ## is a data race, so there the lanes are read one by one.
+        ${vector} v = ${read if target.uses_clang_extensions else clamped};
         ${caller.body(
-            masked=lambda value, outside: f"(inside ? {value} : ({V})({outside}))",
-            put=lambda value: vectors.store_first(target, result_type, width, "y + at", value, "row_length - at"))}
+            masked=lambda value, outside: f"(inside ? {value} : ({vector})({outside}))",
+            put=lambda value: vectors.store_first(
+                target, result_type, width, "y + at", value, "row_length - at"))}
     }
 % if summed:
     ${summed} = ${prefix}sum_of_lanes(whole + part);
@@ -69,8 +90,8 @@ float ${summed};
 </%def>
 
 <%def name="softmax()">
-<% V = f"float{width}" %>
-${V} tops = (${V})(-INFINITY), ties = (${V})(0.0f);
+<% vector = f"float{width}" %>
+${vector} tops = (${vector})(-INFINITY), ties = (${vector})(0.0f);
 <%call expr="sweep('x')" args="masked, put">
     v = ${masked("v * sharpness", "-INFINITY")};
     tops = v > tops ? v : tops;
@@ -79,14 +100,15 @@ const float top = ${prefix}max_of_lanes(tops);
 <%call expr="sweep('x', 'total')" args="masked, put">
     v *= sharpness;
     v = ${masked("v - top", "-INFINITY")};
-    const ${V} power = ${exp.call(f"{prefix}exp", ["v"])};
+    const ${vector} power = ${exp.call(f"{prefix}exp", ["v"])};
     % if form == "softmax":
     part += power;
     ${put("power")};
     % else:
-    ## The maximum's own 1 stays out of the sum, where it would swallow the small terms.
-    part += v == 0.0f ? (${V})(0.0f) : power;
-    ties += v == 0.0f ? power : (${V})(0.0f);
+    ## The largest element's term is exactly 1. It is counted apart, in `ties`, because adding it to
+    ## the sum would round the small terms away.
+    part += v == 0.0f ? (${vector})(0.0f) : power;
+    ties += v == 0.0f ? power : (${vector})(0.0f);
     ${put("v")};
     % endif
 </%call>

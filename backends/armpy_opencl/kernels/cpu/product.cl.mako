@@ -1,15 +1,43 @@
-## Convolution and matrix product: output[row, filter] = sum over taps and depth of input * weights.
-## A row is an output pixel. A tile of `tile_rows` rows by one block of filters stays in registers.
+## Computes a convolution or a matrix product on a processor, and applies an epilogue:
 ##
-## tile_rows, tile_vectors   the tile; a block is tile_vectors * lanes filters
-## lanes                     sums per vector
-## dot                       depth that one multiply-add covers: 1, or 2 or 4 for 8-bit inputs
-## input_type, weight_type   the types by which the input and the weights are read
-## windowed                  false if each row reads one run of the input, `pixel_step` after the last
-## epilogue                  see epilogue.cl.mako
+##     output[row][filter] = the sum over taps and depth of input * weights
 ##
-## Weights are [batch][block][tap][depth / dot][filter in block][dot], by the steps given.
-## A task is a chunk of rows by a span of blocks. Taps outside the image read the `border` row.
+## A row is an output pixel, and a tap is one position in the window.
+##
+## Template parameters
+##   tile_rows, tile_vectors   the tile of sums that stays in registers
+##   lanes                     the sums in a vector. A block is tile_vectors * lanes filters.
+##   dot                       the depth that one multiply-add covers: 1, or 2 or 4 for 8-bit inputs
+##   input_type, weight_type   the types as which the input and the weights are read
+##   windowed                  false if there is one tap, and row i reads input row i
+##   epilogue                  see epilogue.cl.mako
+## Buffers, besides the epilogue's
+##   input      [pixel][pixel_step]
+##   weights    packed as [batch][block][tap][depth / dot][filter in block][dot], or a plain matrix
+##   border     if `windowed`, the `depth` values that a tap outside the image reads
+## Scalars, besides the epilogue's
+##   depth                                 the input values that one tap reads
+##   pixel_step                            the input's elements from one pixel to the next
+##   weight_step, block_step, batch_step   the weights' steps to the next depth, block and batch
+##   batch_rows                            the rows that share their weights
+##   blocks, group_blocks, group_filters   the blocks in all; the blocks and filters in one group
+##   chunks, chunk_rows                    how a batch's rows are cut among tasks
+##   spans, span_blocks                    how the blocks are cut among tasks
+##   chunk_divisor, span_divisor           which of those two changes faster with the task's number
+##   prefetch_step                         how many bytes of the next block each step prefetches
+## Scalars if `windowed`
+##   height, width, output_height, output_width, pad_top, pad_left
+##   stride_down, stride_across, dilation_down, dilation_across
+##   span_down, span_across                the window's size in input pixels, with its dilation
+##
+## A task is a chunk of rows by a span of blocks, which it covers a tile at a time. Each step along
+## the depth loads one row of weights, and repeats one input of each row in every lane:
+##
+##                     w0         w1
+##                 [ lanes  ] [ lanes  ]
+##     x0[k]  -->  [ sum0_0 ] [ sum0_1 ]      tile_rows = 3
+##     x1[k]  -->  [ sum1_0 ] [ sum1_1 ]      tile_vectors = 2
+##     x2[k]  -->  [ sum2_0 ] [ sum2_1 ]
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%!
 from armpy_opencl.codegen.multiply_add import broadcast, load_factor, multiply_add
@@ -41,12 +69,14 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
     }
 </%def>
 
+## Finds the window of each row of the tile, and accumulates once for each tap.
 <%def name="accumulate_window()">
     int pixel = row % (output_height * output_width), image = row / (output_height * output_width);
     int down = pixel / output_width, across = pixel % output_width;
 % for m in range(tile_rows):
     const int top${m} = down * stride_down - pad_top, left${m} = across * stride_across - pad_left;
-    const index_t corner${m} = (((index_t)image * height + top${m}) * width + left${m}) * pixel_step;
+    const index_t corner${m} =
+        (((index_t)image * height + top${m}) * width + left${m}) * pixel_step;
     if (row + ${m + 1} < end_row && ++across == output_width) {
         across = 0;
         if (++down == output_height) { down = 0; image++; }
@@ -85,7 +115,7 @@ rows, vectors = range(tile_rows), range(tile_vectors)
         __global const ${storage_type(weight_type)} *block_weights =
             weights + (size_t)batch * batch_step + (size_t)block * block_step;
 % if target.has_prefetch:
-        ## The next block's weights are fetched bit by bit while this one's are in use.
+        ## The next block's weights are prefetched a little at each step through this block's.
         size_t next_block = (size_t)(block_weights + block_step);
 % endif
 
@@ -107,6 +137,7 @@ rows, vectors = range(tile_rows), range(tile_vectors)
             ${accumulate()}
 % endif
 
+            ## An array lets a long epilogue be a loop, which keeps the program small.
             const ${vector} tile[${tile_rows}][${tile_vectors}] = {
 % for m in rows:
                 {${", ".join(f"sum{m}_{v}" for v in vectors)}},

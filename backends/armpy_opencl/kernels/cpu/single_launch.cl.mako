@@ -1,13 +1,27 @@
-## Runs a whole plan in one launch, with a work-item for each core. `bodies` are its distinct Bodies.
+## A whole program that runs all the launches of a plan as the steps of one kernel, `run_steps`.
+## It has one work-item, a worker, for each core.
 ##
-## `table` holds the steps one after another, in 64-bit slots: the body's number, the number of
-## tasks, how many of them are claimed at once, the number of arguments, and the arguments.
-## `counters` has a cache line per step and worker for claims, one per step for finished tasks, and
-## one for the workers that have left.
+## Template parameters
+##   bodies          the plan's distinct Bodies
+##   line_counters   how many counters fill a cache line. Only the first of each line is used.
+## Buffers
+##   table           the steps one after another, in 64-bit slots: the body's number, the number
+##                   of tasks, how many a worker claims at once, the number of arguments, and then
+##                   the arguments
+##   counters        for each step, the tasks claimed from each worker's share and the tasks that
+##                   are finished; after the last step, the workers that have left
+## Scalars
+##   steps           the number of steps
 ##
-## Each worker claims from its own share of a step's tasks, so that it meets the data that it wrote
-## in the step before, and then from the others' shares. It waits only for tasks that are claimed,
-## and so running: a work-item that starts late, or after the others end, cannot cause a deadlock.
+## A worker first claims tasks from its own share, whose inputs it probably wrote in the step
+## before. Then it helps with the other shares:
+##
+##                worker 0's share   worker 1's share
+##     step 0    | 0 0 0 0 0 0 0 0  | 1 1 1 1 1 1 0 0 |    both wait until all are finished
+##     step 1    | 0 0 0 0 0 0 1 1  | 1 1 1 1 1 1 1 1 |
+##
+## A worker waits only for tasks that another has claimed and is running. So one that starts late,
+## or only after the others have ended, cannot cause a deadlock.
 <%namespace name="program" file="program.cl.mako"/>
 <%include file="prelude.cl.mako"/>
 % for number, code in enumerate(bodies):
@@ -23,7 +37,8 @@ static void run_tasks(__global const ulong *step, int task, const int end) {
     case ${number}:
         for (; task < end; task++)
             run_task${number}(task${"".join(
-                f", ({kind})slots[{i}]" if kind.endswith("*") else f", *(__global {kind} *)(slots + {i})"
+                f", ({kind})slots[{i}]" if kind.endswith("*")
+                else f", *(__global {kind} *)(slots + {i})"
                 for i, (kind, _) in enumerate(code.arguments))});
         break;
 % endfor
@@ -34,7 +49,9 @@ static void wait_for(volatile __global int *finished, const int tasks) {
 ${target.wait_for_counter("finished", "tasks")}
 }
 
-__kernel void run_steps(__global const ulong *table, volatile __global int *counters, const int steps) {
+__kernel void run_steps(
+    __global const ulong *table, volatile __global int *counters, const int steps
+) {
     const int worker = get_global_id(0), workers = get_global_size(0);
     volatile __global int *claims = counters;
     for (int left = steps; left; left--, table += 4 + table[3], claims += (workers + 1) * LINE) {
@@ -55,6 +72,7 @@ __kernel void run_steps(__global const ulong *table, volatile __global int *coun
         if (done) atomic_add(finished, done);
         wait_for(finished, tasks);
     }
+    ## The last worker to leave clears the counters for the next run.
     if (atomic_inc(claims) == workers - 1)
         for (; claims >= counters; claims -= LINE) *claims = 0;
 }

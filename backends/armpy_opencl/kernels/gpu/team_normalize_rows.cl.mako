@@ -1,5 +1,24 @@
-## Normalises each row of [rows, row_length] with a team. The parameters are those of
-## normalize_rows.cl.mako, but `width` divides the row's length.
+## Computes a softmax or a layer normalisation of each row, in float32, with a team for each row.
+##
+## Template parameters
+##   form                       "softmax", "log_softmax", or a normalisation: "standard" or "rms"
+##   exp                        the ExpressionCode of the exponential; None for a normalisation
+##   factors                    0, 1 with gamma, or 2 with gamma and beta
+##   source_type, result_type   how the rows are stored
+##   width                      the elements in a vector; it must divide a row
+## Buffers
+##   source, result             [rows][row_length]
+##   gamma, beta                [row_length]
+## Scalars, besides the constants of `exp`
+##   rows, row_length
+##   team                       see teams.cl.mako
+##   sharpness                  what a softmax multiplies its input by
+##   eps                        what a normalisation adds to the variance
+##
+## The members of a team take a row's vectors in turn. With 8 work-items in teams of 4:
+##
+##     row 0    [0][1][2][3][0][1][2][3][0]
+##     row 1    [4][5][6][7][4][5][6][7][4]
 <%!
 from armpy import DataType
 from armpy_opencl.codegen.aligned import load_aligned, store_aligned
@@ -22,23 +41,25 @@ ${exp.definition(target, f"{prefix}exp", width)}
 ## maximum minus itself is exactly 0.
 <%def name="read()">
     #pragma OPENCL FP_CONTRACT OFF
-    const ${vector_of("float", width)} v = ${load_aligned(source_type, width, "x + at")}${" * sharpness" if exp else ""};
+    const ${vector_of("float", width)} v =
+        ${load_aligned(source_type, width, "x + at")}${" * sharpness" if exp else ""};
 </%def>
 
-## Folds each of `terms`, expressions in `v`, over the row, into a new float named by its key.
+## `terms` maps names to C expressions in `v`. Each is combined over the whole row with `fold`, into
+## a new float of that name.
 <%def name="sweep(terms, fold=SUM, neutral='0.0f')">
-<% V = vector_of("float", width) %>
+<% vector = vector_of("float", width) %>
 % for name in terms:
-${V} ${name}_lanes = (${V})(${neutral});
+${vector} ${name}_lanes = (${vector})(${neutral});
 % endfor
 for (int at = first; at < end;) {
     % for name in terms:
-    ${V} ${name}_block = (${V})(${neutral});
+    ${vector} ${name}_block = (${vector})(${neutral});
     % endfor
     for (int i = 0; i < ${BLOCK} && at < end; i++, at += stride) {
         ${read()}
         % for name, term in terms.items():
-        const ${V} ${name}_term = ${term};
+        const ${vector} ${name}_term = ${term};
         ${name}_block = ${fold(f"{name}_term", f"{name}_block")};
         % endfor
     }
@@ -70,8 +91,10 @@ ${sweep({"total": power})}
 const float scale = 1.0f / total;
 <% value = f"{power} * scale" %>
 % elif form == "log_softmax":
-## The maximum's own 1 stays out of the sum, where it would swallow the small terms.
-${sweep({"total": f"v - top == 0.0f ? {zero} : {power}", "ties": f"v - top == 0.0f ? {one} : {zero}"})}
+## The largest element's term is exactly 1. It is counted apart, in `ties`, because adding it to
+## the sum would round the small terms away.
+${sweep({"total": f"v - top == 0.0f ? {zero} : {power}",
+         "ties": f"v - top == 0.0f ? {one} : {zero}"})}
 const float logarithm = log1p(total + (ties - 1.0f));
 <% value = "(v - top) - logarithm" %>
 % else:

@@ -1,6 +1,28 @@
-## Reduces the middle axis of [outer, axis_length, columns] to [outer, parts, columns], with a team
-## for each of the `items` results. The parameters are those of reduce.cl.mako, but vectors are
-## whole and aligned: `width` divides the columns or, if dense, the axis and its parts.
+## Reduces the middle axis of [outer][axis_length][columns], with a team for each result. A long
+## axis is cut into parts, whose results a second launch reduces.
+##
+## Template parameters
+##   operation             "sum", "prod", "max" or "min"
+##   dtype, result_dtype   they differ only where 16-bit floats are reduced through float32 parts
+##   dense                 true if there is one column, so that vectors lie along the reduced axis
+##   width                 the elements in a vector. It must divide the columns or, if `dense`, the
+##                         axis and its parts.
+## Buffers
+##   source                [outer][axis_length][columns]
+##   result                [outer][parts][columns]
+## Scalars
+##   axis_length, columns
+##   parts, part_length    how the axis is cut
+##   items                 the number of results: single elements if `dense`, and otherwise vectors
+##   team                  see teams.cl.mako
+##
+## Which work-item reads each vector, with 4 work-items in teams of 2:
+##
+##     dense                               not dense
+##     [0][1][0][1]  ->  result 0          [0] [1]   |
+##     [2][3][2][3]  ->  result 1          [2] [3]   |  the reduced axis
+##                                         [0] [1]   v
+##                                   result 0   1
 <%!
 import functools
 
