@@ -26,9 +26,9 @@ plugins:
           options:
             docstring_style: google
             docstring_section_style: list
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false

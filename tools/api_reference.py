@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections import defaultdict
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
@@ -16,47 +15,80 @@ from mkdocs.structure.files import File, Files
 
 _RECORD = Path(__file__).parents[1] / "tests/interface.txt"
 _MARKER = "<!-- tools/api_reference.py lists the modules here when the site is built. -->"
+_HEADING_ALONE = {
+    "members": False,
+    **{
+        f"show_docstring_{section}": False
+        for section in ("description", "attributes", "parameters", "raises", "examples")
+    },
+}
 
 
-def _public_names() -> dict[str, dict[str, list[str]]]:
-    """Each public module's names, each with its public members."""
-    # A line "X is Y" records a second name for a class, which is shown under its first.
-    lines = [x for x in _RECORD.read_text("utf-8").splitlines() if " is " not in x]
-    paths = re.findall(r"^armpy[\w.]+", "\n".join(lines), re.MULTILINE)
-    modules: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for path in paths:
-        owner, _, name = path.rpartition(".")
-        module, _, cls = owner.rpartition(".")
-        if cls[0].isupper():
-            modules[module][cls].append(name)
-        else:
-            modules[owner][name] = []
-    return {
-        module: {
-            name: members for name, members in names.items() if f"{module}.{name}" not in modules
-        }
-        for module, names in sorted(modules.items())
-    }
+def _recorded() -> dict[str, str]:
+    """By each public dotted name, the rest of its line: a signature, or an enum's values."""
+    lines = re.findall(r"^(armpy[\w.]+)(.*)", _RECORD.read_text("utf-8"), re.MULTILINE)
+    # "X is Y" records a second name for a class, which is shown under its first.
+    return {path: rest for path, rest in lines if not rest.startswith(" is ")}
 
 
-def _page(module: str, names: dict[str, list[str]]) -> str:
-    blocks = [f"# {module}"]
-    for name, members in names.items():
-        options = {"members": members or False, "inherited_members": members}
-        blocks.append(f"::: {module}.{name}\n    options: {json.dumps(options)}")
+def _is_class(path: str) -> bool:
+    name = path.rpartition(".")[2]
+    return name[0].isupper() and not name.isupper()
+
+
+def _names_in(owner: str) -> list[str]:
+    parts = (path.rpartition(".") for path in _recorded())
+    return [name for parent, _, name in parts if parent == owner]
+
+
+def _modules() -> list[str]:
+    owners = {path.rpartition(".")[0] for path in _recorded()}
+    return sorted(owner for owner in owners if not _is_class(owner))
+
+
+def _docstring(path: str, **options: object) -> str:
+    return f"::: {path}\n    options: {json.dumps(options)}"
+
+
+def _class_blocks(path: str, recorded: str) -> list[str]:
+    """The constructor comes from the record, since mkdocstrings cannot see one that attrs makes."""
+    blocks = [_docstring(path, **_HEADING_ALONE)]
+    if recorded:
+        blocks.append(f"```python\n{path.rpartition('.')[2]}{recorded}\n```")
+    members = _names_in(path)
+    body = _docstring(
+        path,
+        show_root_heading=False,
+        show_root_toc_entry=False,
+        heading_level=3,
+        # A filter leaves out attributes with no docstring of their own: the class describes those.
+        filters=[f"^({'|'.join(members)})$"],
+        inherited_members=members,
+    )
+    return [*blocks, body]
+
+
+def _page(module: str) -> str:
+    blocks, recorded, modules = [f"# {module}"], _recorded(), _modules()
+    for name in _names_in(module):
+        path = f"{module}.{name}"
+        if _is_class(path):
+            blocks += _class_blocks(path, recorded[path])
+        elif path not in modules:
+            blocks.append(_docstring(path))
     return "\n\n".join(blocks) + "\n"
 
 
 def on_config(config: MkDocsConfig) -> None:
     assert config.nav is not None
-    config.nav.append({"API reference": [f"api/{module}.md" for module in _public_names()]})
+    config.nav.append({"API reference": [f"api/{module}.md" for module in _modules()]})
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
-    for module, names in _public_names().items():
-        files.append(File.generated(config, f"api/{module}.md", content=_page(module, names)))
+    for module in _modules():
+        files.append(File.generated(config, f"api/{module}.md", content=_page(module)))
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
-    links = [f"- [`{module}`](../api/{module}.md)" for module in _public_names()]
+    links = [f"- [`{module}`](../api/{module}.md)" for module in _modules()]
     return markdown.replace(_MARKER, "\n".join(links))
