@@ -18,6 +18,7 @@ _AVX2 = ("avx2", "fma")
 _AVX512 = ("avx512f", "avx512bw", "avx512vl", "avx512dq", "fma")
 _VNNI = "avx512vnni"
 
+_CPUINFO = Path("/proc/cpuinfo")
 _CACHE_LINE_BYTES = 64
 #: The immediate operand of vroundps for each way of rounding.
 _ROUNDING_MODES = {"round": 8, "floor": 9, "ceil": 10, "trunc": 11}
@@ -29,7 +30,7 @@ _LINUX_SCHED_YIELD = 24
 def host_features() -> frozenset[str]:
     """The features that Linux reports as usable, as clang names them; none on other systems."""
     try:
-        with Path("/proc/cpuinfo").open() as lines:
+        with _CPUINFO.open() as lines:
             flags = next((line for line in lines if line.startswith("flags")), "")
     except OSError:
         return frozenset()
