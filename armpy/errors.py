@@ -5,7 +5,15 @@ from collections.abc import Iterator
 
 
 class ArmpyError(Exception):
-    """Base of every error that a caller's input can cause."""
+    """The base of every error that a caller's input can cause.
+
+    Examples:
+        >>> try:
+        ...     armpy.load("absent.onnx")
+        ... except armpy.ArmpyError as error:
+        ...     print(type(error).__name__)
+        ModelError
+    """
 
 
 class InvalidLayerError(ArmpyError):
@@ -13,7 +21,7 @@ class InvalidLayerError(ArmpyError):
 
 
 class LifecycleError(ArmpyError):
-    """A step was taken before one that it depends on."""
+    """A step came before one that it depends on, or a session is closed or was forked."""
 
 
 class UnsupportedError(ArmpyError):

@@ -1,4 +1,4 @@
-"""Writes a file so that nothing is lost or exposed: not the old file, nor one that was read."""
+"""Writes files safely: a failure loses no older file, and a copy gains no new readers."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ AnyPath = str | os.PathLike[str]
 
 @attrs.frozen
 class Source:
-    """A file that some work reads, and that its results must therefore not replace."""
+    """A file that an operation reads, and that its results must therefore not overwrite."""
 
-    #: What the file is to that work, as in "the model itself".
+    #: How a message refers to the file, such as "the model itself".
     role: str
     path: Path
-    #: As it was when the file was read; None if there was no regular file.
+    #: The file's status when it was read, or None if there was no regular file.
     status: os.stat_result | None
 
     @classmethod
@@ -38,7 +38,7 @@ class Source:
         if found is None:
             return self.status is None and _real(path) == self.path
         known = filter(None, (self.status, _status(self.path)))
-        # The time tells the file from a later one that has been given its number.
+        # A new file may reuse a deleted one's inode number, so the times must match too.
         return any(os.path.samestat(found, x) and found.st_mtime == x.st_mtime for x in known)
 
 
@@ -72,7 +72,8 @@ def check_replaceable(path: AnyPath, sources: Iterable[Source] = ()) -> None:
 def replacing(path: AnyPath, copy_of: Sequence[Source] = ()) -> Iterator[BinaryIO]:
     """Open a draft, which takes the place of `path` only once it is whole and on the disk.
 
-    It has the older file's owner and permissions, but no reader that one of `copy_of` lacks.
+    The draft gets the owner and permissions of the file that it replaces. If its content comes from
+    the files in `copy_of`, nobody who cannot read those can read it.
     """
     check_replaceable(path, copy_of)
     target = _real(path)
@@ -91,7 +92,10 @@ def replacing(path: AnyPath, copy_of: Sequence[Source] = ()) -> Iterator[BinaryI
 
 
 def _inherit(draft: Path, older: Path, status: os.stat_result) -> None:
-    """Only root may give a file away, and some file systems keep no owners or permissions."""
+    """Give the draft the older file's owner and permissions, as far as that is possible.
+
+    Only root may change a file's owner, and some file systems store neither.
+    """
     if sys.platform != "win32":
         for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
             with contextlib.suppress(OSError):
@@ -102,6 +106,7 @@ def _inherit(draft: Path, older: Path, status: os.stat_result) -> None:
 
 
 def _shut_out_new_readers(draft: Path, originals: Iterable[os.stat_result]) -> None:
+    """Take away the group's and others' access to the draft where any original denies it."""
     status = draft.stat()
     mode = stat.S_IMODE(status.st_mode)
     for original in originals:

@@ -18,11 +18,28 @@ from armpy.runtime import Session, load
 
 
 class BackendRep(base.BackendRep):
+    """A loaded model, as `prepare` returns it.
+
+    Attributes:
+        session: The session that runs it.
+    """
+
     def __init__(self, session: Session, outputs: Sequence[str]) -> None:
         self.session, self._outputs = session, outputs
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Take arrays in order or by name. The outputs can be indexed in both ways too."""
+        """Run the model.
+
+        Args:
+            inputs: Arrays or `TensorProto`s, as a list in the model's order or as a dict by name.
+            **kwargs: Ignored.
+
+        Returns:
+            The outputs, which can be indexed by position and by name.
+
+        Raises:
+            InputError: The inputs do not fit the model.
+        """
         if not isinstance(inputs, Mapping):
             inputs = _named(list(self.session.inputs), inputs)
         results = self.session.run({name: _array(value) for name, value in inputs.items()})
@@ -31,12 +48,31 @@ class BackendRep(base.BackendRep):
 
 
 class Backend(base.Backend):
+    """armpy as an ONNX backend. The module has these methods as functions too."""
+
     @classmethod
     def supports_device(cls, device: str) -> bool:
+        """Whether `prepare` accepts a device. Only "CPU" is accepted, and it stands for any.
+
+        Args:
+            device: ONNX's name for a device, such as "CPU" or "CUDA:1".
+        """
         return device.partition(":")[0] == "CPU"
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        """Load a model.
+
+        Args:
+            model: The model.
+            device: It must be "CPU". Choose the real device with `backends` and `options`.
+            **kwargs: `backends` and `options`, as for `armpy.load`. Any others are ignored.
+
+        Raises:
+            BackendError: The device is not "CPU", or a backend is unknown or unavailable.
+            ModelError: The model is not a `ModelProto`, or is inconsistent.
+            UnsupportedError: armpy or the backends cannot run some of its operators.
+        """
         if not cls.supports_device(device):
             raise BackendError(f"the device is 'CPU', not {device!r}; choose with `backends`")
         if not isinstance(model, onnx.ModelProto):
@@ -46,11 +82,35 @@ class Backend(base.Backend):
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        """Whether `prepare` succeeds, which this finds out by loading the model.
+
+        Args:
+            model: The model.
+            device: As for `prepare`.
+            **kwargs: As for `prepare`.
+        """
         try:
             cls.prepare(model, device, **kwargs).session.close()
         except ArmpyError:
             return False
         return True
+
+    @classmethod
+    def run_model(
+        cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any
+    ) -> tuple[Any, ...]:
+        """Load a model, run it once, and return its outputs.
+
+        Args:
+            model: The model.
+            inputs: Its inputs, as for `BackendRep.run`.
+            device: As for `prepare`.
+            **kwargs: As for `prepare`.
+
+        Raises:
+            ArmpyError: Loading or running fails, as for `prepare` and `BackendRep.run`.
+        """
+        return cls.prepare(model, device, **kwargs).run(inputs)
 
     @classmethod
     def run_node(
@@ -61,7 +121,27 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype, tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """Run one node, in opset `opset_version` or else the newest that armpy can read."""
+        """Run one node, and return its outputs.
+
+        Args:
+            node: The node.
+            inputs: Its inputs, as for `BackendRep.run`.
+            device: As for `prepare`.
+            outputs_info: Each output's type and shape, for a node whose types ONNX cannot infer.
+            **kwargs: Those of `prepare`, and `opset_version`, by default the newest that armpy
+                reads.
+
+        Raises:
+            InputError: The inputs do not fit the node.
+            ModelError: The node is invalid, or the types of its outputs cannot be inferred.
+            UnsupportedError: armpy or the backends cannot run the node.
+
+        Examples:
+            >>> import onnx
+            >>> node = onnx.helper.make_node("Relu", ["x"], ["y"])
+            >>> armpy.onnx_backend.run_node(node, [np.float32([-1, 2])])["y"]
+            array([0., 2.], dtype=float32)
+        """
         if not isinstance(inputs, Mapping):
             inputs = _named(list(filter(None, node.input)), inputs)
         arrays = {name: _array(value) for name, value in inputs.items()}

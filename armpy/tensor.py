@@ -31,9 +31,19 @@ def check_total_bytes(total: int, subject: str) -> None:
 
 
 class DataType(enum.StrEnum):
-    """An element type. Values are NumPy's names, and `DataType(x)` also takes a NumPy dtype.
+    """The type of a tensor's elements.
 
-    A member equals its name, its NumPy dtype and its scalar type. It hashes as its name does.
+    The values are NumPy's names, and `DataType(x)` also takes a NumPy dtype or scalar type. A
+    member equals its name, its NumPy dtype and its scalar type. It hashes as its name does.
+
+    Raises:
+        InvalidLayerError: `DataType(x)` is given something that is no tensor type.
+
+    Examples:
+        >>> armpy.DataType(np.int8)
+        <DataType.INT8: 'int8'>
+        >>> armpy.DataType.FLOAT32 == np.float32
+        True
     """
 
     BOOLEAN = "bool"
@@ -81,6 +91,7 @@ class DataType(enum.StrEnum):
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
+        """The NumPy dtype. For bfloat16 it comes from `ml_dtypes`."""
         if self is DataType.BFLOAT16:
             import ml_dtypes
 
@@ -89,14 +100,17 @@ class DataType(enum.StrEnum):
 
     @functools.cached_property
     def itemsize(self) -> int:
+        """The size of one element in bytes."""
         return 2 if self is DataType.BFLOAT16 else self.numpy.itemsize
 
     @functools.cached_property
     def is_float(self) -> bool:
+        """Whether this is a floating type, of any width."""
         return "float" in self.value
 
     @functools.cached_property
     def is_integer(self) -> bool:
+        """Whether this is a signed or unsigned integer type. Boolean is not one."""
         return "int" in self.value
 
     @functools.cached_property
@@ -119,14 +133,14 @@ class DataType(enum.StrEnum):
         return bounds.min, bounds.max
 
 
-#: The quick way for the usual look-up. bfloat16 is left out because its import is slow.
+#: Speeds up the usual look-up, by dtype. bfloat16 is left out because its import is slow.
 _BY_NUMPY_TYPE = {each.numpy: each for each in DataType if each is not DataType.BFLOAT16}
-#: The classes that name a dtype. NumPy also converts abstract ones, such as np.floating, or raises.
+#: The classes that stand for exactly one dtype, unlike abstract ones such as np.floating.
 _NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in np.typecodes["All"])}
 
 
 class _UnknownDataTypeError(InvalidLayerError, ValueError):
-    """Also a ValueError, because `enum` lets no other kind leave a failed look-up."""
+    """Also a ValueError, which is the only error that `enum` lets a failed look-up raise."""
 
 
 def _to_scale(scale: npt.ArrayLike) -> float | tuple[float, ...]:
@@ -146,8 +160,21 @@ def _to_zero_point(zero_point: npt.ArrayLike) -> int | tuple[int, ...]:
 class Quantization:
     """How stored integers map to real numbers: `real = (stored - zero_point) * scale`.
 
-    With an `axis`, `scale` has one entry per index of that axis, and `zero_point` may have too.
-    Scales are rounded to float32, as model files store them.
+    Attributes:
+        scale: The real size of one step. With an `axis`, a list with one scale for each index of
+            that axis. Scales are rounded to float32, as model files store them.
+        zero_point: The integer that stands for zero. With an `axis`, it may be a list too.
+        axis: The axis along which the scale varies, or None if the tensor has one scale.
+
+    Raises:
+        InvalidLayerError: A scale is not finite and above zero, a zero point is no integer, a list
+            of scales lacks an axis or the reverse, or the two lists differ in length.
+
+    Examples:
+        >>> armpy.Quantization(0.5, zero_point=128)
+        Quantization(scale=0.5, zero_point=128, axis=None)
+        >>> armpy.Quantization([0.5, 0.25], axis=0).scale
+        (0.5, 0.25)
     """
 
     scale: float | tuple[float, ...] = attrs.field(converter=_to_scale)
@@ -190,7 +217,24 @@ def _to_data_type(value: DataType | npt.DTypeLike) -> DataType:
 
 @attrs.frozen(cache_hash=True)
 class TensorInfo:
-    """A tensor's static shape and type. `constant` marks weights, which a workload may pack."""
+    """A tensor's shape and type, without its values.
+
+    Attributes:
+        shape: The size of each axis. There are at most 16 axes, and fewer than 2**31 elements.
+        dtype: The elements' type, given as a `DataType`, its name or a NumPy type.
+        quantization: What an integer tensor's values stand for, or None if they are plain.
+        constant: Whether the values never change, as weights do not. A workload may then pack them
+            once.
+
+    Raises:
+        InvalidLayerError: The shape has a negative size or is above the limits, the type is
+            unknown, or the quantisation does not fit the type or the shape.
+
+    Examples:
+        >>> info = armpy.TensorInfo((2, 3), "int16")
+        >>> info.rank, info.size, info.nbytes
+        (2, 6, 12)
+    """
 
     shape: Shape = attrs.field(converter=_to_shape)
     dtype: DataType = attrs.field(default=DataType.FLOAT32, converter=_to_data_type)
@@ -224,14 +268,17 @@ class TensorInfo:
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The size of all elements in bytes."""
         return self.size * self.dtype.itemsize
 
     @property
@@ -239,7 +286,18 @@ class TensorInfo:
         return self.quantization is not None and self.quantization.axis is not None
 
     def with_shape(self, shape: Iterable[int]) -> TensorInfo:
-        """Describe a result of this type. Per-axis quantisation stays where its axis does."""
+        """Describe a result with this type and quantisation, but another shape.
+
+        Args:
+            shape: The result's shape.
+
+        Returns:
+            An info that is never `constant`.
+
+        Raises:
+            InvalidLayerError: The shape is invalid, or the quantisation is per axis and the shape
+                changes the rank or the size of that axis.
+        """
         shape, quantization = tuple(shape), self.quantization
         if quantization and quantization.axis is not None:
             axis = quantization.axis % self.rank

@@ -57,7 +57,7 @@ def _measure(
 
 
 def _peak_bytes() -> int | None:
-    """From Linux's own record, because `getrusage` starts from the parent's peak."""
+    """The peak resident memory, from /proc. `getrusage` would include the parent's peak."""
     status = Path("/proc/self/status")
     if not status.exists():
         return None

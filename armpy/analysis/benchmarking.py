@@ -21,25 +21,38 @@ from armpy.formats import ModelSource
 
 @attrs.frozen
 class Benchmark:
-    """What a new process measured. A model with free sizes is planned in its first run."""
+    """What `benchmark` measured in a new process.
 
-    #: The device of each backend that ran layers.
+    Attributes:
+        devices: The device of each backend that ran layers, by the backend's id.
+        load_seconds: The time to read and load the model.
+        first_run_seconds: The time of the first run. A model with free sizes is planned in it.
+        run_seconds: The time of each later run.
+        planned_bytes: The memory planned for inputs, outputs and the tensors between layers.
+        peak_bytes: The most host memory that the process held, or None if the system does not tell.
+    """
+
     devices: dict[str, str]
     load_seconds: float
     first_run_seconds: float
-    #: Each run after the first.
     run_seconds: tuple[float, ...] = attrs.field(repr=lambda runs: f"<{len(runs)} runs>")
-    #: The memory planned for inputs, outputs and what lies between them, without the weights.
     planned_bytes: int
-    #: The most host memory that the process held, or None where the system does not tell.
     peak_bytes: int | None
 
     def percentile(self, percent: float) -> float:
-        """The seconds within which this share of the runs ended."""
+        """The seconds within which a share of the runs ended. It is the time of an actual run.
+
+        Args:
+            percent: The share, from 0 to 100.
+
+        Raises:
+            ValueError: The share is outside that range.
+        """
         return float(np.percentile(self.run_seconds, percent, method="inverted_cdf"))
 
     @property
     def runs_per_second(self) -> float:
+        """The throughput of the runs after the first."""
         return len(self.run_seconds) / sum(self.run_seconds)
 
 
@@ -53,10 +66,30 @@ def benchmark(
     seconds: float = 3,
     runs: int | None = None,
 ) -> Benchmark:
-    """Load a model in a new process, and run it for about `seconds`, or exactly `runs` times.
+    """Measure a model's load time, latency and memory, in a new process.
 
-    Inputs that are not given are made up, in these `shapes`. `backends` is an order of preference
-    among the ids of installed backends.
+    Args:
+        model: A path, a file's bytes or a `Network`.
+        backends: Ids in order of preference. The new process knows only installed backends, and not
+            those of `register_backend`.
+        options: Each backend's options, by its id.
+        inputs: Arrays by name. The other inputs are made up, the same way every time.
+        shapes: The shape of each made-up input that has free sizes. A free batch needs none.
+        seconds: About how long to go on timing runs.
+        runs: Time exactly this many runs instead, not counting the first.
+
+    Raises:
+        InputError: `seconds` or `runs` is not above zero, or an input or a shape is wrong or
+            missing.
+        DeviceError: The process dies.
+        ArmpyError: Loading or running the model fails, as for `armpy.load`.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> network.add_output("y", -network.add_input("x", armpy.TensorInfo((8,))))
+        >>> result = armpy.analysis.benchmark(network, ["CpuRef"], runs=5)
+        >>> len(result.run_seconds), result.percentile(50) <= result.percentile(90)
+        (5, True)
     """
     if not 0 < seconds < math.inf:
         raise InputError(f"a benchmark takes a time above 0 seconds, not {seconds}")

@@ -24,28 +24,35 @@ from armpy.tensor import Array
 _log = logging.getLogger("armpy")
 _progress = logging.getLogger("armpy.progress")
 
-#: Whatever else is missing, this backend is there. A check of it must be asked for by name.
+#: The backend that is always available. It is checked only if the caller names it, so that a
+#: missing device cannot pass for a correct one.
 _LAST_RESORT = "CpuRef"
 
 
 @attrs.frozen(repr=False)
 class Comparison:
-    """The result of `compare`. It is true if everything agrees."""
+    """The result of `compare`. It is true if everything agrees.
+
+    Attributes:
+        backends: The ids of the backends that were checked, in order of preference.
+        reference: The reference backend's id, or None if the reference was stored values.
+        layers: A difference for each layer's output, in the model's order, from a run in which
+            nothing is fused.
+        outputs: A difference for each of the model's outputs, from an ordinary, optimised run.
+        run: Which run these come from. It is 2 if a model with state agreed in its first run.
+        layer_counts: How many layers of the optimised run each backend ran.
+    """
 
     backends: list[str]
-    #: The reference's id, or None for stored values.
     reference: str | None
-    #: Each layer's output, in the model's order, from a run in which nothing is fused.
     layers: list[Difference]
-    #: The model's outputs, from an ordinary, fully optimised run.
     outputs: list[Difference]
-    #: Which run these come from: 2 if a model with state has passed its first.
     run: int = 1
-    #: How many layers of the optimised run each backend ran.
     layer_counts: dict[str, int] = attrs.field(factory=dict)
 
     @property
     def first_divergence(self) -> Difference | None:
+        """The first layer, or else the first output, that does not agree. None if all agree."""
         return next((each for each in (*self.layers, *self.outputs) if each.problem), None)
 
     def __bool__(self) -> bool:
@@ -67,11 +74,33 @@ def compare(
     shapes: Mapping[str, Sequence[int]] | None = None,
     tolerance: Tolerance = Tolerance(),  # noqa: B008 - it is frozen
 ) -> Comparison:
-    """Run a model on `backends`, with their `options`, and check it against a reference.
+    """Check a model on some backends against a reference, layer by layer.
 
-    The reference is a backend, or arrays by the name of an output, a tensor or a layer; among them,
-    `out:NAME` is an output and `in:NAME` an input. An output that they lack counts as diverging.
-    Inputs that are not given are seeded. It is an error if the first backend runs no layer.
+    Args:
+        model: A path, a file's bytes or a `Network`.
+        backends: The backends to check, in order of preference, as for `armpy.load`.
+        options: Their options, by id. These do not apply to the reference.
+        reference: A backend, or stored arrays by the name of an output, a tensor or a layer. Among
+            those, `out:NAME` is an output too, and `in:NAME` is an input to run on. An output that
+            they lack counts as diverging.
+        inputs: Inputs as for `Session.run`. Any others are made up, the same way every time.
+        shapes: The shape of each made-up input that has free sizes. A free batch needs none.
+        tolerance: How far a value may be from its reference.
+
+    Raises:
+        BackendError: Nothing would be checked: the first backend is the reference itself or runs no
+            layer, or no backend is named and there is no device.
+        InputError: An input or a shape is wrong or missing, or the stored arrays do not belong to
+            the model.
+        ArmpyError: Loading or running the model fails, as for `armpy.load`.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> network.add_output("y", 2 * network.add_input("x", armpy.TensorInfo((2,))))
+        >>> stored = {"in:x": np.float32([1, 2]), "y": np.float32([2, 5])}
+        >>> result = armpy.analysis.compare(network, "CpuRef", reference=stored)
+        >>> bool(result), result.first_divergence.problem
+        (False, '1 of 2 values fail; at [1] it has 4 where the reference has 5')
     """
     parsed, tested = read_model(model), choose_backends(backends, options)
     if backends is None and tested[0].id == _LAST_RESORT:
@@ -110,7 +139,7 @@ def compare(
 
 
 def _configuration(backend: IBackend) -> object:
-    """A backend's typed `settings`, if it has them, are the same when an option is its default."""
+    """What tells backends apart. Typed `settings` equate a default option with an absent one."""
     return backend.id, getattr(backend, "settings", backend.options)
 
 

@@ -13,7 +13,7 @@ from armpy.tensor import Array, DataType
 
 #: A magnitude this many times above all smaller ones, and above 1, is a fill value or an outlier.
 _HUGE_JUMP = 100
-#: These types round so coarsely that the default `rtol` must grow to three units in the last place.
+#: The factor on `rtol` for 16-bit floats. It makes the default three units in their last place.
 _COARSENESS = {DataType.FLOAT16: 3, DataType.BFLOAT16: 24}
 
 
@@ -26,12 +26,19 @@ def _check_bound(owner: object, field: attrs.Attribute[Any], value: float | None
 class Tolerance:
     """How far each element may be from its reference.
 
-    A float may differ by `atol` plus `rtol` times the reference's magnitude, or the tensor's usual
-    magnitude if that is larger. `rtol` counts 3 times for float16 and 24 times for bfloat16.
-    An infinity matches only itself, and so does a NaN if `equal_nan` is set.
+    A float may differ by `atol` plus `rtol` times the reference's magnitude, or times the tensor's
+    usual magnitude if that is larger. An infinity matches only itself.
 
-    Quantised values may differ by one step, and other integers and booleans by nothing. If `steps`
-    is given, it holds for quantised values and for all integers of up to 16 bits.
+    Attributes:
+        rtol: A float's relative error. It counts 3 times for float16, and 24 times for bfloat16.
+        atol: A float's absolute error, on top of that.
+        steps: How far quantised values, and all integers of up to 16 bits, may differ. With None,
+            quantised values may differ by 1 unless they are a mask of zeros and ones. All other
+            integers and Booleans must be equal.
+        equal_nan: Whether a NaN matches a NaN.
+
+    Raises:
+        InputError: A bound is negative, infinite or not a number.
     """
 
     rtol: float = attrs.field(default=1e-3, validator=_check_bound)
@@ -42,13 +49,21 @@ class Tolerance:
 
 @attrs.frozen
 class Difference:
-    """One tensor against its reference. `problem` is empty if they agree."""
+    """One tensor, measured against its reference.
+
+    Attributes:
+        layer: The name of the layer that writes the tensor, or of the model's output.
+        kind: The kind of that layer, or "output".
+        tensor: The tensor's name.
+        error: The largest difference between finite elements. If any elements fail, it is the
+            largest among those.
+        allowed: The largest difference that would pass for that element.
+        problem: What is wrong, or "" if the tensors agree.
+    """
 
     layer: str
     kind: str
     tensor: str
-    #: The largest difference between finite elements (among those that fail, if any do), and the
-    #: largest that would pass for that element.
     error: float
     allowed: float
     problem: str
@@ -57,7 +72,7 @@ class Difference:
 def measure(
     actual: Array, expected: Array, tolerance: Tolerance, quantized: bool
 ) -> tuple[float, float, str]:
-    """The last three fields of a Difference."""
+    """Compare two tensors, and return the `error`, `allowed` and `problem` of a Difference."""
     if actual.shape != expected.shape:
         return 0, 0, f"its shape is {actual.shape}, not {expected.shape}"
     dtype = DataType(actual.dtype)
@@ -97,9 +112,9 @@ def _allowed_errors(expected: Array, dtype: DataType, tolerance: Tolerance) -> A
 
 
 def _usual_magnitude(magnitudes: Array) -> float:
-    """The size of the terms that may have cancelled in a small result.
+    """Estimate how large the terms of a sum were, which sets the rounding error of a small result.
 
-    It is the median without zeros, and without huge values, which may fill most of a masked tensor.
+    It is the median magnitude, leaving out zeros and huge values such as those that fill a mask.
     """
     ordered = np.sort(magnitudes)
     jumps = np.flatnonzero(ordered[1:] / _HUGE_JUMP > np.maximum(ordered[:-1], 1))

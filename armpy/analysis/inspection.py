@@ -24,23 +24,29 @@ from armpy.tensor import Array, Shape, TensorInfo
 
 @attrs.define(repr=False)
 class Inspection:
-    """What is known about a model. A figure is None if something `missing` hides it."""
+    """What `inspect` found. A figure is None if something that is `missing` hides it.
+
+    Attributes:
+        inputs: The inputs by name, with any shapes that were given.
+        outputs: The outputs by name, with their real shapes if the inputs' shapes are known.
+        operators: How often the file uses each kind of operator.
+        parameters: How many values the file stores.
+        multiply_adds: The multiply-adds of the convolutions and matrix products in one run.
+        weight_bytes: The memory planned for constants, as the backends store them.
+        activation_bytes: The memory planned for all other tensors.
+        placement: Where each layer runs. A layer that was folded or fused away has no entry.
+        missing: What keeps the model from being planned, such as an operator or a shape. It is
+            empty if the model can be planned.
+    """
 
     inputs: dict[str, TensorSpec]
-    #: With their real shapes, once the inputs' shapes are known.
     outputs: dict[str, TensorSpec]
-    #: How often the file uses each of its operators.
     operators: dict[str, int] = attrs.Factory(dict)
-    #: How many values the file stores.
     parameters: int | None = None
-    #: Those of convolutions and matrix products.
     multiply_adds: int | None = None
-    #: Planned memory: constants as the backends store them, and all other tensors.
     weight_bytes: int | None = None
     activation_bytes: int | None = None
-    #: A layer that was folded, or fused into another, has no entry.
     placement: list[Placement] = attrs.Factory(list)
-    #: What stands between the model and a plan. It is empty if there is one.
     missing: list[str] = attrs.Factory(list)
     _graph: Sequence[OperatorOutline] = attrs.field(default=(), init=False)
     _tensors: dict[str, TensorInfo] = attrs.field(factory=dict, init=False)
@@ -51,6 +57,7 @@ class Inspection:
 
     @property
     def operations(self) -> int | None:
+        """Two operations for each multiply-add."""
         return None if self.multiply_adds is None else 2 * self.multiply_adds
 
     def to_dot(self) -> str:
@@ -66,9 +73,30 @@ def inspect(
     inputs: Any = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> Inspection:
-    """Describe a model, even one that cannot run.
+    """Describe a model and its plan, even if the model cannot run.
 
-    `shapes` fixes free sizes, and `inputs` gives values where they decide a shape or a branch.
+    What armpy lacks to run it is listed in the result's `missing`, and is not raised.
+
+    Args:
+        model: A path, a file's bytes or a `Network`.
+        backends: The backends to plan for, in order of preference, as for `armpy.load`.
+        options: Each backend's options, by its id.
+        inputs: Inputs as for `Session.run`. They give shapes, and values that decide a shape or a
+            branch.
+        shapes: The shape of each input that has free sizes. A free batch is 1 by default.
+
+    Raises:
+        ModelError: The file is missing, unreadable or inconsistent.
+        InputError: An input or a shape does not fit the model.
+        BackendError: A named backend is unknown or unavailable, or refuses an option.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> x = network.add_input("x", armpy.TensorInfo((2, 4)))
+        >>> network.add_output("y", x @ np.ones((4, 3), np.float32))
+        >>> report = armpy.analysis.inspect(network)
+        >>> report.operators, report.parameters, report.multiply_adds
+        ({'BatchMatMul': 1}, 12, 24)
     """
     chosen = choose_backends(backends, options)
     missing: list[str] = []

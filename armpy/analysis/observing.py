@@ -19,7 +19,15 @@ from armpy.tensor import Array, Quantization
 
 @attrs.frozen(eq=False)
 class LayerOutput:
-    """A tensor in the model's own layout and type. A name that recurs gets "#2", "#3" and so on."""
+    """What one layer wrote, as `observe` shows it.
+
+    Attributes:
+        layer: The layer's name.
+        kind: The kind of layer, or the file's name for its operator.
+        tensor: The tensor's name. A name that recurs gets "#2", "#3" and so on.
+        values: The stored values, in the model's own layout and type.
+        quantization: What the values stand for, if they are quantised.
+    """
 
     layer: str
     kind: str
@@ -64,7 +72,7 @@ class ExposedModel(Model):
 
 
 def _results_between_layers(network: Network) -> list[NamedResult]:
-    """Where no importer has named any: the tensors that leave the layers of one name."""
+    """Name the results of a hand-built network. Layers that share a name count as one."""
     leaving = set(network.outputs.values())
     for layer in network.layers:
         leaving.update(x for x in layer.inputs if x.producer and x.producer.name != layer.name)
@@ -77,7 +85,7 @@ def _results_between_layers(network: Network) -> list[NamedResult]:
 
 
 def _quantized_tensors(network: Network) -> set[Tensor]:
-    """Those that count steps of real values. In ONNX, only the layers before them tell so."""
+    """The tensors whose integers stand for real values. In ONNX, only their producers tell."""
     found = {
         each.tensor
         for each in network.named_results
@@ -97,7 +105,28 @@ def observe(
     backends: BackendChoice = None,
     options: BackendOptions = None,
 ) -> dict[str, Array]:
-    """Run a model once, show each layer's output to `callback` in order, and return the outputs."""
+    """Run a model once without fusing its layers, and show what each layer wrote.
+
+    Args:
+        model: A path, a file's bytes or a `Network`.
+        inputs: The inputs, as for `Session.run`.
+        callback: It is called after the run with each `LayerOutput`, in the model's order.
+        backends: The backends in order of preference, as for `armpy.load`.
+        options: Each backend's options, by its id.
+
+    Returns:
+        The model's outputs by name.
+
+    Raises:
+        ArmpyError: Loading or running the model fails, as for `armpy.load` and `Session.run`.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> network.add_output("y", 2 * network.add_input("x", armpy.TensorInfo((2,))) + 1)
+        >>> outputs = armpy.analysis.observe(network, [1, 2], lambda each: print(each.values))
+        [2. 4.]
+        [3. 5.]
+    """
     exposed = ExposedModel(read_model(model))
     with Session(exposed, choose_backends(backends, options)) as session:
         outputs = session.run(inputs)

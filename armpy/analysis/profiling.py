@@ -26,34 +26,50 @@ _progress = logging.getLogger("armpy.progress")
 
 @attrs.frozen
 class LayerTime:
-    """One of the model's layers on one backend, with the layers that were fused into it."""
+    """The time of one layer on one backend, including the layers that were fused into it.
+
+    Attributes:
+        name: The layer's name in the model.
+        kind: The kind of layer, or "Copy" for the copies to or from a backend.
+        backend: The backend's id.
+        seconds: The median time. For a layer that runs in parts, the sum of their medians.
+        operations: Two for each multiply-add of a convolution or matrix product. It is 0 for other
+            layers, and for one that is split between backends.
+        kernels: The names of the kernels that it ran.
+    """
 
     name: str
     kind: str
     backend: str
     seconds: float
-    #: Two for each multiply-add of a convolution or matrix product.
     operations: int
     kernels: tuple[str, ...]
 
     @property
     def gflops(self) -> float | None:
+        """Billions of operations a second, or None if the layer counts none."""
         return self.operations / self.seconds / 1e9 if self.operations and self.seconds else None
 
 
 @attrs.frozen
 class Profile:
-    """Median times. Copies to and from a backend stand among the layers, with the kind "Copy"."""
+    """Where a model's time goes, as `profile` measured it.
 
-    #: In the order in which they start.
+    Attributes:
+        layers: The layers, and the copies to and from each backend, in the order in which they
+            start.
+        run_seconds: The median time of an ordinary `Session.run`. That may join the layers into one
+            launch, and so take less than `total_seconds`.
+        devices: The device of each backend that ran layers, by the backend's id.
+    """
+
     layers: tuple[LayerTime, ...] = attrs.field(repr=lambda layers: f"<{len(layers)} layers>")
-    #: An ordinary `session.run`, which may join the layers into one launch.
     run_seconds: float
-    #: The device of each backend that ran layers.
     devices: dict[str, str]
 
     @property
     def total_seconds(self) -> float:
+        """The sum of the layers' times."""
         return sum(layer.seconds for layer in self.layers)
 
     def trace(self) -> dict[str, Any]:
@@ -91,7 +107,27 @@ def profile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     runs: int = 10,
 ) -> Profile:
-    """Time each layer `runs` times. Inputs that are not given are made up, in these `shapes`."""
+    """Time each layer of a model.
+
+    Args:
+        model: A path, a file's bytes or a `Network`.
+        backends: The backends in order of preference, as for `armpy.load`.
+        options: Each backend's options, by its id.
+        inputs: Arrays by name. The other inputs are made up, the same way every time.
+        shapes: The shape of each made-up input that has free sizes. A free batch needs none.
+        runs: How many runs each median is taken over.
+
+    Raises:
+        InputError: `runs` is below 1, or an input or a shape is wrong or missing.
+        ArmpyError: Loading or running the model fails, as for `armpy.load`.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> x = network.add_input("x", armpy.TensorInfo((2, 4)))
+        >>> network.add_output("y", x @ np.ones((4, 3), np.float32))
+        >>> [(each.kind, each.operations) for each in armpy.analysis.profile(network).layers]
+        [('Copy', 0), ('BatchMatMul', 48), ('Copy', 0)]
+    """
     if runs < 1:
         raise InputError(f"a profile takes at least 1 run, not {runs}")
     parsed = read_model(model)

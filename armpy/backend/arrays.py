@@ -15,8 +15,9 @@ _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 def conform(values: Any, dtype: DataType, what: str, shape: Shape | None = None) -> Array:
     """`values` as a contiguous array of `dtype`, or an InputError that names `what`.
 
-    Floats of any width serve a floating type, and integers serve an integer type that holds them.
-    Python numbers and lists have no type of their own, so whole numbers there serve as floats too.
+    A floating type accepts floats of any width, and an integer type accepts any integers that it
+    can hold. Python's numbers and lists have no type of their own, so a floating type accepts whole
+    numbers from those too.
     """
     array = as_array(values, what)
     if shape is not None and array.shape != shape:

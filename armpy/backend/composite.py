@@ -22,7 +22,7 @@ def expand_layer(
     inputs: Sequence[Tensor],
     outputs: Sequence[TensorInfo],
 ) -> Sequence[Tensor] | None:
-    """`descriptor.expand`, which cannot reach the network when the layer has no inputs."""
+    """The layer's expansion. A layer without inputs has no tensor to lead it to the network."""
     return descriptor.expand(inputs, outputs) if inputs else descriptor.generate(network, outputs)
 
 
@@ -49,9 +49,9 @@ def expansion_network(
 
 
 class CompositeWorkload(IWorkload):
-    """Runs a layer's expansion, with handles of its own for what lies between the parts.
+    """Runs the layers of an expansion, with handles of its own for the tensors between them.
 
-    Parts that read only constants, such as the packing of weights, run once, when it is configured.
+    Layers that read only constants, such as one that packs weights, run once, in `configure`.
     """
 
     def __init__(

@@ -19,7 +19,15 @@ class ILayerSupport(abc.ABC):
 
     @abc.abstractmethod
     def why_unsupported(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
-        """The reason why `create_workload` would refuse this valid layer, or None."""
+        """Say why `create_workload` would refuse a layer.
+
+        Args:
+            descriptor: The layer, which is known to be valid.
+            info: The shapes and types of its tensors.
+
+        Returns:
+            A reason that users can read, or None if the layer is supported.
+        """
 
     def why_not_direct(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
         """Like `why_unsupported`, but also refuses a layer that would run as its expansion.
@@ -34,10 +42,28 @@ class IWorkloadFactory(abc.ABC):
 
     @abc.abstractmethod
     def create_workload(self, queue: QueueDescriptor) -> IWorkload:
-        """Validate the queue descriptor and create its workload. The handles need no memory yet."""
+        """Validate a queue descriptor and create its workload.
+
+        Args:
+            queue: The layer and its handles, which need no memory yet.
+
+        Raises:
+            InvalidLayerError: The handles do not fit the descriptor.
+            UnsupportedError: The backend cannot run the layer.
+        """
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
-        """Configure a plan's workloads, and return a function that runs them in order."""
+        """Configure a plan's workloads. An override may record them as a single launch.
+
+        Args:
+            workloads: The workloads in order. Their handles have memory, and constants have values.
+
+        Returns:
+            A function that runs the workloads in order, or only enqueues them.
+
+        Raises:
+            WorkloadError: Some of the workloads turn out to be unable to run.
+        """
         for workload in workloads:
             workload.post_allocation_configure()
 
@@ -48,7 +74,17 @@ class IWorkloadFactory(abc.ABC):
         return run
 
     def create_timer(self, workloads: Sequence[IWorkload]) -> Callable[[], list[WorkloadTime]]:
-        """Like `create_sequence`, but the function waits, and returns each workload's time."""
+        """Configure workloads for profiling. By default, each one is timed on the host's clock.
+
+        Args:
+            workloads: The workloads in order, as for `create_sequence`.
+
+        Returns:
+            A function that runs the workloads, waits for them, and returns the time of each.
+
+        Raises:
+            WorkloadError: Some of the workloads turn out to be unable to run.
+        """
         for workload in workloads:
             workload.post_allocation_configure()
         return lambda: [_time_on_host(workload) for workload in workloads]
@@ -63,12 +99,26 @@ def _time_on_host(workload: IWorkload) -> WorkloadTime:
 
 
 class IBackend(abc.ABC):
-    """A way of running layers. One that cannot work here raises BackendError when constructed."""
+    """A way of running layers, such as NumPy or an OpenCL device.
+
+    A subclass sets `id`, and supplies `get_layer_support` and `create_workload_factory`.
+    `TableBackend` supplies both from a table.
+
+    Args:
+        options: Settings by name. Only the names in `option_names` are accepted.
+
+    Attributes:
+        id: The name by which programs choose the backend.
+        priority: When a program names no backends, those with a higher priority are preferred.
+        option_names: The names of the options that the backend takes.
+        options: The options that this instance was given.
+
+    Raises:
+        BackendError: An option is unknown, or the backend cannot work on this machine.
+    """
 
     id: ClassVar[str]
-    #: Without a list of backends, those with a higher priority are preferred.
     priority: ClassVar[int] = 0
-    #: The options that the backend takes.
     option_names: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
@@ -92,25 +142,40 @@ class IBackend(abc.ABC):
         return [self.device_name]
 
     @abc.abstractmethod
-    def get_layer_support(self) -> ILayerSupport: ...
+    def get_layer_support(self) -> ILayerSupport:
+        """The object that says which layers this backend runs."""
 
     @abc.abstractmethod
-    def create_workload_factory(self) -> IWorkloadFactory: ...
+    def create_workload_factory(self) -> IWorkloadFactory:
+        """The object that creates this backend's workloads."""
 
     def create_tensor_handle_factory(self) -> ITensorHandleFactory:
+        """The object that creates this backend's handles. By default they are in host memory."""
         return HostMemory()
 
     def create_memory_manager(self) -> IMemoryManager | None:
-        """The maker of arenas. With None, every tensor has memory of its own."""
+        """The object that creates arenas, or None if every tensor needs memory of its own.
+
+        By default this is the tensor handle factory, if that is an `IMemoryManager` too.
+        """
         handles = self.create_tensor_handle_factory()
         return handles if isinstance(handles, IMemoryManager) else None
 
     def confirm_subgraph(self, subgraph: Network) -> bool:
-        """Make checks that are too slow for single layers, on this backend's part of a network.
+        """Make checks that would be too slow to make for each layer by itself.
 
-        Return False if `why_not_direct` now refuses some of it: the layers are assigned again.
+        Args:
+            subgraph: A part of the network that this backend has been assigned, after fusion.
+
+        Returns:
+            False if the layer support now refuses some of these layers. They are assigned again.
         """
         return True
 
     def optimize_subgraph(self, subgraph: Network) -> None:  # noqa: B027 - optional
-        """Rewrite this backend's part of a network in place, into layers that it supports."""
+        """Rewrite a part of a network for this device, for example to fuse layers.
+
+        Args:
+            subgraph: The layers to change in place, as `armpy.network.rewrite` does. The backend
+                must support every layer that it leaves there.
+        """

@@ -14,7 +14,25 @@ from armpy.tensor import Array, TensorInfo
 
 
 class ITensorHandle(abc.ABC):
-    """Holds one tensor. A subclass supplies `reserve`, `write` and `read`; the checks are here."""
+    """A backend's memory for one tensor.
+
+    A subclass supplies `reserve`, `write` and `read`. Callers use `allocate`, `copy_from` and
+    `to_numpy`, which check their arguments and the order of the steps.
+
+    Args:
+        info: The tensor's shape and type.
+
+    Attributes:
+        info: The tensor's shape and type.
+
+    Examples:
+        >>> handles = armpy.get_backend("CpuRef").create_tensor_handle_factory()
+        >>> handle = handles.create_tensor_handle(armpy.TensorInfo((2,)))
+        >>> handle.allocate()
+        >>> handle.copy_from([1, 2])
+        >>> handle.to_numpy()
+        array([1., 2.], dtype=float32)
+    """
 
     def __init__(self, info: TensorInfo) -> None:
         self.info = info
@@ -26,19 +44,37 @@ class ITensorHandle(abc.ABC):
         return f"<{type(self).__name__} {self.info}>"
 
     def allocate(self) -> None:
-        """Give the handle memory. A second call does nothing."""
+        """Give the handle memory. A second call does nothing.
+
+        Raises:
+            DeviceError: The handle is on a device, which has no room for it.
+        """
         if not self.is_allocated:
             self.reserve()
             self.is_allocated = True
 
     def copy_from(self, values: npt.ArrayLike) -> None:
-        """Copy an array of the handle's shape in. A Boolean handle also takes raw uint8 bytes."""
+        """Copy values into the handle.
+
+        Args:
+            values: An array of the handle's shape. Floats of any width serve a floating type, and
+                integers serve an integer type that can hold them. A Boolean handle also takes
+                uint8.
+
+        Raises:
+            LifecycleError: The handle has not been allocated.
+            InputError: The values have the wrong shape or type.
+        """
         self._require_memory("copy_from")
         self.write(conform(values, self.info.dtype, "the array", self.info.shape))
         self.version += 1
 
     def to_numpy(self) -> Array:
-        """Wait for the workloads that write this tensor, and return a copy of it."""
+        """Wait for the workloads that write this tensor, and return a copy of it.
+
+        Raises:
+            LifecycleError: The handle has not been allocated, or nothing has been written to it.
+        """
         self._require_memory("to_numpy")
         if not self.version:
             raise LifecycleError(
@@ -48,9 +84,12 @@ class ITensorHandle(abc.ABC):
         return self.read()
 
     def copy_to(self, target: ITensorHandle) -> None:
-        """Give a handle of the same shape and type these contents. An override may spare the host.
+        """Copy the contents to another handle. An override can do so without visiting the host.
 
-        A copy to a handle from `wrap_array` is complete when this returns.
+        A copy to a handle from `wrap_array` must be complete when this returns.
+
+        Args:
+            target: An allocated handle of the same shape and type.
         """
         target.write(self.read())
 
@@ -60,15 +99,19 @@ class ITensorHandle(abc.ABC):
 
     @abc.abstractmethod
     def reserve(self) -> None:
-        """Obtain memory."""
+        """Obtain the memory. `allocate` calls this once."""
 
     @abc.abstractmethod
     def write(self, values: Array) -> None:
-        """Store a contiguous array of the right shape and type, which the caller may then reuse."""
+        """Store values. The caller may reuse the array as soon as this returns.
+
+        Args:
+            values: A contiguous array of exactly the handle's shape and type.
+        """
 
     @abc.abstractmethod
     def read(self) -> Array:
-        """Return the contents as a new array."""
+        """Wait for pending work, and return the contents as a new array."""
 
 
 class ITensorHandleFactory(abc.ABC):
@@ -76,26 +119,45 @@ class ITensorHandleFactory(abc.ABC):
 
     @abc.abstractmethod
     def create_tensor_handle(self, info: TensorInfo) -> ITensorHandle:
-        """A handle without memory."""
+        """Create a handle that has no memory yet.
+
+        Args:
+            info: The tensor's shape and type.
+        """
 
     def wrap_array(self, array: object, what: str) -> ITensorHandle | None:
-        """A handle over a caller's array on this backend's device, or None for any other object.
+        """Make a handle over a caller's array that is already on this backend's device.
 
-        If the array is of the right kind but cannot be used, raise InputError and name `what`.
+        Args:
+            array: What the caller passed as an input or in `out`. It is not a NumPy array.
+            what: How an error should refer to the array, such as "input 'x'".
+
+        Returns:
+            The handle, or None if the object is not this backend's kind of array.
+
+        Raises:
+            InputError: The array is of the right kind, but cannot be used.
         """
         return None
 
 
 class IMemoryManager(abc.ABC):
-    """Lets tensors whose lifetimes do not overlap share memory."""
+    """Creates arenas: blocks of memory that tensors share if they are not needed at once.
 
-    #: Offsets are multiples of this many bytes.
+    Attributes:
+        alignment: Every tensor's offset is a multiple of this many bytes.
+        largest_arena: The most bytes that one arena should hold.
+    """
+
     alignment = 64
-    #: The largest arena, in bytes.
     largest_arena = 1 << 40
 
     def footprint(self, info: TensorInfo) -> int:
-        """The bytes that a tensor takes up in an arena."""
+        """The bytes that a tensor takes up in an arena, with any padding that kernels need.
+
+        Args:
+            info: The tensor's shape and type.
+        """
         return info.nbytes
 
     def aligned_footprint(self, info: TensorInfo) -> int:
@@ -108,15 +170,33 @@ class IMemoryManager(abc.ABC):
 
     @abc.abstractmethod
     def create_arena(self, nbytes: int) -> Any:
-        """A block of memory, for `create_view` alone to interpret."""
+        """Allocate a block of memory.
+
+        Args:
+            nbytes: Its size in bytes.
+
+        Returns:
+            Any object that `create_view` understands.
+        """
 
     @abc.abstractmethod
     def create_view(self, arena: Any, offset: int, info: TensorInfo) -> ITensorHandle:
-        """An allocated handle that lives in the arena."""
+        """Create a handle whose memory is a part of an arena. It counts as allocated.
+
+        Args:
+            arena: A result of `create_arena`.
+            offset: Where the tensor starts, in bytes.
+            info: The tensor's shape and type.
+        """
 
 
 class HostTensorHandle(ITensorHandle):
-    """A tensor in host memory, which workloads reach as `array` once it is allocated."""
+    """A tensor in host memory. Backends use these unless they bring handles of their own.
+
+    Attributes:
+        array: The memory itself, which workloads read and write. It exists once the handle is
+            allocated.
+    """
 
     array: Array
 

@@ -30,7 +30,13 @@ class _Entry:
 
 @attrs.frozen
 class BackendStatus:
-    """A registered backend: an instance of it, or the reason why there is none."""
+    """A registered backend: an instance of it, or the reason why there is none.
+
+    Attributes:
+        id: The backend's id.
+        backend: An instance with the default options, or None if the backend is unavailable.
+        reason: Why it is unavailable, or "" if it is available.
+    """
 
     id: str
     backend: IBackend | None
@@ -46,7 +52,29 @@ def _entries() -> dict[str, _Entry]:
 
 
 def register_backend(backend: type[IBackend], *, replace: bool = False) -> type[IBackend]:
-    """Make a backend class selectable by its id. It also serves as a class decorator."""
+    """Make a backend selectable by its id, in this process. This also works as a class decorator.
+
+    An installed package declares its backend in the entry point group `armpy.backends` instead.
+
+    Args:
+        backend: A subclass of `IBackend` that has an `id`.
+        replace: Whether it may take the place of a backend with the same id.
+
+    Returns:
+        The class that was given.
+
+    Raises:
+        BackendError: `backend` is no such class, or its id is taken and `replace` is not set.
+
+    Examples:
+        >>> @armpy.register_backend
+        ... class MyNpu(armpy.TableBackend):
+        ...     id = "MyNpu"
+        ...     workloads = {}
+        >>> "MyNpu" in armpy.available_backends()
+        True
+        >>> armpy.unregister_backend("MyNpu")
+    """
     if not (isinstance(backend, type) and issubclass(backend, IBackend)):
         raise BackendError(f"register_backend takes a subclass of IBackend, not {backend!r}")
     if not isinstance(getattr(backend, "id", None), str):
@@ -58,7 +86,14 @@ def register_backend(backend: type[IBackend], *, replace: bool = False) -> type[
 
 
 def unregister_backend(backend_id: str) -> None:
-    """Forget a backend. Sessions that use it keep working."""
+    """Forget a backend. Sessions that use it keep working.
+
+    Args:
+        backend_id: Its id, in any letter case.
+
+    Raises:
+        BackendError: No backend has this id.
+    """
     del _entries()[_entry(backend_id).id.casefold()]
 
 
@@ -71,7 +106,20 @@ def _entry(backend_id: str) -> _Entry:
 
 
 def get_backend(backend: str | IBackend, options: Mapping[str, Any] | None = None) -> IBackend:
-    """The backend with this id, in any letter case. If it is unavailable, the error says why."""
+    """Create an instance of a backend.
+
+    Args:
+        backend: An id, in any letter case. An instance is returned as it is.
+        options: The backend's options by name.
+
+    Raises:
+        BackendError: The backend is unknown or unavailable, or it refuses an option. An instance
+            refuses any options other than those that it has.
+
+    Examples:
+        >>> armpy.get_backend("cpuref").id
+        'CpuRef'
+    """
     if isinstance(backend, IBackend):
         if options and options != backend.options:
             raise BackendError(f"{backend} has its options already; pass its id to give it others")
@@ -86,7 +134,7 @@ def get_backend(backend: str | IBackend, options: Mapping[str, Any] | None = Non
 
 
 def backend_statuses() -> list[BackendStatus]:
-    """Every registered backend: the available ones, fastest first, and then the others."""
+    """Every registered backend: the available ones by their priority, and then the others."""
     statuses = []
     for entry in list(_entries().values()):
         try:
@@ -97,12 +145,20 @@ def backend_statuses() -> list[BackendStatus]:
 
 
 def available_backends() -> list[str]:
-    """The ids of the backends that work here, fastest first."""
+    """The ids of the backends that work here. The fastest, by its priority, comes first.
+
+    Examples:
+        >>> "CpuRef" in armpy.available_backends()
+        True
+    """
     return [status.id for status in backend_statuses() if status.backend]
 
 
 def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> list[IBackend]:
-    """Instances of the chosen backends, in order. One that is named or given options must work."""
+    """Instances of the chosen backends, in order of preference.
+
+    An unavailable backend is an error if it was named or given options, and else only a warning.
+    """
     if not isinstance(options, Mapping | None):
         raise BackendError(f"options are a dict of dicts, by backend id, not {options!r}")
     by_id = {_entry(name).id: values for name, values in (options or {}).items()}

@@ -27,9 +27,31 @@ def run_layer(
     input_infos: Sequence[TensorInfo] | None = None,
     output_infos: Sequence[TensorInfo] | None = None,
 ) -> Any:
-    """Take one layer through the whole lifecycle. Returns its array, or a tuple if it has several.
+    """Run one layer on arrays, without a network.
 
-    The infos are needed only to give quantisation, or to pass raw bytes as Booleans.
+    Args:
+        descriptor: The layer.
+        *inputs: Its input arrays, with any weights.
+        backend: An id or an instance, or several in order of preference. The first that supports
+            the layer runs it. None means every available backend.
+        input_infos: A description of each input. It is needed only to give quantisation, or to pass
+            raw bytes as Booleans.
+        output_infos: A description of each output, to choose its quantisation.
+
+    Returns:
+        The output array, or a tuple of arrays if the layer has several outputs.
+
+    Raises:
+        InvalidLayerError: The inputs or the outputs do not fit the layer.
+        InputError: An input is no array, or does not match its info.
+        BackendError: A named backend is unknown or unavailable.
+        UnsupportedError: None of the backends can run the layer.
+        DeviceError: The device fails, or memory runs out.
+
+    Examples:
+        >>> relu = armpy.layers.ActivationDescriptor("relu")
+        >>> armpy.run_layer(relu, np.float32([-1, 2]))
+        array([0., 2.], dtype=float32)
     """
     if not isinstance(descriptor, Descriptor):
         raise InvalidLayerError(f"{descriptor!r} is not a layer descriptor")
@@ -84,7 +106,7 @@ def fold_layer(
     outputs: Sequence[TensorInfo],
     values: Sequence[Array],
 ) -> list[Array]:
-    """Compute a layer of constants with CpuRef's workloads, copying nothing: a network's folder."""
+    """Compute a layer of constants on CpuRef, without copying them. Constant folding calls this."""
     if isinstance(descriptor, ReshapeDescriptor):
         return [values[0].reshape(outputs[0].shape)]
     results = [HostTensorHandle(info) for info in outputs]

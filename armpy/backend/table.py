@@ -17,16 +17,43 @@ class _NothingToDo(IWorkload):
 
 
 class TableBackend(IBackend, ILayerSupport, IWorkloadFactory):
-    """Answers layer support and creates workloads from one table, `workloads`.
+    """A backend whose layer support and workloads come from one table.
 
-    A layer that the table lacks or refuses is still supported if all of its expansion is.
+    A layer that the table lacks or refuses is still supported if every layer of its expansion is.
+
+    Args:
+        options: Settings by name, as for `IBackend`.
+
+    Attributes:
+        workloads: The workload class for each descriptor class. A subclass sets it.
+        options: The options that this instance was given.
+
+    Raises:
+        BackendError: An option is unknown.
+
+    Examples:
+        >>> class Transpose(armpy.IWorkload):
+        ...     def run(self):
+        ...         order = self.descriptor.permutation
+        ...         self.outputs[0].array[...] = self.inputs[0].array.transpose(order)
+        >>> class MyNpu(armpy.TableBackend):
+        ...     id = "MyNpu"
+        ...     workloads = {armpy.layers.TransposeDescriptor: Transpose}
+        >>> layer = armpy.layers.TransposeDescriptor((1, 0))
+        >>> armpy.run_layer(layer, np.int32([[1, 2]]), backend=MyNpu()).tolist()
+        [[1], [2]]
     """
 
     workloads: ClassVar[dict[type[Descriptor], type[IWorkload]]]
 
     @classmethod
     def register_workload(cls, descriptor: type[Descriptor], workload: type[IWorkload]) -> None:
-        """Teach this backend a layer, or replace its workload for one."""
+        """Add a layer to this backend's table, or replace the workload that it has for one.
+
+        Args:
+            descriptor: The layer's class. Its subclasses use the same workload.
+            workload: The class that runs it.
+        """
         cls.workloads = {**cls.workloads, descriptor: workload}
 
     def get_layer_support(self) -> ILayerSupport:
@@ -75,7 +102,7 @@ class TableBackend(IBackend, ILayerSupport, IWorkloadFactory):
         return workload(queue, self)
 
     def _needs_scratch_output(self, queue: QueueDescriptor) -> bool:
-        """Whether writing an output in place could spoil input that is still to be read."""
+        """Whether an output is also an input, and writing it could spoil values not yet read."""
         return (
             not set(queue.inputs).isdisjoint(queue.outputs)
             and not isinstance(queue.descriptor, ElementwiseDescriptor | ReshapeDescriptor)

@@ -32,7 +32,12 @@ def _handles(handles: Iterable[ITensorHandle]) -> tuple[ITensorHandle, ...]:
 
 @attrs.frozen
 class WorkloadInfo:
-    """The shapes and types of a layer's tensors."""
+    """The shapes and types of a layer's tensors.
+
+    Attributes:
+        inputs: An info for each input, in the layer's order.
+        outputs: An info for each output.
+    """
 
     inputs: tuple[TensorInfo, ...] = attrs.field(converter=_infos)
     outputs: tuple[TensorInfo, ...] = attrs.field(converter=_infos)
@@ -44,7 +49,12 @@ class WorkloadInfo:
 
 @attrs.frozen
 class WorkloadTime:
-    """How long one run of a workload took, and the names of the kernels that it ran."""
+    """What a profile learns from one run of a workload.
+
+    Attributes:
+        seconds: How long the run took.
+        kernels: The names of the kernels that it ran.
+    """
 
     seconds: float
     kernels: tuple[str, ...]
@@ -52,7 +62,13 @@ class WorkloadTime:
 
 @attrs.frozen
 class QueueDescriptor:
-    """A layer's descriptor with the handles that it reads and writes."""
+    """A layer together with its memory. A workload is created from one.
+
+    Attributes:
+        descriptor: The layer.
+        inputs: The handles that it reads, in the layer's order.
+        outputs: The handles that it writes. One of them may be an input too.
+    """
 
     descriptor: Descriptor
     inputs: tuple[ITensorHandle, ...] = attrs.field(converter=_handles)
@@ -60,12 +76,18 @@ class QueueDescriptor:
 
     @property
     def info(self) -> WorkloadInfo:
+        """The shapes and types of the handles."""
         return WorkloadInfo(
             [each.info for each in self.inputs], [each.info for each in self.outputs]
         )
 
     def validate(self) -> None:
-        """Raise InvalidLayerError unless the handles fit the descriptor."""
+        """Check that the handles fit the descriptor.
+
+        Raises:
+            InvalidLayerError: Their number, shapes or types are wrong, or one handle is given for
+                two outputs.
+        """
         if not isinstance(self.descriptor, Descriptor):
             raise InvalidLayerError(f"{self.descriptor!r} is not a layer descriptor")
         if not all(isinstance(each, ITensorHandle) for each in (*self.inputs, *self.outputs)):
@@ -79,8 +101,13 @@ class QueueDescriptor:
 class WorkloadError(UnsupportedError, DeviceError):
     """A backend finds, as it creates or configures workloads, that it cannot run some of them.
 
-    The layers in `reasons` go to the next backend. With `retry`, the backend has changed what it
-    supports or which kernels it chooses, and is asked again.
+    A session that is being loaded then gives those layers to the next backend.
+
+    Args:
+        message: What went wrong.
+        reasons: The queue descriptor of each workload that cannot run, with the reason.
+        retry: Whether the backend has changed what it supports or which kernels it chooses, and
+            should be asked again.
     """
 
     def __init__(
@@ -91,7 +118,7 @@ class WorkloadError(UnsupportedError, DeviceError):
         retry: bool = False,
     ) -> None:
         super().__init__(message)
-        #: Why each workload cannot run. It keeps no handle, and so no memory, alive.
+        #: Why each workload cannot run. Handles are left out, so that their memory can be freed.
         self.reasons = [(queue.descriptor, queue.info, reason) for queue, reason in reasons]
         self.retry = retry
 
@@ -108,6 +135,31 @@ class IWorkload(abc.ABC):
 
     A subclass supplies `run`, and perhaps `configure` and `why_unsupported`. Callers use
     `post_allocation_configure` and `execute`, which check the order of the steps.
+
+    Args:
+        queue: The layer and its handles, which need no memory yet.
+        backend: The backend that creates the workload.
+
+    Attributes:
+        queue: The queue descriptor that was given.
+        backend: The backend that was given.
+        descriptor: The layer.
+        inputs: The handles that the workload reads.
+        outputs: The handles that it writes.
+
+    Examples:
+        >>> backend = armpy.get_backend("CpuRef")
+        >>> handles = backend.create_tensor_handle_factory()
+        >>> x, y = (handles.create_tensor_handle(armpy.TensorInfo((2,))) for _ in range(2))
+        >>> queue = armpy.QueueDescriptor(armpy.layers.ActivationDescriptor("relu"), [x], [y])
+        >>> workload = backend.create_workload_factory().create_workload(queue)
+        >>> x.allocate()
+        >>> y.allocate()
+        >>> workload.post_allocation_configure()
+        >>> x.copy_from([-1, 2])
+        >>> workload.execute()
+        >>> y.to_numpy()
+        array([0., 2.], dtype=float32)
     """
 
     def __init__(self, queue: QueueDescriptor, backend: WorkloadBackend | None = None) -> None:
@@ -123,25 +175,48 @@ class IWorkload(abc.ABC):
 
     @classmethod
     def why_unsupported(cls, descriptor: Any, info: WorkloadInfo, backend: Any) -> str | None:
-        """The reason why this class cannot run the layer, or None if it can."""
+        """Say why this class cannot run a layer. A `TableBackend` asks before it creates one.
+
+        Args:
+            descriptor: The layer, which is known to be valid.
+            info: The shapes and types of its tensors.
+            backend: The backend that asks.
+
+        Returns:
+            A reason that users can read, or None if the class can run the layer.
+        """
         return None
 
     def configure(self) -> None:  # noqa: B027 - most workloads have nothing to prepare
-        """Prepare: every handle has memory, and the constant ones hold their values."""
+        """Compile kernels and pack weights. Every handle has memory, and constants have values.
+
+        Raises:
+            WorkloadError: The device cannot run the layer after all.
+        """
 
     @abc.abstractmethod
     def run(self) -> None:
-        """Compute the outputs, or enqueue the work that does."""
+        """Write every element of the outputs, or enqueue the work that does."""
 
     def post_allocation_configure(self) -> None:
-        """Compile, pack constant weights and bind arguments."""
+        """Check the handles and call `configure`. Call it again after a constant has changed.
+
+        Raises:
+            LifecycleError: A handle has no memory, or a constant input has no values.
+            WorkloadError: The device cannot run the layer after all.
+        """
         self._require_memory("post_allocation_configure")
         self._require_values("post_allocation_configure", constants_only=True)
         self.configure()
         self._constant_versions = self._current_constant_versions()
 
     def execute(self) -> None:
-        """Run, or enqueue. An output's `to_numpy` waits for the result."""
+        """Check the handles and call `run`. An output's `to_numpy` waits for the result.
+
+        Raises:
+            LifecycleError: The workload has not been configured, a constant has changed since it
+                was, or an input has no values.
+        """
         kind = self.descriptor.kind
         if self._constant_versions is None:
             self._require_memory("execute")

@@ -13,7 +13,11 @@ from armpy.tensor import Array, DataType, Shape
 
 
 def convert(values: Array, dtype: DataType) -> Array:
-    """Cast. Floats truncate and saturate on the way to integers, NaN gives 0, integers wrap."""
+    """Cast values to another type, with a defined result for every value.
+
+    A float that becomes an integer is truncated and saturated, and NaN gives 0. An integer that
+    becomes a narrower one wraps.
+    """
     with np.errstate(all="ignore"):
         if not (dtype.is_integer and DataType(values.dtype).is_float):
             return values.astype(dtype.numpy, copy=False)
@@ -99,7 +103,22 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 
 
 def evaluate(expression: Expression, inputs: Sequence[Array], shape: Shape = ()) -> Array:
-    """The result of a typed expression, not yet broadcast. `shape` lays out the flat index."""
+    """Compute a typed expression with NumPy. This defines what each operation means.
+
+    Args:
+        expression: An expression from `ElementwiseDescriptor.typed_for`.
+        inputs: An array for each input, of the types that the expression was typed for.
+        shape: The output's shape. It is needed only if the expression reads the flat index.
+
+    Returns:
+        The result, which the caller may still have to broadcast to the output's shape.
+
+    Examples:
+        >>> from armpy.expressions import evaluate
+        >>> layer = armpy.layers.ElementwiseDescriptor(lambda x: 2 * x + 1)
+        >>> evaluate(layer.typed_for([armpy.TensorInfo((2,))]), [np.float32([1, 2])])
+        array([3., 5.], dtype=float32)
+    """
     last_use = {
         i: position for position, step in enumerate(expression.steps) for i in step.operands
     }

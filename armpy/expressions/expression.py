@@ -53,10 +53,14 @@ def _to_positions(operands: Iterable[int]) -> tuple[int, ...]:
 
 @attrs.frozen
 class Step:
-    """One operation on the results of earlier steps.
+    """One operation of an expression.
 
-    `value` is a constant's number or an input's position. `dtype` is set on constants and
-    conversions, and on every step of a typed expression.
+    Attributes:
+        operation: Its name, such as "input", "constant", "add" or "cast".
+        operands: The positions of the earlier steps whose results it reads.
+        value: A constant's number, or an input's position among the layer's inputs.
+        dtype: The result's type. Constants and conversions always have one, and so does every step
+            of a typed expression.
     """
 
     operation: str
@@ -83,7 +87,20 @@ def _fits_its_type(step: Step) -> bool:
 
 @attrs.frozen(cache_hash=True)
 class Expression:
-    """A formula applied at every position of a tensor. Its result is that of the last step."""
+    """A formula that is applied at every position of a tensor.
+
+    Attributes:
+        steps: The operations in order. The result is that of the last one.
+        input_count: How many tensors the formula takes.
+
+    Raises:
+        InvalidLayerError: There is no step, or a step is malformed.
+
+    Examples:
+        >>> layer = armpy.layers.ElementwiseDescriptor(lambda x: x + 1)
+        >>> [step.operation for step in layer.typed_for([armpy.TensorInfo((3,))]).steps]
+        ['input', 'constant', 'add']
+    """
 
     steps: tuple[Step, ...] = attrs.field(converter=_to_steps)
     input_count: int

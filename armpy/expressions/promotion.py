@@ -17,10 +17,21 @@ _DIVISIONS = ("div", "floor_div", "mod", "fmod")
 
 
 def result_type(left: Any, right: Any) -> DataType:
-    """The type that two operands are computed in.
+    """The type in which an operation on two operands is computed.
 
-    If exactly one is floating, its type wins, however narrow. Otherwise the left one wins, and a
-    tensor counts as left of a plain number. Operands are types, arrays, tensors or numbers.
+    If exactly one operand is floating, its type wins, however narrow it is. Otherwise the left one
+    wins. A plain number counts as the right operand, on whichever side it stands.
+
+    Args:
+        left: A type, an array, a tensor or a number.
+        right: The other operand, likewise.
+
+    Raises:
+        InvalidLayerError: An operand's type is no tensor type.
+
+    Examples:
+        >>> print(armpy.result_type("int64", "float16"), armpy.result_type("int8", "int32"))
+        float16 int8
     """
     if _is_number(left) and not _is_number(right):
         left, right = right, left
@@ -40,10 +51,10 @@ def _type_of(operand: Any) -> DataType:
 
 @functools.lru_cache(maxsize=4096)
 def typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expression:
-    """Give every step a type and make every conversion a step.
+    """Give every step a type, and make every conversion a step of its own.
 
-    Afterwards an operation's operands share one type, and nothing but a conversion or a selection
-    touches a 16-bit float or does arithmetic on a Boolean.
+    Afterwards an operation's operands share one type. Arithmetic on 16-bit floats is done in
+    float32, and arithmetic on Booleans in int32, so that a backend needs neither.
     """
     builder = _TypedSteps()
     results: list[int] = []

@@ -14,10 +14,10 @@ _RETAINED_BYTES = 1 << 16
 
 
 class Constant:
-    """The value of a constant tensor: given, or derived from other constants.
+    """The value of a constant tensor: given, or computed from other constants when it is needed.
 
-    Equal keys mean equal values. A second plan of a model therefore finds its packed weights on
-    the device without computing them again, and large derived values need not stay in memory.
+    Its `key` identifies the content without computing it. A model's second plan can therefore find
+    its packed weights on the device, and large computed values need not stay in memory.
     """
 
     __slots__ = ("_compute", "_key", "_recipe", "_sources", "_value")
@@ -78,7 +78,10 @@ class Constant:
         return values[self]
 
     def _ancestry(self, wanted: Callable[[Constant], bool]) -> list[Constant]:
-        """This constant after its wanted sources, found without recursion."""
+        """The `wanted` constants that this one comes from, sources first, and then this one.
+
+        It does not recurse, because a chain of constants may be longer than the recursion limit.
+        """
         ordered: dict[Constant, None] = {}
         pending = [self]
         while pending:

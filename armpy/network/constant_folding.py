@@ -12,7 +12,8 @@ from armpy.tensor import Array
 #: Computes one layer on the host: (descriptor, input infos, output infos, input values) -> values.
 LayerEvaluator = Callable[[Descriptor, Infos, Infos, Sequence[Array]], Sequence[Array]]
 
-#: Folding may make a tensor this much larger than its inputs; beyond that the layer runs instead.
+#: Folded results may take this many times their inputs' bytes, plus this many bytes. A layer with
+#: larger results runs with the model instead.
 _MOST_GROWTH, _ALLOWED_BYTES = 64, 1 << 24
 
 

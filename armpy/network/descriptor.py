@@ -19,13 +19,33 @@ Tensors = Sequence[Any]
 
 @attrs.frozen
 class Descriptor:
-    """Says what a layer does, apart from the tensors that it does it to.
+    """The base of all layers. A descriptor says what a layer does, but holds no tensors.
 
     A subclass is a frozen attrs class that overrides `infer`. If it also overrides `expand`, the
     layer runs on every backend that supports the layers that it expands to.
+
+    Attributes:
+        input_counts: The fewest and the most inputs that the layer takes. None is no limit.
+
+    Raises:
+        InvalidLayerError: A field cannot be converted to its declared type, or `validate` refuses
+            it.
+
+    Examples:
+        >>> import attrs
+        >>> @attrs.frozen
+        ... class ScaleDescriptor(armpy.Descriptor):
+        ...     factor: float
+        ...
+        ...     def infer(self, inputs):
+        ...         return [inputs[0].with_shape(inputs[0].shape)]
+        ...
+        ...     def expand(self, inputs, outputs):
+        ...         return [inputs[0] * self.factor]
+        >>> armpy.run_layer(ScaleDescriptor(3), np.float32([1, 2]))
+        array([3., 6.], dtype=float32)
     """
 
-    #: The fewest and the most inputs; None is no limit.
     input_counts: ClassVar[tuple[int, int | None]] = (1, 1)
 
     def __attrs_post_init__(self) -> None:
@@ -43,22 +63,48 @@ class Descriptor:
         return type(self).__name__.removesuffix("Descriptor")
 
     def validate(self) -> None:
-        """Raise `self.error(...)` if the fields make no sense whatever the inputs."""
+        """Check the fields by themselves. The constructor calls this.
+
+        Raises:
+            InvalidLayerError: The fields make no sense for any input. Make it with `self.error`.
+        """
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
-        """Describe the outputs, or raise `self.error(...)` if the inputs do not fit."""
+        """Describe the layer's outputs.
+
+        Args:
+            inputs: An info for each input. Their number agrees with `input_counts`.
+
+        Returns:
+            An info for each output.
+
+        Raises:
+            InvalidLayerError: The inputs do not fit the layer. Make it with `self.error`.
+        """
         raise NotImplementedError
 
     def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
-        """Whether this is the plain form of the layer, which `expand` leaves to a workload.
+        """Whether this is the plain form of the layer, which only a workload can run.
 
-        The other forms (another layout, a bias, quantised or 16-bit values) expand to it, so a
-        backend that implements the plain form gets them all.
+        The other forms (another layout, a bias, quantised or 16-bit values) expand to the plain
+        one, so a backend that implements it gets them all.
+
+        Args:
+            inputs: An info for each input.
+            outputs: An info for each output.
         """
         return True
 
     def expand(self, inputs: Tensors, outputs: Infos) -> Tensors | None:
-        """Build the outputs from simpler layers, or return None where there are none."""
+        """Build the layer from simpler ones, for a backend that does not run it directly.
+
+        Args:
+            inputs: The input tensors, whose methods and operators add layers to their network.
+            outputs: The shape, type and quantisation that each result must have.
+
+        Returns:
+            A tensor for each output, or None if the layer has no simpler form.
+        """
         return expansion(self, inputs, outputs)
 
     def generate(self, network: Any, outputs: Infos) -> Tensors | None:
@@ -91,10 +137,23 @@ class Descriptor:
         return given.dtype is inferred.dtype
 
     def error(self, problem: str) -> InvalidLayerError:
+        """Make an error that names this layer, for the caller to raise.
+
+        Args:
+            problem: What is wrong, such as "the window must be odd".
+        """
         return InvalidLayerError(f"{self.kind}: {problem}")
 
     def axis_of(self, axis: int, rank: int) -> int:
-        """Check an axis, which may count from the end, and return it counted from the start."""
+        """Check an axis, and return it counted from the start.
+
+        Args:
+            axis: The axis. A negative one counts from the end.
+            rank: The tensor's number of axes.
+
+        Raises:
+            InvalidLayerError: The tensor has no such axis.
+        """
         if not -rank <= axis < rank:
             raise self.error(f"axis {axis} is out of range for rank {rank}")
         return axis % rank
@@ -107,7 +166,14 @@ class Descriptor:
         return found
 
     def broadcast(self, *shapes: Shape) -> Shape:
-        """The shape that these broadcast to, by NumPy's rule."""
+        """The shape that some shapes broadcast to, by NumPy's rule.
+
+        Args:
+            *shapes: The shapes.
+
+        Raises:
+            InvalidLayerError: They do not broadcast.
+        """
         rank = max(map(len, shapes), default=0)
         result = [1] * rank
         for shape in shapes:
@@ -145,6 +211,7 @@ class RealTypedDescriptor(Descriptor):
 def expansion(layer: Descriptor, inputs: Tensors, outputs: Infos) -> Tensors | None:
     """The expansion of a layer that does not override `expand`.
 
-    A primitive lies below the layers that it expands to, so `armpy.layers` registers it here.
+    A primitive cannot import the layers that it expands to, because they are built on it. So
+    `armpy.layers` registers its expansion with this function.
     """
     return None

@@ -28,7 +28,7 @@ def _coercion(hint: Any) -> Coercion:
     if hint == int | float:
         return _to_number
     if origin in (types.UnionType, typing.Union):
-        # The first member is the stored type; the others are spellings of it, or None.
+        # The value is stored as the union's first type. The others are ways to write it, or None.
         first = _coercion(arguments[0])
         optional = types.NoneType in arguments
         return lambda value: None if optional and value is None else first(value)

@@ -22,7 +22,14 @@ from armpy.tensor import Array, DataType, Quantization, TensorInfo, check_total_
 
 @attrs.frozen(eq=False)
 class Placement:
-    """Where a layer runs. `reason` says why the backends before this one did not take it."""
+    """Where one layer runs.
+
+    Attributes:
+        name: The layer's name.
+        kind: The kind of layer, such as "Convolution2d".
+        backend: The id of the backend that runs it.
+        reason: Why the preferred backends did not take it, or "" if it did not fall back.
+    """
 
     name: str
     kind: str
@@ -39,7 +46,22 @@ class NotConstantError(UnsupportedError):
 
 
 class Tensor(TensorMethods):
-    """An input, a constant, or a layer's output. Compare two with `is`: `==` adds a layer."""
+    """An input, a constant or a layer's output in a network. The network's methods create these.
+
+    Python's operators, slicing and NumPy's elementwise functions add layers to the network, and so
+    do most methods here. Operators see the real values of a quantised tensor. Because `==` adds a
+    layer too, compare two tensors with `is`.
+
+    Attributes:
+        info: The tensor's shape, type and quantisation.
+
+    Examples:
+        >>> x = armpy.Network().add_input("x", armpy.TensorInfo((2, 3)))
+        >>> np.tanh(x + 1).sum(axes=1)
+        <Tensor float32[2]>
+        >>> x[:, 1:] > 0
+        <Tensor bool[2, 2]>
+    """
 
     __slots__ = ("_link", "_producer", "constant", "info")
 
@@ -51,7 +73,7 @@ class Tensor(TensorMethods):
         constant: Constant | None = None,
     ) -> None:
         self._link, self.info, self.constant = network._link, info, constant
-        # The network holds the layer, and the layer holds its outputs.
+        # This link is weak, because the layer holds its outputs and a cycle would be freed late.
         self._producer = weakref.ref(producer) if producer else None
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -66,6 +88,12 @@ class Tensor(TensorMethods):
 
     @property
     def network(self) -> Network:
+        """The network that this tensor belongs to.
+
+        Raises:
+            LifecycleError: The network has been freed. Its tensors keep it alive only until it is
+                first loaded or planned.
+        """
         return self._link.network()
 
     @network.setter
@@ -79,7 +107,11 @@ class Tensor(TensorMethods):
 
     @property
     def value(self) -> Array:
-        """A constant's stored values, not to be changed."""
+        """A constant's stored values, which must not be changed.
+
+        Raises:
+            UnsupportedError: The tensor is not a constant.
+        """
         if self.constant is None:
             raise NotConstantError(self)
         return self.constant.value
@@ -92,7 +124,21 @@ class Tensor(TensorMethods):
     def apply(
         self, descriptor: Descriptor, *others: Any, output: TensorInfo | None = None
     ) -> Tensor:
-        """Add a layer of one output, with this tensor as its first input."""
+        """Add a layer that has one output, with this tensor as its first input.
+
+        Args:
+            descriptor: The layer.
+            *others: Its further inputs. An array among them becomes a constant.
+            output: A description of the output, to choose its quantisation.
+
+        Raises:
+            InvalidLayerError: The tensors do not fit the layer, or it has several outputs.
+
+        Examples:
+            >>> x = armpy.Network().add_input("x", armpy.TensorInfo((1, 4)))
+            >>> x.apply(armpy.layers.FullyConnectedDescriptor(), np.ones((4, 2), np.float32))
+            <Tensor float32[1, 2]>
+        """
         given = None if output is None else [output]
         results = self.network.add_layer(descriptor, self, *others, outputs=given)
         if len(results) != 1:
@@ -105,7 +151,15 @@ class Tensor(TensorMethods):
 
 @attrs.define(eq=False)
 class Layer:
-    """A descriptor with its tensors. The parts of an expanded layer share its placement."""
+    """A node of a network: a descriptor with the tensors that it reads and writes.
+
+    Attributes:
+        descriptor: What the layer does.
+        inputs: The tensors that it reads.
+        outputs: The tensors that it writes.
+        name: Its name in messages and profiles. The parts of an expanded layer share one.
+        placement: Where it runs, once it has been assigned. Those parts share this too.
+    """
 
     descriptor: Descriptor
     inputs: list[Tensor]
@@ -137,7 +191,23 @@ class NamedResult:
 
 
 class Network:
-    """A graph of layers with static shapes, built by calling its methods and its tensors'."""
+    """A graph of layers with static shapes, built by calling its methods and those of its tensors.
+
+    Args:
+        evaluate_constants: For armpy's own importers and optimizer. It computes a layer whose
+            inputs are all constant, so that the results become constants and the layer is left out.
+
+    Attributes:
+        inputs: The input tensors by name, states included.
+        outputs: The output tensors by name, including those that update states.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> x = network.add_input("x", armpy.TensorInfo((1, 2)))
+        >>> network.add_output("y", np.maximum(x @ np.float32([[1, -1], [1, -1]]), 0))
+        >>> armpy.load(network).run([[1, 2]])["y"]
+        array([[3., 0.]], dtype=float32)
+    """
 
     def __init__(self, evaluate_constants: LayerEvaluator | None = None) -> None:
         """With `evaluate_constants`, a layer whose inputs are all constant gives constants."""
@@ -160,13 +230,22 @@ class Network:
         return {"layers": self.layers, **vars(self)}
 
     def unpin(self) -> None:
-        """Let the network be freed, with its weights, as soon as only its tensors refer to it.
+        """Stop the network's tensors from keeping it, and its weights, alive.
 
-        A new network is pinned, so that one tensor is enough to go on building it.
+        They do so at first, so that one tensor is enough to go on building the network.
         """
         self._link.unpin()
 
     def add_input(self, name: str, info: TensorInfo) -> Tensor:
+        """Add an input, and return its tensor.
+
+        Args:
+            name: The name under which a run is given its values.
+            info: Its shape and type.
+
+        Raises:
+            InvalidLayerError: The name is taken, or `info` is not a `TensorInfo`.
+        """
         if name in self.inputs:
             raise InvalidLayerError(f"the network already has an input named {name!r}")
         if not isinstance(info, TensorInfo):
@@ -175,6 +254,16 @@ class Network:
         return self.inputs[name]
 
     def add_output(self, name: str, tensor: Tensor) -> None:
+        """Make a tensor an output of the network, or the next value of a state.
+
+        Args:
+            name: The name under which a run returns it, or the name of a state.
+            tensor: A tensor of this network.
+
+        Raises:
+            InvalidLayerError: The name is taken, the tensor belongs to another network, or its
+                shape or type is not the state's.
+        """
         if name in self.outputs:
             raise InvalidLayerError(f"the network already has an output named {name!r}")
         tensor = self.to_tensor(tensor)
@@ -187,7 +276,29 @@ class Network:
     def add_state(
         self, name: str, initial: npt.ArrayLike, quantization: Quantization | None = None
     ) -> Tensor:
-        """Add a value that a session keeps between runs. `add_output(name, ...)` updates it."""
+        """Add a value that a session keeps between runs, and return the tensor that reads it.
+
+        A later `add_output` of the same name gives the value for the next run.
+
+        Args:
+            name: The state's name.
+            initial: Its value in the first run and after `Session.reset_state`. This also fixes its
+                shape and type.
+            quantization: What its integers stand for, if it is quantised.
+
+        Raises:
+            InvalidLayerError: An input or output has this name, or `initial` is no array of a
+                tensor type.
+
+        Examples:
+            >>> network = armpy.Network()
+            >>> count = network.add_state("count", np.int32(0)) + 1
+            >>> network.add_output("count", count)
+            >>> network.add_output("y", count)
+            >>> session = armpy.load(network)
+            >>> [session.run()["y"].item() for _ in range(3)]
+            [1, 2, 3]
+        """
         if name in self.outputs:
             raise InvalidLayerError(f"add the state {name!r} before the output that updates it")
         value = _own_copy(initial)
@@ -198,7 +309,16 @@ class Network:
     def add_constant(
         self, value: npt.ArrayLike, quantization: Quantization | None = None
     ) -> Tensor:
-        """Add a copy of `value`, with its own dtype."""
+        """Add a constant, such as a layer's weights, and return its tensor.
+
+        Args:
+            value: The values, which are copied. The tensor has the type that NumPy gives them.
+            quantization: What the integers stand for, if they are quantised.
+
+        Raises:
+            InvalidLayerError: `value` is no array of a tensor type, or the quantisation does not
+                fit it.
+        """
         array = _own_copy(value)
         return self.share_constant(
             Constant.of(array), TensorInfo(array.shape, array.dtype, quantization)
@@ -229,7 +349,24 @@ class Network:
         outputs: Sequence[TensorInfo] | None = None,
         name: str | None = None,
     ) -> list[Tensor]:
-        """Add a layer and return its outputs. `outputs` chooses their quantisation."""
+        """Add a layer, and return its output tensors.
+
+        Args:
+            descriptor: The layer.
+            *inputs: Its input tensors. An array among them becomes a constant.
+            outputs: A description of each output, to choose its quantisation.
+            name: Its name in messages and profiles. By default, one is made from its kind.
+
+        Raises:
+            InvalidLayerError: The inputs or the outputs do not fit the layer, or a tensor belongs
+                to another network.
+
+        Examples:
+            >>> network = armpy.Network()
+            >>> x = network.add_input("x", armpy.TensorInfo((5, 2)))
+            >>> network.add_layer(armpy.layers.SplitDescriptor((2, 3), 0), x)
+            [<Tensor float32[2, 2]>, <Tensor float32[3, 2]>]
+        """
         if not isinstance(descriptor, Descriptor):
             raise InvalidLayerError(f"{descriptor!r} is not a layer descriptor")
         tensors = [self.to_tensor(each) for each in inputs]
@@ -237,7 +374,7 @@ class Network:
         return self._append(descriptor, tensors, infos, name)
 
     def repeat_layer(self, layer: Layer, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """Add a layer, perhaps another network's, again on inputs of the same shapes and types."""
+        """Add a copy of any network's layer, on inputs of the same shapes and types."""
         with self.named(layer.name, layer.placement):
             infos = [output.info for output in layer.outputs]
             return self._append(layer.descriptor, list(inputs), infos, None)
@@ -324,7 +461,7 @@ class Network:
 
 @attrs.define
 class _Naming:
-    """A class, because every pass enters one for each layer and a generator is slow to start."""
+    """The context of `Network.named`. It is entered for every layer, and contextlib's is slower."""
 
     network: Network
     inner: tuple[str | None, Placement | None]

@@ -11,10 +11,11 @@ NetworkType = TypeVar("NetworkType")
 
 
 class NetworkLink(Generic[NetworkType]):
-    """How all the tensors of one network reach it.
+    """The one link through which all the tensors of a network reach it.
 
-    A network holds its tensors, so a strong link back closes a cycle, and the weights then stay
-    until the garbage collector runs. The link is strong only while the network is pinned.
+    A network holds its tensors, so a strong link back makes a cycle, and the weights then stay in
+    memory until the garbage collector runs. The link is therefore strong ("pinned") only while the
+    network is being built.
     """
 
     __slots__ = ("_pin", "_reference")

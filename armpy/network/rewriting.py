@@ -9,11 +9,11 @@ from armpy.network.graph import Layer, Network, Tensor
 
 
 class Uses:
-    """How often each tensor is read, by layers or as an output, kept exact during a rewrite."""
+    """Tells a rule of `rewrite` how often each tensor is read, by layers or as an output."""
 
     def __init__(self, outputs: Iterable[Tensor]) -> None:
         self._counts: dict[Tensor, int] = {}
-        #: The readings of all of a layer's outputs.
+        #: For each layer, how often any of its outputs is read.
         self._totals: dict[Layer | None, int] = {}
         self._positions: dict[Layer | None, int] = {}
         for tensor in outputs:
@@ -28,7 +28,17 @@ class Uses:
     def sole_producer(
         self, tensor: Tensor, kind: type[Descriptor] | tuple[type[Descriptor], ...] = Descriptor
     ) -> Layer | None:
-        """The layer that makes `tensor`, if it is of this kind and has no other reader."""
+        """Find the layer that makes a tensor, if nothing but the asking layer reads that tensor.
+
+        Such a layer can be merged into its reader, and then disappears.
+
+        Args:
+            tensor: An input of the layer that is being rewritten.
+            kind: The descriptor class that the producer must have, or a tuple of classes.
+
+        Returns:
+            The layer, or None if there is none of this kind or the tensor is read more than once.
+        """
         return tensor.made_by(kind) if self[tensor] == 1 else None
 
     def age(self, tensor: Tensor) -> int:
@@ -51,6 +61,7 @@ class Uses:
         self._change(old, -count)
 
     def _change(self, tensor: Tensor, amount: int) -> None:
+        """Change a tensor's count. A layer's inputs count as read only while its outputs are."""
         counts, totals, pending = self._counts, self._totals, [(tensor, amount)]
         while pending:
             tensor, amount = pending.pop()
@@ -63,12 +74,31 @@ class Uses:
 
 
 #: Builds tensors to replace a layer's outputs, or returns None to keep the layer. It sees the
-#: layer's producers as they are after their own rewriting. What it builds and drops costs nothing.
+#: layer's producers as they are after their own rewriting. Layers that it adds but does not use are
+#: dropped.
 Rule = Callable[[Layer, Uses], Sequence[Tensor] | None]
 
 
 def rewrite(network: Network, rule: Rule) -> None:
-    """Offer each layer to `rule`, in order, and change the network in place."""
+    """Offer each layer to a rule, in order, and drop the layers that are left unused.
+
+    Args:
+        network: The network, which is changed in place.
+        rule: A function of a `Layer` and the `Uses`. It returns a tensor to replace each of the
+            layer's outputs, with the same shape and type, or None to keep the layer.
+
+    Examples:
+        >>> from armpy.network import rewrite
+        >>> def cancel_reversals(layer, uses):
+        ...     first = uses.sole_producer(layer.inputs[0], armpy.layers.ReverseDescriptor)
+        ...     return first.inputs if first and first.descriptor == layer.descriptor else None
+        >>> network, reverse = armpy.Network(), armpy.layers.ReverseDescriptor((0,))
+        >>> x = network.add_input("x", armpy.TensorInfo((3,)))
+        >>> network.add_output("y", x.apply(reverse).apply(reverse))
+        >>> rewrite(network, cancel_reversals)
+        >>> network.outputs["y"] is x
+        True
+    """
     uses = Uses(network.outputs.values())
     replaced: dict[Tensor, Tensor] = {}
     layers, network.layers = network.layers, []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -37,24 +36,45 @@ class TensorMethods(Operators):
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis."""
         return self.info.shape
 
     @property
     def dtype(self) -> DataType:
+        """The type of the stored elements."""
         return self.info.dtype
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.info.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self.info.size
 
     def map(self, function: Callable[..., Any], *others: Any) -> Self:
-        """Apply a Python function to each stored element of this tensor and of `others`.
+        """Apply a Python function to each element, as one layer.
 
-        The function is traced once. A parameter named `index` gets the element's flat position.
+        The function sees stored values, so a quantised tensor gives it plain integers.
+
+        Args:
+            function: It takes an element of each tensor, and may use Python's operators and NumPy's
+                elementwise functions. It is called once, to record what it does. A parameter named
+                `index` gets the element's flat position in the output.
+            *others: Further tensors or arrays, which are broadcast with this one.
+
+        Raises:
+            InvalidLayerError: The function cannot be traced, for example because it branches on a
+                value, or the shapes do not broadcast.
+
+        Examples:
+            >>> network = armpy.Network()
+            >>> x = network.add_input("x", armpy.TensorInfo((3,)))
+            >>> network.add_output("y", x.map(lambda value, index: value * index))
+            >>> armpy.load(network).run([5, 5, 5])["y"]
+            array([ 0.,  5., 10.], dtype=float32)
         """
         return self.apply(ElementwiseDescriptor(trace(function, 1 + len(others))), *others)
 
@@ -95,9 +115,25 @@ class TensorMethods(Operators):
         return self.apply(piece).reshape(*shape)
 
     def reshape(self, *shape: int) -> Self:
+        """The same elements in another shape.
+
+        Args:
+            *shape: The new sizes. One may be -1, which stands for whatever size is left.
+
+        Raises:
+            InvalidLayerError: The shape holds another number of elements.
+        """
         return self if shape == self.shape else self.apply(ReshapeDescriptor(shape))
 
     def transpose(self, *permutation: int) -> Self:
+        """The tensor with its axes in another order.
+
+        Args:
+            *permutation: For each axis of the result, the axis of this tensor that it comes from.
+
+        Raises:
+            InvalidLayerError: It does not name each axis exactly once.
+        """
         if permutation == tuple(range(self.rank)):
             return self
         return self.apply(TransposeDescriptor(permutation))
@@ -107,21 +143,56 @@ class TensorMethods(Operators):
         return self.apply(GatherDescriptor(axis), indices)
 
     def cast(self, dtype: DataType | str) -> Self:
-        """Convert the stored values; the result is never quantised."""
+        """Convert the stored values to another type. The result is never quantised.
+
+        A float that becomes an integer is truncated and saturated, and NaN gives 0. An integer that
+        becomes a narrower one wraps.
+
+        Args:
+            dtype: The new type.
+
+        Raises:
+            InvalidLayerError: The type is unknown.
+        """
         return self.stored() if self.dtype == dtype else self.map(lambda x: x.cast(dtype))
 
     def bitcast(self, dtype: DataType | str) -> Self:
-        """The same bytes read as another type, as by NumPy's `view`."""
+        """Read the same bytes as another type, as NumPy's `view` does.
+
+        Args:
+            dtype: The new type. If it has another size, the last axis grows or shrinks.
+
+        Raises:
+            InvalidLayerError: Either type is Boolean, or the last axis does not hold a whole number
+                of the new elements.
+        """
         return self.apply(BitcastDescriptor(dtype))
 
     def along(self, axis: int, rank: int) -> Self:
-        """This vector, laid along one axis so that it broadcasts with a tensor of that rank."""
+        """Reshape a vector so that it broadcasts along one axis of a larger tensor.
+
+        Args:
+            axis: The axis that gets the vector's length. All others get a size of 1.
+            rank: The larger tensor's number of axes.
+
+        Raises:
+            InvalidLayerError: This tensor is not a vector, or the axis is out of range.
+        """
         if self.rank != 1 or not -rank <= axis < rank:
             raise InvalidLayerError(f"{self.info} cannot lie along axis {axis} of rank {rank}")
         return self.reshape(*(self.size if i == axis % rank else 1 for i in range(rank)))
 
     def filled(self, value: Any, key: Any = ...) -> Self:
-        """A copy whose elements at `key` hold one value, converted to this type."""
+        """A copy in which some elements, or all, are replaced by one value.
+
+        Args:
+            value: A real number, or a tensor of one element. It is converted to this tensor's type
+                and quantisation.
+            key: A NumPy index that selects the elements.
+
+        Raises:
+            InvalidLayerError: The index does not fit the shape, or `value` is not one element.
+        """
         value, chosen = self._as_tensor(value).reshape(), np.zeros(self.shape, bool)
         try:
             chosen[key] = True
@@ -134,16 +205,81 @@ class TensorMethods(Operators):
     def reduce(
         self, operation: str, axes: Any = None, keep_dims: bool = False, **options: Any
     ) -> Self:
-        """Reduce over one axis, several or all. `options` are `ddof` and `output_type`."""
+        """Combine the elements along some axes.
+
+        Args:
+            operation: The name of a `ReduceOperation`, such as "sum", "prod" or "variance".
+            axes: One axis or several. None means all.
+            keep_dims: Whether the reduced axes stay, with a size of 1.
+            **options: `output_type` converts the result. For a variance or a standard deviation,
+                `ddof` is subtracted from the count that it divides by.
+
+        Raises:
+            InvalidLayerError: The operation is unknown, or an axis is out of range or listed twice.
+        """
         return self.apply(ReduceDescriptor(operation, axes, keep_dims, **options))
 
-    sum = functools.partialmethod(reduce, "sum")
-    mean = functools.partialmethod(reduce, "mean")
-    max = functools.partialmethod(reduce, "max")
-    min = functools.partialmethod(reduce, "min")
+    def sum(self, axes: Any = None, keep_dims: bool = False, **options: Any) -> Self:
+        """The sum over some axes. This is `reduce("sum", ...)`.
+
+        Args:
+            axes: One axis or several. None means all.
+            keep_dims: Whether the reduced axes stay, with a size of 1.
+            **options: `output_type`, as for `reduce`.
+
+        Raises:
+            InvalidLayerError: An axis is out of range or listed twice.
+        """
+        return self.reduce("sum", axes, keep_dims, **options)
+
+    def mean(self, axes: Any = None, keep_dims: bool = False, **options: Any) -> Self:
+        """The mean over some axes. This is `reduce("mean", ...)`.
+
+        Args:
+            axes: One axis or several. None means all.
+            keep_dims: Whether the reduced axes stay, with a size of 1.
+            **options: `output_type`, as for `reduce`.
+
+        Raises:
+            InvalidLayerError: An axis is out of range or listed twice.
+        """
+        return self.reduce("mean", axes, keep_dims, **options)
+
+    def max(self, axes: Any = None, keep_dims: bool = False, **options: Any) -> Self:
+        """The largest value over some axes. This is `reduce("max", ...)`.
+
+        Args:
+            axes: One axis or several. None means all.
+            keep_dims: Whether the reduced axes stay, with a size of 1.
+            **options: `output_type`, as for `reduce`.
+
+        Raises:
+            InvalidLayerError: An axis is out of range or listed twice.
+        """
+        return self.reduce("max", axes, keep_dims, **options)
+
+    def min(self, axes: Any = None, keep_dims: bool = False, **options: Any) -> Self:
+        """The smallest value over some axes. This is `reduce("min", ...)`.
+
+        Args:
+            axes: One axis or several. None means all.
+            keep_dims: Whether the reduced axes stay, with a size of 1.
+            **options: `output_type`, as for `reduce`.
+
+        Raises:
+            InvalidLayerError: An axis is out of range or listed twice.
+        """
+        return self.reduce("min", axes, keep_dims, **options)
 
     def labelled(self, quantization: Quantization | None) -> Self:
-        """The same integers, said to have this quantisation."""
+        """The same stored integers with another quantisation. No value is converted.
+
+        Args:
+            quantization: What the integers stand for, or None to make them plain.
+
+        Raises:
+            InvalidLayerError: The quantisation does not fit the tensor's type or shape.
+        """
         if quantization == self.info.quantization:
             return self
         output = TensorInfo(self.shape, self.dtype, quantization)
@@ -154,7 +290,7 @@ class TensorMethods(Operators):
         return self.labelled(None)
 
     def decoded(self) -> Self:
-        """The real values: quantised tensors and 16-bit floats become float32."""
+        """The real values. Quantised tensors and 16-bit floats become float32, and others stay."""
         quantization = self.info.quantization
         if quantization is None:
             return self.cast(DataType.FLOAT32) if self.dtype.is_half else self
@@ -165,7 +301,18 @@ class TensorMethods(Operators):
         )
 
     def encoded(self, like: TensorInfo, *, ties_to_even: bool = False) -> Self:
-        """The real values, stored with the type and quantisation of `like`. Ties round away."""
+        """The real values, stored with another type and quantisation.
+
+        Quantised results are rounded to the nearest step, and saturate.
+
+        Args:
+            like: Gives the type and the quantisation. Its shape is ignored.
+            ties_to_even: Whether a value halfway between two steps goes to the even one. By default
+                it goes away from zero.
+
+        Raises:
+            InvalidLayerError: A quantisation per axis does not fit this tensor's shape.
+        """
         dtype, quantization = like.dtype, like.quantization
         if (dtype, quantization) == (self.dtype, self.info.quantization):
             return self

@@ -50,7 +50,7 @@ class _Arena:
 
 
 def needed_bytes(network: Network) -> int:
-    """The size of the constants, plus that of the most tensors that are alive at once."""
+    """The size of the constants, plus the peak size of the tensors that are needed at one time."""
     alive = {tensor for tensor in network.outputs.values() if not tensor.constant}
     size = peak = sum(tensor.info.nbytes for tensor in alive)
     constants = {x.constant: x.info.nbytes for x in network.outputs.values() if x.constant}
@@ -69,6 +69,10 @@ def needed_bytes(network: Network) -> int:
 
 
 def plan_memory(network: Network, manager: IMemoryManager) -> MemoryLayout:
+    """Give each tensor a place from when it is written until it is last read.
+
+    A reshape's output shares the place of its input, which is called its owner.
+    """
     owners = {tensor: tensor for tensor in network.inputs.values()}
     last_read: dict[Tensor, int] = {}
     for step, layer in enumerate(network.layers):

@@ -34,15 +34,22 @@ class Stage:
 
 @attrs.frozen(repr=False)
 class Plan:
-    """A network made ready for its backends. Pass it to `armpy.load` to run it."""
+    """A network made ready for its backends by `optimize`. Pass it to `armpy.load` to run it.
 
-    #: The backend-neutral network that was planned.
+    Attributes:
+        network: The network that was planned, before any backend's rewrites.
+        backends: The backends that could be used, in order of preference.
+        stages: The runs of layers that share a backend, in the order in which they run.
+        results: For each output, its name among the tensors that pass between stages, or its value
+            if that is constant.
+        placement: Where each layer runs. A layer that was folded, or fused into another, has no
+            entry.
+    """
+
     network: Network
     backends: list[IBackend]
     stages: list[Stage]
-    #: For each output, its name among the tensors that pass between stages, or its fixed value.
     results: dict[str, str | Constant]
-    #: Where each layer runs. A layer that was folded, or fused into another, has no entry.
     placement: list[Placement]
 
     def __repr__(self) -> str:
@@ -55,14 +62,36 @@ class Plan:
 
     @property
     def arena_bytes(self) -> int:
-        """The memory that is planned for inputs, outputs and what lies between them."""
+        """The bytes planned for inputs, outputs and the tensors between layers, without weights."""
         return sum(sum(stage.memory.arenas) for stage in self.stages if stage.memory)
 
 
 def optimize(
     network: Network, backends: BackendChoice = None, options: BackendOptions = None
 ) -> Plan:
-    """Plan a network for backends given in order of preference. The network is left as it is."""
+    """Simplify a network, assign its layers to backends, fuse them and lay out their memory.
+
+    `armpy.load` does this by itself. Call it to look at a plan before loading it.
+
+    Args:
+        network: The network, which is left as it is.
+        backends: Ids or instances in order of preference, as for `armpy.load`.
+        options: Each backend's options, by its id.
+
+    Raises:
+        InvalidLayerError: `network` is not a `Network`, or has no outputs.
+        BackendError: A named backend is unknown or unavailable, or refuses an option.
+        UnsupportedError: Some layers can run on none of the backends, or the tensors are too large.
+        DeviceError: Memory runs out.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> x = network.add_input("x", armpy.TensorInfo((4,)))
+        >>> network.add_output("y", np.tanh(2 * x + 1))
+        >>> plan = armpy.optimize(network, ["CpuRef"])
+        >>> [(layer.kind, layer.backend) for layer in plan.placement]
+        [('Elementwise', 'CpuRef')]
+    """
     if not isinstance(network, Network):
         raise InvalidLayerError(
             f"optimize takes a Network, not {type(network).__name__}; armpy.load opens a model file"

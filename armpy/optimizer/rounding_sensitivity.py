@@ -1,7 +1,7 @@
 """Finds where a rewrite that only changes rounding would still change a result by much.
 
 A sum of small whole numbers is exact in any order, and models rely on that: they count with a
-convolution, and compare the count with 0. A rewrite that scales the terms would lose it.
+convolution, and compare the count with 0. A rewrite that scaled the terms would make it inexact.
 """
 
 from __future__ import annotations
@@ -19,11 +19,12 @@ from armpy.network.primitives.product import ProductDescriptor
 from armpy.optimizer.layer_expressions import expression_of
 from armpy.tensor import Array
 
-#: Weights on a grid of at most this many binary digits count as whole numbers.
+#: Weights count as whole numbers if a power of two scales them to integers of this many bits.
 _WHOLE_BITS = 8
-#: A filter this far below the layer's largest weight has died in training, and is ignored.
+#: A filter whose weights are all below this share of the layer's largest is ignored. Training
+#: leaves such filters behind, and their weights may round to anything.
 _DEAD_FILTER = 2.0**-14
-#: Trained weights differ from whole numbers within this many of a filter's first weights.
+#: How many of a filter's weights are looked at. Trained weights show fractions well before that.
 _SAMPLE = 128
 
 _ORDERINGS = ("less", "less_or_equal", "greater", "greater_or_equal")
@@ -32,7 +33,7 @@ _JUMPS = ("sign", "floor_div", "mod", "fmod", "bitcast")
 
 
 def live_filters(filters: Array) -> Array:
-    """Which rows of `[filter, weight]` are not negligible beside the others."""
+    """Which filters, given one in each row, are not negligible beside the others."""
     largest = np.abs(filters).max(axis=1)
     return largest > largest.max() * _DEAD_FILTER
 
@@ -49,7 +50,10 @@ def has_whole_filter(filters: Array) -> bool:
 
 @attrs.frozen
 class Decisions:
-    """Where a network's last bits decide something: a comparison, a rounding, a rank or a cast."""
+    """The parts of a network in which a rounding error could change a result by a whole step.
+
+    Such a step is called a decision: a comparison, a rounding, a ranking or a cast to an integer.
+    """
 
     #: The tensors that reach a decision without passing through a convolution or matrix product.
     tensors: set[Tensor]
@@ -91,6 +95,7 @@ def _decisive_inputs(expression: Expression, result_decides: bool) -> list[bool]
 
 
 def _jumps(expression: Expression, at: int) -> bool:
+    """Whether the step's result can jump when its operands change only slightly."""
     step = expression.steps[at]
     if step.operation == "cast":
         return not expression.type_of(at).is_float
@@ -101,7 +106,10 @@ def _jumps(expression: Expression, at: int) -> bool:
 
 
 def _joins_two_curves(expression: Expression, comparison: int) -> bool:
-    """Whether it only picks between two functions of what it compares, as a leaky ReLU's does."""
+    """Whether a comparison only chooses between two functions of what it compares.
+
+    A leaky ReLU does so. Its two pieces meet, so choosing the wrong one hardly matters.
+    """
     steps = expression.steps
     derived = {at for at in steps[comparison].operands if steps[at].operation != "constant"}
     for at, step in enumerate(steps):

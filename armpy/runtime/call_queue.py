@@ -16,7 +16,7 @@ from armpy.runtime.forking import refuse_other_process
 
 Result = TypeVar("Result")
 
-#: A thread of a queue has the attribute `runs` or `calls_back`.
+#: Tells a queue's two threads from all others: one has the attribute `runs`, one `calls_back`.
 _thread = threading.local()
 
 
@@ -105,7 +105,10 @@ class CallQueue:
         return future
 
     def drain(self) -> None:
-        """Take no more runs. Wait for the others, and for their callbacks unless one is asking."""
+        """Take no more runs, and wait for those that were submitted.
+
+        Their callbacks are waited for too, unless it is one of them that calls this.
+        """
         with self._submitting:
             self._drained = True
         if self._threads:
@@ -115,7 +118,7 @@ class CallQueue:
 
 
 def _one_thread(role: str) -> ThreadPoolExecutor:
-    """Its thread starts with its first task."""
+    """An executor whose one thread is marked with `role`. The thread starts with the first task."""
     return ThreadPoolExecutor(1, "armpy", setattr, (_thread, role, True))
 
 
@@ -145,9 +148,9 @@ Error = TypeVar("Error", bound=BaseException)
 
 
 def without_variables(error: Error) -> Error:
-    """An error that can be kept as a result. Its traceback's variables would keep the weights.
+    """Clear an error's traceback of local variables, which would keep a model's weights alive.
 
-    An ArmpyError names its cause and loses its traceback. Any other keeps the lines.
+    An ArmpyError explains itself, so it loses the whole traceback. Any other keeps the lines.
     """
     chain: list[BaseException] = [error]
     for each in chain:

@@ -38,12 +38,29 @@ def map_on_cluster(
     batch_size: int = 16,
     rejoin_timeout: float = 60,
 ) -> Iterator[tuple[Name, Result]]:
-    """Yield `(name, outputs)` for each `(name, inputs)`, in order, as Dask's workers run them.
+    """Run a session on many inputs, shared out among the workers of a Dask cluster.
 
-    An input that fails has an ArmpyError in place of its outputs. `scheduler` is an address or a
-    `distributed.Client`. `prepare` turns an item into the model's inputs on the worker. A task
-    holds up to `batch_size` items, and each runs alone, from the model's initial state. If
-    all workers have died and none joins for `rejoin_timeout` seconds, a DeviceError is raised.
+    Each item runs by itself, from the model's initial state. The inputs are read only a few batches
+    ahead, so they may be an endless stream. Errors of the cluster are raised while iterating.
+
+    Args:
+        session: The session that each worker copies. It may be closed once this call returns.
+        inputs: A dict or a stream of `(name, item)` pairs. An item is what `Session.run` takes, or
+            what `prepare` does. A name is anything that identifies the item to the caller.
+        scheduler: The scheduler's address, or a `distributed.Client`.
+        prepare: A function that turns an item into the model's inputs, on the worker.
+        batch_size: The most items that one of Dask's tasks holds.
+        rejoin_timeout: How many seconds to wait for a new worker after all have died.
+
+    Returns:
+        A `(name, outputs)` pair for each item, in order. An item that fails has an `ArmpyError` in
+            place of its outputs.
+
+    Raises:
+        InputError: `batch_size` is below 1, or `rejoin_timeout` is negative.
+        LifecycleError: The session is closed.
+        BackendError: Dask is not installed, or the scheduler cannot be reached or is lost.
+        DeviceError: All workers have died, and none has joined in time.
     """
     if batch_size < 1:
         raise InputError(f"batch_size must be at least 1, not {batch_size}")
@@ -125,7 +142,8 @@ class _BatchesInFlight(Generic[Name]):
         if (results := self._results(future, names[0])) is not None:
             yield from zip(names, results, strict=True)
             return
-        # Dask blames every task that a dead worker held, so each suspect runs with no other.
+        # When a worker dies, Dask blames every task that it held. To find the item at fault, wait
+        # until the cluster is idle, and then run this batch's items one at a time.
         for *_, later in self.batches:
             self._results(later, names[0])
         for name, item in zip(names, items, strict=True):
@@ -200,7 +218,7 @@ def _batches(
 
 
 def _snapshot(item: Any) -> tuple[Any, int]:
-    """A copy and its size in bytes, because the caller may fill one array again and again."""
+    """Copy an item, as the caller may reuse its array for the next. Also gives its bytes."""
     buffers: list[pickle.PickleBuffer] = []
     try:
         frame = pickle.dumps(item, protocol=5, buffer_callback=buffers.append)

@@ -17,9 +17,10 @@ BackendSettings = dict[str, dict[str, Any]]
 
 
 class Engine:
-    """A model, its backends and its plans. No run leaves anything here that a later one reads.
+    """A model, its backends and its plans: everything of a session but its state.
 
-    Unpickled copies of one session therefore share an engine, and each holds `lock` to use it.
+    A run leaves nothing here that changes a later run's result, so unpickled copies of one session
+    can share an engine. Each holds `lock` while it uses the engine.
     """
 
     def __init__(
@@ -28,12 +29,12 @@ class Engine:
         """Needs no device: without `backends`, they are made from `settings` on opening."""
         self.model, self.settings, self.backends = model, settings, list(backends)
         self.lock = threading.Lock()
-        #: The plan for the model's declared shapes, if it needs no run to tell them.
+        #: The plan for the model's declared shapes, if it has no free size and needs no values.
         self.declared: KeyedPlan | None = None
         self._plans: PlanCache | None = None
 
     def open(self, plan: Plan | None = None) -> PlanCache:
-        """The plans, which the first call makes."""
+        """The plan cache. The first call opens the backends, and plans for the declared shapes."""
         if self._plans is None:
             self.backends = self.backends or choose_backends(list(self.settings), self.settings)
             plans = PlanCache(self.model, self.backends)

@@ -37,7 +37,7 @@ def device_handle(values: Any, what: str, backends: Sequence[IBackend]) -> ITens
 
 
 class InputSignature:
-    """The names, shapes and types of checked inputs, by which their like are told at a glance."""
+    """The names, shapes and types of inputs that passed the checks, to recognise such quickly."""
 
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._expected = [(name, array.shape, array.dtype) for name, array in arrays.items()]

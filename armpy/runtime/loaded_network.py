@@ -74,7 +74,7 @@ class LoadedStage:
 
 
 class LoadedNetwork:
-    """Runs one plan. It checks nothing and serves one thread: a Session does both."""
+    """Runs one plan. It checks no input and is not thread-safe: a Session sees to both."""
 
     @reporting_memory()
     def __init__(self, plan: Plan, weights: WeightCache | None = None) -> None:

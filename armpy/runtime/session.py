@@ -31,9 +31,19 @@ _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 class Session:
-    """Runs a model on inputs of any shape that it admits. Make one with `armpy.load`.
+    """A loaded model, which runs on inputs of any shape that it admits. `armpy.load` creates one.
 
-    Its calls take effect in the order in which they were made, from any thread.
+    Threads may share a session. Its calls take effect in the order in which they were made. It is a
+    context manager that closes itself, and it can be copied and pickled.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> network.add_output("y", 2 * network.add_input("x", armpy.TensorInfo((2,))))
+        >>> with armpy.load(network) as session:
+        ...     print(session.inputs["x"])
+        ...     print(session.run([1, 2]))
+        float32[2]
+        {'y': array([2., 4.], dtype=float32)}
     """
 
     def __init__(self, model: Model, backends: list[IBackend], plan: Plan | None = None) -> None:
@@ -41,8 +51,8 @@ class Session:
         self._open(plan)
 
     def _attach(self, engine: Engine, token: bytes | None = None) -> None:
-        """Set up all that needs no device. A copy stays so until it is used."""
-        #: None once the session is closed. Nothing else here but `_latest` leads to weights.
+        """Set up everything that needs no device. A copy opens its device only when it is used."""
+        #: None once the session is closed. Only this and `_latest` keep weights alive.
         self._engine: Engine | None = engine
         self._token, self._settings = token or os.urandom(16), engine.settings
         self._option_files = option_sources(engine.settings.values())
@@ -54,7 +64,7 @@ class Session:
         self._backends = engine.backends
         self._queue = CallQueue()
         self._state: dict[str, Array] = {}
-        #: The keys of the engine's requests that this session has made. None until it is opened.
+        #: The plans that this session has used, which `save` writes. None until it is opened.
         self._requested: set[PlanKey] | None = None
         self._latest: LoadedNetwork | None = None
         #: Why the session can no longer run.
@@ -64,7 +74,7 @@ class Session:
         _sessions.add(self)
 
     def _disown(self, reason: str) -> None:
-        """Refuse all runs, and touch no lock or device that is in use. Pickling still works."""
+        """Refuse all runs, and let go of the locks and the device unused. Pickling still works."""
         if engine := self._engine:
             self._attach(Engine(engine.model, engine.settings), self._token)
         self._queue, self._refusal = CallQueue(), reason
@@ -87,7 +97,7 @@ class Session:
     def __reduce__(self) -> tuple[Any, ...]:
         if (engine := self._engine) is None:
             raise LifecycleError(_CLOSED)
-        # The model is a pickle of its own, which a process that has the engine leaves unread.
+        # The model is pickled separately, so that a process that has its engine can skip it.
         model = pickle.dumps(engine.model, pickle.HIGHEST_PROTOCOL)
         return self._unpickle, (self._token, model, self._settings)
 
@@ -120,11 +130,12 @@ class Session:
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
+        """The shape, type and quantisation of each input, by name. A free size is a string."""
         return dict(self._inputs)
 
     @property
     def outputs(self) -> dict[str, TensorSpec]:
-        """The outputs as the model declares them. Their shapes are only hints."""
+        """The outputs by name, as the model declares them. Their shapes are only hints."""
         return dict(self._outputs)
 
     @property
@@ -146,9 +157,39 @@ class Session:
         return list(latest.plan.placement) if latest else []
 
     def run(self, inputs: Any = None, *, out: Any = None) -> dict[str, Array]:
-        """Run on a dict of arrays by name, or on one array if the model has one input.
+        """Run the model, and wait for its outputs.
 
-        `out` holds arrays to write some or all outputs into, likewise. They are returned too.
+        The first run with new input shapes makes a plan for them, which may compile kernels.
+
+        Args:
+            inputs: A dict of arrays by name, or one array if the model has one input. Floats of any
+                width serve a floating input, and integers serve an integer input that can hold
+                them.
+            out: Arrays to write some or all outputs into, as a dict by name, or one array if the
+                model has one output. Each has exactly its output's shape and type.
+
+        Returns:
+            All outputs by name, in the model's order. A later run does not change them, unless it
+                is given them in `out`.
+
+        Raises:
+            InputError: An input or an array in `out` has the wrong name, shape, type or values.
+            UnsupportedError: The model cannot be planned for these inputs.
+            ModelError: The model is inconsistent for these inputs.
+            DeviceError: The device fails, or memory runs out.
+            LifecycleError: The session is closed, or was inherited through a fork.
+
+        Examples:
+            >>> network = armpy.Network()
+            >>> a, b = (network.add_input(name, armpy.TensorInfo((2,))) for name in "ab")
+            >>> network.add_output("sum", a + b)
+            >>> session = armpy.load(network)
+            >>> session.run({"a": [1, 2], "b": [10, 20]})["sum"]
+            array([11., 22.], dtype=float32)
+            >>> table = np.zeros((2, 2), np.float32)
+            >>> _ = session.run({"a": [1, 2], "b": [10, 20]}, out=table[1])
+            >>> table.tolist()
+            [[0.0, 0.0], [11.0, 22.0]]
         """
         return self._queue.call(self._run, inputs, out)
 
@@ -196,12 +237,52 @@ class Session:
         return loaded
 
     def submit(self, inputs: Any = None, *, out: Any = None) -> RunFuture:
-        """Queue a run, and return a future of its outputs. Leave the arrays alone until then."""
+        """Queue a run, and return at once. Leave its arrays alone until the run is done.
+
+        Args:
+            inputs: The inputs, as for `run`.
+            out: Arrays to write outputs into, as for `run`.
+
+        Returns:
+            A `concurrent.futures.Future` that asyncio can also await. It holds what `run` would
+                return or raise.
+
+        Raises:
+            InputError: One bare array is given, but the model does not have exactly one input.
+            LifecycleError: The session is closed or closing, or was inherited through a fork.
+
+        Examples:
+            >>> network = armpy.Network()
+            >>> network.add_output("y", -network.add_input("x", armpy.TensorInfo((1,))))
+            >>> with armpy.load(network) as session:
+            ...     futures = [session.submit([value]) for value in (1, 2)]
+            >>> [future.result()["y"].item() for future in futures]
+            [-1.0, -2.0]
+        """
         given = dict(named_inputs(self._usable_engine().model, inputs))
         return self._queue.submit(lambda: self._run(given, out))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .armpy file of the latest 1,024 input shapes planned, or of a loaded file's."""
+        """Write the model as a .armpy file, which loads without the original's parser.
+
+        The file runs on the input shapes that this session has been planned for, up to the 1,024
+        most recently used. A session that was loaded from a .armpy file saves that file's shapes.
+
+        Args:
+            path: The file to write. An older one is replaced only once the new one is whole.
+
+        Raises:
+            LifecycleError: The model has free sizes and has not run yet, or the session is closed.
+            UnsupportedError: The format cannot store one of the layers.
+            ModelError: The file cannot be written, or is one that the session was loaded from.
+
+        Examples:
+            >>> network = armpy.Network()
+            >>> network.add_output("y", -network.add_input("x", armpy.TensorInfo((2,))))
+            >>> armpy.load(network).save("negate.armpy")
+            >>> armpy.load("negate.armpy").saved_shapes
+            [{'x': (2,)}]
+        """
         from armpy.formats.saved import save_model  # cattrs is slow to import
 
         model, planned = self._queue.call(self._planned)
@@ -214,11 +295,14 @@ class Session:
             return engine.model, [key.request for key in engine.open().history if key in own]
 
     def reset_state(self) -> None:
-        """Return the model's variables, such as an LSTM's, to their initial values."""
+        """Return the values that last between runs, such as an LSTM's, to their initial ones."""
         self._queue.call(self._state.clear)
 
     def close(self) -> None:
-        """Finish the submitted runs, and free the model, the plans and their device memory."""
+        """Finish the submitted runs, and free the model, the plans and their device memory.
+
+        `inputs` and `outputs` can still be read. A second call does nothing.
+        """
         self._queue.drain()
         self._queue.call(self._release)
 
@@ -246,10 +330,30 @@ def _disown_inherited_sessions() -> None:
 def load(
     model: ModelSource | Plan, backends: BackendChoice = None, options: BackendOptions = None
 ) -> Session:
-    """Load an ONNX, TFLite or .armpy model from a path or from bytes, or a Network or a Plan.
+    """Load a model, and prepare it to run.
 
-    `backends` is an order of preference, and nothing outside it runs a layer. Without it, every
-    available backend is used, fastest first. `options` holds each backend's options by its id.
+    A model without free sizes is planned and compiled here. Any other is planned in its first run.
+
+    Args:
+        model: The path or the bytes of an ONNX, TFLite or .armpy file, or a `Network`, or a `Plan`.
+        backends: An id or an instance, or several in order of preference. Nothing else runs a
+            layer. None means every available backend, fastest first.
+        options: Each backend's options by its id, such as `{"GpuAcc": {"device": "Mali"}}`.
+
+    Raises:
+        ModelError: The file is missing, unreadable or inconsistent.
+        UnsupportedError: armpy or the backends cannot run some layers. The message lists them.
+        InvalidLayerError: A `Network` has no outputs.
+        BackendError: A named backend is unknown or unavailable, or refuses an option. A `Plan` has
+            its backends already, and refuses both `backends` and `options`.
+        DeviceError: The device fails, or memory runs out.
+
+    Examples:
+        >>> network = armpy.Network()  # or a path, such as "model.onnx"
+        >>> network.add_output("y", network.add_input("x", armpy.TensorInfo((2,))) + 1)
+        >>> session = armpy.load(network, backends=["CpuRef"])
+        >>> session.run({"x": np.float32([1, 2])})
+        {'y': array([2., 3.], dtype=float32)}
     """
     if not isinstance(model, Plan):
         return Session(read_model(model), choose_backends(backends, options))

@@ -18,9 +18,13 @@ from armpy_layer_tests.operands import ElementType, Operand, TypeLike, literal
 
 @attrs.frozen
 class Refusal:
-    """Expects an error whose message contains `words`, for an output of `shape`.
+    """What a case expects if the layer must be refused with an error.
 
-    Without a shape, the output has the first input's.
+    Attributes:
+        words: Text that the error's message must contain.
+        error: The class that the error must have.
+        shape: The shape of the output handle that the backend is offered. By default it is that of
+            the first input.
     """
 
     words: str
@@ -30,7 +34,7 @@ class Refusal:
 
 @attrs.frozen
 class CaseArrays:
-    """A case's stored values. A refusal has outputs to describe, but expects nothing of them."""
+    """A case's stored values. For a refusal, `expected` is empty."""
 
     inputs: list[Array]
     outputs: list[TensorInfo]
@@ -47,26 +51,37 @@ def _to_types(types: TypeLike | Iterable[TypeLike]) -> tuple[ElementType, ...]:
 
 @attrs.frozen(eq=False)
 class LayerCase:
-    """One layer, its inputs, and what must come of them.
+    """A layer test as data: one layer, its inputs, and what must come of them.
 
-    `descriptor` is a `functools.partial` of its class where constructing it is meant to fail.
-    `inputs` are operands or arrays. `expected` is a Refusal, the output's real values (a tuple for
-    several outputs), or a function that computes them from the inputs' real values.
+    Attributes:
+        scenario: A few words that tell this case from the layer's others.
+        descriptor: The layer. Where constructing it must fail, a `functools.partial` of its class.
+        inputs: An array, or an operand from `armpy_layer_tests.operands`, for each input.
+        expected: The output's real values (a tuple for several outputs), a function that computes
+            them from the inputs' real values, or a `Refusal`.
+        output_types: The type of each output. By default there is one, of the first input's type.
+        in_place: The position of an input whose handle is also the first output's.
+        exact: Whether no error at all is allowed, as for layers that only move or select values.
+        tolerance: An absolute tolerance to use in place of the type's relative one.
+        magnitude: The size of the terms that may cancel in a result. The relative tolerance applies
+            to this plus the expected value's own magnitude.
+
+    Examples:
+        >>> from armpy_layer_tests import LayerCase, run_case
+        >>> relu = armpy.layers.ActivationDescriptor("relu")
+        >>> case = LayerCase("both-signs", relu, [np.float32([-1, 2])], expected=[0, 2])
+        >>> print(run_case(case, "CpuRef"))
+        Activation/both-signs/float32 on CpuRef: passed
     """
 
     scenario: str
     descriptor: Descriptor | functools.partial[Any]
     inputs: tuple[Operand, ...] = attrs.field(converter=_to_operands)
     expected: Any
-    #: One type for each output; by default there is one output, of the first input's type.
     output_types: tuple[ElementType, ...] = attrs.field(default=(), converter=_to_types)
-    #: The input whose handle is also the first output's.
     in_place: int | None = attrs.field(default=None, kw_only=True)
-    #: Allow no error at all, as for layers that only move or select values.
     exact: bool = attrs.field(default=False, kw_only=True)
-    #: An absolute tolerance that replaces the type's relative one, where a data set states it.
     tolerance: float | None = attrs.field(default=None, kw_only=True)
-    #: The size of the terms that may cancel in a result. Their rounding errors are allowed for.
     magnitude: float = attrs.field(default=0.1, kw_only=True)
 
     def __repr__(self) -> str:
@@ -74,6 +89,7 @@ class LayerCase:
 
     @property
     def layer(self) -> str:
+        """The kind of layer, such as "Softmax"."""
         if isinstance(self.descriptor, Descriptor):
             return self.descriptor.kind
         return self.descriptor.func.__name__.removesuffix("Descriptor")

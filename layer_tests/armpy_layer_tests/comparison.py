@@ -37,7 +37,7 @@ def outside_tolerance(actual: Array, expected: Array, info: TensorInfo, magnitud
 
 
 def poison_for(expected: Array) -> Array:
-    """Values that are far from the expected ones in every element."""
+    """Values to fill an output with before a run, so that an unwritten element is always wrong."""
     dtype = DataType(expected.dtype)
     if dtype.is_float:
         return np.where(np.isnan(_comparable(expected)), 0, np.nan).astype(expected.dtype)

@@ -17,6 +17,8 @@ from armpy_layer_tests.comparison import describe, differing, outside_tolerance,
 
 
 class Status(enum.StrEnum):
+    """How a case went. `UNSUPPORTED` means that the backend declined it, which is no failure."""
+
     PASSED = "passed"
     FAILED = "failed"
     UNSUPPORTED = "unsupported"
@@ -24,7 +26,17 @@ class Status(enum.StrEnum):
 
 @attrs.frozen(eq=False)
 class LayerTestResult:
-    """How a case went. `message` says why it failed or is unsupported. It is true if it passed."""
+    """How a case went on one backend. It is true if the case passed.
+
+    Attributes:
+        case: The case.
+        backend: The backend's id.
+        status: Whether the case passed, failed or is unsupported.
+        message: Why it failed or is unsupported.
+        actual: The stored values of each output, if the layer ran.
+        expected: The stored values that were expected.
+        flags: What `armpy layer-tests` needs, besides the backend and the name, to repeat the case.
+    """
 
     case: LayerCase
     backend: str
@@ -32,7 +44,6 @@ class LayerTestResult:
     message: str = ""
     actual: tuple[Array, ...] = attrs.field(default=(), repr=False)
     expected: tuple[Array, ...] = attrs.field(default=(), repr=False)
-    #: What `armpy layer-tests` needs, besides the backend and the name, to repeat the case.
     flags: tuple[str, ...] = ()
 
     @property
@@ -42,6 +53,7 @@ class LayerTestResult:
 
     @property
     def passed(self) -> bool:
+        """Whether the case passed. An unsupported one has not."""
         return self.status is Status.PASSED
 
     @property
@@ -60,7 +72,25 @@ class LayerTestResult:
 
 
 def run_case(case: LayerCase, backend: str | IBackend) -> LayerTestResult:
-    """Run one case. Whatever the backend does wrong is in the result, and is not raised."""
+    """Run one case through a backend's workload lifecycle.
+
+    Besides the values, it checks that every output element is written, that no input is changed,
+    and that a second execution gives the same. Whatever the backend does wrong is reported in the
+    result, and is not raised.
+
+    Args:
+        case: The case.
+        backend: The backend's id, or an instance.
+
+    Raises:
+        BackendError: The backend is unknown or unavailable.
+
+    Examples:
+        >>> from armpy_layer_tests import all_cases, run_case
+        >>> cases = [case for case in all_cases() if case.layer == "Softmax"]
+        >>> all(run_case(case, "CpuRef") for case in cases[:3])
+        True
+    """
     backend = armpy.get_backend(backend)
     trial = _Trial(case, case.make_arrays(), backend)
     status, message = trial.verdict()

@@ -15,7 +15,7 @@ from armpy.tensor import Array
 
 @attrs.frozen
 class ElementType:
-    """A data type and its quantisation. It codes values itself, to owe nothing to a backend."""
+    """A data type and its quantisation. It converts values itself, without trusting a backend."""
 
     dtype: DataType = attrs.field(converter=DataType)
     quantization: Quantization | None = None
@@ -79,7 +79,22 @@ class Operand:
 def random(
     shape: Iterable[int], kind: TypeLike = "float32", within: tuple[float, float] | None = None
 ) -> Operand:
-    """Uniform values: by default from -3 to 3 if real, and over the whole range if integer."""
+    """An input of uniformly random values. They are seeded by the name of the case that uses it.
+
+    Args:
+        shape: The input's shape.
+        kind: A type's name, or a quantised type such as `QINT8`.
+        within: The lowest and highest value. By default, floats and quantised values lie between -3
+            and 3, and plain integers cover their type's whole range.
+
+    Raises:
+        InvalidLayerError: The shape or the type is invalid.
+
+    Examples:
+        >>> from armpy_layer_tests.operands import QINT8, random
+        >>> print(random((2, 3), QINT8).info)
+        quantised int8[2, 3]
+    """
     element = ElementType.of(kind)
     info = element.info(shape)
 

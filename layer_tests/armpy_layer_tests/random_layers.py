@@ -197,7 +197,12 @@ _DRAWS = (
 
 
 def random_cases(seed: int, count: int) -> Iterator[LayerCase]:
-    """Valid layers that expect nothing yet. Each depends only on the seed and its position."""
+    """Draw valid layers at random, for `compare_backends`. The cases have no expected values.
+
+    Args:
+        seed: Chooses the layers. Each depends only on the seed and its own position.
+        count: How many to draw.
+    """
     for position in range(count):
         dice = _Dice(f"{seed}-{position}")
         case = None
@@ -219,7 +224,22 @@ def _draw(dice: _Dice, position: int) -> LayerCase | None:
 def compare_backends(
     case: LayerCase, backend: str | IBackend, against: str | IBackend, flags: Sequence[str] = ()
 ) -> LayerTestResult:
-    """Run a case, expecting what another backend gives. `flags` join the command to rerun it."""
+    """Run a case on one backend, and expect the values that another gives.
+
+    Args:
+        case: A case with one output and its `output_types`, as from `random_cases`.
+        backend: The backend to test, as an id or an instance.
+        against: The backend to trust. If it declines the layer, the case is unsupported.
+        flags: Further flags for the command that the result suggests to repeat the case.
+
+    Raises:
+        BackendError: Either backend is unknown or unavailable.
+
+    Examples:
+        >>> from armpy_layer_tests import compare_backends, random_cases
+        >>> all(compare_backends(case, "CpuRef", "CpuRef") for case in random_cases(0, 3))
+        True
+    """
     backend, against = armpy.get_backend(backend), armpy.get_backend(against)
     result = _compare(case, backend, against)
     message = result.message

@@ -15,7 +15,7 @@ NOTHING_COMPUTED = "the backend computed no value in any case, so nothing of it 
 
 
 def is_empty_pass(results: Sequence[LayerTestResult]) -> bool:
-    """Whether no case failed only because none computed anything."""
+    """Whether the run has no failure, but has not computed a single value either."""
     return not any(each.computed or each.status is Status.FAILED for each in results)
 
 

@@ -1,4 +1,4 @@
-"""Shapes and layouts to cross a scenario with, and a short way to write a refusal."""
+"""Shapes and layouts in which to repeat a case, and a short way to write a refusal."""
 
 from __future__ import annotations
 

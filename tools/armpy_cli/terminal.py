@@ -36,7 +36,7 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 
 def alert(kind: str, message: str) -> None:
     console = Console(stderr=True, soft_wrap=True)
-    # Indented, no line of a name can pass for a message of its own.
+    # Later lines are indented, so that a name with a line break cannot fake another message.
     lines = [_literal(line, console) for line in re.sub("\n(?! )", "\n  ", message).split("\n")]
     heading = Text(f"{kind}:", "bold red" if kind == "error" else "yellow")
     console.print(heading, Text("\n").join(lines))

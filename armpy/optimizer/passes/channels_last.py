@@ -18,6 +18,6 @@ def to_channels_last(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     if isinstance(descriptor, DepthwiseConvolution2dDescriptor):
         inner = attrs.evolve(descriptor, data_layout=DataLayout.NHWC)
         return [between_transposes(inner, *layer.inputs, output=outputs[0])]
-    # A layer that needs its channels last says so by an expansion that ends in a transpose.
+    # If a layer can only run channels-last, its expansion ends in a transpose. Other layers stay.
     results = descriptor.expand(layer.inputs, outputs)
     return results if results and results[0].made_by(TransposeDescriptor) else None

@@ -64,7 +64,7 @@ def _is_pointwise(layer: Layer) -> bool:
 
 
 def _enlargement(part: Tensor, filters: int, uses: Uses) -> Layer | None:
-    """The Resize that makes `part`, if it is worth moving and would not get more channels."""
+    """The Resize that makes `part`, if it enlarges enough and moving it adds no channels to it."""
     resize = uses.sole_producer(part, layers.ResizeDescriptor)
     if resize is None or filters > part.shape[-1]:
         return None
@@ -76,7 +76,7 @@ def _enlargement(part: Tensor, filters: int, uses: Uses) -> Layer | None:
 
 
 def _spatial_part(layer: Layer) -> layers.ResizeDescriptor:
-    """ONNX's Resize names the channels too, with a size that no longer holds."""
+    """The resize for height and width alone. ONNX's also lists the channels, which have changed."""
     resize = cast(layers.ResizeDescriptor, layer.descriptor)
     axes = resize.resized_axes(4)
     kept = [i for i, axis in enumerate(axes) if axis in _SPATIAL]

@@ -20,7 +20,7 @@ def fold_padding(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         return None
     image, *others = layer.inputs
     padded, order = image, tuple(range(image.rank))
-    # A channels-first input is padded before the one transpose that a network keeps.
+    # A channels-first model pads its input first, and then transposes it for the convolution.
     if (step := uses.sole_producer(image)) and isinstance(step.descriptor, TransposeDescriptor):
         padded, order = step.inputs[0], step.descriptor.permutation
     if not padded.producer or not isinstance(pad := padded.producer.descriptor, PadDescriptor):

@@ -21,7 +21,10 @@ _MULTIPLICATIONS = (
 
 
 def fold_scaling(network: Network) -> None:
-    """Scaled weights round differently, so sums that are exact or that decide are left alone."""
+    """Fold the factors, except into sums that must stay exact or that reach a comparison.
+
+    Scaled weights round differently; `rounding_sensitivity.py` finds where that would matter.
+    """
     rewrite(network, functools.partial(_fold, Decisions.of(network)))
 
 
@@ -55,7 +58,7 @@ def _fold(decisions: Decisions, layer: Layer, uses: Uses) -> Sequence[Tensor] | 
     lock=threading.Lock(),
 )
 def _are_whole(weights: Tensor, filter_axis: int) -> bool:
-    """Remembered by the weights' content, so that a model's later plans do not read them."""
+    """Whether some filter holds whole numbers. It is cached so that later plans read no weights."""
     filters = np.moveaxis(weights.value, filter_axis, 0)
     return not filters.size or has_whole_filter(filters)
 

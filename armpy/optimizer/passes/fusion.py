@@ -23,9 +23,11 @@ from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.optimizer.passes.merge_reshapes import merge_reshapes
 from armpy.tensor import Shape, TensorInfo
 
+#: The layers that can take an elementwise layer into their kernel.
 _ANCHORS = (Convolution2dDescriptor, BatchMatMulDescriptor, FusedDescriptor)
 _MOVES = (ReshapeDescriptor, StridedCopyDescriptor, ConcatDescriptor)
-# A kernel takes only so many arguments, and long chains would make planning quadratic.
+# The limits of one fused layer. A kernel takes only so many arguments, and long chains would make
+# planning take quadratic time.
 _MAX_STEPS, _MAX_INPUTS = 96, 12
 
 
@@ -37,9 +39,11 @@ def fuse(network: Network, backend: IBackend) -> None:
         return  # fusing adds reshapes, which need a workload or an arena
     rewrite(network, merge_reshapes)
     rewrite(network, _drop_labels)
-    # Each product takes its own bias before a residual sum can carry that off to another one.
+    # Biases go first. Otherwise a bias could merge with a residual sum, and end up in the product
+    # on the sum's other side.
     rewrite(network, _Fusion(support, _ANCHORS, constants_only=True))
-    # A merged chain can free a tensor that two of its links read, so chains come first.
+    # Elementwise layers merge with one another first. A tensor that two of them read then has a
+    # single reader, which can be fused into the product that makes it.
     for producers in (ElementwiseDescriptor, ElementwiseDescriptor, _ANCHORS, _ANCHORS):
         if producers is _ANCHORS:
             rewrite(network, _before_copies)
@@ -48,7 +52,7 @@ def fuse(network: Network, backend: IBackend) -> None:
 
 
 def _drop_labels(layer: Layer, uses: Uses) -> None:
-    """Let expressions read past reshapes that change only the quantisation, which they ignore."""
+    """Let an elementwise layer skip reshapes that only set a quantisation, which it ignores."""
     if not isinstance(layer.descriptor, ElementwiseDescriptor):
         return
     for position, tensor in enumerate(layer.inputs):
@@ -57,7 +61,10 @@ def _drop_labels(layer: Layer, uses: Uses) -> None:
 
 
 def _before_copies(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-    """Move an activation up to its product, past copies such as a transposed convolution's."""
+    """Move an activation in front of layers that only copy values, so that it meets its product.
+
+    A transposed convolution, for example, expands to products whose results are then interleaved.
+    """
     descriptor = layer.descriptor
     if not isinstance(descriptor, ElementwiseDescriptor) or descriptor.expression.uses_index:
         return None
@@ -87,6 +94,8 @@ def _before_copies(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
 
 @attrs.frozen
 class _Fusion:
+    """A rule that merges an elementwise layer into a layer of the `producers` that it reads."""
+
     support: ILayerSupport
     producers: type[Descriptor] | tuple[type[Descriptor], ...]
     #: Whether a consumer's other operands must be constant.
@@ -156,9 +165,9 @@ class _Fusion:
 
 
 def _as_expression(layer: Layer) -> tuple[Descriptor | None, Expression, list[Tensor]]:
-    """A layer's anchor if it has one, its expression, and that expression's operands.
+    """Split a layer into its product (if it has one), an expression, and that one's operands.
 
-    The layer's own output stands in for the anchor's result.
+    Among the operands, the layer's own output stands in for the product's result.
     """
     descriptor = layer.descriptor
     if isinstance(descriptor, ElementwiseDescriptor):

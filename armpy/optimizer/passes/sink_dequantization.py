@@ -40,6 +40,7 @@ def sink_dequantization(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
 
 
 def _picks_values(layer: Descriptor) -> bool:
+    """Whether every output element is a copy of some input element."""
     if isinstance(layer, layers.Pooling2dDescriptor):
         sides = zip(layer.padding, layer.window, strict=True)
         meets_image = layer.dilation == (1, 1) and all(max(pads) < size for pads, size in sides)

@@ -90,7 +90,7 @@ class _Sinking:
     def _sunk_strided_slice(
         self, piece: layers.StridedSliceDescriptor, layer: Layer, uses: Uses
     ) -> Sequence[Tensor] | None:
-        """The transpose passes the slice, and then the change of rank if it can."""
+        """Move the transpose past the slice, and if possible past its change of rank."""
         [x], [output] = layer.inputs, layer.outputs
         source, order = _untransposed(x)
         if source is x:
@@ -118,12 +118,13 @@ class _Sinking:
         return self._transposed(inputs[0].apply(descriptor, *inputs[1:], output=info), after)
 
     def _is_free(self, x: Tensor, permutation: Permutation) -> bool:
+        """Whether transposing `x` costs nothing at run time."""
         source, order = _untransposed(x)
         order = _pick(order, permutation)
         return bool(x.constant) or (source, order) in self._made or _is_trivial(order, source.shape)
 
     def _transposed(self, x: Tensor, permutation: Permutation) -> Tensor:
-        """At most one transpose away from the data's source, and shared with earlier readers."""
+        """Transpose `x`, merging this with any transpose that made it, and reusing an equal one."""
         source, order = _untransposed(x)
         key = (source, _pick(order, permutation))
         if key not in self._made:
@@ -134,7 +135,7 @@ class _Sinking:
 def _moved(
     layer: Descriptor, source: Shape, order: Permutation, output: Shape
 ) -> tuple[Descriptor, Permutation] | None:
-    """The layer for data that has not been transposed by `order`, and the transpose after it."""
+    """Adapt a layer to run before the transpose `order`. Also gives the transpose that follows."""
     back = _inverse(order)
     match layer:
         case FormulaDescriptor() | layers.QuantizeDescriptor() | layers.DequantizeDescriptor():

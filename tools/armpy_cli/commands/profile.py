@@ -25,7 +25,7 @@ from armpy_cli.common_arguments import (
 from armpy_cli.inputs.files import possible_paths
 from armpy_cli.outputs.files import check_destination, check_suffix, writing
 
-#: TFLite's converter joins the names of all that it fused.
+#: Names are cut, because TFLite's converter joins the names of all the operators that it fused.
 _LONGEST_NAME = 80
 _LONGEST_KERNELS = 40
 _SHOWN_LAYERS = 20

@@ -30,7 +30,7 @@ def decode_arrays(content: bytes, suffix: str, inputs_only: bool = True) -> dict
 
 
 def _archived(content: bytes, inputs_only: bool) -> dict[str, Array]:
-    """If any key starts with `in:`, the others are not inputs."""
+    """The arrays of a .npz file. If some keys start with `in:`, only those are inputs."""
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         if repeated := [key for key, times in Counter(archive.files).items() if times > 1]:
             raise InputError(f"it holds two arrays named {repeated[0]!r}")

@@ -53,7 +53,7 @@ def read_folder(
 def decode_inputs(
     files: Sequence[InputFile], specs: Specs, recipe: ImageRecipe
 ) -> dict[str, Array]:
-    """What has no name goes to the remaining inputs, in the model's order."""
+    """Decode the files into arrays by input name. Unnamed ones fill the other inputs in order."""
     found: list[tuple[str | None, Path, Array | bytes]] = []
     for file in files:
         with _blaming(file.name or (next(iter(specs)) if len(specs) == 1 else None), file.path):
@@ -93,6 +93,7 @@ def _path(file: str) -> Path:
 
 @contextlib.contextmanager
 def _blaming(name: str | None, path: Path) -> Iterator[None]:
+    """Put the input's name and the file's path in front of any InputError's message."""
     try:
         yield
     except InputError as error:
@@ -100,7 +101,7 @@ def _blaming(name: str | None, path: Path) -> Iterator[None]:
 
 
 def _paths(arguments: Sequence[str], specs: Specs) -> list[tuple[str | None, Path]]:
-    """An ONNX test data set's folder stands for its `input_N.pb` files."""
+    """Each input's name and file. An ONNX test data folder gives its `input_N.pb` files."""
     pairs: list[tuple[str | None, Path]] = []
     for name, file in (_split(argument, specs) for argument in arguments):
         if not file:  # as from an unset variable; a Path would make it the current folder

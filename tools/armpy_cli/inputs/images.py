@@ -63,7 +63,8 @@ class ImageRecipe:
 
     def layouts_for(self, name: str, spec: TensorSpec) -> list[Layout]:
         saved = [shapes[name] for shapes in self.saved_shapes if name in shapes]
-        # A saved shape no longer tells which sizes were a batch or a sequence.
+        # A saved shape does not tell which sizes are a batch or a sequence, but the declared one
+        # does.
         declared = layout_of(spec) or len(spec.shape or "nchw") == 4
         specs = [attrs.evolve(spec, shape=shape) for shape in saved if declared] or [spec]
         layouts = [layout for each in specs if (layout := layout_of(each))]
@@ -88,7 +89,7 @@ class ImageRecipe:
 def image_to_array(content: bytes, spec: TensorSpec, recipe: ImageRecipe, name: str = "") -> Array:
     pixels = decode_pixels(content)
     height, width, _ = pixels.colour.shape
-    # Of several saved shapes, the image's own size needs no resampling.
+    # If the model was saved for several shapes, prefer one that needs no resampling.
     layout = max(
         recipe.layouts_for(name, spec),
         key=lambda each: (each.sizes.get("w"), each.sizes.get("h")) == (width, height),
@@ -127,7 +128,7 @@ def _with_channels(pixels: Pixels, channels: int) -> Array:
 
 
 def _resized(values: Array, size: tuple[int, int], crop: bool) -> Array:
-    """Each channel by itself: together, Pillow would round the colours to multiples of alpha."""
+    """Resize each channel by itself, because Pillow would lose colour where alpha is low."""
     if values.shape[1::-1] == size:
         return values.astype(np.float64)
     working = np.uint8 if values.dtype == np.uint8 else np.float32
@@ -138,7 +139,7 @@ def _resized(values: Array, size: tuple[int, int], crop: bool) -> Array:
 
 
 def _takes_real_values(spec: TensorSpec, recipe: ImageRecipe) -> bool:
-    """Otherwise it takes the pixels as they are stored, as integer models mostly do."""
+    """Whether the input takes normalised values. If not, it takes the pixels as they are stored."""
     is_wide_quantized = spec.quantization is not None and spec.dtype.itemsize > 1
     return spec.dtype.is_float or recipe.normalizes or is_wide_quantized
 

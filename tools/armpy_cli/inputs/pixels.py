@@ -113,7 +113,7 @@ def _deep_colour(image: ImageFile, content: bytes) -> Pixels | None:
             "16-bit CMYK, premultiplied alpha and separate planes cannot be read whole; "
             "save it as plain RGB, or pass a .npy array"
         )
-    # Told the opposite byte order, Pillow keeps the low bytes instead.
+    # Pillow keeps the high bytes. Decoding again in the opposite byte order gives the low ones.
     is_little = depth == "16L" or (depth == "16N" and sys.byteorder == "little")
     low = _read_as(Image.open(io.BytesIO(content)), f"{bands};16{'B' if is_little else 'L'}")
     values = np.asarray(image).astype(np.uint16) << 8 | np.asarray(low)
@@ -129,7 +129,7 @@ def _keyed_alpha(image: ImageFile, values: Array) -> Array | None:
 
 
 def _arguments(image: ImageFile) -> tuple[Any, ...]:
-    """Those of the decoder of an image not yet loaded. The first, its raw mode, names the bytes."""
+    """The arguments of an unloaded image's decoder. The first, its raw mode, is the byte layout."""
     arguments = image.tile[0].args
     return arguments if isinstance(arguments, tuple) else (arguments,)
 
@@ -141,7 +141,7 @@ def _read_as(image: ImageFile, raw_mode: str) -> ImageFile:
 
 
 def _upright(pixels: Pixels, image: ImageFile) -> Pixels:
-    """Only the orientation is read: Pillow's own turning writes every tag again, and may fail."""
+    """Turn the picture as its EXIF tag says. Pillow's own way rewrites every tag, and may fail."""
     swap, axes = _TURNS[1]
     with contextlib.suppress(Exception):  # viewers too show a picture whose EXIF is unreadable
         swap, axes = _TURNS.get(image.getexif().get(_TAGS.Orientation), _TURNS[1])

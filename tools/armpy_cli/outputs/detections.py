@@ -30,7 +30,10 @@ def per_box_outputs(outputs: Mapping[str, Array]) -> dict[str, list[str]]:
 
 
 def find_detector(outputs: Mapping[str, Array]) -> Detector | None:
-    """Class ids are whole numbers. Where the scores are whole too, TFLite's order decides."""
+    """Find the outputs that hold a detector's boxes, class ids and scores.
+
+    Class ids are whole numbers. If the scores are whole too, ids come first, as in TFLite.
+    """
 
     def likeness_to_scores(name: str) -> tuple[bool, ...]:
         values = outputs[name]

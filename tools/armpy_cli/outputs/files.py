@@ -14,7 +14,7 @@ from armpy.formats.model import IncompleteModelError
 
 
 def check_suffix(flag: str, path: Path, *suffixes: str) -> None:
-    """Refuse a name that says another format than those written. One without a suffix says none."""
+    """Refuse a file name whose suffix suggests another format. A name without a suffix is fine."""
     if path.suffix.casefold() not in ("", *suffixes):
         raise InputError(
             f"{flag} writes a {' or '.join(suffixes)} file, which the name {path.name} does not say"

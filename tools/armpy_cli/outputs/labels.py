@@ -50,7 +50,8 @@ class Labels:
     def for_classes(self, count: int) -> tuple[str, ...] | None:
         """A name for each of `count` classes, or None if the file leaves that in doubt.
 
-        One line too many may be a background or a footer, so the count alone never shifts a name.
+        An extra line may be a background class at the start or a footer at the end, so the number
+        of lines alone never decides which line names which class.
         """
         if self.offset is not None:
             return tuple(self._on_line(index + self.offset) for index in range(count))
@@ -70,7 +71,7 @@ class Labels:
         return None
 
     def for_id(self, class_id: int) -> str:
-        """The name of a class that a detector reports. How many classes it knows is not told."""
+        """The name of a class that a detector reports. Its number of classes is unknown."""
         if self.offset is None and _BACKGROUND.search(self.names[0]):
             raise InputError(
                 f"{self.path} starts with {self.names[0]!r}, which some detectors count as a class "

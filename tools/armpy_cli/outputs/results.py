@@ -35,7 +35,7 @@ _Ranking = list[list[_Choice]]
 
 
 class Results:
-    """One run's outputs, read for people. Making it refuses a `top` or `labels` of no use."""
+    """One run's outputs, prepared for display. It refuses `top` or `labels` that cannot apply."""
 
     def __init__(
         self,
@@ -118,7 +118,7 @@ def _score_outputs(
 def _looks_like_scores(rows: Array, spec: TensorSpec) -> bool:
     if len(rows) > 1 or rows.size <= _SHOWN_VALUES or rows.dtype.kind != "f":
         return False
-    # Whole numbers are ids, unless they are those of a classifier that is certain.
+    # Whole numbers are usually ids. A single 1 among zeros is a classifier that is certain.
     return bool(spec.quantization or not are_whole(rows) or np.abs(rows).sum() == 1)
 
 
