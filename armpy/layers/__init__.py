@@ -1,4 +1,19 @@
-"""Every layer's descriptor: those of the family folders, and `armpy.network`'s primitives."""
+"""Every layer's descriptor: those of the family folders, and `armpy.network`'s primitives.
+
+A descriptor is an immutable record of what a layer does. `armpy.run_layer` runs one on arrays, and
+`Tensor.apply` adds one to a network. These rules hold for all of them:
+
+- A field of an enum or a data type also takes the member's name, such as `"nchw"`.
+- A tuple field also takes a list, or one number. The number fills a tuple of fixed length, as in
+  `stride=2`, and is otherwise the only item.
+- A negative axis counts from the end, unless the layer says otherwise.
+- A bad field raises `InvalidLayerError` when the descriptor is made. Inputs that do not fit raise
+  it when the layer is applied to them.
+- A quantised output keeps its input's quantisation. Most layers that compute on real numbers let
+  the caller describe an output with another.
+- A layer's *basic form* is the one that a backend needs a workload for. The other forms, such as
+  another layout or quantised values, expand to simpler layers.
+"""
 
 from armpy.layers.data_layout import DataLayout
 from armpy.layers.elementwise.activation import (

@@ -11,21 +11,29 @@ from armpy.tensor import Shape, TensorInfo
 
 
 class DataLayout(enum.StrEnum):
-    """Where an image keeps its channels: last, or after the batch. Serves any number of axes."""
+    """Where an image keeps its channels. The names also serve for other numbers of spatial axes.
+
+    Attributes:
+        NHWC: Channels last: (batch, height, width, channels).
+        NCHW: Channels first: (batch, channels, height, width).
+    """
 
     NHWC = "nhwc"
     NCHW = "nchw"
 
 
 def channels_last(x: Tensor) -> Tensor:
+    """Move the channels from axis 1 to the end."""
     return x.transpose(0, *range(2, x.rank), 1)
 
 
 def channels_first(x: Tensor) -> Tensor:
+    """Move the channels from the end to axis 1."""
     return x.transpose(0, x.rank - 1, *range(1, x.rank - 1))
 
 
 def channels_last_shape(shape: Shape, layout: DataLayout | str) -> Shape:
+    """The shape that an image in this layout would have with its channels last."""
     return shape if layout == DataLayout.NHWC else (shape[0], *shape[2:], shape[1])
 
 

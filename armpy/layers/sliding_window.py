@@ -12,11 +12,12 @@ Pair = tuple[int, int]
 
 
 def window_span(window: int, dilation: int) -> int:
+    """How many pixels a dilated window reaches over, from its first tap to its last."""
     return (window - 1) * dilation + 1
 
 
 def same_padding(size: int, window: int, stride: int = 1, dilation: int = 1) -> Pair:
-    """The padding that gives `ceil(size / stride)` outputs, with the odd element after."""
+    """The padding that gives `ceil(size / stride)` outputs. An odd total puts the extra after."""
     total = max((-(-size // stride) - 1) * stride + window_span(window, dilation) - size, 0)
     return total // 2, total - total // 2
 
@@ -24,6 +25,7 @@ def same_padding(size: int, window: int, stride: int = 1, dilation: int = 1) -> 
 def check_window(
     layer: Descriptor, stride: Sequence[int], dilation: Sequence[int], padding: Sequence[Pair]
 ) -> None:
+    """Refuse a stride, dilation or padding that no image could be used with."""
     if min(*stride, *dilation) < 1:
         raise layer.error(f"stride {stride} and dilation {dilation} must be at least 1")
     if max(*stride, *dilation) > MAX_ELEMENTS:
@@ -43,7 +45,8 @@ def window_counts(
 ) -> Shape:
     """How many places the window takes along each axis of the padded image.
 
-    `planes` is the batch times the channels. Kernels index the padded input as if it existed.
+    `planes` is the batch times the channels. The padded input must be within the limit on a
+    tensor's size, because kernels compute indices into it even where they do not store it.
     """
     padded = [size + sum(pair) for size, pair in zip(image, padding, strict=True)]
     if max(planes, 1) * math.prod(padded) > MAX_ELEMENTS:

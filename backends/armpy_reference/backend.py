@@ -13,6 +13,7 @@ from armpy_reference import detection, elementwise, image, movement, products, r
 
 
 def _fused(layer: layers.FusedDescriptor, output: TensorInfo, *inputs: Array) -> Array:
+    """Compute the anchor's product, and then the epilogue on it."""
     [info] = layer.anchor.infer([TensorInfo(x.shape, x.dtype) for x in inputs[:2]])
     product = _ANCHORS[type(layer.anchor)](layer.anchor, info, *inputs[:2])
     return elementwise.elementwise(
@@ -20,13 +21,15 @@ def _fused(layer: layers.FusedDescriptor, output: TensorInfo, *inputs: Array) ->
     )
 
 
+#: The layers that a Fused layer may start with.
 _ANCHORS: dict[type[Descriptor], Callable[..., Array]] = {
     layers.BatchMatMulDescriptor: products.matrix_product,
     layers.Convolution2dDescriptor: products.convolution,
 }
 
 #: Each function takes the descriptor, the first output's info and the input arrays. It returns
-#: the output, or a tuple of them, in the right order and type but in any shape.
+#: the output, or a tuple of several. A result must have the output's type and hold its elements
+#: in row-major order, but may have any shape.
 _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     **_ANCHORS,
     layers.ConcatDescriptor: movement.concat,
@@ -46,6 +49,8 @@ _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
 
 
 class _NumpyWorkload(IWorkload):
+    """Calls one of `_FUNCTIONS`, and copies its results into the outputs."""
+
     function: ClassVar[Callable[..., Any]]
 
     @classmethod
@@ -70,6 +75,12 @@ class _NumpyWorkload(IWorkload):
 
 
 class ReferenceBackend(TableBackend):
+    """The backend `CpuRef`, which computes on the host with NumPy and needs no device.
+
+    It has workloads for the basic forms of a few layers, and every other layer expands to those.
+    Its priority is low, so that by default it runs only what other backends decline.
+    """
+
     id = "CpuRef"
     priority = -100
     workloads = {

@@ -12,6 +12,7 @@ from armpy.tensor import Array
 def post_process(
     layer: Layer, output: TensorInfo, encodings: Array, scores: Array, anchors: Array
 ) -> tuple[Array, ...]:
+    """Returns the boxes, the classes, the scores and the number of detections."""
     boxes = _decode(layer, encodings, anchors)
     scores = scores[..., -layer.num_classes :].astype(np.float32)
     table = np.zeros((*output.shape[:2], 6), np.float32)
@@ -29,6 +30,7 @@ def post_process(
 
 
 def _decode(layer: Layer, encodings: Array, anchors: Array) -> Array:
+    """Each box as top, left, bottom and right, from its offsets to its anchor."""
     scales = np.array([layer.scale_y, layer.scale_x, layer.scale_h, layer.scale_w], np.float32)
     scaled = encodings[..., :4].astype(np.float64) / scales
     centres = (scaled[..., :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
@@ -37,6 +39,7 @@ def _decode(layer: Layer, encodings: Array, anchors: Array) -> Array:
 
 
 def _fast(layer: Layer, boxes: Array, scores: Array) -> list[tuple[int, list[int]]]:
+    """Suppress by each box's best score. Returns each kept box with its best classes."""
     kept = _suppress(layer, boxes, scores.max(-1), layer.max_detections)
     return [
         (box, _best_first(scores[box])[: layer.max_classes_per_detection].tolist()) for box in kept
@@ -44,6 +47,7 @@ def _fast(layer: Layer, boxes: Array, scores: Array) -> list[tuple[int, list[int
 
 
 def _regular(layer: Layer, boxes: Array, scores: Array) -> list[tuple[int, list[int]]]:
+    """Suppress within each class. Returns the best boxes of all, each with its one class."""
     found = [
         (box, [label])
         for label in range(layer.num_classes)
@@ -57,6 +61,7 @@ def _best_first(scores: Array) -> Array:
 
 
 def _suppress(layer: Layer, boxes: Array, scores: Array, most: int) -> list[int]:
+    """The indices of at most `most` boxes, best first, that overlap no better kept box too much."""
     order = _best_first(scores)
     order = order[scores[order] >= np.float32(layer.nms_score_threshold)]
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(-1)

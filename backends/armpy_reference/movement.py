@@ -1,4 +1,4 @@
-"""Layers that move elements."""
+"""Layers that move elements: reshapes, strided copies, Concat, Gather and ScatterNd."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ def concat(layer: layers.ConcatDescriptor, output: TensorInfo, *inputs: Array) -
 
 
 def checked_indices(indices: Array, size: int, kind: str) -> Array:
+    """The indices in NumPy's index type. One outside an axis of this size raises InputError."""
     if indices.size and not -size <= int(indices.min()) <= int(indices.max()) < size:
         raise InputError(f"{kind}: an index is out of range for an axis of size {size}")
     return indices.astype(np.intp)
@@ -61,7 +62,8 @@ def scatter_rows(
     rows = checked_indices(indices[:, 0], len(data), layer.kind) % len(data)
     result = data.copy()
     if layer.function == "update":
-        # NumPy does not promise which of two assignments to one place stays.
+        # The last update of a row must win, and NumPy does not promise that. So only the last
+        # update of each row is assigned.
         distinct, last = np.unique(rows[::-1], return_index=True)
         result[distinct] = updates[::-1][last]
     else:

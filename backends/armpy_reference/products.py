@@ -10,13 +10,14 @@ from armpy_reference.sliding_window import sliding_windows
 
 
 def _operands(zero_points: tuple[int, int] | None, x: Array, y: Array) -> tuple[Array, Array]:
-    """Integers become float64, which BLAS sums exactly up to 2**53."""
+    """Subtract any zero points, in float64: BLAS then sums the integers exactly, up to 2**53."""
     if zero_points is None:
         return x, y
     return x - np.float64(zero_points[0]), y - np.float64(zero_points[1])
 
 
 def _result(sums: Array, output: TensorInfo) -> Array:
+    """Convert float64 sums to an integer output. Going through int64 makes an overflow wrap."""
     if sums.dtype == output.dtype.numpy:
         return sums
     return sums.astype(np.int64).astype(output.dtype.numpy)
@@ -31,9 +32,11 @@ def matrix_product(
 def convolution(
     layer: layers.Convolution2dDescriptor, output: TensorInfo, image: Array, weights: Array
 ) -> Array:
+    """Multiply each window of the image by the filters, as one matrix product for each group."""
     image, weights = _operands(layer.zero_points, image, weights)
     filters, *window, depth = weights.shape
     patches = sliding_windows(layer, image, window)
+    # In a depthwise convolution each matrix would be a single column, which BLAS is slow at.
     if depth == 1 and filters == layer.groups:
         return _result(
             np.einsum("nhwijc,ijc->nhwc", patches, weights[..., 0].transpose(1, 2, 0).copy()),

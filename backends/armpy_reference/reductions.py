@@ -1,4 +1,4 @@
-"""Layers that combine many elements into one."""
+"""Layers that work along axes: Reduce, TopK and CumSum."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ _FOLDS: dict[str, np.ufunc] = {
 
 
 def fold(operation: str, x: Array, axes: tuple[int, ...] | None, output: TensorInfo) -> Array:
-    # NumPy adds along a strided axis one by one, which loses digits in float32.
+    """The sum, product, maximum or minimum over `axes`, in the output's type."""
+    # Floats are summed in float64. Along a strided axis NumPy adds the terms one by one, and in
+    # float32 that would lose digits.
     working = np.float64 if operation == "sum" and output.dtype.is_float else output.dtype.numpy
     return np.asarray(_FOLDS[operation].reduce(x, axes, working), output.dtype.numpy)
 

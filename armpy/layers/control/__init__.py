@@ -1,1 +1,1 @@
-"""Repeating a step over a sequence."""
+"""Control flow: repeating a step over a sequence."""

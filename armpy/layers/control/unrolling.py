@@ -34,15 +34,16 @@ def unroll(
 ) -> list[Tensor]:
     """Repeat `states = step(row, *states)` over a sequence of (steps, batch, features).
 
-    Return the last states, and then the first state of every step, stacked. Past its length, a
-    sample keeps its states and gives `padding`.
+    Returns the final states, followed by the values that `states[0]` had after each step, stacked.
+    Once a sample has passed its entry in `lengths`, it keeps its states and gives `padding`.
     """
     steps, batch, _ = sequence.shape
     check_step_count(steps)
     if not steps:
         return [*states, stacked(states[:1])[:0]]
     if lengths is not None:
-        # The left operand's type wins, and that of the lengths may not hold every step.
+        # The step numbers are on the left so that the comparison is made in their type. The
+        # type of the lengths may be too narrow to hold them.
         live = np.arange(steps).reshape(steps, 1, 1) < lengths.reshape(1, batch, 1)
     results, repeat = {}, _recorded(step, [sequence[0], *states])
     for at in range(steps)[:: -1 if reverse else 1]:
@@ -60,7 +61,10 @@ def unroll(
 def _recorded(
     step: Callable[..., Sequence[Tensor]], examples: Sequence[Tensor]
 ) -> Callable[..., Sequence[Tensor]]:
-    """Build a step once. Repeating its layers is far quicker than tracing and checking them."""
+    """Build `step` once, and return a function that adds a copy of its layers for new inputs.
+
+    Copying the layers is far quicker than tracing and checking them again at every step.
+    """
     network = examples[0].network
     start = len(network.layers)
     blanks = [type(x)(network, attrs.evolve(x.info, constant=False)) for x in examples]

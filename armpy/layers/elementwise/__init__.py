@@ -1,1 +1,1 @@
-"""Layers that compute each element alone: activations, arithmetic, casts and constants."""
+"""Layers that compute each element alone: activations, arithmetic, logic, casts and constants."""

@@ -1,4 +1,4 @@
-"""Activation functions."""
+"""Activation and Prelu."""
 
 from __future__ import annotations
 
@@ -21,29 +21,49 @@ from armpy.tensor import DataType, TensorInfo
 
 
 class ActivationFunction(enum.StrEnum):
-    """With Arm NN's parameters `a` and `b`; their defaults are in brackets."""
+    """The functions that Activation applies. Some read its parameters `a` and `b`, as in Arm NN.
+
+    Attributes:
+        ABS: `abs(x)`.
+        BOUNDED_RELU: `min(a, max(b, x))`. By default `a` is 6 and `b` is 0.
+        ELU: `x` above 0, otherwise `a * (exp(x) - 1)`. By default `a` is 1.
+        GELU: `x * (1 + erf(x / sqrt(2))) / 2`.
+        GELU_TANH: The usual approximation of GELU by a tanh.
+        HARD_SIGMOID: `a * x + b`, kept within 0 and 1. By default `a` is 1/6 and `b` is 1/2.
+        HARD_SWISH: `x * min(max(x + 3, 0), 6) / 6`.
+        LEAKY_RELU: `x` above 0, otherwise `a * x`. By default `a` is 0.01.
+        LINEAR: `a * x + b`. By default `a` is 1 and `b` is 0.
+        RELU: `max(x, 0)`.
+        SIGMOID: `1 / (1 + exp(-x))`.
+        SOFT_RELU: `log(1 + exp(x))`, also known as softplus.
+        SOFT_SIGN: `x / (1 + abs(x))`.
+        SQRT: `sqrt(x)`.
+        SQUARE: `x * x`.
+        TANH: `a * tanh(b * x)`. By default both are 1.
+        THRESHOLDED_RELU: `x` above `a`, otherwise 0. By default `a` is 1.
+    """
 
     ABS = "abs"
-    BOUNDED_RELU = "bounded_relu"  # min(a [6], max(b [0], x))
-    ELU = "elu"  # x above 0, else a [1] * (exp(x) - 1)
+    BOUNDED_RELU = "bounded_relu"
+    ELU = "elu"
     GELU = "gelu"
     GELU_TANH = "gelu_tanh"
-    HARD_SIGMOID = "hard_sigmoid"  # a [1/6] * x + b [1/2], kept within 0 and 1
+    HARD_SIGMOID = "hard_sigmoid"
     HARD_SWISH = "hard_swish"
-    LEAKY_RELU = "leaky_relu"  # x above 0, else a [0.01] * x
-    LINEAR = "linear"  # a [1] * x + b [0]
+    LEAKY_RELU = "leaky_relu"
+    LINEAR = "linear"
     RELU = "relu"
     SIGMOID = "sigmoid"
-    SOFT_RELU = "soft_relu"  # log(1 + exp(x))
-    SOFT_SIGN = "soft_sign"  # x / (1 + abs(x))
+    SOFT_RELU = "soft_relu"
+    SOFT_SIGN = "soft_sign"
     SQRT = "sqrt"
     SQUARE = "square"
-    TANH = "tanh"  # a [1] * tanh(b [1] * x)
-    THRESHOLDED_RELU = "thresholded_relu"  # x above a [1], else 0
+    TANH = "tanh"
+    THRESHOLDED_RELU = "thresholded_relu"
 
 
 def _gelu_tanh(x: Symbol) -> Symbol:
-    """As a sigmoid: in 1 + tanh, a driver's tanh that stops short of -1 would leave a residue."""
+    """Written as a sigmoid, because `1 + tanh` misses 0 if a driver's tanh never reaches -1."""
     return x / (1 + call("exp", -math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
 
 
@@ -75,9 +95,26 @@ _DEFINED_ON_INTEGERS = ("abs", "relu", "square")
 
 @attrs.frozen
 class ActivationDescriptor(FormulaDescriptor):
-    """Applies an activation function. A parameter that the function lacks is ignored.
+    """Applies an activation function to each element of one input.
 
-    `coarse` asks for LiteRT's quantised results even where they are a step or more off.
+    The input is floating or quantised. `abs`, `relu` and `square` also take plain integers.
+
+    Attributes:
+        function: The function to apply.
+        a: Its first parameter. None means its default, and a function without one ignores it.
+        b: Its second parameter, likewise.
+        output_type: A type to convert the result to. If it is given, the output is not quantised.
+        arithmetic: How a result from quantised inputs is rounded.
+        coarse: Copy LiteRT's quantised results even where they are a step or more off the real
+            ones. Quantised TFLite models set it.
+
+    Raises:
+        InvalidLayerError: If the function is unknown, or is not defined for the input's type.
+
+    Examples:
+        >>> relu6 = armpy.layers.ActivationDescriptor("bounded_relu", a=6)
+        >>> armpy.run_layer(relu6, np.float32([-1, 2, 9]), backend="CpuRef").tolist()
+        [0.0, 2.0, 6.0]
     """
 
     function: ActivationFunction | str
@@ -103,7 +140,8 @@ class ActivationDescriptor(FormulaDescriptor):
         return None
 
     def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
-        if any(each != 1 for each in self._parameters()):  # LiteRT's ELU and tanh have none
+        # LiteRT's ELU and tanh take no parameters, so they match only the defaults, which are 1.
+        if any(each != 1 for each in self._parameters()):
             return None
         return tflite_activation(self.function, self.formula, inputs[0], output, self.coarse)
 
@@ -121,7 +159,17 @@ class ActivationDescriptor(FormulaDescriptor):
 
 @attrs.frozen
 class PreluDescriptor(FormulaDescriptor):
-    """Scales the first input's negative values by the second, which broadcasts against it."""
+    """A leaky ReLU whose slope is a tensor: `x` from 0 up, otherwise `x * slope`.
+
+    The inputs are `x` and the slope, which broadcast against each other.
+
+    Attributes:
+        output_type: A type to convert the result to. If it is given, the output is not quantised.
+        arithmetic: How a result from quantised inputs is rounded.
+
+    Raises:
+        InvalidLayerError: If the shapes do not broadcast.
+    """
 
     input_counts = (2, 2)
 

@@ -1,4 +1,4 @@
-"""Elementwise layers with names: unary, binary, comparison, logical, selection and cast."""
+"""ElementwiseUnary and ElementwiseBinary: the named functions of one number and of two."""
 
 from __future__ import annotations
 
@@ -18,6 +18,22 @@ from armpy.tensor import TensorInfo
 
 
 class UnaryOperation(enum.StrEnum):
+    """The functions that ElementwiseUnary applies. Angles are in radians.
+
+    Most have the name and meaning of NumPy's function. These are the ones to take note of.
+
+    Attributes:
+        BITWISE_NOT: Inverts every bit of an integer.
+        ERF: The Gauss error function.
+        IS_FINITE: A Boolean: whether `x` is neither infinite nor NaN.
+        IS_INF: A Boolean: whether `x` is an infinity of either sign.
+        IS_NAN: A Boolean: whether `x` is NaN.
+        LOGICAL_NOT: A Boolean: whether `x` is zero or false.
+        NEG: `-x`.
+        ROUND: The nearest whole number, with ties to even.
+        RSQRT: `1 / sqrt(x)`.
+    """
+
     ABS = "abs"
     ACOS = "acos"
     ACOSH = "acosh"
@@ -55,9 +71,25 @@ class UnaryOperation(enum.StrEnum):
 
 @attrs.frozen
 class ElementwiseUnaryDescriptor(FormulaDescriptor):
-    """A function of one tensor. `round` takes ties to even.
+    """Applies a function to each element of one input.
 
-    `coarse` asks for LiteRT's quantised results even where they are a step or more off.
+    The output has the input's shape and type, except that tests such as `is_nan` give Booleans, and
+    functions such as `sqrt` give float32 for plain integers.
+
+    Attributes:
+        operation: The function to apply.
+        output_type: A type to convert the result to. If it is given, the output is not quantised.
+        arithmetic: How a result from quantised inputs is rounded.
+        coarse: Copy LiteRT's quantised results even where they are a step or more off the real
+            ones. Quantised TFLite models set it.
+
+    Raises:
+        InvalidLayerError: If the operation is unknown, or is not defined for the input's type.
+
+    Examples:
+        >>> layer = armpy.layers.ElementwiseUnaryDescriptor("rsqrt")
+        >>> armpy.run_layer(layer, np.float32([4, 16]), backend="CpuRef").tolist()
+        [0.5, 0.25]
     """
 
     operation: UnaryOperation | str
@@ -71,6 +103,30 @@ class ElementwiseUnaryDescriptor(FormulaDescriptor):
 
 
 class BinaryOperation(enum.StrEnum):
+    """The functions of `a` and `b` that ElementwiseBinary applies.
+
+    Integers wrap, and an integer division by zero gives a quotient and a remainder of 0.
+
+    Attributes:
+        ADD: `a + b`.
+        ATAN2: The angle, in radians, of the point whose y is `a` and whose x is `b`.
+        BITWISE_AND: `a & b`, for integers.
+        BITWISE_OR: `a | b`, for integers.
+        BITWISE_XOR: `a ^ b`, for integers.
+        DIV: `a / b`. An integer quotient is rounded towards zero.
+        FLOOR_DIV: `a / b`, rounded down.
+        FMOD: The remainder that has the sign of `a`.
+        MAX: The larger one, or NaN if either is NaN.
+        MIN: The smaller one, or NaN if either is NaN.
+        MOD: The remainder that has the sign of `b`.
+        MUL: `a * b`.
+        POWER: `a ** b`.
+        SHIFT_LEFT: `a << b`, for integers.
+        SHIFT_RIGHT: `a >> b`, for integers. It keeps the sign of a signed type.
+        SQUARED_DIFFERENCE: `(a - b) ** 2`.
+        SUB: `a - b`.
+    """
+
     ADD = "add"
     ATAN2 = "atan2"
     BITWISE_AND = "bitwise_and"
@@ -92,9 +148,25 @@ class BinaryOperation(enum.StrEnum):
 
 @attrs.frozen
 class ElementwiseBinaryDescriptor(FormulaDescriptor):
-    """Arithmetic on two broadcast tensors, in the type that `result_type` gives.
+    """Does arithmetic on two inputs, which broadcast against each other.
 
-    Integer `div` truncates. `mod` takes the divisor's sign, and `fmod` the dividend's.
+    Both are converted to the type that `armpy.result_type` gives, and the result is computed in
+    that type. A quantised input counts as its real values.
+
+    Attributes:
+        operation: The function to apply.
+        output_type: A type to convert the result to. If it is given, the output is not quantised.
+        arithmetic: How a result from quantised inputs is rounded.
+
+    Raises:
+        InvalidLayerError: If the operation is unknown or is not defined for the inputs' types, or
+            the shapes do not broadcast.
+
+    Examples:
+        >>> column, row = np.float32([[10], [20]]), np.float32([1, 2])
+        >>> layer = armpy.layers.ElementwiseBinaryDescriptor("add")
+        >>> armpy.run_layer(layer, column, row, backend="CpuRef").tolist()
+        [[11.0, 12.0], [21.0, 22.0]]
     """
 
     input_counts = (2, 2)

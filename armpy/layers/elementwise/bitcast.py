@@ -1,4 +1,4 @@
-"""Bitcast between types of different sizes, as shifts and sums."""
+"""The expansion of the primitive Bitcast, which uses shifts where the types differ in size."""
 
 from __future__ import annotations
 

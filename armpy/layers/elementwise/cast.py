@@ -11,7 +11,24 @@ from armpy.tensor import DataType
 
 @attrs.frozen
 class CastDescriptor(FormulaDescriptor):
-    """Converts to `output_type`. A quantised input gives its real values."""
+    """Converts each element of one input to another type.
+
+    A float becomes an integer by rounding towards zero and saturating, and NaN becomes 0. An
+    integer wraps to fit a narrower one. Any value but zero becomes true. A quantised input gives
+    its real values, and the output is never quantised.
+
+    Attributes:
+        output_type: The output's type.
+        arithmetic: Has no effect on this layer.
+
+    Raises:
+        InvalidLayerError: If `output_type` is not one of armpy's types.
+
+    Examples:
+        >>> layer = armpy.layers.CastDescriptor("uint8")
+        >>> armpy.run_layer(layer, np.float32([-1, 1.9, 300]), backend="CpuRef").tolist()
+        [0, 1, 255]
+    """
 
     output_type: DataType | str
 

@@ -1,4 +1,4 @@
-"""Layers whose output is known without reading any element."""
+"""Fill and Constant, which have no inputs and give values that are known in advance."""
 
 from __future__ import annotations
 
@@ -16,7 +16,17 @@ from armpy.tensor import DataType, Quantization, TensorInfo
 
 @attrs.frozen
 class FillDescriptor(Descriptor):
-    """A tensor that holds one real `value` throughout. An integer value is kept exactly."""
+    """Takes no inputs, and gives a tensor that holds one value throughout.
+
+    Attributes:
+        shape: The output's shape.
+        value: The real value. A Python `int` keeps all 64 of its bits.
+        dtype: The output's type.
+        quantization: The output's quantisation, if it has one.
+
+    Raises:
+        InvalidLayerError: If a size is negative.
+    """
 
     input_counts = (0, 0)
 
@@ -38,7 +48,18 @@ class FillDescriptor(Descriptor):
 
 @attrs.frozen
 class ConstantDescriptor(Descriptor):
-    """A tensor whose stored values are `data`. For weights, use `Network.add_constant`."""
+    """Takes no inputs, and gives a tensor whose values the descriptor holds.
+
+    `ConstantDescriptor.of(array)` is the easy way to make one. For a network's weights, use
+    `Network.add_constant`.
+
+    Attributes:
+        info: The output's shape, type and quantisation.
+        data: The bytes of its stored values, in row-major order.
+
+    Raises:
+        InvalidLayerError: If `data` is not as long as `info` requires.
+    """
 
     input_counts = (0, 0)
 
@@ -49,6 +70,15 @@ class ConstantDescriptor(Descriptor):
     def of(
         cls, value: npt.ArrayLike, quantization: Quantization | None = None
     ) -> ConstantDescriptor:
+        """Make the descriptor for an array.
+
+        Args:
+            value: The stored values, which also give the shape and type.
+            quantization: Their quantisation, if they have one.
+
+        Raises:
+            InvalidLayerError: If `value` is ragged.
+        """
         try:
             array = np.asarray(value)
         except ValueError as error:

@@ -20,23 +20,25 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class FormulaDescriptor(RealValuedDescriptor):
-    """An elementwise layer that is defined by `formula`; `output_type` converts its result.
+    """An elementwise layer that is defined by its `formula` of real values.
 
-    `arithmetic` says how a result from quantised inputs is rounded.
+    For quantised tensors of up to 16 bits, `expand` takes the first of these that applies:
+    `integer_rule`, `tflite_result`, a lookup table of the formula, or the formula in float32.
     """
 
     output_type: DataType | str | None = attrs.field(default=None, kw_only=True)
     arithmetic: Arithmetic | str = attrs.field(default=Arithmetic.TFLITE, kw_only=True)
 
     def formula(self, *operands: Symbol) -> Symbol:
+        """One element of the output, from the real value of one element of each input."""
         raise NotImplementedError
 
     def integer_rule(self, inputs: Infos, output: TensorInfo) -> Rule | None:
-        """The formula from steps of the quantised inputs to steps of the output, if it has one."""
+        """The formula in integers, from the inputs' steps to the output's, or None."""
         return None
 
     def tflite_result(self, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor | None:
-        """The integers to store, where LiteRT has a way of its own that is no `integer_rule`."""
+        """The stored output as LiteRT computes it, where that takes more than an `integer_rule`."""
         return None
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
@@ -61,7 +63,7 @@ class FormulaDescriptor(RealValuedDescriptor):
                 return [result.labelled(output.quantization)]
             if sum(info.dtype.itemsize for info in infos) <= 2:
                 return [by_lookup_of_real_values(self.formula, inputs, output)]
-        # 16-bit floats are left to the expression, whose promotion rule depends on them.
+        # 16-bit floats are not decoded here, because their type takes part in type promotion.
         first, *others = (each.decoded() if each.info.quantization else each for each in inputs)
         if output.quantization:
             return [first.map(self.formula, *others).encoded(output)]

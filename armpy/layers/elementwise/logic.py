@@ -13,6 +13,17 @@ from armpy.tensor import DataType, TensorInfo
 
 
 class ComparisonOperation(enum.StrEnum):
+    """The tests that Comparison makes. With a NaN on either side, only `NOT_EQUAL` is true.
+
+    Attributes:
+        EQUAL: `a == b`.
+        NOT_EQUAL: `a != b`.
+        GREATER: `a > b`.
+        GREATER_OR_EQUAL: `a >= b`.
+        LESS: `a < b`.
+        LESS_OR_EQUAL: `a <= b`.
+    """
+
     EQUAL = "equal"
     NOT_EQUAL = "not_equal"
     GREATER = "greater"
@@ -23,7 +34,23 @@ class ComparisonOperation(enum.StrEnum):
 
 @attrs.frozen
 class ComparisonDescriptor(FormulaDescriptor):
-    """Compares two broadcast tensors and gives Booleans."""
+    """Compares two inputs, which broadcast against each other, and gives Booleans.
+
+    A quantised input counts as its real values.
+
+    Attributes:
+        operation: The test to make.
+        output_type: A type to convert the Booleans to.
+        arithmetic: Has no effect on this layer.
+
+    Raises:
+        InvalidLayerError: If the operation is unknown, or the shapes do not broadcast.
+
+    Examples:
+        >>> less = armpy.layers.ComparisonDescriptor("less")
+        >>> armpy.run_layer(less, np.int32([1, 5]), np.int32(3), backend="CpuRef").tolist()
+        [True, False]
+    """
 
     input_counts = (2, 2)
 
@@ -34,6 +61,14 @@ class ComparisonDescriptor(FormulaDescriptor):
 
 
 class LogicalOperation(enum.StrEnum):
+    """The ways in which LogicalBinary combines two Booleans.
+
+    Attributes:
+        AND: True if both are.
+        OR: True if either is.
+        XOR: True if exactly one is.
+    """
+
     AND = "and"
     OR = "or"
     XOR = "xor"
@@ -41,7 +76,17 @@ class LogicalOperation(enum.StrEnum):
 
 @attrs.frozen
 class LogicalBinaryDescriptor(FormulaDescriptor):
-    """Combines two broadcast Boolean tensors."""
+    """Combines two Boolean inputs, which broadcast against each other, and gives Booleans.
+
+    Attributes:
+        operation: How to combine them.
+        output_type: A type to convert the Booleans to.
+        arithmetic: Has no effect on this layer.
+
+    Raises:
+        InvalidLayerError: If the operation is unknown, an input is not Boolean, or the shapes do
+            not broadcast.
+    """
 
     input_counts = (2, 2)
 
@@ -58,7 +103,23 @@ class LogicalBinaryDescriptor(FormulaDescriptor):
 
 @attrs.frozen
 class WhereDescriptor(FormulaDescriptor):
-    """Takes the second input where the first is true, and the third elsewhere."""
+    """Chooses between two values for each element, as NumPy's `where` does.
+
+    The inputs are a condition, the values to take where it is true, and the values to take
+    elsewhere. All three broadcast against each other.
+
+    Attributes:
+        output_type: A type to convert the result to. If it is given, the output is not quantised.
+        arithmetic: Has no effect on this layer.
+
+    Raises:
+        InvalidLayerError: If the shapes do not broadcast.
+
+    Examples:
+        >>> inputs = np.array([True, False]), np.int32([1, 2]), np.int32(0)
+        >>> armpy.run_layer(armpy.layers.WhereDescriptor(), *inputs, backend="CpuRef").tolist()
+        [1, 0]
+    """
 
     input_counts = (3, 3)
 

@@ -24,9 +24,21 @@ def _split_mix(seed: Symbol, index: Symbol) -> Symbol:
 
 @attrs.frozen
 class RandomUniformDescriptor(Descriptor):
-    """Floating values from `low` up to, but without, `high`.
+    """Takes no inputs, and gives floats that are spread evenly over a range.
 
-    They depend on the seed and the flat index alone: every run and backend gives the same bits.
+    A value depends only on the fields and on its flat position, so every run and every backend
+    gives the same bits.
+
+    Attributes:
+        shape: The output's shape.
+        low: The lowest value that may occur.
+        high: The upper bound, which never occurs itself.
+        seed: The seed of the SplitMix64 generator, from 0 to `2**64 - 1`.
+        output_type: The output's floating type.
+
+    Raises:
+        InvalidLayerError: If the type is not floating, the seed is out of range, or the range is
+            empty or is not finite in that type.
     """
 
     input_counts = (0, 0)
@@ -59,12 +71,13 @@ class RandomUniformDescriptor(Descriptor):
         def uniform(seed: Symbol, *bounds: Symbol, index: Symbol) -> Symbol:
             offset, span, lowest, highest = bounds
             unit = (_split_mix(seed, index) >> (64 - digits)).cast(real) * 2.0**-digits
-            # A device may round `low + unit * span` once or twice, but has no choice in this form.
+            # A device may fuse `low + unit * span` into one operation, which rounds differently.
+            # It cannot fuse a sum that is multiplied afterwards.
             return call("clip", ((unit + offset) * span).cast(dtype), lowest, highest)
 
         span = self.high - self.low
         low, high = np.array([self.low, self.high], dtype.numpy)
-        # As inputs and not literals, these let all seeds and ranges share one kernel.
+        # These are inputs and not literals, so that all seeds and ranges share one kernel.
         scaling = np.array([self.low / span, span], real.numpy)
         parameters = (np.uint64(self.seed), *scaling, low, np.nextafter(high, low))
         layer = ElementwiseDescriptor(trace(uniform, len(parameters)), self.shape)

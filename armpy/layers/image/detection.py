@@ -11,15 +11,41 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class DetectionPostProcessDescriptor(RealValuedDescriptor):
-    """Decodes boxes against their anchors and suppresses those that overlap a better one.
+    """Decodes a detector's boxes against their anchors, and drops those that overlap a better one.
 
-    Inputs: encodings (batch, boxes, 4 or more) and anchors (boxes, 4), both as y, x, height and
-    width, with scores (batch, boxes, classes) between them. One extra first class is background.
-    The float32 outputs are boxes (top, left, bottom, right), classes, scores, and the number of
-    detections. They hold `max_detections * max_classes_per_detection` rows; unused ones are 0.
+    It is TFLite's operator for SSD models. Each of the inputs is floating or quantised:
 
-    Regular suppression works class by class. Fast suppression goes by each box's best class, and
-    gives each detection `max_classes_per_detection` rows.
+    - The encodings (batch, boxes, 4 or more), which begin with y, x, height and width.
+    - The scores (batch, boxes, classes). One extra class at the front is the background.
+    - The anchors (boxes, 4), as the centre's y and x, the height and the width.
+
+    The outputs are float32. They have `max_detections * max_classes_per_detection` rows, best
+    first, and the unused rows are 0:
+
+    - The boxes (batch, rows, 4), as top, left, bottom and right.
+    - The classes (batch, rows), counted without the background.
+    - The scores (batch, rows).
+    - The number of detections (batch,).
+
+    Attributes:
+        max_detections: The most detections to give for each image.
+        num_classes: The number of classes, without the background.
+        nms_score_threshold: The lowest score that a detection may have.
+        nms_iou_threshold: A box is dropped if its intersection with a better one, over their union,
+            is above this.
+        max_classes_per_detection: In fast suppression, how many rows each detection gets, for its
+            best classes.
+        detections_per_class: In regular suppression, the most boxes to keep for each class.
+        use_regular_nms: Use regular suppression, which treats each class alone. Fast suppression
+            ranks each box by its best class.
+        scale_y: What the encoded y is divided by.
+        scale_x: What the encoded x is divided by.
+        scale_h: What the encoded height is divided by.
+        scale_w: What the encoded width is divided by.
+
+    Raises:
+        InvalidLayerError: If a scale or a count is not positive (`max_detections` may be 0),
+            `nms_iou_threshold` is not above 0 and at most 1, or the inputs do not fit.
     """
 
     input_counts = (3, 3)

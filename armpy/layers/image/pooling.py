@@ -1,4 +1,4 @@
-"""Pooling."""
+"""Pooling over the two spatial axes of an image."""
 
 from __future__ import annotations
 
@@ -27,30 +27,75 @@ from armpy.tensor import Array, DataType, TensorInfo
 
 
 class PoolingAlgorithm(enum.StrEnum):
+    """What a pooling layer computes from each window.
+
+    Attributes:
+        MAX: The largest value.
+        AVERAGE: The mean.
+        L2: The square root of the mean of the squares.
+        SUM: The sum.
+    """
+
     MAX = "max"
     AVERAGE = "average"
-    L2 = "l2"  # the root of the mean square
+    L2 = "l2"
     SUM = "sum"
 
 
 class PaddingMethod(enum.StrEnum):
-    """Whether padding counts towards the divisor of an average."""
+    """Whether padding counts towards the divisor in `average` and `l2` pooling.
+
+    Attributes:
+        EXCLUDE: Only the cells inside the image count.
+        IGNORE_VALUE: The padding counts too, as zeros.
+    """
 
     EXCLUDE = "exclude"
-    IGNORE_VALUE = "ignore_value"  # it counts, as zeros
+    IGNORE_VALUE = "ignore_value"
 
 
 class OutputShapeRounding(enum.StrEnum):
+    """What a pooling layer does when its last window would reach beyond the padded image.
+
+    Attributes:
+        FLOOR: The window is left out.
+        CEILING: The window is kept, unless it would start after the image's last pixel.
+    """
+
     FLOOR = "floor"
-    CEILING = "ceiling"  # adds a last, partial window, unless it would start in the padding
+    CEILING = "ceiling"
 
 
 @attrs.frozen
 class Pooling2dDescriptor(RealValuedDescriptor):
-    """Reduces each window of an image. `padding` is `((top, bottom), (left, right))`.
+    """Reduces each window of an image to one value, channel by channel.
 
-    The basic form is `max` or `sum`, NHWC, rounded down. It skips the padding: a window with
-    nothing in it gives the type's lowest value, or 0. Sums of 8-bit and 16-bit integers are int32.
+    The one input has rank 4, and the output is an image in the same layout. `average` and `l2` take
+    floating or quantised values. `max` and `sum` also take plain integers, and a sum of 8-bit or
+    16-bit integers is int32.
+
+    The basic form is `max` or `sum`, NHWC, rounded down. It skips the padding, so a window that
+    lies wholly in the padding gives the type's lowest value for `max`, and 0 for `sum`.
+
+    Attributes:
+        algorithm: What to compute from each window.
+        window: The window's height and width.
+        stride: How far the window moves at each step, as (down, across).
+        padding: How far the window may reach outside, as `((top, bottom), (left, right))`.
+        dilation: The distance between the window's cells, as (down, across).
+        padding_method: Whether padding counts towards the divisor of a mean.
+        output_shape_rounding: Whether to keep a last window that reaches beyond the padding.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+
+    Raises:
+        InvalidLayerError: If a window, stride or dilation is below 1, the padding is negative, the
+            window is larger than the padded image, or the input's rank or type does not fit.
+
+    Examples:
+        >>> image = np.arange(16, dtype=np.float32).reshape(1, 4, 4, 1)
+        >>> layer = armpy.layers.Pooling2dDescriptor("max", window=(2, 2), stride=(2, 2))
+        >>> armpy.run_layer(layer, image, backend="CpuRef")[0, :, :, 0].tolist()
+        [[5.0, 7.0], [13.0, 15.0]]
     """
 
     algorithm: PoolingAlgorithm | str
@@ -108,7 +153,11 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         return super().expand(inputs, outputs)
 
     def _summed_exactly(self, x: Tensor, output: TensorInfo) -> Tensor:
-        """An average that keeps the quantisation rounds the stored values, as TFLite's does."""
+        """The sum or average of quantised values, from exact int32 sums.
+
+        An average that keeps its input's quantisation rounds the mean of the stored values, as
+        TFLite does.
+        """
         images, zero = (x.shape[1:3], output.shape[1:3]), zero_of(x.info)
         cells = attrs.evolve(self, padding_method=PaddingMethod.EXCLUDE)._cell_counts(*images)
         counts = self._divisors(*images) if self.algorithm == "average" else np.array(1)
@@ -133,6 +182,7 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         return [(self._pooled(x * x, "sum") / counts).map(np.sqrt)]
 
     def _pooled(self, x: Tensor, algorithm: str) -> Tensor:
+        """Apply the basic form, with this layer's windows."""
         rows, columns = self._rounded_padding(x.shape[1:3])
         return x.apply(
             Pooling2dDescriptor(algorithm, self.window, self.stride, (rows, columns), self.dilation)
@@ -160,7 +210,8 @@ class Pooling2dDescriptor(RealValuedDescriptor):
             starts = np.arange(output[axis]) * self.stride[axis] - before
             if self.padding_method == PaddingMethod.EXCLUDE:
                 before = after = 0
-            # How many of each window's cells lie before the one edge, and before the other.
+            # Count each window's cells that lie before the near edge, and before the far edge.
+            # The difference is the number of cells between the edges.
             first, end = (
                 (-((starts - edge) // self.dilation[axis])).clip(0, self.window[axis])
                 for edge in (-before, image[axis] + after)

@@ -28,7 +28,7 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class PoolingNdDescriptor(RealValuedDescriptor):
-    """Pooling over any number of axes. Every algorithm can take one axis after another."""
+    """Pooling over any number of spatial axes, which expands to pooling one axis at a time."""
 
     algorithm: PoolingAlgorithm | str
     window: tuple[int, ...]
@@ -73,6 +73,7 @@ class PoolingNdDescriptor(RealValuedDescriptor):
         return [x]
 
     def _line(self, i: int) -> Pooling2dDescriptor:
+        """The pooling along spatial axis `i` alone, for an image that is one row high."""
         return Pooling2dDescriptor(
             self.algorithm,
             (1, self.window[i]),
@@ -86,7 +87,25 @@ class PoolingNdDescriptor(RealValuedDescriptor):
 
 @attrs.frozen
 class Pooling3dDescriptor(PoolingNdDescriptor):
-    """Pooling2d with a depth axis before the height."""
+    """Reduces each window of a volume to one value, channel by channel.
+
+    It is Pooling2d with a depth axis before the height, so its one input and its output have rank
+    5.
+
+    Attributes:
+        algorithm: What to compute from each window.
+        window: The window's depth, height and width.
+        stride: How far the window moves at each step, on each of those three axes.
+        padding: How far the window may reach outside, as one `(before, after)` for each of them.
+        dilation: The distance between the window's cells, on each of them.
+        padding_method: Whether padding counts towards the divisor of a mean.
+        output_shape_rounding: Whether to keep a last window that reaches beyond the padding.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+
+    Raises:
+        InvalidLayerError: If a window, stride or dilation is below 1, the padding is negative, the
+            window is larger than the padded volume, or the input's rank or type does not fit.
+    """
 
     algorithm: PoolingAlgorithm | str
     window: tuple[int, int, int]

@@ -14,10 +14,22 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class ResampleDescriptor(RealValuedDescriptor):
-    """Along `axis`, `output[i] = sum(weights[i, t] * x[sources[i, t]] for t in taps)`.
+    """Makes each output along one axis a weighted sum of a few inputs.
 
-    The inputs are `x`, int32 `sources` and `weights`. A source is clamped to the axis. A tap of
-    weight 0 is left out, so that a NaN or an infinity at its source has no effect.
+    The inputs are `x`, int32 `sources` (count, taps) and `weights` (count, taps). The output is `x`
+    with `count` elements along `axis`, where `output[i] = sum(weights[i, t] * x[sources[i, t]] for
+    t in range(taps))`.
+
+    A source outside the axis is moved to its nearest end. A tap whose weight is 0 is left out, so a
+    NaN or an infinity at its source has no effect.
+
+    Attributes:
+        axis: The axis of `x` to resample.
+
+    Raises:
+        InvalidLayerError: If `x` and `weights` are neither of one floating type nor both quantised,
+            the two tables are not matrices of one shape, `sources` is not int32, or there are no
+            taps or nothing to sample.
     """
 
     input_counts = (3, 3)

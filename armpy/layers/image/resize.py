@@ -21,18 +21,39 @@ from armpy.network.primitives.arithmetic import Arithmetic
 from armpy.network.primitives.gather import GatherDescriptor
 from armpy.tensor import Array, DataType, Shape, TensorInfo
 
-#: ONNX Runtime takes a position this near to a half for a tie, since its division is inexact.
+#: ONNX Runtime counts a position this close to a half as a tie, because its division is inexact.
 _TIE_TOLERANCE = 1e-6
 
 
 class ResizeMethod(enum.StrEnum):
+    """How Resize computes a value that lies between the input's elements.
+
+    Attributes:
+        NEAREST: It copies one neighbour, which `NearestRounding` chooses.
+        LINEAR: It interpolates between two neighbours on each axis (bilinear, for an image).
+        CUBIC: It interpolates between four neighbours on each axis (bicubic, for an image).
+    """
+
     NEAREST = "nearest"
     LINEAR = "linear"
     CUBIC = "cubic"
 
 
 class ResizeCoordinates(enum.StrEnum):
-    """Where an output lies in the input, under ONNX's names."""
+    """Where output `i` of a resized axis lies in the input. The names are ONNX's.
+
+    Here `old` and `new` are the axis's sizes, and `scale` is `new / old` unless the layer gives
+    `scales`.
+
+    Attributes:
+        ASYMMETRIC: At `i / scale`.
+        ALIGN_CORNERS: At `i * (old - 1) / (new - 1)`, so that both ends coincide.
+        HALF_PIXEL: At `(i + 0.5) / scale - 0.5`.
+        HALF_PIXEL_SYMMETRIC: As `HALF_PIXEL`, but centred if `old * scale` differs from `new`.
+        PYTORCH_HALF_PIXEL: As `HALF_PIXEL`, but a single output lies at 0.
+        TF_HALF_PIXEL_FOR_NN: At `(i + 0.5) / scale`.
+        TF_CROP_AND_RESIZE: Spread evenly from the start to the end of the layer's `regions`.
+    """
 
     ASYMMETRIC = "asymmetric"
     ALIGN_CORNERS = "align_corners"
@@ -44,20 +65,54 @@ class ResizeCoordinates(enum.StrEnum):
 
 
 class NearestRounding(enum.StrEnum):
+    """Which neighbour a nearest Resize copies, for a position between two elements.
+
+    Attributes:
+        FLOOR: The one before.
+        CEIL: The one after.
+        ROUND_PREFER_FLOOR: The nearer one, or the one before if they are equally near.
+        ROUND_PREFER_CEIL: The nearer one, or the one after if they are equally near.
+        CEIL_IF_SHRINKING: The one after if the scale is below 1, otherwise the one before.
+    """
+
     FLOOR = "floor"
     CEIL = "ceil"
     ROUND_PREFER_FLOOR = "round_prefer_floor"
     ROUND_PREFER_CEIL = "round_prefer_ceil"
-    CEIL_IF_SHRINKING = "ceil_if_shrinking"  # and down otherwise
+    CEIL_IF_SHRINKING = "ceil_if_shrinking"
 
 
 @attrs.frozen
 class ResizeDescriptor(RealValuedDescriptor):
-    """Gives `axes`, by default an image's spatial ones, the sizes `size`.
+    """Changes the sizes of an image, or of any axes of a tensor, by sampling or interpolating.
 
-    `scales` replace the ratios of new to old sizes. Under `tf_crop_and_resize`, `regions` hold
-    each axis's start and end, as fractions, and outputs beyond the input are `outside_value`.
-    Elsewhere the edges repeat, unless `exclude_outside`. Plain integers round to nearest even.
+    It takes one input, and the output has the same type. Interpolated plain integers are rounded to
+    the nearest, with ties to even.
+
+    Attributes:
+        size: The new size of each resized axis.
+        method: How to compute a value between the input's elements.
+        coordinates: Where each output lies in the input.
+        rounding: For `nearest`: which neighbour to copy.
+        data_layout: Where the channels are, which decides the axes if `axes` is None.
+        axes: The axes to resize. None means all but the batch and the channels.
+        scales: For each resized axis, a ratio to use in place of its new size over its old one.
+        regions: For `tf_crop_and_resize`: each axis's `(start, end)`, as fractions of its length.
+            None means the whole axis.
+        cubic_coefficient: For `cubic`: the coefficient `a` of Keys' kernel.
+        antialias: For `linear` and `cubic`: widen the kernel by the factor that an axis shrinks by.
+        exclude_outside: Give no weight to neighbours outside the input. Otherwise its edges repeat.
+        outside_value: For `tf_crop_and_resize`: the value of outputs that lie outside the input.
+
+    Raises:
+        InvalidLayerError: If a size is negative, a scale is not positive or leaves nothing of its
+            axis, a scale, region or coefficient is not finite, the fields' lengths do not fit each
+            other or the input, an empty axis would grow, or Booleans would be interpolated.
+
+    Examples:
+        >>> layer = armpy.layers.ResizeDescriptor((3,), "linear", "align_corners", axes=(0,))
+        >>> armpy.run_layer(layer, np.float32([0, 10]), backend="CpuRef").tolist()
+        [0.0, 5.0, 10.0]
     """
 
     size: tuple[int, ...]
@@ -87,6 +142,7 @@ class ResizeDescriptor(RealValuedDescriptor):
             raise self.error(f"the cubic coefficient must be finite, not {self.cubic_coefficient}")
 
     def resized_axes(self, rank: int) -> tuple[int, ...]:
+        """The axis that each item of `size` refers to, for an input of this rank."""
         if self.axes is not None:
             return self.axes_of(self.axes, rank)
         if rank != len(self.size) + 2:
@@ -94,6 +150,7 @@ class ResizeDescriptor(RealValuedDescriptor):
         return tuple(range(1, rank - 1) if self.data_layout == DataLayout.NHWC else range(2, rank))
 
     def changed_axes(self, shape: Shape) -> set[int]:
+        """The resized axes whose outputs are not simply the inputs, for an input of this shape."""
         return {axis for axis, _, _ in self._passes(shape)}
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
@@ -146,11 +203,16 @@ class ResizeDescriptor(RealValuedDescriptor):
             at = self._positions(i, shape[axis])
             if not np.array_equal(at, np.arange(shape[axis])):
                 passes.append((axis, at, self.scales[i] if self.scales else len(at) / shape[axis]))
-        # Inner axes have the shortest vectors, so they go when the tensor is at its smallest.
+        # Shrinking axes go first and growing ones last. An inner axis is the slowest to resample,
+        # having few contiguous elements after it, so it goes when the tensor is at its smallest.
         return sorted(passes, key=lambda each: (0, each[0]) if each[2] < 1 else (1, -each[0]))
 
     def _positions(self, i: int, size: int) -> Array:
-        """In float32, to break ties as ONNX Runtime does with `scales` and LiteRT does without."""
+        """Where the outputs of the `i`th resized axis lie, in an input axis of this size.
+
+        The arithmetic is in float32 and in a fixed order, so that ties fall as they do in ONNX
+        Runtime (with `scales`) and in LiteRT (without).
+        """
         count, last = self.size[i], size - 1
         at = np.arange(count, dtype=np.float32)
         start, end = self.regions[i] if self.regions else (0, 1)
@@ -184,6 +246,7 @@ class ResizeDescriptor(RealValuedDescriptor):
         return unscaled(at + 0.5) - 0.5
 
     def _sampled(self, x: Tensor, axis: int, at: Array, scale: float) -> Tensor:
+        """Resize one axis, whose outputs lie at the positions `at`."""
         last = x.shape[axis] - 1
         if self.method == ResizeMethod.NEAREST:
             nearest = self._nearest(at, scale).clip(0, last)

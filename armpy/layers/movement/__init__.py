@@ -1,1 +1,1 @@
-"""Layers that move elements and compute nothing: joining, slicing, padding, gathering."""
+"""Layers that rearrange elements: joining, slicing, padding, repeating, gathering, scattering."""

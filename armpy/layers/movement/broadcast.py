@@ -16,10 +16,24 @@ from armpy.tensor import Shape, TensorInfo
 
 @attrs.frozen
 class BroadcastDescriptor(StridedCopyDescriptor):
-    """Repeats the input to fill `shape`, whose `axes` the input lacks.
+    """Repeats one input until it fills a larger shape.
 
-    Leading sizes of 1 are added or dropped as needed. Unlike in NumPy, any size tiles to a
-    multiple of itself: [1, 2, 3] becomes [1, 2, 3, 1, 2, 3] in a size of 6.
+    The input's axes are matched with the output's from the end, and leading sizes of 1 are added or
+    dropped as needed. Unlike in NumPy, any size can be repeated to a multiple of itself:
+    `[1, 2, 3]` becomes `[1, 2, 3, 1, 2, 3]` in a size of 6.
+
+    Attributes:
+        shape: The output's shape.
+        axes: The output's axes that the input lacks, counted from 0. The matching skips them.
+
+    Raises:
+        InvalidLayerError: If a size is negative or is not a multiple of the input's, an axis is out
+            of range or listed twice, or the input has too many axes.
+
+    Examples:
+        >>> layer = armpy.layers.BroadcastDescriptor((2, 3), axes=(1,))
+        >>> armpy.run_layer(layer, np.int32([1, 2]), backend="CpuRef").tolist()
+        [[1, 1, 1], [2, 2, 2]]
     """
 
     shape: tuple[int, ...]

@@ -15,7 +15,18 @@ from armpy.tensor import Shape, TensorInfo
 
 @attrs.frozen
 class ChannelShuffleDescriptor(StridedCopyDescriptor):
-    """Cuts `axis` into `groups` equal runs and interleaves them."""
+    """Cuts one axis of its input into equal runs and interleaves them, as ShuffleNet does.
+
+    With two groups, the channels `0 1 2 3 4 5` become `0 3 1 4 2 5`.
+
+    Attributes:
+        groups: The number of runs.
+        axis: The axis to shuffle.
+
+    Raises:
+        InvalidLayerError: If the axis is out of range, its size is not a multiple of `groups`, or
+            the input is quantised along it.
+    """
 
     groups: int
     axis: int = -1

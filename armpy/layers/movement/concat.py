@@ -1,4 +1,4 @@
-"""Layers that put tensors together."""
+"""Concat and Stack, which join several tensors into one."""
 
 from __future__ import annotations
 
@@ -17,7 +17,22 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class ConcatDescriptor(Descriptor):
-    """Joins its inputs along `axis`. Quantised inputs are brought to the output's quantisation."""
+    """Joins one or more inputs along an axis that they already have.
+
+    Quantised inputs are converted to the output's quantisation.
+
+    Attributes:
+        axis: The axis to join along.
+
+    Raises:
+        InvalidLayerError: If the axis is out of range, or the inputs differ in type or in the size
+            of another axis.
+
+    Examples:
+        >>> layer = armpy.layers.ConcatDescriptor(axis=0)
+        >>> armpy.run_layer(layer, np.int32([1, 2]), np.int32([3]), backend="CpuRef").tolist()
+        [1, 2, 3]
+    """
 
     input_counts = (1, None)
 
@@ -45,7 +60,11 @@ class ConcatDescriptor(Descriptor):
 
 
 def _brought_to(output: TensorInfo, x: Tensor) -> Tensor:
-    """TFLite's float32 rule, whose offset is rounded by itself."""
+    """Convert to the output's quantisation as TFLite's concatenation does.
+
+    It computes `stored * ratio + offset` in float32, which rounds differently from subtracting the
+    zero point first.
+    """
     if x.info.quantization == output.quantization or not is_narrow(x.info, output):
         return x.encoded(output)
     ratio = scale_of(x.info) * (1 / scale_of(output))
@@ -58,7 +77,16 @@ def _brought_to(output: TensorInfo, x: Tensor) -> Tensor:
 
 @attrs.frozen
 class StackDescriptor(Descriptor):
-    """Joins inputs of one shape along a new `axis`, and requantises them as Concat does."""
+    """Joins one or more inputs of the same shape along a new axis.
+
+    Quantised inputs are converted to the output's quantisation.
+
+    Attributes:
+        axis: The position of the new axis in the output.
+
+    Raises:
+        InvalidLayerError: If the axis is out of range, or the inputs differ in shape or type.
+    """
 
     input_counts = (1, None)
 

@@ -1,7 +1,7 @@
-"""Layers that read or write at coordinates given by a tensor.
+"""Checks the coordinates of a gather or a scatter, and turns them into flat positions.
 
-A negative coordinate counts from the end of its axis, and one outside its own axis raises
-InputError when the result is read.
+A negative coordinate counts from the end of its axis. One that lies outside its own axis raises
+InputError when the result is read, even if the flat position would be in range.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ def _check_indexing(layer: Descriptor, data: TensorInfo, indices: TensorInfo, si
 
 
 def slices_shape(layer: Descriptor, data: TensorInfo, indices: TensorInfo, batch: int) -> Shape:
+    """Check the inputs of GatherNd, and return the shape of what it picks."""
     if not 0 <= batch < indices.rank or data.shape[:batch] != indices.shape[:batch]:
         raise layer.error(f"{data} and {indices} do not share {batch} axes before the coordinates")
     end = batch + indices.shape[-1]
@@ -39,6 +40,7 @@ def slices_shape(layer: Descriptor, data: TensorInfo, indices: TensorInfo, batch
 
 
 def elements_shape(layer: Descriptor, data: TensorInfo, indices: TensorInfo, axis: int) -> Shape:
+    """Check the inputs of GatherElements, and return the shape of what it picks."""
     axis = layer.axis_of(axis, data.rank)
     if indices.rank != data.rank or any(
         indices.shape[other] > size for other, size in enumerate(data.shape) if other != axis
@@ -50,9 +52,9 @@ def elements_shape(layer: Descriptor, data: TensorInfo, indices: TensorInfo, axi
 
 @attrs.frozen
 class _OffsetLookupDescriptor(GatherDescriptor):
-    """A Gather within another layer, whose name it takes so that a bad index is blamed on that.
+    """A Gather inside another layer's expansion, whose errors name that layer.
 
-    Only expansions hold it, so no saved file does.
+    Only expansions hold it, so it never appears in a saved file.
     """
 
     part_of: str = "Gather"
@@ -63,7 +65,7 @@ class _OffsetLookupDescriptor(GatherDescriptor):
 
 
 def _offsets(layer: Descriptor, coordinates: Tensor, size: int, stride: int) -> Tensor:
-    """Coordinates times their stride. Looking them up checks them against their own axis."""
+    """Multiply coordinates by their stride, through a table, whose lookup checks their range."""
     table = coordinates.network.to_tensor((np.arange(size) * stride).astype(np.int32))
     return table.apply(_OffsetLookupDescriptor(part_of=layer.kind), coordinates)
 

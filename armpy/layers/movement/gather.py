@@ -21,9 +21,26 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class GatherNdDescriptor(Descriptor):
-    """Picks the slices of the first input whose coordinates lie along the second's last axis.
+    """Picks elements or slices of a tensor by tuples of coordinates.
 
-    The first `batch_dims` axes of both inputs are paired, and the coordinates start after them.
+    The inputs are the data and integer indices, whose last axis holds the tuples. A tuple of `n`
+    coordinates indexes `n` axes of the data, and a negative coordinate counts from the end. The
+    output's shape is that of the indices without their last axis, followed by the data's remaining
+    axes.
+
+    Attributes:
+        batch_dims: How many leading axes the two inputs share. The coordinates start after them.
+
+    Raises:
+        InvalidLayerError: If the indices are not integers or have too many coordinates, the batch
+            axes differ, an indexed axis is empty, or the data is quantised per axis.
+        InputError: If a coordinate is out of range. It is raised when the result is read.
+
+    Examples:
+        >>> data, indices = np.int32([[1, 2], [3, 4]]), np.int32([[1, 0], [0, 1]])
+        >>> layer = armpy.layers.GatherNdDescriptor()
+        >>> armpy.run_layer(layer, data, indices, backend="CpuRef").tolist()
+        [3, 2]
     """
 
     input_counts = (2, 2)
@@ -44,7 +61,20 @@ class GatherNdDescriptor(Descriptor):
 
 @attrs.frozen
 class GatherElementsDescriptor(Descriptor):
-    """For each index, picks the element at the index's own position, moved to it along `axis`."""
+    """Picks one element of a tensor for each index, as NumPy's `take_along_axis` does.
+
+    The inputs are the data and integer indices of the same rank, and the output has the shape of
+    the indices. For matrices and `axis=0`, `output[i, j] = data[indices[i, j], j]`. A negative
+    index counts from the end.
+
+    Attributes:
+        axis: The axis of the data that the indices refer to.
+
+    Raises:
+        InvalidLayerError: If the indices are not integers, differ from the data in rank or exceed
+            it on another axis, `axis` is empty, or the data is quantised per axis.
+        InputError: If an index is out of range. It is raised when the result is read.
+    """
 
     input_counts = (2, 2)
 

@@ -1,4 +1,4 @@
-"""The layer that spreads indices over a new axis."""
+"""The OneHot layer."""
 
 from __future__ import annotations
 
@@ -15,10 +15,25 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class OneHotDescriptor(Descriptor):
-    """Takes indices, an on value and an off value, and adds an axis of size `depth` at `axis`.
+    """Turns each index into a vector that is "on" at that index and "off" elsewhere.
 
-    Along it the output is on at the index and off elsewhere, so all off for an index out of range.
-    A negative index counts from the end only with `wrap_negative`.
+    The inputs are integer indices, the on value and the off value. The output has the two values'
+    type, and the shape of the indices with one more axis. An index that is out of range gives a
+    vector that is off throughout.
+
+    Attributes:
+        depth: The size of the new axis.
+        axis: The position of the new axis in the output.
+        wrap_negative: Let a negative index count from the end. Otherwise it is out of range.
+
+    Raises:
+        InvalidLayerError: If the depth is negative, the axis is out of range, the indices are not
+            integers, or on and off are not single values of one type.
+
+    Examples:
+        >>> inputs = np.int32([2, 0]), np.int32(1), np.int32(0)
+        >>> armpy.run_layer(armpy.layers.OneHotDescriptor(3), *inputs, backend="CpuRef").tolist()
+        [[0, 0, 1], [1, 0, 0]]
     """
 
     input_counts = (3, 3)

@@ -17,6 +17,16 @@ from armpy.tensor import TensorInfo
 
 
 class PaddingMode(enum.StrEnum):
+    """What Pad fills the new elements with. Each example puts two before `a b c`.
+
+    Attributes:
+        CONSTANT: The layer's `value`: `0 0 a b c`.
+        REFLECT: A mirror image that leaves out the edge: `c b a b c`.
+        SYMMETRIC: A mirror image that repeats the edge: `b a a b c`.
+        EDGE: The nearest element: `a a a b c`.
+        WRAP: The elements from the other end: `b c a b c`.
+    """
+
     CONSTANT = "constant"
     REFLECT = "reflect"
     SYMMETRIC = "symmetric"
@@ -26,7 +36,22 @@ class PaddingMode(enum.StrEnum):
 
 @attrs.frozen
 class PadDescriptor(Descriptor):
-    """Adds `(before, after)` elements on each axis. `value` is real, also for quantised tensors."""
+    """Adds elements before and after each axis of one input.
+
+    Attributes:
+        pad_list: How many to add, as one `(before, after)` for each axis.
+        mode: What the new elements hold.
+        value: Their value in `constant` mode. For a quantised input it is the real value.
+
+    Raises:
+        InvalidLayerError: If a count is negative, there is not one pair for each axis, or a mode
+            other than `constant` would pad an empty axis.
+
+    Examples:
+        >>> layer = armpy.layers.PadDescriptor([(2, 0)], "reflect")
+        >>> armpy.run_layer(layer, np.int32([1, 2, 3]), backend="CpuRef").tolist()
+        [3, 2, 1, 2, 3]
+    """
 
     pad_list: tuple[tuple[int, int], ...]
     mode: PaddingMode | str = PaddingMode.CONSTANT

@@ -12,7 +12,14 @@ from armpy.tensor import Shape, TensorInfo
 
 @attrs.frozen
 class ReverseDescriptor(StridedCopyDescriptor):
-    """Reverses the order of the elements along `axes`. None means all."""
+    """Reverses the order of one input's elements along some axes.
+
+    Attributes:
+        axes: The axes to reverse. None means all of them.
+
+    Raises:
+        InvalidLayerError: If an axis is out of range or listed twice.
+    """
 
     axes: tuple[int, ...] | None = None
 

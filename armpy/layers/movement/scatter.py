@@ -19,6 +19,17 @@ from armpy.tensor import DataType, Shape, TensorInfo
 
 
 class ScatterFunction(enum.StrEnum):
+    """How a scatter combines an update with the value that is already in its place.
+
+    Attributes:
+        UPDATE: The update replaces the value.
+        ADD: The update is added. For Booleans this is a logical or.
+        SUB: The update is subtracted.
+        MUL: The two are multiplied.
+        MAX: The larger one is kept.
+        MIN: The smaller one is kept.
+    """
+
     UPDATE = "update"
     ADD = "add"
     SUB = "sub"
@@ -29,11 +40,29 @@ class ScatterFunction(enum.StrEnum):
 
 @attrs.frozen
 class ScatterNdDescriptor(Descriptor):
-    """Takes data, indices and updates: the data with the slices that GatherNd would pick updated.
+    """Gives a copy of a tensor in which the slices that GatherNd would pick are updated.
 
-    Updates of one place are applied in order. The basic form scatters rows: data (rows, columns),
-    int32 indices (count, 1) and updates (count, columns), with a count above 0. Its values are not
-    Boolean, quantised or 16-bit floats, and its function is not `sub`.
+    The inputs are the data, integer indices whose last axis holds tuples of coordinates, and the
+    updates, which have the shape that GatherNd would give. Several updates of one place are applied
+    in order.
+
+    The basic form scatters rows: data (rows, columns), int32 indices (count, 1) and updates (count,
+    columns), which are not empty. Its values are not Boolean, quantised or 16-bit floats, and its
+    function is not `sub`.
+
+    Attributes:
+        function: How to combine an update with the value in its place.
+
+    Raises:
+        InvalidLayerError: If GatherNd would refuse the data and indices, the updates' shape or type
+            does not fit, or Booleans would be subtracted.
+        InputError: If a coordinate is out of range. It is raised when the result is read.
+
+    Examples:
+        >>> inputs = np.int32([0, 0, 0]), np.int32([[2], [0], [2]]), np.int32([1, 5, 10])
+        >>> layer = armpy.layers.ScatterNdDescriptor("add")
+        >>> armpy.run_layer(layer, *inputs, backend="CpuRef").tolist()
+        [5, 0, 11]
     """
 
     input_counts = (3, 3)
@@ -65,7 +94,20 @@ class ScatterNdDescriptor(Descriptor):
 
 @attrs.frozen
 class ScatterElementsDescriptor(Descriptor):
-    """Like ScatterNd, for the elements that GatherElements would pick."""
+    """Gives a copy of a tensor in which the elements that GatherElements would pick are updated.
+
+    The inputs are the data, integer indices of the same rank, and updates with the shape of the
+    indices. Several updates of one place are applied in order.
+
+    Attributes:
+        axis: The axis of the data that the indices refer to.
+        function: How to combine an update with the value in its place.
+
+    Raises:
+        InvalidLayerError: If GatherElements would refuse the data and indices, the updates' shape
+            or type does not fit, or Booleans would be subtracted.
+        InputError: If an index is out of range. It is raised when the result is read.
+    """
 
     input_counts = (3, 3)
 

@@ -14,7 +14,14 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class ShapeDescriptor(Descriptor):
-    """The input's sizes, as a vector of int32 or int64."""
+    """Gives the sizes of its one input, as a vector.
+
+    Attributes:
+        dtype: The vector's type: int32 or int64.
+
+    Raises:
+        InvalidLayerError: If `dtype` is any other type.
+    """
 
     dtype: DataType | str = DataType.INT32
 
@@ -32,7 +39,7 @@ class ShapeDescriptor(Descriptor):
 
 @attrs.frozen
 class RankDescriptor(Descriptor):
-    """The number of the input's axes, as an int32 scalar."""
+    """Gives the number of axes of its one input, as an int32 scalar. It takes any tensor."""
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         return [TensorInfo((), DataType.INT32)]

@@ -18,6 +18,8 @@ from armpy.tensor import Shape, TensorInfo
 
 @attrs.frozen
 class _BatchBlocks(Descriptor):
+    """The field and the checks that SpaceToBatch and BatchToSpace share."""
+
     block_shape: tuple[int, ...]
 
     def _check(self, pairs: Sequence[Shape] | None) -> None:
@@ -42,7 +44,22 @@ class _BatchBlocks(Descriptor):
 
 @attrs.frozen
 class SpaceToBatchDescriptor(_BatchBlocks):
-    """Pads the image axes with zeros, then makes one batch of each place in a block."""
+    """Pads an image with zeros, cuts it into blocks, and makes a batch of each place in a block.
+
+    The one input has a batch axis, a channel axis, and one spatial axis for each item of
+    `block_shape`. The output's batch is ordered by the place in the block, and then by the input's
+    batch.
+
+    Attributes:
+        block_shape: The block's size on each spatial axis.
+        pad_list: The zeros to add first, as one `(before, after)` for each spatial axis.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+
+    Raises:
+        InvalidLayerError: If a block size is below 1 or does not divide its padded axis, the
+            padding is negative, the fields do not fit the input's rank, or the input is quantised
+            along an axis other than the channels.
+    """
 
     pad_list: tuple[tuple[int, int], ...] | None = None
     data_layout: DataLayout | str = DataLayout.NHWC
@@ -68,7 +85,21 @@ class SpaceToBatchDescriptor(_BatchBlocks):
 
 @attrs.frozen
 class BatchToSpaceDescriptor(_BatchBlocks):
-    """Interleaves batches into blocks, then crops the image axes. It undoes SpaceToBatch."""
+    """Interleaves batches into blocks of an image, and then crops it. It undoes SpaceToBatch.
+
+    The one input has a batch axis, a channel axis, and one spatial axis for each item of
+    `block_shape`. The output's batch is the input's, divided by the number of places in a block.
+
+    Attributes:
+        block_shape: The block's size on each spatial axis.
+        crops: What to remove afterwards, as one `(before, after)` for each spatial axis.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+
+    Raises:
+        InvalidLayerError: If a block size is below 1, the batch does not make whole blocks, a crop
+            is negative or too large, the fields do not fit the input's rank, or the input is
+            quantised along an axis other than the channels.
+    """
 
     crops: tuple[tuple[int, int], ...] | None = None
     data_layout: DataLayout | str = DataLayout.NHWC

@@ -1,4 +1,4 @@
-"""Layers that move blocks of elements between the batch, the image and the channels."""
+"""SpaceToDepth and DepthToSpace, which move blocks of pixels between the image and the channels."""
 
 from __future__ import annotations
 
@@ -16,7 +16,12 @@ from armpy.tensor import Shape, TensorInfo
 
 
 class DepthOrder(enum.StrEnum):
-    """What varies slowest along the deep channel axis: the place in the block, or the channel."""
+    """How a block's pixels are ordered among the channels, in SpaceToDepth and DepthToSpace.
+
+    Attributes:
+        DCR: By the row in the block, then the column, then the channel, as in TensorFlow.
+        CRD: By the channel, then the row in the block, then the column, as in PyTorch.
+    """
 
     DCR = "dcr"
     CRD = "crd"
@@ -30,7 +35,11 @@ def _walk(sizes: dict[str, int], source: str, result: str) -> StridedView:
 
 @attrs.frozen
 class _DepthBlocks(StridedCopyDescriptor):
-    """Its axes are batch n, block row h and column w, y and x within a block, and channel c."""
+    """Both layers are one transpose of six axes, each of which is named by a letter.
+
+    `n` is the batch, `h` and `w` are the block's row and column, `y` and `x` are the row and column
+    within the block, and `c` is the channel.
+    """
 
     block_size: int
     data_layout: DataLayout | str = DataLayout.NHWC
@@ -44,7 +53,7 @@ class _DepthBlocks(StridedCopyDescriptor):
         )
 
     def _axes(self, deep: bool) -> list[str]:
-        """The axes that make up each of the four of the deep tensor, or of the wide one."""
+        """The letters that make up each axis of the tensor with more channels, or of the other."""
         depth = "yxc" if self.order == DepthOrder.DCR else "cyx"
         merged = {"c": depth} if deep else {"h": "hy", "w": "wx"}
         return [merged.get(name, name) for name in self.data_layout.lower()]
@@ -64,7 +73,20 @@ class _DepthBlocks(StridedCopyDescriptor):
 
 @attrs.frozen
 class SpaceToDepthDescriptor(_DepthBlocks):
-    """Moves each square block of an image into the channels of one pixel."""
+    """Moves each square block of an image's pixels into the channels of one pixel.
+
+    The one input has rank 4. Its height and width are divided by `block_size`, and its channels are
+    multiplied by the square of that.
+
+    Attributes:
+        block_size: The height and width of a block.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+        order: How a block's pixels are ordered among the output's channels.
+
+    Raises:
+        InvalidLayerError: If the input's rank is not 4, or its height or width cannot be cut into
+            blocks of this size.
+    """
 
     def _cut(self, shape: Shape) -> tuple[dict[str, int], list[str], list[str]]:
         sizes = self._sizes(shape)
@@ -74,7 +96,20 @@ class SpaceToDepthDescriptor(_DepthBlocks):
 
 @attrs.frozen
 class DepthToSpaceDescriptor(_DepthBlocks):
-    """Spreads the channels of each pixel over a square block. It undoes SpaceToDepth."""
+    """Spreads the channels of each pixel over a square block of pixels. It undoes SpaceToDepth.
+
+    The one input has rank 4. Its height and width are multiplied by `block_size`, and its channels
+    are divided by the square of that.
+
+    Attributes:
+        block_size: The height and width of a block.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+        order: How a block's pixels are ordered among the input's channels.
+
+    Raises:
+        InvalidLayerError: If the input's rank is not 4, or its channels cannot be spread over
+            blocks of this size.
+    """
 
     def _cut(self, shape: Shape) -> tuple[dict[str, int], list[str], list[str]]:
         sizes, block = self._sizes(shape), self.block_size

@@ -15,7 +15,23 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class SplitDescriptor(Descriptor):
-    """Cuts `axis` into consecutive pieces of these `sizes`, one for each output."""
+    """Cuts one input into consecutive pieces along an axis, and gives one output for each.
+
+    Attributes:
+        sizes: The size of each piece along the axis.
+        axis: The axis to cut.
+
+    Raises:
+        InvalidLayerError: If there are no sizes, one is negative, they do not add up to the axis's
+            size, or the axis is out of range.
+
+    Examples:
+        >>> pieces = armpy.run_layer(
+        ...     armpy.layers.SplitDescriptor((1, 3)), np.arange(4), backend="CpuRef"
+        ... )
+        >>> [piece.tolist() for piece in pieces]
+        [[0], [1, 2, 3]]
+    """
 
     sizes: tuple[int, ...]
     axis: int = 0

@@ -1,4 +1,4 @@
-"""Layers that are slices under another description."""
+"""The StridedSlice layer, which is TensorFlow's way to write a NumPy index."""
 
 from __future__ import annotations
 
@@ -17,10 +17,24 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class StridedSliceDescriptor(Descriptor):
-    """Indexes as NumPy does, with `begin[i]:end[i]:stride[i]` as item `i`.
+    """Indexes one input as NumPy does, with `begin[i]:end[i]:stride[i]` as item `i` of the index.
 
-    Bit `i` of a mask changes that item. In order of precedence, it becomes an ellipsis, a new
-    axis, or the integer `begin[i]`; `begin_mask` and `end_mask` leave that bound out.
+    Bit `i` of a mask changes item `i`. If several masks have that bit set, `ellipsis_mask` comes
+    first, then `new_axis_mask`, then `shrink_axis_mask`.
+
+    Attributes:
+        begin: The start of each item. A negative one counts from the end.
+        end: The end of each item, which is not included.
+        stride: The step of each item. None means 1.
+        begin_mask: The items whose start is left out, as in `:end`.
+        end_mask: The items whose end is left out, as in `begin:`.
+        ellipsis_mask: The item that is `...`.
+        new_axis_mask: The items that are `None`, and so add an axis of size 1.
+        shrink_axis_mask: The items that are the integer `begin[i]`, and so remove their axis.
+
+    Raises:
+        InvalidLayerError: If `begin`, `end` and `stride` differ in length, or NumPy would refuse
+            the index.
     """
 
     begin: tuple[int, ...]

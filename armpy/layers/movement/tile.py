@@ -1,4 +1,4 @@
-"""Layers that repeat the elements of one input."""
+"""Tile and Repeat, which repeat the elements of one input."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from armpy.tensor import Shape, TensorInfo
 
 
 def tiled_view(shape: Shape, counts: Sequence[int]) -> StridedView:
-    """Each axis is walked in full `count` times, under an outer axis that stands still."""
+    """Repeat each whole axis `count` times, by putting an axis with a stride of 0 before it."""
     return StridedView(
         tuple(n for pair in zip(counts, shape, strict=True) for n in pair),
         tuple(n for stride in contiguous_strides(shape) for n in (0, stride)),
@@ -26,7 +26,14 @@ def tiled_view(shape: Shape, counts: Sequence[int]) -> StridedView:
 
 @attrs.frozen
 class TileDescriptor(StridedCopyDescriptor):
-    """Lays `multiples[i]` copies of the whole input along axis `i`."""
+    """Lays copies of one whole input side by side along each axis, as NumPy's `tile` does.
+
+    Attributes:
+        multiples: The number of copies along each axis.
+
+    Raises:
+        InvalidLayerError: If a multiple is negative, or there is not one for each axis.
+    """
 
     multiples: tuple[int, ...]
 
@@ -46,7 +53,15 @@ class TileDescriptor(StridedCopyDescriptor):
 
 @attrs.frozen
 class RepeatDescriptor(StridedCopyDescriptor):
-    """Gives each element along `axis` `repeats` times in a row, as `numpy.repeat` does."""
+    """Gives each element of one input several times in a row, as NumPy's `repeat` does.
+
+    Attributes:
+        repeats: How many times each element occurs.
+        axis: The axis to repeat along.
+
+    Raises:
+        InvalidLayerError: If `repeats` is negative, or the axis is out of range.
+    """
 
     repeats: int
     axis: int = 0

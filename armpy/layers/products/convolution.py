@@ -22,7 +22,7 @@ from armpy.tensor import Shape, TensorInfo
 
 @attrs.frozen
 class SlidingProductDescriptor(ProductDescriptor):
-    """The fields of a 2d convolution. `padding` is `((top, bottom), (left, right))`."""
+    """The fields and checks that Convolution2d and DepthwiseConvolution2d share."""
 
     input_counts = (2, 3)
 
@@ -51,10 +51,41 @@ class SlidingProductDescriptor(ProductDescriptor):
 
 @attrs.frozen
 class Convolution2dDescriptor(SlidingProductDescriptor):
-    """Convolves an image with weights, and adds an optional bias.
+    """Slides filters over an image, and adds an optional bias. The filters are not flipped.
 
-    Weights are `[filters, height, width, channels / groups]` for NHWC and
-    `[filters, channels / groups, height, width]` for NCHW. The basic form is NHWC with no bias.
+    The inputs are the image, the weights, and optionally a bias (filters,).
+
+    - NHWC: the image is (batch, height, width, channels), and the weights are (filters, height,
+      width, channels / groups).
+    - NCHW: the image is (batch, channels, height, width), and the weights are (filters, channels /
+      groups, height, width).
+
+    The output is an image in the same layout, with one channel for each filter. The inputs are all
+    of one floating type, or all quantised; floats may also meet quantised weights. The first input
+    may not be quantised per axis. The basic form is NHWC with no bias.
+
+    Attributes:
+        stride: How far the window moves at each step, as (down, across).
+        padding: The zeros to put around the image, as `((top, bottom), (left, right))`.
+        dilation: The distance between the window's taps, as (down, across).
+        data_layout: Whether the channels are the last axis, or follow the batch.
+        groups: The channels and the filters are each cut into this many runs, and a filter reads
+            only the channels of its own run.
+        zero_points: If given, the first two inputs are read as plain integers of up to 16 bits,
+            less these two zero points. There is then no bias, and the output holds the exact sums:
+            int32 if the first input has 8 bits, otherwise int64.
+        arithmetic: How the sums of quantised inputs are rounded to the output's scale.
+
+    Raises:
+        InvalidLayerError: If a stride, a dilation or `groups` is below 1, the padding is negative,
+            the window is larger than the padded image, or the inputs' shapes or types do not fit.
+
+    Examples:
+        >>> image = np.arange(9, dtype=np.float32).reshape(1, 3, 3, 1)
+        >>> weights = np.ones((1, 2, 2, 1), np.float32)
+        >>> layer = armpy.layers.Convolution2dDescriptor()
+        >>> armpy.run_layer(layer, image, weights, backend="CpuRef")[0, :, :, 0].tolist()
+        [[8.0, 12.0], [20.0, 24.0]]
     """
 
     groups: int = 1
@@ -87,9 +118,25 @@ class Convolution2dDescriptor(SlidingProductDescriptor):
 
 @attrs.frozen
 class DepthwiseConvolution2dDescriptor(SlidingProductDescriptor):
-    """Convolves each channel alone.
+    """Convolves each channel of an image with filters of its own, and adds an optional bias.
 
-    Weights are `[1, height, width, channels * multiplier]` in both layouts.
+    The inputs are the image, the weights, and optionally a bias with one value for each output
+    channel. The weights are `(1, height, width, channels * multiplier)` in both layouts. Output
+    channel `k` reads input channel `k // multiplier`. The types are as for Convolution2d.
+
+    Attributes:
+        stride: How far the window moves at each step, as (down, across).
+        padding: The zeros to put around the image, as `((top, bottom), (left, right))`.
+        dilation: The distance between the window's taps, as (down, across).
+        data_layout: Whether the channels are the last axis, or follow the batch.
+        zero_points: If given, the first two inputs are read as plain integers of up to 16 bits,
+            less these two zero points. There is then no bias, and the output holds the exact sums:
+            int32 if the first input has 8 bits, otherwise int64.
+        arithmetic: How the sums of quantised inputs are rounded to the output's scale.
+
+    Raises:
+        InvalidLayerError: If a stride or a dilation is below 1, the padding is negative, the window
+            is larger than the padded image, or the inputs' shapes or types do not fit.
     """
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:

@@ -65,11 +65,12 @@ class GroupedProductDescriptor(ProductDescriptor):
             x, weights = x.stored(), weights.stored()
         scaling = weights.info.quantization
         if output.is_per_axis or (scaling and (scaling.axis or 0) % weights.rank):
-            # These scales would not survive the rearranging.
+            # Only a scale for each filter of the weights can be carried through the rearranging.
             return on_decoded_values(self, inputs, outputs)
         return [self._rearranged(x, weights, bias, output)]
 
     def _output_image(self, image: Sequence[int], window: Sequence[int]) -> Shape:
+        """The output's spatial sizes, for these sizes of the image and the window."""
         raise NotImplementedError
 
     def _rearranged(
@@ -94,7 +95,11 @@ class GroupedProductDescriptor(ProductDescriptor):
 
 @attrs.frozen
 class ConvolutionNdDescriptor(GroupedProductDescriptor):
-    """A convolution over three or more axes. The first one's taps become channels."""
+    """A convolution over three or more spatial axes, which expands to one with an axis fewer.
+
+    The first spatial axis joins the batch. The slices that the window covers along that axis are
+    stacked as extra channels, and the weights are rearranged to match.
+    """
 
     def _output_image(self, image: Sequence[int], window: Sequence[int]) -> Shape:
         return window_counts(self, image, window, self.stride, self.dilation, self.padding)
@@ -129,7 +134,27 @@ class ConvolutionNdDescriptor(GroupedProductDescriptor):
 
 @attrs.frozen
 class Convolution3dDescriptor(ConvolutionNdDescriptor):
-    """Convolution2d with a depth axis before the height, in the input and in the weights."""
+    """Slides filters over a volume, and adds an optional bias.
+
+    It is Convolution2d with a depth axis before the height, in the input, the weights and the
+    output. For NHWC, the input is (batch, depth, height, width, channels), the weights are
+    (filters, depth, height, width, channels / groups), and the optional bias is (filters,).
+
+    Attributes:
+        stride: How far the window moves at each step, in depth, height and width.
+        padding: The zeros to add, as one `(before, after)` for each of those three axes.
+        dilation: The distance between the window's taps, on each of them.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+        groups: How many runs the channels and the filters are cut into, as in Convolution2d.
+        zero_points: If given, the first two inputs are read as plain integers of up to 16 bits,
+            less these two zero points. There is then no bias, and the output holds the exact sums:
+            int32 if the first input has 8 bits, otherwise int64.
+        arithmetic: How the sums of quantised inputs are rounded to the output's scale.
+
+    Raises:
+        InvalidLayerError: If a stride, a dilation or `groups` is below 1, the padding is negative,
+            the window is larger than the padded volume, or the inputs' shapes or types do not fit.
+    """
 
     stride: tuple[int, int, int] = (1, 1, 1)
     padding: tuple[Pair, Pair, Pair] = ((0, 0), (0, 0), (0, 0))

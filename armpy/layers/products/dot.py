@@ -15,10 +15,21 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class DotDescriptor(Descriptor):
-    """Sums the products of two broadcast tensors over `axes`; None means all of them.
+    """Sums the products of two inputs along some axes.
 
-    With `all_pairs`, output `[p, q]` is the dot product of the first input's p-th and the second's
-    q-th slice along `axes`. The result has the promoted type if that is floating, or else float32.
+    The inputs broadcast against each other, and the output lacks the summed axes. It has the type
+    that `armpy.result_type` gives if that is floating, and is otherwise float32.
+
+    Attributes:
+        axes: The axes to sum over. None means all of them.
+        all_pairs: Instead of broadcasting, pair every slice along `axes` of the first input with
+            every such slice of the second. Element `[p, q]` of the output is then the dot product
+            of the first input's slice `p` and the second's slice `q`.
+        output_type: A type to convert the result to. With float64 it is also computed in that type.
+
+    Raises:
+        InvalidLayerError: If an axis is out of range or listed twice, the shapes do not broadcast,
+            or with `all_pairs` the slices differ in shape.
     """
 
     input_counts = (2, 2)

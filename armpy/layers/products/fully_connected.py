@@ -15,9 +15,30 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class FullyConnectedDescriptor(ProductDescriptor):
-    """Multiplies by `[inputs, outputs]` weights, or their transpose, and adds an optional bias.
+    """Multiplies rows of features by a matrix of weights, and adds an optional bias.
 
-    The input is read as rows of the weights' input size, and the output has rank 2.
+    The inputs are `x`, the weights (features, units), and optionally a bias (units,). Whatever its
+    shape, `x` is read as rows of that many features. The output is (rows, units).
+
+    The inputs are all of one floating type, or all quantised; floats may also meet quantised
+    weights. The first input may not be quantised per axis.
+
+    Attributes:
+        transpose_weights: The weights are (units, features) instead.
+        zero_points: If given, the first two inputs are read as plain integers of up to 16 bits,
+            less these two zero points. There is then no bias, and the output holds the exact sums:
+            int32 if the first input has 8 bits, otherwise int64.
+        arithmetic: How the sums of quantised inputs are rounded to the output's scale.
+
+    Raises:
+        InvalidLayerError: If the weights are not a matrix, `x` does not make a whole number of
+            rows, or the bias, the types or the zero points do not fit.
+
+    Examples:
+        >>> x, weights, bias = np.float32([1, 2]), np.float32([[3], [4]]), np.float32([0.5])
+        >>> layer = armpy.layers.FullyConnectedDescriptor()
+        >>> armpy.run_layer(layer, x, weights, bias, backend="CpuRef").tolist()
+        [[11.5]]
     """
 
     input_counts = (2, 3)

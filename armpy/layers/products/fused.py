@@ -15,10 +15,20 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class FusedDescriptor(Descriptor):
-    """A convolution or matrix product whose result passes through an expression unstored.
+    """A convolution or matrix product, and the elementwise layers after it, as one layer.
 
-    The first two inputs are the anchor's. The epilogue reads the anchor's result and then the
-    remaining inputs, which broadcast to that result's shape.
+    The optimizer makes these, so that a backend need not store the product. The first two inputs
+    are those of the anchor. Any others are read by the epilogue, and must broadcast to the
+    product's shape. The one output is the epilogue's result.
+
+    Attributes:
+        anchor: The convolution or matrix product, without a bias.
+        epilogue: An expression whose first input is the product, and whose other inputs are this
+            layer's from the third on.
+
+    Raises:
+        InvalidLayerError: If the anchor or the epilogue refuses its inputs, or the epilogue's
+            result has a larger shape than the product.
     """
 
     input_counts = (2, None)

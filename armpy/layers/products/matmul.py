@@ -1,4 +1,4 @@
-"""FullyConnected, and the matrix product with transposed inputs."""
+"""The expansion of the primitive BatchMatMul, which turns its transposes into layers."""
 
 from __future__ import annotations
 

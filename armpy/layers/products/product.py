@@ -1,4 +1,4 @@
-"""Brings a product with a bias, or with quantised or 16-bit values, to its plain form."""
+"""The expansion that all products share, for a bias and for quantised or 16-bit values."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from armpy.tensor import DataType
 def expand_product(
     layer: ProductDescriptor, inputs: Sequence[Tensor], outputs: Infos
 ) -> Sequence[Tensor] | None:
-    """The output's channels must be its last axis by now."""
+    """Take one step towards the basic form. The output's channels must be its last axis."""
     x, weights, *bias = inputs
     if x.dtype is DataType.FLOAT64 and weights.info.quantization:
         return [x.apply(layer, weights.decoded().cast(x.dtype), *bias)]

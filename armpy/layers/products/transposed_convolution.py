@@ -1,4 +1,14 @@
-"""Transposed convolution, without putting zeros into the input."""
+"""Transposed convolution, built from plain convolutions without putting zeros into the input.
+
+Along one axis, outputs that lie a whole number of strides apart are computed from the same taps of
+the weights. Such a set of outputs is called a *phase*. With a stride of 2 and three taps:
+
+    y[2q]     = w[0] x[q] + w[2] x[q - 1]    (phase 0)
+    y[2q + 1] = w[1] x[q]                    (phase 1)
+
+So each phase is a plain convolution with a stride of 1. Several phases are computed by one
+convolution, each as filters of its own, and their results are interleaved afterwards.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +33,11 @@ from armpy.tensor import MAX_ELEMENTS, Array, Quantization, Shape, TensorInfo
 
 @attrs.frozen
 class _Phases:
-    """Neighbouring phases along one axis, which share a window.
+    """Neighbouring phases along one axis, which one convolution computes with one window.
 
-    A phase's output at step `q` is the sum of `x[q - lags[j]]` times the tap `taps[phase, j]`.
-    The lags fall evenly, and -1 marks a tap that a phase lacks.
+    At step `q`, a phase's output is the sum over `j` of `x[q - lags[j]]` times the weights' tap
+    `taps[phase, j]`. The lags fall in equal steps. A tap of -1 means that the phase does not read
+    that input.
     """
 
     taps: Array
@@ -47,7 +58,7 @@ class _Phases:
         return self.lags[0] - self.lags[1] if self.lags[1:] else 1
 
     def without_gaps(self) -> list[_Phases]:
-        """Runs of phases that read the same inputs, each with a window of just those."""
+        """Split into runs of phases that read the same inputs, so that no window has a -1."""
         changes = np.flatnonzero(np.diff(self.taps >= 0, axis=0).any(axis=1))
         return [
             _Phases(run[:, run[0] >= 0], list(itertools.compress(self.lags, run[0] >= 0)))
@@ -57,7 +68,10 @@ class _Phases:
 
 @attrs.frozen
 class _Axis:
-    """Every phase is computed at each of `steps`, and `kept` crops the interleaved result."""
+    """How one spatial axis is computed.
+
+    Every phase is computed at each of `steps`. `kept` then crops the interleaved result.
+    """
 
     phases: list[_Phases]
     steps: range
@@ -66,11 +80,10 @@ class _Axis:
 
 @attrs.frozen
 class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
-    """A transposed convolution over two or more axes.
+    """A transposed convolution over two or more spatial axes.
 
-    Outputs a stride apart meet the same taps, and form a phase. A plain convolution computes
-    several phases, each as filters of its own, and they are interleaved afterwards. For integers
-    one convolution computes them all. For floats, it takes only phases that read the same inputs.
+    For integers, one convolution computes all the phases, with zeros for the taps that a phase
+    lacks. For floats, each convolution takes only phases that read the same inputs.
     """
 
     output_padding: tuple[int, ...]
@@ -83,7 +96,7 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         outputs, weights = super().infer(inputs), inputs[1]
         taps = math.prod(channels_last_shape(weights.shape, self.data_layout)[1:-1])
-        # Each phase gets filters of its own, with one tap at the least.
+        # The expansion gives each phase its own filters, each of which has at least one tap.
         if math.prod(self.stride) * max(weights.size // taps, weights.shape[0], 1) > MAX_ELEMENTS:
             raise self.error(
                 f"with stride {self.stride}, the weights are above the limit of "
@@ -122,7 +135,7 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
         if x.dtype.is_float:
             # Zero times a NaN or an infinity is NaN, so zeros cannot stand in for missing taps.
             phases = phases[0].without_gaps()
-            # Phases that are counted from the first output may leave nothing to crop.
+            # Numbering the phases from the first output that is kept can save the final crop.
             aligned = _Phases.of(offsets - before, stride).without_gaps()
             if len(aligned) <= len(phases):
                 start, phases = 0, aligned
@@ -154,7 +167,7 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
             (each.lags[0] - axis.steps.start, axis.steps.stop - size - each.lags[-1])
             for axis, each, size in zip(axes, phases, x.shape[1:-1], strict=True)
         )
-        # The new filters go by group, then phase, then the filter that they come from.
+        # The new filters are ordered by group, then by phase, then by their original filter.
         rows = np.arange(filters, dtype=np.int32).reshape(self.groups, 1, -1)
         rows = rows.repeat(math.prod(counts), 1)
         result = x.apply(
@@ -173,9 +186,10 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
         return result.reshape(*shape)
 
     def _phase_weights(self, weights: Tensor, rows: Array, phases: Sequence[_Phases]) -> Tensor:
+        """The weights of the convolution that computes these phases."""
         filters, *window, depth = weights.shape
         taps, scaling = math.prod(window), weights.info.quantization
-        # Tap -1 of any axis leads to an extra tap, which holds zeros.
+        # A tap of -1 on any axis selects an extra tap, which is appended below and holds zeros.
         numbers = np.pad(np.arange(taps).reshape(window), (0, 1), constant_values=taps)
         for i, each in enumerate(phases):
             numbers = numbers.take(each.taps, axis=2 * i)
@@ -209,10 +223,34 @@ def _labelled_rows(picked: Tensor, source: Tensor, rows: Array) -> Tensor:
 
 @attrs.frozen
 class TransposeConvolution2dDescriptor(TransposeConvolutionNdDescriptor):
-    """Adds each pixel, times the weights, to a window of the output; then an optional bias.
+    """Spreads each pixel, times the weights, over a window of the output, and adds a bias.
 
-    Weights are laid out as for Convolution2d. `padding` crops the output, and `output_padding`
-    extends its bottom and right.
+    The inputs are the image, the weights and an optional bias, with the shapes and types that
+    Convolution2d takes. Before `padding` and `output_padding`, the output's size on each axis is
+    `(size - 1) * stride + (window - 1) * dilation + 1`.
+
+    Attributes:
+        stride: How far apart the windows of neighbouring pixels lie, as (down, across).
+        padding: How much to crop from the output, as `((top, bottom), (left, right))`.
+        dilation: The distance between the window's taps, as (down, across).
+        output_padding: How many rows to add at the bottom, and columns at the right.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+        groups: How many runs the channels and the filters are cut into, as in Convolution2d.
+        zero_points: If given, the first two inputs are read as plain integers of up to 16 bits,
+            less these two zero points. There is then no bias, and the output holds the exact sums:
+            int32 if the first input has 8 bits, otherwise int64.
+        arithmetic: How the sums of quantised inputs are rounded to the output's scale.
+
+    Raises:
+        InvalidLayerError: If a stride, a dilation or `groups` is below 1, a padding is negative,
+            the cropping leaves nothing, or the inputs' shapes or types do not fit.
+
+    Examples:
+        >>> image = np.float32([1, 2]).reshape(1, 1, 2, 1)
+        >>> weights = np.float32([1, 10]).reshape(1, 1, 2, 1)
+        >>> layer = armpy.layers.TransposeConvolution2dDescriptor(stride=(1, 2))
+        >>> armpy.run_layer(layer, image, weights, backend="CpuRef").ravel().tolist()
+        [1.0, 10.0, 2.0, 20.0]
     """
 
     stride: tuple[int, int] = (1, 1)

@@ -1,4 +1,7 @@
-"""LiteRT's quantised curves, each of which rounds in a way of its own. A run is one lookup."""
+"""Quantised activations and other functions of one value, each rounded as LiteRT rounds it.
+
+All but `abs` become a table, so that running one is a single lookup.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,7 @@ from armpy.tensor import DataType, TensorInfo
 def tflite_activation(
     name: str, formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo, coarse: bool
 ) -> Tensor | None:
-    """The integers to store, or None for a curve that is left to a plain table."""
+    """The stored output of the function `name`, or None if LiteRT has no special way with it."""
     if name == "abs":
         return by_rule(lambda steps: scaled(abs(steps), scale_ratio(x.info, output)), [x], output)
     if has_8_bits(x.info, output):
@@ -48,7 +51,7 @@ def tflite_activation(
 def _coarse_curve(
     name: str, formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo
 ) -> Tensor | None:
-    """The curves that may be a step or more off."""
+    """`tflite_activation` for the kernels that may be a step or more off the real result."""
     if name == "sqrt":
         return _truncated_root(x, output)
     if name == "hard_swish" and has_8_bits(x.info, output):
@@ -62,12 +65,15 @@ def _coarse_curve(
 
 
 def _by_table(rule: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo) -> Tensor:
-    """`rule` goes from steps of the input to steps of the output."""
+    """Tabulate a rule that maps the input's steps to the output's steps."""
     return by_lookup(lambda each: saturated(rule(centred(each, x.info)), output), [x])
 
 
 def _sampled(formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo) -> Tensor:
-    """In float32, with a product where a quotient would round differently."""
+    """Tabulate the formula in float32, as LiteRT does.
+
+    It multiplies by the inverse of the output's scale. Dividing would round differently.
+    """
     scale, inverse = scale_of(x.info), 1 / scale_of(output)
 
     def rule(steps: Symbol) -> Symbol:
@@ -78,12 +84,13 @@ def _sampled(formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo)
 
 
 def _truncated_root(x: Tensor, output: TensorInfo) -> Tensor:
+    """LiteRT's square root, which rounds towards zero."""
     scale, step = scale_of(x.info), scale_of(output)
     return _by_table(lambda steps: call("trunc", call("sqrt", steps * scale) / step), x, output)
 
 
 def _rsqrt(x: Tensor, output: TensorInfo) -> Tensor:
-    """The steps' inverse root has 20 fractional bits. That of zero saturates."""
+    """`1 / sqrt(steps)` with 20 fractional bits, then rescaled. An input of zero saturates."""
     factor = 1 / (math.sqrt(scale_of(x.info)) * float(scale_of(output)))
 
     def rule(steps: Symbol) -> Symbol:
@@ -95,7 +102,7 @@ def _rsqrt(x: Tensor, output: TensorInfo) -> Tensor:
 
 
 def _hard_swish(x: Tensor, output: TensorInfo) -> Tensor:
-    """In 16 bits: the input times a ramp, which rises from 0 to 1 between -3 and 3."""
+    """The input times a ramp that rises from 0 to 1 between -3 and 3, in 16-bit fixed point."""
     fine = scale_of(x.info) / 128
     gain, gain_exponent = map(int, short_multiplier(fine / scale_of(output)))
     slope, slope_exponent = map(int, short_multiplier(fine / np.float32(3 / 2**15)))
@@ -109,7 +116,8 @@ def _hard_swish(x: Tensor, output: TensorInfo) -> Tensor:
         return call("clip", value << min(exponent, 15), *DataType.INT16.limits)
 
     def rule(steps: Symbol) -> Symbol:
-        # A left shift keeps its last place for after the product, so that it saturates there.
+        # As in LiteRT, the last place of a left shift is made after the multiplication. If the
+        # earlier places saturate, this one then saturates too.
         early = max(slope_exponent - 1, 0)
         ramp = shifted(times(shifted(steps << 7, early), slope), slope_exponent - early)
         return shifted(((ramp + 2**15) >> 1) * times(steps << 7, gain) / 2**15, gain_exponent)

@@ -1,6 +1,8 @@
-"""Piecewise linear layers on quantised values. A rule maps the inputs' steps to the output's.
+"""Quantised sums, products, extremes and rectifiers, as rules in integer arithmetic.
 
-The precision in which a rule divides its scales is part of the rule.
+A *rule* is a function from the inputs' steps to the output's steps. Some rules divide their scales
+in float32 and others in float64. Keep it so: the choice changes the last bit of a multiplier, and
+so the results.
 """
 
 from __future__ import annotations
@@ -29,7 +31,7 @@ _SUMS = {"add": operator.add, "sub": operator.sub}
 
 
 def by_rule(rule: Rule, inputs: Sequence[Tensor], output: TensorInfo) -> Tensor:
-    """Apply a rule from the inputs, less their zero points, to a number of the output's steps."""
+    """Apply a rule to each element of the inputs, and store the results as `output` describes."""
 
     def on_stored(*stored: Symbol) -> Symbol:
         steps = (centred(value, x.info) for value, x in zip(stored, inputs, strict=True))
@@ -48,6 +50,7 @@ def rescaled(x: Tensor, output: TensorInfo) -> Tensor:
 def binary_rule(
     operation: str, arithmetic: str, left: TensorInfo, right: TensorInfo, output: TensorInfo
 ) -> Rule | None:
+    """The rule for an operation of ElementwiseBinary, or None if it has none."""
     first, second, result = map(scale_of, (left, right, output))
     if operation in ("max", "min"):
         return lambda a, b: call(operation, scaled(a, first / result), scaled(b, second / result))
@@ -60,12 +63,15 @@ def binary_rule(
         return None
     wide = [info for info in (left, right) if info.dtype.itemsize > 1]
     if any(zero_of(info) for info in wide):
-        return None  # 17 bits leave an int32 no room
+        # A 16-bit value less a zero point needs 17 bits. The products and shifts below would
+        # then overflow an int32.
+        return None
     if operation == "mul":
         return lambda a, b: scaled(a * b, float(first) * float(second) / float(result))
     common = 2 * float(max(first, second))
 
     def aligned(x: Symbol, scale: np.float32, places: int) -> Symbol:
+        """Bring steps of this scale to the common one, with `places` fractional bits."""
         ratio = float(scale) / common
         return x << (places - 1) if ratio == 0.5 and places else scaled(x << places, ratio)
 
@@ -85,6 +91,7 @@ def binary_rule(
 
 
 def clamp_rule(x: TensorInfo, output: TensorInfo, low: float, high: float) -> Rule:
+    """The rule that keeps a value between the real bounds `low` and `high`."""
     ends = np.clip(np.array([low, high], np.float32) / scale_of(output), -(2**20), 2**20).astype(
         np.float64
     )
@@ -93,7 +100,10 @@ def clamp_rule(x: TensorInfo, output: TensorInfo, low: float, high: float) -> Ru
 
 
 def leaky_rule(x: TensorInfo, output: TensorInfo, slope: float | np.float32) -> Rule:
-    """Given a second operand, the rule multiplies `slope` by it."""
+    """The rule that multiplies negative values by `slope`.
+
+    For Prelu, the rule is also given the steps of the slope tensor, and `slope` is their scale.
+    """
     above = scale_ratio(x, output)
     below = float(scale_of(x)) * float(np.float32(slope)) / float(scale_of(output))
 

@@ -1,6 +1,7 @@
-"""LiteRT's softmax, log-softmax and L2 normalisation, whose short sums lose steps in long rows.
+"""LiteRT's own softmax and log-softmax, for layers with `coarse` set.
 
-Each is made for one quantisation of its output, and gives None for any other.
+They sum in 32 bits with few fractional ones, so in a long row they are several steps off. Each
+kernel is made for one quantisation of its output, and the functions return None for any other.
 """
 
 from __future__ import annotations
@@ -32,8 +33,9 @@ from armpy.layers.quantized.scales import (
 from armpy.network import Tensor
 from armpy.tensor import Array, TensorInfo
 
+#: The integer bits of the argument of `exp`, and those of the sum of the exponentials.
 _EXPONENT_BITS, _SUM_BITS = 5, 12
-#: Stands for the exponents that are left out. It is -24, which saturates a logarithm.
+#: A floor of -24 for a log-softmax, which prevents overflow. The output saturates at -16 anyway.
 _NEGLIGIBLE = -24 << (31 - _EXPONENT_BITS)
 
 
@@ -69,7 +71,10 @@ def coarse_log_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) ->
 
 
 def _exponents(x: TensorInfo, beta: float) -> Array:
-    """For each distance from the row's largest value. Those that could overflow are left out."""
+    """The fixed-point argument of `exp`, for each distance from a row's largest value.
+
+    A distance so large that it could overflow gets the lowest int32, and counts for nothing.
+    """
     one = 2 ** (31 - _EXPONENT_BITS)
     factor = float(np.clip(beta * float(scale_of(x)) * one, 1, 2**31 - 1))
     multiplier, left = (int(each) for each in split_scale(factor / 4))
@@ -79,7 +84,7 @@ def _exponents(x: TensorInfo, beta: float) -> Array:
 
 
 def _powers(x: Tensor, exponents: Array, axis: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each value's distance from the largest, its power, and their sum with 12 integer bits."""
+    """Each value's distance from the row's largest, its exponential, and the sum of those."""
     gaps = x.map(lambda each, top: top.cast("int32") - each, x.stored().max([axis], True))
     table = exp_below_zero(exponents, _EXPONENT_BITS, 31) * (exponents > -(2**31))
     powers = table_entries(np.where(exponents < 0, table, 2**31 - 1).astype(np.int32), gaps)
@@ -88,7 +93,11 @@ def _powers(x: Tensor, exponents: Array, axis: int) -> tuple[Tensor, Tensor, Ten
 
 
 def interpolated_softmax(x: Tensor, beta: float, axis: int) -> Tensor:
-    """In steps of 2**-15. Powers stop falling at exp(-10), and a table inverts their sum."""
+    """LiteRT's int16 softmax, stored with a scale of `2**-15`.
+
+    One table gives the exponentials, of which none is below `exp(-10)`. Another gives the
+    reciprocal of their sum.
+    """
     ratio = float(scale_of(x.info)) * beta / (10 / (HIGHEST - LOWEST))
     exponents = x.map(
         lambda each, top: (
@@ -98,7 +107,8 @@ def interpolated_softmax(x: Tensor, beta: float, axis: int) -> Tensor:
     )
     powers = table_entries(interpolation_table(np.exp, -10, 0, 2), exponents).cast("int32")
     total = powers.sum([axis], True)
-    # The leading bit's place is a float's exponent. Without its low bits, the sum converts exactly.
+    # Find the sum's leading bit from the exponent of a float32. Dropping the 8 lowest bits first
+    # makes the conversion exact.
     places = total.map(lambda each: ((each >> 8).cast("float32").bitcast("int32") >> 23) - 119)
     fraction = total.map(
         lambda each, top: np.minimum(

@@ -14,9 +14,13 @@ from armpy.tensor import TensorInfo
 
 
 def quotient(x: Tensor, y: Tensor, output: TensorInfo) -> Tensor:
-    """LiteRT stops at a divisor of zero. Here it saturates the result, and 0 / 0 is 0."""
+    """The stored values of `x / y`.
+
+    LiteRT stops with an error at a divisor of zero. Here the result saturates, and 0 / 0 is 0.
+    """
     left, right, result = (float(scale_of(each)) for each in (x.info, y.info, output))
-    # The factor may be larger than `split_scale` allows, since the divisor shrinks it again.
+    # The factor may be above the limit of `split_scale` and still give results in range, when the
+    # divisor is large. So its exponent is taken out first.
     fraction, exponent = math.frexp(left / (right * result))
     multiplier, carry = (int(each) for each in split_scale(fraction))
 
@@ -26,7 +30,8 @@ def quotient(x: Tensor, y: Tensor, output: TensorInfo) -> Tensor:
         headroom = 31 - bit_length(a ^ (a >> 31))
         product = call("multiply_high", a << headroom, reciprocal(size))
         places = headroom + bit_length(size) - 1 - (exponent + carry)
-        # After over 31 places nothing is left, and after under 1 the result saturates.
+        # The shift is clipped to what an int32 allows. A longer one gives 0 (see `places < 32`
+        # below), and with a shorter one the result saturates anyway.
         steps = rounding_shift(
             call("multiply_high", product, multiplier), call("clip", places - 1, 0, 31)
         )

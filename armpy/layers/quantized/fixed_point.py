@@ -1,4 +1,4 @@
-"""Ways to scale and round integers that give the same bits on every device."""
+"""Multiplies integers by real factors, with roundings that are the same on every device."""
 
 from __future__ import annotations
 
@@ -17,7 +17,11 @@ from armpy.tensor import Array, DataType, TensorInfo
 
 
 def split_scale(scale: npt.ArrayLike) -> tuple[Array, Array]:
-    """`scale = multiplier * 2 ** (exponent - 31)`, where the multiplier has 31 bits or is 0."""
+    """Split a real factor into a multiplier and an exponent.
+
+    `scale = multiplier * 2 ** (exponent - 31)`, where the multiplier has 31 significant bits. A
+    factor below `2**-32` gives 0 for both, and one above `2**29` is taken as `2**29`.
+    """
     fraction, exponent = np.frexp(np.clip(np.asarray(scale, np.float64), -(2.0**29), 2.0**29))
     multiplier = np.floor(fraction * 2**31 + 0.5)
     carried = multiplier == 2**31
@@ -33,19 +37,23 @@ def short_multiplier(scale: npt.ArrayLike) -> tuple[Array, Array]:
 
 
 def rounding_shift(x: Symbol, places_less_one: Any) -> Symbol:
-    """Shift an int32 right, with ties away from zero. The last halving apart, none overflows."""
+    """Shift an int32 right by `places_less_one + 1`, rounding ties away from zero.
+
+    The last place is shifted separately, after a 1 has been added. Adding half of the divisor
+    first, as is usual, could overflow.
+    """
     return (((x + (x >> 31)) >> places_less_one) + 1) >> 1
 
 
 def scaled(x: Symbol, scale: npt.ArrayLike) -> Symbol:
-    """An int32 times one number, by TFLite's two roundings."""
+    """Multiply an int32 by a real factor as TFLite does: the product rounds, and then the shift."""
     if np.array_equal(scale, 1):
         return x
     return multiplied(x, *(int(each) for each in split_scale(scale)))
 
 
 def multiplied(x: Symbol, multiplier: int, exponent: int) -> Symbol:
-    """`scaled`, for a scale that is split already."""
+    """`scaled`, for a factor that has been split into a multiplier and an exponent."""
     if exponent > 0:
         most = (2**31 - 1) >> exponent
         x = call("clip", x, -most, most) << exponent
@@ -54,20 +62,21 @@ def multiplied(x: Symbol, multiplier: int, exponent: int) -> Symbol:
 
 
 def multiplied_by_operand(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
-    """`multiplied`, for a scale that is known only when running."""
+    """`multiplied`, for a multiplier and an exponent that are known only at run time."""
     high = call("multiply_high", x << call("max", exponent, 0), multiplier)
     return call("where", exponent < 0, rounding_shift(high, call("max", ~exponent, 0)), high)
 
 
 def rounding_divide(x: Symbol, count: Any) -> Symbol:
-    """An integer over a positive one, with ties away from zero."""
+    """Divide an integer by a positive one, rounding ties away from zero."""
     return call("where", x < 0, x - (count >> 1), x + (count >> 1)) / count
 
 
 def requantized(sums: Tensor, scales: Array, output: TensorInfo, arithmetic: str) -> Tensor:
-    """Store int32 or int64 sums times `scales`, which are one number or one per channel.
+    """Multiply int32 or int64 sums by `scales`, and store them in the output's quantisation.
 
-    The scales are operands, so that layers which differ in nothing else share a kernel.
+    There is one scale, or one for each channel. They enter the network as tensors and not as
+    literals, so that layers which differ only in their scales share a kernel.
     """
     if arithmetic == Arithmetic.NEAREST:
         result = _rounded_once(sums, np.asarray(scales, np.float64), output)
@@ -79,6 +88,7 @@ def requantized(sums: Tensor, scales: Array, output: TensorInfo, arithmetic: str
 
 
 def _rounded_twice(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
+    """TFLite's rule for int32 sums. Factors below a half, the usual case, need no left shift."""
     multipliers, exponents = split_scale(scales)
     if (exponents < 0).all():
         return sums.map(
@@ -91,7 +101,7 @@ def _rounded_twice(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
 
     def either_way(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
         left = call("max", exponent, 0)
-        # Whatever the shift would push out of an int32 saturates the output anyway.
+        # Clipping keeps the left shift from overflowing. A value that large saturates anyway.
         most = np.int32(2**31 - 1) >> left
         high = call("multiply_high", call("clip", x, -most, most) << left, multiplier)
         right = call("max", ~exponent, 0)
@@ -101,7 +111,10 @@ def _rounded_twice(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
 
 
 def _by_short_multiplier(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
-    """Sums of 48 bits leave room for a multiplier of 15. Ties go up."""
+    """TFLite's rule for int64 sums, with one rounding in which ties go up.
+
+    A sum may have 48 bits, so the multiplier gets only 15 and the product still fits an int64.
+    """
     multipliers, exponents = short_multiplier(np.minimum(scales, 2.0**14 - 1))
     return sums.map(
         lambda x, multiplier, right: saturated((((x * multiplier) >> right) + 1) >> 1, output),
@@ -111,7 +124,11 @@ def _by_short_multiplier(sums: Tensor, scales: Array, output: TensorInfo) -> Ten
 
 
 def _rounded_once(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
-    """Sums are first cut to what can still be stored, which leaves the multiplier 44 or 52 bits."""
+    """Multiply in int64 and round once, with ties away from zero.
+
+    The sums are first clipped to the range in which the output does not saturate. The product then
+    fits an int64 even though the multiplier has 52 fractional bits (44 for a 16-bit output).
+    """
     span = 2.0 ** (8 * output.dtype.itemsize)
     places, scales = 60 - 8 * output.dtype.itemsize, np.minimum(scales, span)
 
@@ -128,4 +145,5 @@ def _rounded_once(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
 
 
 def within_int32(total: Symbol) -> Symbol:
+    """Convert an int64 that is not negative to int32, saturating."""
     return call("min", total, 2**31 - 1).cast("int32")

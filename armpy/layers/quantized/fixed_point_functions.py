@@ -1,7 +1,8 @@
 """Reciprocal, inverse square root and logarithm of int32 values, with LiteRT's roundings.
 
-A fixed-point number here has 31 bits after its sign, of which some are integer bits. The integer
-bits of a product are those of both factors together.
+The numbers here are int32s read as fixed-point. Of the 31 bits after the sign, the first few are
+*integer bits*, and the rest come after the point. A product has as many integer bits as its two
+factors have together.
 """
 
 from __future__ import annotations
@@ -17,7 +18,11 @@ _ONE = 2**31 - 1
 
 
 def bit_length(x: Symbol) -> Symbol:
-    """For x from 0 up: a float's exponent. Without its second bit, x cannot round to the next."""
+    """`int.bit_length` for an int32 that is not negative, read from the exponent of a float32.
+
+    The bit after the leading one is cleared first, so that the conversion cannot round up to the
+    next power of two.
+    """
     exponent = (x & ~(x >> 1)).cast("float32").bitcast("int32") >> 23
     return call("max", exponent - 126, 0)
 
@@ -40,13 +45,15 @@ def inverse_root(x: Symbol) -> Symbol:
 
 
 def inverse_root_exponent(x: Symbol) -> Symbol:
+    """The exponent that goes with the multiplier that `inverse_root` gives."""
     return call("where", x > 1, call("min", _missing_bit_pairs(x) - 11, 0), 0)
 
 
 def logarithm(x: Symbol) -> Symbol:
-    """From a number of at least 1 with 12 integer bits, to one with 5.
+    """The natural logarithm of a number of at least 1 with 12 integer bits. The result has 5.
 
-    Whole and half powers of two are taken out, and a ratio of polynomials covers the rest.
+    Powers of the square root of 2 are divided out, and a ratio of polynomials gives the logarithm
+    of what remains.
     """
     root_half, fourth_root = _fixed(0.5**0.5), 2**0.25
     whole, halved = bit_length(x), bit_length(_times(x, root_half))
@@ -64,7 +71,7 @@ def logarithm(x: Symbol) -> Symbol:
 
 
 def _one_over_one_plus(x: Symbol) -> Symbol:
-    """For x from 0 to 1, by three Newton steps on numbers with 2 integer bits."""
+    """`1 / (1 + x)` for x from 0 to 1, by three Newton steps on numbers with 2 integer bits."""
     half = _half_sum(x, _ONE)
     estimate = _times(half, _fixed(-32 / 17, 2)) + _fixed(48 / 17, 2)
     for _ in range(3):
@@ -73,7 +80,7 @@ def _one_over_one_plus(x: Symbol) -> Symbol:
 
 
 def _missing_bit_pairs(x: Symbol) -> Symbol:
-    """The power of 4 that brings x between 2**27 and 2**29."""
+    """How many times x must be multiplied by 4 to lie between `2**27` and `2**29`."""
     return (29 - bit_length(x)) >> 1
 
 

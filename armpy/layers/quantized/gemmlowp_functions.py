@@ -1,6 +1,8 @@
-"""Sigmoid and tanh of every 16-bit fixed-point number, with gemmlowp's roundings.
+"""Exponential, sigmoid and tanh in fixed point, computed on the host with gemmlowp's roundings.
 
-A table has 15 fractional bits, and is indexed by the int16 itself: negatives count from the end.
+gemmlowp is the library whose arithmetic LiteRT uses for its integer LSTM and its 8-bit softmax. A
+table here has an entry for every int16 argument, and is indexed by that argument, so the negative
+ones are at its end. Its entries have 15 fractional bits.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ ONE = 2**15 - 1
 
 @functools.cache
 def sigmoid_table() -> Array:
-    """For arguments with 3 integer bits."""
+    """The sigmoid of every int16 that has 3 integer bits."""
     x = _arguments()
     upper = np.minimum(2 * _two_over_one_plus(exp_below_zero(-abs(x), 3)), ONE)
     return np.select([x > 0, x < 0], [upper, ONE - upper], 2**14).astype(np.int16)
@@ -25,6 +27,7 @@ def sigmoid_table() -> Array:
 
 @functools.cache
 def tanh_table(integer_bits: int) -> Array:
+    """The tanh of every int16 that has this many integer bits."""
     x = _arguments()
     magnitude = 4 * (_two_over_one_plus(exp_below_zero(-abs(x), integer_bits + 1)) - 2**13)
     return (np.sign(x) * np.minimum(magnitude, ONE)).astype(np.int16)
@@ -43,7 +46,11 @@ def _fixed(value: float, fraction_bits: int = 15) -> int:
 
 
 def exp_below_zero(x: Array, integer_bits: int, bits: int = 15) -> Array:
-    """A Taylor series about -1/8, times a factor for each higher bit. `bits` excludes the sign."""
+    """`exp(x)` for negative fixed-point numbers that have `bits` bits after the sign.
+
+    A Taylor series about -1/8 covers the part of x between -1/4 and 0. Each set bit in the rest of
+    x then multiplies the result by a constant. The result has no integer bits.
+    """
     times = functools.partial(_times, fraction_bits=bits)
     fixed = functools.partial(_fixed, fraction_bits=bits)
     quarter = 2 ** (bits - 2 - integer_bits)
@@ -61,7 +68,7 @@ def exp_below_zero(x: Array, integer_bits: int, bits: int = 15) -> Array:
 
 
 def _two_over_one_plus(x: Array) -> Array:
-    """Three Newton steps. The result has 13 fractional bits."""
+    """`2 / (1 + x)` for x from 0 to 1, by three Newton steps. The result has 13 fractional bits."""
     half = (x + ONE + 1) >> 1
     estimate = _fixed(48 / 17, 13) + _times(half, _fixed(-32 / 17, 13))
     for _ in range(3):

@@ -1,6 +1,7 @@
-"""LiteRT interpolates int16 curves between a few nodes, and so is many steps off the true ones.
+"""LiteRT's int16 activations, which interpolate between a few hundred nodes.
 
-Each is worked out here for all 65,536 inputs, which leaves a run one lookup.
+They can be many steps off the true functions. Each is worked out here for all 65,536 inputs, so
+that running one is a single lookup.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from armpy.tensor import Array, DataType, TensorInfo
 Curve = Callable[[Array], Array]
 Real = float | np.float32
 LOWEST, HIGHEST = -(2**15), 2**15 - 1
-#: Every input, in the order in which it indexes a table.
+#: Every int16, in a table's order: the negative ones come last, where a negative index looks.
 _INPUTS = np.arange(2**16).astype(np.int16).astype(np.int64)
 
 
@@ -27,7 +28,11 @@ def _round(x: Array) -> Array:
 
 
 def _nodes(curve: Curve, positions: Array, step: Real) -> Array:
-    """Each node moves by half of the error that a straight line makes halfway to the next."""
+    """The curve's rounded values at `positions`, adjusted to spread the interpolation's error.
+
+    A straight line to the next node misses the curve at its midpoint. Each node is moved by half of
+    that error.
+    """
     with np.errstate(all="ignore"):
         exact, middles = (
             np.nan_to_num(curve(at)).clip(-(2.0**40), 2.0**40)
@@ -39,9 +44,10 @@ def _nodes(curve: Curve, positions: Array, step: Real) -> Array:
 
 
 def interpolation_table(curve: Curve, first: Real, last: Real, span: Real) -> Array:
-    """The int16 inputs cover `first` to `last`, and the int16 outputs cover `span`.
+    """The curve at every int16 input, interpolated between 513 nodes.
 
-    It is worked out in the type of those numbers.
+    The inputs cover the real range from `first` to `last`, and the outputs cover a range of length
+    `span`. The nodes are computed in the floating type of those three numbers.
     """
     step = (last - first) / 512
     positions = first + np.arange(513, dtype=type(step)) * step
@@ -51,7 +57,11 @@ def interpolation_table(curve: Curve, first: Real, last: Real, span: Real) -> Ar
 
 
 def interpolated(formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorInfo) -> Tensor:
-    """Where the formula is undefined, the curve keeps to the limit that it tends to at 0."""
+    """Apply the formula through `interpolation_table`.
+
+    If it is not finite at 0, as `log` and `rsqrt` are not, inputs of 0 or less saturate on the side
+    that the formula tends to.
+    """
     expression, scale = typed(trace(formula, 1), (DataType.FLOAT64,)), scale_of(x.info)
     span = scale_of(output) * HIGHEST - scale_of(output) * LOWEST
     at_zero = evaluate(expression, [np.zeros(())])
@@ -66,7 +76,7 @@ def interpolated(formula: Callable[[Symbol], Symbol], x: Tensor, output: TensorI
 
 
 def logistic(x: Tensor) -> Tensor:
-    """In steps of 2**-15."""
+    """The sigmoid, stored with a scale of `2**-15`."""
     negative, upper = _sigmoid(x.info, 9)
     upper = np.minimum(upper, HIGHEST << 10)
     table = np.where(negative, 2**25 - upper - 1, upper) + 2**9 >> 10
@@ -74,21 +84,24 @@ def logistic(x: Tensor) -> Tensor:
 
 
 def tanh(x: Tensor) -> Tensor:
-    """In steps of 2**-15, as the logistic curve of twice the input."""
+    """The tanh, stored with a scale of `2**-15`. It is computed as `2 * sigmoid(2 * x) - 1`."""
     negative, upper = _sigmoid(x.info, 8)
     table = np.where(negative, 2**23 - upper - 1, upper - 2**23) + 2**7 >> 8
     return table_entries(table.astype(np.int16), x.stored())
 
 
 def _sigmoid(x: TensorInfo, bits: int) -> tuple[Array, Array]:
-    """Which inputs count as negative, and the logistic curve of each one's magnitude.
+    """For every int16 input: whether it counts as negative, and the sigmoid of its magnitude.
 
-    The curve has 24 nodes to the unit, which lie `2**bits` apart. So it gains that many bits.
+    The nodes lie 1/24 apart, and have 16 fractional bits. The position between two nodes has `bits`
+    bits, so the result has `16 + bits` fractional bits. With 9 it is `sigmoid(x)`, and with 8 it is
+    `sigmoid(2 * x)`.
     """
     factor = float(scale_of(x)) * 3 * 2**12
     places = int(np.clip(15 - np.frexp(factor)[1], 0, 31))
     at = (_INPUTS * min(int(factor * 2**places), 2**31) + (1 << places >> 1)) >> places
-    # Each node moves by half of its height above the line between the midpoints on either side.
+    # The curve is also sampled midway between the nodes. Each node is raised by half of its height
+    # above the line that joins the samples on either side, to spread the interpolation's error.
     exact = 2**16 / (1 + np.exp(-np.arange(-1, 510) / 48))
     nodes = _round(exact[1::2] + (exact[1::2] - (exact[:-1:2] + exact[2::2]) / 2) / 2)
     upper = np.interp(np.abs(at) / 2**bits, np.arange(256), [*nodes, 2**16 - 1])

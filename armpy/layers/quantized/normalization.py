@@ -1,7 +1,7 @@
-"""Norms and variances of quantised values: exact int64 sums, then a finish in float32.
+"""Layer and L2 normalisation of quantised values.
 
-The finish uses only operations that IEEE 754 rounds exactly. It never adds to a product, because
-a device may fuse the two and round once.
+Like the reductions that they are built on, they take exact int64 sums and finish in float32, in a
+way that every device rounds alike.
 """
 
 from __future__ import annotations
@@ -37,6 +37,7 @@ from armpy.tensor import DataType, TensorInfo
 
 
 def l2_normalized(x: Tensor, axis: int, eps: float) -> Tensor:
+    """L2 normalisation's float32 result."""
     steps, least = steps_of(x), _in_squared_steps(eps, x)
     norm = sum_of_squares(steps, [axis]).map(lambda total: np.sqrt(np.maximum(total, least)))
     return steps.map(lambda each, size: np.where(size == 0, 0, each.cast("float32") / size), norm)
@@ -57,15 +58,18 @@ def layer_normalized(
 
 
 def _in_squared_steps(eps: float, x: Tensor) -> float:
+    """`eps` in the unit of a sum of squared steps, kept finite in float32."""
     return min(eps / float(scale_of(x.info)) ** 2, float(np.finfo(np.float32).max))
 
 
 def coarse_l2_normalized(x: Tensor, axis: int, output: TensorInfo) -> Tensor | None:
-    """The int8 kernel folds the factor of 128 into the exponent, and so rounds differently."""
+    """LiteRT's 8-bit L2 normalisation, or None unless the output covers -1 to 1 as it requires."""
     if not (has_8_bits(x.info, output) and covers_range(output, span=2, zero_at=0.5)):
         return None
     squares = x.map(lambda each: centred(each, x.info).cast("int64") ** 2).sum([axis], True)
     total = squares.map(within_int32)
+    # The output has 128 steps to the unit. LiteRT's uint8 kernel multiplies by that first, and its
+    # int8 kernel adds it to the exponent, so the two round differently.
     early = 7 if x.dtype is DataType.UINT8 else 0
 
     def quotient(each: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:

@@ -18,7 +18,11 @@ from armpy.tensor import Array, DataType, TensorInfo
 def quantized_product(
     layer: ProductDescriptor, inputs: Sequence[Tensor], output: TensorInfo
 ) -> Tensor | None:
-    """The channels-last layer in integers, or None if a scale varies within one sum."""
+    """Compute a channels-last product in integers.
+
+    Returns None where that is not possible: for tensors that are too wide, or if the terms of one
+    sum have different scales.
+    """
     x, weights, *bias = inputs
     scaling = weights.info.quantization
     if not (scaling and is_narrow(x.info, output) and weights.dtype.itemsize <= 2):
@@ -41,13 +45,14 @@ def quantized_product(
     if bias:
         sums = sums + _in_steps(bias[0], steps, sums.dtype)
         narrow = bias[0].dtype is DataType.INT32 and layer.arithmetic == Arithmetic.TFLITE
-        if narrow and sums.dtype is DataType.INT64:  # the bias's type chooses the rule
+        # With 16-bit inputs and an int32 bias, LiteRT uses its rounding rule for int32 sums.
+        if narrow and sums.dtype is DataType.INT64:
             sums = sums.map(lambda each: np.clip(each, *DataType.INT32.limits).cast("int32"))
     return requantized(sums, steps / scale_of(output), output, layer.arithmetic)
 
 
 def _in_steps(bias: Tensor, steps: Array, dtype: DataType) -> Tensor:
-    """The bias in the sums' own unit, which it nearly always has already."""
+    """The bias, counted in the scale of the sums. A model nearly always stores it so already."""
     scaling = bias.info.quantization
     assert scaling is not None
     tiny = float(np.finfo(np.float32).tiny)

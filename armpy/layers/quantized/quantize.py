@@ -1,4 +1,4 @@
-"""Layers between real values and quantised ones."""
+"""Quantize and Dequantize, which convert between real values and quantised ones."""
 
 from __future__ import annotations
 
@@ -15,9 +15,26 @@ from armpy.tensor import DataType, Quantization, TensorInfo
 
 @attrs.frozen
 class QuantizeDescriptor(Descriptor):
-    """Stores floats, or values of another quantisation, as `dtype`, and saturates.
+    """Stores floats, or values of another quantisation, as quantised integers.
 
-    A value halfway between two steps goes away from zero, unless `ties_to_even` is set.
+    It takes one input. Each output is `round(real / scale) + zero_point`, kept within the range of
+    `dtype`. From one quantisation of up to 16 bits to another, it rounds as TFLite does unless
+    `ties_to_even` is set.
+
+    Attributes:
+        dtype: The output's integer type.
+        quantization: The output's scale and zero point.
+        ties_to_even: Round a value halfway between two steps to the even one. Otherwise it goes
+            away from zero.
+
+    Raises:
+        InvalidLayerError: If `dtype` is not an integer type, or the input is neither floating nor
+            quantised.
+
+    Examples:
+        >>> layer = armpy.layers.QuantizeDescriptor("uint8", armpy.Quantization(0.5, 10))
+        >>> armpy.run_layer(layer, np.float32([-1, 0.25, 999]), backend="CpuRef").tolist()
+        [8, 11, 255]
     """
 
     dtype: DataType | str
@@ -44,7 +61,10 @@ class QuantizeDescriptor(Descriptor):
 
 
 def _can_rescale(x: TensorInfo, output: TensorInfo) -> bool:
-    """One side may be int32, provided that TFLite's multiplier and shift cannot overflow."""
+    """Whether TFLite's multiplier and shift can convert `x` to `output` without overflowing.
+
+    Both must be narrow, except that one may be an int32 with a zero point of 0.
+    """
     wide, other = (x, output) if x.dtype is DataType.INT32 else (output, x)
     if not (wide.dtype is DataType.INT32 and wide.quantization and is_narrow(other)):
         return is_narrow(x, output)
@@ -53,7 +73,20 @@ def _can_rescale(x: TensorInfo, output: TensorInfo) -> bool:
 
 @attrs.frozen
 class DequantizeDescriptor(Descriptor):
-    """The real values of a quantised tensor, computed in float32 and stored as `dtype`."""
+    """Gives the real values of one quantised input: `(stored - zero_point) * scale`.
+
+    Attributes:
+        dtype: The output's floating type. The values are computed in float32, and then converted.
+
+    Raises:
+        InvalidLayerError: If `dtype` is not a floating type, or the input is not quantised.
+
+    Examples:
+        >>> info = armpy.TensorInfo((2,), "uint8", armpy.Quantization(0.5, 10))
+        >>> layer, stored = armpy.layers.DequantizeDescriptor(), np.uint8([8, 11])
+        >>> armpy.run_layer(layer, stored, backend="CpuRef", input_infos=[info]).tolist()
+        [-1.0, 0.5]
+    """
 
     dtype: DataType | str = DataType.FLOAT32
 

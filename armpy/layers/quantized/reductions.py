@@ -1,4 +1,9 @@
-"""Sums, means and extremes of quantised values."""
+"""Reductions of quantised values.
+
+Sums, means and extremes are computed in integers. The others take exact int64 sums and finish in
+float32, with only the operations that IEEE 754 rounds exactly. They never add to a product, because
+a device may fuse the two into one operation that rounds differently.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +29,10 @@ from armpy.tensor import TensorInfo
 def integer_reduction(
     operation: str, x: Tensor, axes: tuple[int, ...], output: TensorInfo
 ) -> Tensor | None:
-    """None for another operation, or where a sum could leave int32."""
+    """The stored sum, mean, maximum or minimum, with TFLite's roundings.
+
+    Returns None for another operation, for empty axes, or if a sum could overflow an int32.
+    """
     count = math.prod(x.shape[axis] for axis in axes)
     if count and operation in ("max", "min"):
         extremes = x.stored().reduce(operation, axes).reshape(*output.shape)
@@ -44,7 +52,7 @@ def integer_reduction(
 
 
 def real_reduction(operation: str, x: Tensor, axes: tuple[int, ...], ddof: int) -> Tensor | None:
-    """A reduction's real result, with its axes kept. None if it has no exact sum."""
+    """The reduction's float32 result, with its axes kept. None if no exact sum leads to it."""
     if operation == "log_sum_exp":
         return integer_log_sum_exp(x, axes)
     steps, scale, count = steps_of(x), scale_of(x.info), element_count(x, axes)
@@ -69,9 +77,10 @@ def sum_of_squares(steps: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def deviations(steps: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """Deviations from the mean, and the sum of their squares."""
+    """Each value's deviation from the mean, and the sum of their squares, both in float32."""
     count, total = element_count(steps, axes), steps.sum(axes, True)
-    # From the whole number nearest the mean, the correction cancels half the sum at most.
+    # The squares are summed exactly around the whole number nearest the mean, and then corrected
+    # for the difference. That is at most half of the sum, so the subtraction loses little.
     middle = total.map(lambda each: rounding_divide(each, count))
     near, rest = steps - middle, total - middle * count
     squares = sum_of_squares(near, axes) - (rest * rest).cast("float32") / count

@@ -12,13 +12,16 @@ _EXTRA_PLACES, _WEIGHT_PLACES = 12, 24
 
 
 def in_fine_steps(x: Tensor) -> Tensor:
-    """The same real values as int32, in steps small enough to interpolate in."""
+    """The same real values as int32, with a scale so fine that interpolation loses little."""
     fine = x.map(lambda each: centred(each, x.info) << _EXTRA_PLACES)
     return fine.labelled(Quantization(scale_of(x.info) / 2**_EXTRA_PLACES))
 
 
 def weighted_sum(taps: Tensor, weights: Array, axis: int) -> Tensor:
-    """Sum int32 values over `axis`, times real weights whose last axis that is."""
+    """Multiply int32 values by real weights in fixed point, and sum them over `axis`.
+
+    The last axis of `weights` lines up with `axis`.
+    """
     fixed = np.rint(weights * 2**_WEIGHT_PLACES).astype(np.int64)
     terms = taps.cast("int64") * fixed.reshape(*fixed.shape, *[1] * (taps.rank - axis - 1))
     half = 2 ** (_WEIGHT_PLACES - 1)

@@ -17,11 +17,12 @@ from armpy.layers.quantized.scales import centred, saturated, scale_of
 from armpy.network import Tensor
 from armpy.tensor import Array, TensorInfo
 
+#: The fractional bits of an exponential. The largest is 1, so each fits an int32.
 _POWER_PLACES = 30
 
 
 def integer_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -> Tensor:
-    """Each fixed-point power over their exact sum."""
+    """Divide each exponential, which a table gives in fixed point, by the exact sum of them all."""
     _, powers, total = _powers(x, beta, axis)
     steps_in_one = min(1 / float(scale_of(output)), 2.0**29)
     places = min(30 - int(np.frexp(steps_in_one)[1]), 40) + 1
@@ -36,7 +37,11 @@ def integer_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -> Te
 
 
 def integer_log_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -> Tensor:
-    """The sum's logarithm comes from its exponent, and a table over its leading bits."""
+    """Subtract the logarithm of the sum of exponentials from each value, in fixed point.
+
+    The sum is converted to float32. Its logarithm is its exponent times `log(2)`, plus a table's
+    entry for its leading fraction bits.
+    """
     gaps, _, total = _powers(x, beta, axis)
     unit, entries = 2**LOG_PLACES / float(scale_of(output)), 2**LOG_PLACES
 
@@ -56,10 +61,11 @@ def integer_log_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -
 
 
 def integer_log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The real result, with its axes kept."""
+    """`log(sum(exp(x)))` in float32, with the axes kept."""
     total = _powers(x, 1, *axes)[2].cast("float32") / 2**_POWER_PLACES
     whole, rest = of_binary_parts(np.log, total)
-    # Unlike a product, a quotient cannot be fused with the sum.
+    # Divide by the inverse of the scale: a device could fuse a multiplication with the addition
+    # below, and would then round differently from other devices.
     peak = x.stored().max(axes, True).map(lambda top: centred(top, x.info) / (1 / scale_of(x.info)))
     return peak + (whole + rest)
 
@@ -69,7 +75,10 @@ def _slope(x: Tensor, beta: float) -> float:
 
 
 def _powers(x: Tensor, beta: float, *axes: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each value's steps from the one with the largest power, its own power, and their sum."""
+    """The terms of a softmax: `gaps`, `exp(-slope * gaps)` in fixed point, and the sum of those.
+
+    A gap is a value's distance, in steps, from the value whose exponential is the largest.
+    """
     peak = x.stored().reduce("max" if beta >= 0 else "min", axes, True)
     gaps = x.map(lambda each, top: abs(top.cast("int32") - each), peak)
     table = np.exp(-_slope(x, beta) * np.arange(256**x.dtype.itemsize))

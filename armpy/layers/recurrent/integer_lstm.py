@@ -1,4 +1,7 @@
-"""The LSTM in LiteRT's 8x8_16 arithmetic: int8 activations and weights, and an int16 cell."""
+"""The LSTM in LiteRT's integer arithmetic: int8 activations and weights, and an int16 cell state.
+
+A gate's sum is an int16 with 3 integer bits, and the gate's value is an int16 with none.
+"""
 
 from __future__ import annotations
 
@@ -42,6 +45,7 @@ _TYPES = {
 
 
 def is_integer_form(infos: Mapping[str, TensorInfo]) -> bool:
+    """Whether the named inputs have the types that the integer arithmetic is made for."""
     return all(
         info.dtype == _TYPES[name] and info.quantization
         for name, info in infos.items()
@@ -50,7 +54,7 @@ def is_integer_form(infos: Mapping[str, TensorInfo]) -> bool:
 
 
 def integer_form_problem(infos: Mapping[str, TensorInfo]) -> str | None:
-    """What keeps tensors of the right types from the integer arithmetic."""
+    """Why the quantisation of these inputs does not suit the integer arithmetic, or None."""
     for name, info in infos.items():
         if not (quantization := info.quantization):
             continue
@@ -66,7 +70,10 @@ def integer_form_problem(infos: Mapping[str, TensorInfo]) -> str | None:
 
 
 class IntegerLstm:
-    """Builds the steps. Biases are taken in the scale of the sums that they are added to."""
+    """Adds the layers of one integer LSTM to the network of its inputs.
+
+    A bias is taken to be in the scale of the sum that it is added to.
+    """
 
     def __init__(self, layer: LstmOptions, given: Mapping[str, Tensor]) -> None:
         self._layer, self._infos = layer, {name: each.info for name, each in given.items()}
@@ -95,7 +102,7 @@ class IntegerLstm:
             self._projection_factors = self._constants(scale / self._scale("output state"))
 
     def build(self) -> list[Tensor]:
-        """The two states and the sequence, for an `x` whose steps come first."""
+        """The last two states and every step's output. The steps must be the first axis of `x`."""
         given = self._given
         weights = given["input weights"].transpose(1, 0)
         sums = _product(given["x"], weights, zero_of(self._infos["x"]))
@@ -123,6 +130,7 @@ class IntegerLstm:
         return [self._network.add_constant(each) for each in split_scale(scales)]
 
     def _gate_factors(self, weights: str, source: str) -> list[Tensor]:
+        """The multipliers and exponents that bring `source @ weights` to the gates' scales."""
         return self._constants(self._scale(weights) * self._scale(source) / self._column_scales)
 
     def _step(self, driven: Tensor, state: Tensor, cell: Tensor) -> list[Tensor]:
@@ -168,6 +176,7 @@ class IntegerLstm:
         )
 
     def _gate(self, name: str, sums: Tensor, cell: Tensor) -> Tensor:
+        """One gate's value: its share of `sums`, then peephole, normalisation and activation."""
         at = self._layer.gates.index(name)
         value = sums[:, at * self._units : (at + 1) * self._units]
         if ("peephole", name) in self._rows:
@@ -201,7 +210,7 @@ def _saturated(x: Symbol, dtype: DataType = DataType.INT16) -> Symbol:
 
 
 def _normalized(x: Tensor, gamma: Tensor, beta: Tensor, scale: Any) -> Tensor:
-    """Layer normalisation with 10 fractional bits, to a result with 12."""
+    """Layer normalisation. The mean is kept with 10 fractional bits, and the result has 12."""
     units, least = max(x.shape[1], 1), max(1, int(np.float32(10_000) * scale))
     wide = x.cast(DataType.INT64)
     mean = wide.sum(1, True).map(lambda total: total * 1024 / units)

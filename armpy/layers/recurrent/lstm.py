@@ -1,4 +1,4 @@
-"""Layers that carry a state along a sequence."""
+"""The LSTM layer, and its expansion for floats."""
 
 from __future__ import annotations
 
@@ -23,28 +23,72 @@ _Item = TypeVar("_Item", TensorInfo, "Tensor")
 
 @attrs.frozen
 class UnidirectionalSequenceLstmDescriptor(LstmOptions):
-    """A long short-term memory, unrolled over a sequence.
+    """A long short-term memory, run over a sequence.
 
-    The gates are stacked in the order input, forget, cell, output. With `cifg_enabled` the input
-    gate is left out, and is 1 - forget. The inputs, of which the last five come only if enabled:
+    The gates are stacked in the order input, forget, cell, output. Of these inputs, the last five
+    are given only if their option is enabled:
 
-    - x: (batch, steps, features), or (steps, batch, features) if `time_major`
-    - output state (batch, outputs) and cell state (batch, units)
-    - input weights (gates * units, features), recurrent weights (gates * units, outputs).
-      Float recurrent weights may instead be the gates' diagonals (gates * units,): each unit then
-      reads only its own output.
-    - bias (gates * units,)
-    - peephole weights (gates - 1, units): the cell gate has none
-    - layer norm weights (gates, units)
-    - projection weights (outputs, units) and projection bias (outputs,)
-    - lengths (batch,): at later steps a sequence keeps its state and gives zeros
+    - `x`: (batch, steps, features), or (steps, batch, features) if `time_major`.
+    - The output state (batch, outputs). Without a projection, there are as many outputs as units.
+    - The cell state (batch, units).
+    - The input weights `(gates * units, features)`.
+    - The recurrent weights `(gates * units, outputs)`. Float weights may instead be the gates'
+      diagonals `(gates * units,)`, and each unit then reads only its own output.
+    - The bias `(gates * units,)`.
+    - The peephole weights (gates - 1, units). The cell gate has none.
+    - The layer norm weights (gates, units).
+    - The projection weights (outputs, units).
+    - The projection bias (outputs,).
+    - The lengths (batch,). Past its length, a sequence keeps its state and gives zeros.
 
-    The outputs are the last output state, the last cell state, and every step's output.
+    The outputs are the last output state, the last cell state, and the output of every step, which
+    is laid out as `x` is.
 
-    With int8 `x`, output state and matrices, int32 biases, and int16 for the rest, the layer
-    computes in LiteRT's integer arithmetic, as Arm NN's QLstm does. The cell's scale is then a
-    power of two, and weights are symmetric and may have a scale per row. A bias is in the scale
-    of the sum that it joins. Other quantised forms compute in float32.
+    The *integer form* computes in LiteRT's integer arithmetic, as Arm NN's QLstm does. It applies
+    when `x`, the output state and the matrices are quantised int8, the biases are int32, and the
+    rest is int16. The cell state's scale must then be a power of two, from `2**-15` to `2**-9`.
+    Only `x` and the output state may have a zero point, and weights may have a scale for each row.
+    A bias is in the scale of the sum that it is added to. Other quantised forms compute in float32.
+
+    Attributes:
+        cifg_enabled: Couple the input and forget gates. The input gate is left out of the weights,
+            and is 1 less the forget gate.
+        cifg_keeps_input: With `cifg_enabled`, leave out the forget gate instead.
+        peephole_enabled: Let the gates read the cell state, through the peephole weights.
+        layer_norm_enabled: Normalise each gate's sum, before the bias is added.
+        projection_enabled: Multiply each step's output by the projection weights, and add the
+            projection bias.
+        lengths_enabled: Take the length of each sequence as the last input.
+        time_major: The steps come before the batch, in `x` and in the last output.
+        reverse: Go from the last step to the first. Each output stays at its input's step.
+        clipping_thres_cell: A bound on the magnitude of the cell state. 0 means none.
+        clipping_thres_proj: A bound on the magnitude of the projection. 0 means none.
+        clipping_thres_gate: A bound on the magnitude of each gate's sum. 0 means none.
+        activation_func: The activation of the cell gate. The default is tanh.
+        gate_activation: The activation of the other gates. The default is the sigmoid.
+        hidden_activation: The activation of the cell state, on its way to the output. None means
+            `activation_func`.
+        layer_norm_eps: What layer normalisation adds to the variance, except in the integer form.
+        intermediate_scales: In the integer form, the scale of each gate's sum before its layer
+            normalisation.
+        hidden_state_scale: In the integer form, the scale of the output before its projection. 0
+            means the quantisation of the output state.
+        hidden_state_zero_point: The zero point that goes with `hidden_state_scale`.
+
+    Raises:
+        InvalidLayerError: If a bound is negative, or the inputs' number, shapes or types do not fit
+            the options. The integer form also refuses other activations than the defaults, a bound
+            on the gates, and quantisation that breaks the rules above.
+        UnsupportedError: If the sequence has more than 10,000 steps, since the layer is unrolled.
+
+    Examples:
+        >>> x = np.ones((1, 5, 3), np.float32)  # five steps of three features
+        >>> state = np.zeros((1, 2), np.float32)  # two units, and so eight rows of weights
+        >>> weights = [np.ones(shape, np.float32) for shape in [(8, 3), (8, 2), (8,)]]
+        >>> layer = armpy.layers.UnidirectionalSequenceLstmDescriptor()
+        >>> outputs = armpy.run_layer(layer, x, state, state, *weights, backend="CpuRef")
+        >>> [output.shape for output in outputs]
+        [(1, 2), (1, 2), (1, 5, 2)]
     """
 
     input_counts = (6, 11)
@@ -146,7 +190,7 @@ class UnidirectionalSequenceLstmDescriptor(LstmOptions):
         return lambda hidden: (hidden[:, None] * diagonals).reshape(hidden.shape[0], weights.size)
 
     def _steps_first(self, x: Tensor) -> Tensor:
-        """This is its own inverse."""
+        """Swap the batch and the steps, unless `time_major`. A second call swaps them back."""
         return x if self.time_major else x.transpose(1, 0, 2)
 
     def _step(

@@ -14,30 +14,24 @@ from armpy.network import Tensor
 
 @attrs.frozen
 class LstmOptions(RealValuedDescriptor):
-    """The fields of `UnidirectionalSequenceLstmDescriptor`."""
+    """The fields of `UnidirectionalSequenceLstmDescriptor`, whose docstring describes them."""
 
     cifg_enabled: bool = False
-    #: With `cifg_enabled`, leave out the forget gate instead, as 1 - input.
     cifg_keeps_input: bool = False
     peephole_enabled: bool = False
     layer_norm_enabled: bool = False
     projection_enabled: bool = False
     lengths_enabled: bool = False
     time_major: bool = False
-    #: Go from the last step to the first. Each output stays at its input's step.
     reverse: bool = False
-    #: Bounds on the magnitude of the cell state, the projection and the gates' sums; 0 is none.
     clipping_thres_cell: float = 0.0
     clipping_thres_proj: float = 0.0
     clipping_thres_gate: float = 0.0
-    #: For the cell gate, and for the cell state unless `hidden_activation` is given.
     activation_func: ActivationDescriptor = attrs.Factory(lambda: ActivationDescriptor("tanh"))
     gate_activation: ActivationDescriptor = attrs.Factory(lambda: ActivationDescriptor("sigmoid"))
     hidden_activation: ActivationDescriptor | None = None
     layer_norm_eps: float = 1e-8
-    #: Integer form: the scale of each gate's sum before its layer normalisation.
     intermediate_scales: tuple[float, ...] = ()
-    #: Integer form: the quantisation of the output before its projection; 0 is the output state's.
     hidden_state_scale: float = 0.0
     hidden_state_zero_point: int = 0
 
@@ -48,11 +42,15 @@ class LstmOptions(RealValuedDescriptor):
 
     @property
     def gates(self) -> tuple[str, ...]:
+        """The names of the gates that have weights, in the order in which they are stacked."""
         coupled = ("input",) if self.cifg_keeps_input else ("forget",)
         return (*(coupled if self.cifg_enabled else ("input", "forget")), "cell", "output")
 
     def gate_rows(self, given: Mapping[str, Tensor]) -> dict[tuple[str, str], Tensor]:
-        """Each gate's row of the per-unit weights, cut out once for all steps."""
+        """Each gate's row of the peephole and layer norm weights, by (kind, gate).
+
+        The rows are sliced out once, and shared by all steps.
+        """
         stacked = {}
         if self.peephole_enabled:
             stacked["peephole"] = given["peephole weights"]

@@ -10,7 +10,7 @@ from armpy.network import Tensor
 
 
 def clipped(x: Symbol, bound: float) -> Symbol:
-    """A bound of 0 is none."""
+    """Keep `x` within `bound` of zero. A bound of 0 means no clipping."""
     return call("clip", x, -bound, bound) if bound else x
 
 
@@ -22,7 +22,10 @@ def unroll_rnn(
     reverse: bool = False,
     lengths: Tensor | None = None,
 ) -> list[Tensor]:
-    """`unroll` for `state = activation(state @ weights.T + row)`."""
+    """`unroll` for `state = activation(state @ weights.T + row)`, over the rows of `driven`.
+
+    `driven` is the sequence after its own weights and bias have been applied.
+    """
     recurrent = weights.transpose(1, 0)
 
     def step(row: Tensor, state: Tensor) -> list[Tensor]:

@@ -1,1 +1,1 @@
-"""Layers that combine the elements along axes: sums, ranks, softmax and normalisation."""
+"""Layers that combine the elements along axes: sums, searches, softmax and normalisation."""

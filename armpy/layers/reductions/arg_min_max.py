@@ -21,6 +21,14 @@ from armpy.tensor import DataType, TensorInfo
 
 
 class ArgMinMaxFunction(enum.StrEnum):
+    """What ArgMinMax looks for.
+
+    Attributes:
+        MIN: The smallest value.
+        MAX: The largest value.
+        ABSOLUTE_MAX: The value with the largest magnitude.
+    """
+
     MIN = "min"
     MAX = "max"
     ABSOLUTE_MAX = "absolute_max"
@@ -28,10 +36,26 @@ class ArgMinMaxFunction(enum.StrEnum):
 
 @attrs.frozen
 class ArgMinMaxDescriptor(Descriptor):
-    """Finds where the extreme value lies along `axes`: one axis, several, or None for all.
+    """Gives the index of the smallest or largest value of one input along some axes.
 
-    Over several axes the result is a flat, row-major index into those axes. Of equal values the
-    first wins, or with `select_last` the last. A NaN is both the largest and the smallest value.
+    Over several axes, the result is a flat, row-major index into those axes. A NaN counts as both
+    the largest and the smallest value.
+
+    Attributes:
+        function: What to look for.
+        axes: One axis, several, or None for all of them.
+        keep_dims: Keep each searched axis, with a size of 1.
+        select_last: Of equal values, choose the last. Otherwise the first is chosen.
+        output_type: The type of the indices: int32 or int64.
+
+    Raises:
+        InvalidLayerError: If `output_type` is any other type, or an axis is out of range, listed
+            twice or empty.
+
+    Examples:
+        >>> layer = armpy.layers.ArgMinMaxDescriptor("max")
+        >>> armpy.run_layer(layer, np.float32([[1, 9, 9], [7, 2, 3]]), backend="CpuRef").tolist()
+        [1, 0]
     """
 
     function: ArgMinMaxFunction | str = ArgMinMaxFunction.MAX
@@ -79,7 +103,16 @@ class ArgMinMaxDescriptor(Descriptor):
 
 @attrs.frozen
 class IsMaxDescriptor(Descriptor):
-    """True at the first maximum over `axes` (None means all), where NaN counts as the largest."""
+    """Gives Booleans of its one input's shape, which are true at the first largest value.
+
+    A NaN counts as the largest value.
+
+    Attributes:
+        axes: The axes to search along. None means all of them.
+
+    Raises:
+        InvalidLayerError: If an axis is out of range or listed twice.
+    """
 
     axes: tuple[int, ...] | None = None
 

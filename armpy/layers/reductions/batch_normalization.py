@@ -16,7 +16,19 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class BatchNormalizationDescriptor(RealValuedDescriptor):
-    """Normalises with stored statistics. Inputs: x, then mean, variance, beta and gamma."""
+    """Normalises each channel with statistics that were stored in training.
+
+    The inputs are `x`, and then `mean`, `variance`, `beta` and `gamma`, each with one value for
+    each channel. The output is `(x - mean) / sqrt(variance + eps) * gamma + beta`.
+
+    Attributes:
+        eps: What is added to the variance.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+
+    Raises:
+        InvalidLayerError: If `x` has a rank below 2, another input's shape is not (channels,), or
+            an input is neither floating nor quantised.
+    """
 
     input_counts = (5, 5)
 

@@ -12,9 +12,25 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class CumSumDescriptor(RealValuedDescriptor):
-    """The running `sum` or `prod` along `axis`, from its end if `reverse`. Integers wrap.
+    """Gives the running sum or product of one input along an axis.
 
-    If `exclusive`, each result leaves out its own element.
+    The output has the input's shape and type, so integers wrap.
+
+    Attributes:
+        axis: The axis to run along.
+        exclusive: Leave each element out of its own result. The first result is then 0 for a sum,
+            and 1 for a product.
+        reverse: Run from the end of the axis to its start.
+        operation: `sum` or `prod`.
+
+    Raises:
+        InvalidLayerError: If the operation is any other, the axis is out of range, or the input is
+            Boolean.
+
+    Examples:
+        >>> layer = armpy.layers.CumSumDescriptor(exclusive=True)
+        >>> armpy.run_layer(layer, np.int32([1, 2, 3]), backend="CpuRef").tolist()
+        [0, 1, 3]
     """
 
     axis: int = 0

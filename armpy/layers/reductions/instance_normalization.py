@@ -17,9 +17,20 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class InstanceNormalizationDescriptor(RealValuedDescriptor):
-    """Normalises each channel of each sample, then multiplies by `gamma` and adds `beta`.
+    """Normalises each channel of each sample with its own mean and variance.
 
-    Inputs: x, and optionally a gamma and a beta for each channel, which replace the fields.
+    The inputs are `x`, and optionally `gamma` or both `gamma` and `beta`, each with one value for
+    each channel. The output is `(x - mean) / sqrt(variance + eps) * gamma + beta`.
+
+    Attributes:
+        gamma: The factor for every channel, if there is no input for it.
+        beta: The offset for every channel, if there is no input for it.
+        eps: What is added to the variance.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+
+    Raises:
+        InvalidLayerError: If `x` has a rank below 3, another input's shape is not (channels,), or
+            an input is neither floating nor quantised.
     """
 
     input_counts = (1, 3)

@@ -21,9 +21,20 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class L2NormalizationDescriptor(RealValuedDescriptor):
-    """`x / sqrt(max(sum(x ** 2), eps))` along the channels, or along `axis` if it is given.
+    """Scales each vector along one axis of its input to a length of 1.
 
-    `coarse` asks for LiteRT's 8-bit results, which ignore `eps`.
+    The output is `x / sqrt(max(sum(x ** 2), eps))`, and a vector of zeros stays zero.
+
+    Attributes:
+        eps: The least that the sum of squares is taken to be.
+        data_layout: Where the channels are, which decides the axis if `axis` is None.
+        axis: The axis of the vectors. None means the channels.
+        coarse: Copy LiteRT's 8-bit results, which ignore `eps` and may be a step or more off the
+            real ones. Quantised TFLite models set it.
+
+    Raises:
+        InvalidLayerError: If the axis is out of range, or the input is neither floating nor
+            quantised.
     """
 
     eps: float = 1e-12

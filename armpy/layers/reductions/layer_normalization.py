@@ -1,4 +1,4 @@
-"""Layers that normalise."""
+"""The LayerNormalization layer, which also serves as RMS normalisation."""
 
 from __future__ import annotations
 
@@ -21,10 +21,24 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class LayerNormalizationDescriptor(RealValuedDescriptor):
-    """`(x - mean) / sqrt(variance + eps) * gamma + beta`, with the statistics taken over `axes`.
+    """Normalises its input with the input's own mean and variance along some axes.
 
-    Inputs: x, then gamma or both gamma and beta if wanted; they broadcast to x. With `rms`, the
-    mean counts as 0.
+    The inputs are `x`, and optionally `gamma` or both `gamma` and `beta`, which broadcast to `x`.
+    The output is `(x - mean) / sqrt(variance + eps) * gamma + beta`.
+
+    Attributes:
+        eps: What is added to the variance.
+        axes: The axes that the mean and the variance are taken over.
+        rms: Take the mean to be 0, which makes this an RMS normalisation.
+
+    Raises:
+        InvalidLayerError: If an axis is out of range or listed twice, `gamma` or `beta` does not
+            broadcast to `x`, or an input is neither floating nor quantised.
+
+    Examples:
+        >>> layer = armpy.layers.LayerNormalizationDescriptor(eps=0)
+        >>> armpy.run_layer(layer, np.float32([[1, 5], [8, 0]]), backend="CpuRef").tolist()
+        [[-1.0, 1.0], [1.0, -1.0]]
     """
 
     input_counts = (1, 3)
@@ -42,7 +56,7 @@ class LayerNormalizationDescriptor(RealValuedDescriptor):
         return output_along_axes(self, x, self.axes)
 
     def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
-        """Over the last axis alone, with one gamma and beta for each place along it."""
+        """The basic form normalises the last axis, with a gamma and a beta for each place on it."""
         x, *factors = inputs
         return (
             super().is_basic(inputs, outputs)

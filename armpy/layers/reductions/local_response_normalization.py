@@ -21,15 +21,34 @@ from armpy.tensor import TensorInfo
 
 
 class NormalizationAlgorithmChannel(enum.StrEnum):
-    ACROSS = "across"  # a run of channels
-    WITHIN = "within"  # a square of pixels
+    """Which neighbours local response normalisation sums over.
+
+    Attributes:
+        ACROSS: A run of channels, in the same pixel.
+        WITHIN: A square of pixels, in the same channel.
+    """
+
+    ACROSS = "across"
+    WITHIN = "within"
 
 
 @attrs.frozen
 class NormalizationDescriptor(RealValuedDescriptor):
-    """Local response normalisation: `x / (k + alpha * sum(x ** 2)) ** beta`.
+    """Local response normalisation of one input: `x / (k + alpha * sum(x ** 2)) ** beta`.
 
-    The sum is over a window of `norm_size` around x. An even one reaches further after than before.
+    The sum is over a window around each element, and stops at the input's edges.
+
+    Attributes:
+        norm_size: The window's size. An even window reaches one further after than before.
+        alpha: The factor of the sum. It is not divided by the window's size.
+        beta: The exponent.
+        k: What is added to the scaled sum.
+        norm_channel_type: Whether the window covers channels or pixels.
+        data_layout: Whether the channels are the last axis, or follow the batch.
+
+    Raises:
+        InvalidLayerError: If `norm_size` is below 1, the input's rank is below 2 or for `within` is
+            not 4, or the input is neither floating nor quantised.
     """
 
     norm_size: int
@@ -55,7 +74,8 @@ class NormalizationDescriptor(RealValuedDescriptor):
             return super().expand(inputs, outputs)
         steps, scale = steps_of(x), scale_of(x.info)
         weight = self.alpha * float(scale) ** 2
-        # Unlike a product, a quotient cannot be fused with the sum.
+        # Divide by the inverse: a device could fuse a multiplication with the addition of `k`,
+        # and would then round differently from other devices.
         sums = self._summed_squares(steps).cast("float32") / (1 / weight if weight else math.inf)
         coarse, fine = of_binary_parts(lambda base: base**self.beta, sums + self.k)
         return [(steps.cast("float32") * scale / (coarse * fine)).encoded(outputs[0])]

@@ -1,4 +1,4 @@
-"""Builds every reduction from sums, products and extremes over adjacent axes."""
+"""The expansion of the primitive Reduce, to sums, products and extremes over adjacent axes."""
 
 from __future__ import annotations
 
@@ -74,7 +74,8 @@ def _statistic(layer: ReduceDescriptor, x: Tensor, axes: tuple[int, ...]) -> Ten
     if layer.operation == "l2":
         return x.reduce("sum_square", axes).map(np.sqrt)
     if layer.operation == "log_sum_exp":
-        # Less the peak, no term overflows. An infinite peak would turn itself into NaN.
+        # Subtracting the largest value keeps `exp` from overflowing. An infinite one is not
+        # subtracted, because infinity less infinity is NaN.
         peak = x.max(axes, True).map(lambda top: np.where(np.isfinite(top), top, 0))
         total = x.map(lambda each, top: np.exp(each - top), peak).sum(axes, True)
         return total.map(lambda each, top: np.log(each) + top, peak)

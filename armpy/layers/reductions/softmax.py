@@ -22,9 +22,22 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class SoftmaxDescriptor(RealValuedDescriptor):
-    """`exp(beta * x)`, scaled to sum to 1 along `axis`.
+    """Turns one input into probabilities: `exp(beta * x)`, scaled to sum to 1 along an axis.
 
-    `coarse` asks for LiteRT's quantised results, which may be several steps off.
+    Attributes:
+        beta: The factor of the input, which is the inverse of a temperature.
+        axis: The axis along which the results sum to 1.
+        coarse: Copy LiteRT's quantised results even where they are a step or more off the real
+            ones. Quantised TFLite models set it.
+
+    Raises:
+        InvalidLayerError: If `beta` is not finite, the axis is out of range, or the input is
+            neither floating nor quantised.
+
+    Examples:
+        >>> x = np.float32([3, 3, -np.inf])
+        >>> armpy.run_layer(armpy.layers.SoftmaxDescriptor(), x, backend="CpuRef").tolist()
+        [0.5, 0.5, 0.0]
     """
 
     beta: float = 1.0
@@ -53,7 +66,18 @@ class SoftmaxDescriptor(RealValuedDescriptor):
 
 @attrs.frozen
 class LogSoftmaxDescriptor(RealValuedDescriptor):
-    """The logarithm of Softmax, accurate where that is near 0 or 1. `coarse` is as in Softmax."""
+    """Gives the logarithm of its one input's softmax, accurate even where that is near 0 or 1.
+
+    Attributes:
+        beta: The factor of the input, which is the inverse of a temperature.
+        axis: The axis along which the softmax sums to 1.
+        coarse: Copy LiteRT's quantised results even where they are a step or more off the real
+            ones. Quantised TFLite models set it.
+
+    Raises:
+        InvalidLayerError: If `beta` is not finite, the axis is out of range, or the input is
+            neither floating nor quantised.
+    """
 
     beta: float = 1.0
     axis: int = -1
@@ -79,7 +103,8 @@ class LogSoftmaxDescriptor(RealValuedDescriptor):
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         x, axes = inputs[0] if self.beta == 1 else inputs[0] * self.beta, [self.axis]
         shifted = x - x.max(axes, keep_dims=True)
-        # The maximum's own 1 stays out of the sum, where it would swallow the small terms.
+        # The largest value's term is exactly 1, and would round the small terms away. It is left
+        # out of the sum, and `log1p` adds it back.
         small = shifted.map(lambda v: np.where(v == 0, 0, np.exp(v))).sum(axes, keep_dims=True)
         ties = (shifted == 0).cast(x.dtype).sum(axes, keep_dims=True)
         return [shifted - small.map(lambda rest, ones: np.log1p(rest + (ones - 1)), ties)]

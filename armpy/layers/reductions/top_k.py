@@ -1,4 +1,4 @@
-"""Layers that find the largest or the smallest elements."""
+"""The TopK layer."""
 
 from __future__ import annotations
 
@@ -14,10 +14,27 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class TopKDescriptor(Descriptor):
-    """Gives the `k` largest or smallest values along `axis`, best first, and their indices.
+    """Finds the `k` largest or smallest values of one input along an axis.
 
-    Equal values keep their order, and a NaN is larger than any number. The basic form has int32
-    indices, and values that are not Boolean, quantised or 16-bit floats.
+    The two outputs are the values, best first, and their indices. Equal values keep their order,
+    and a NaN is larger than any number. The basic form has int32 indices, and values that are not
+    Boolean, quantised or 16-bit floats.
+
+    Attributes:
+        k: How many values to give.
+        axis: The axis to search along.
+        largest: Find the largest values. Otherwise the smallest are found.
+        index_type: The type of the indices: int32 or int64.
+
+    Raises:
+        InvalidLayerError: If `index_type` is any other type, the axis is out of range, `k` is
+            negative or above the axis's size, or the input is quantised per axis.
+
+    Examples:
+        >>> layer = armpy.layers.TopKDescriptor(k=2)
+        >>> values, indices = armpy.run_layer(layer, np.float32([3, 9, 1, 7]), backend="CpuRef")
+        >>> values.tolist(), indices.tolist()
+        ([9.0, 7.0], [1, 3])
     """
 
     k: int

@@ -1,4 +1,5 @@
-"""The plain forms of the layers that a Tensor's own methods build.
+"""The primitives: the layers that a Tensor's own methods and operators build.
 
-Only their fields and shapes are here. `armpy.layers` registers the expansions of their other forms.
+Only their fields and their rules for shapes and types are here. Their expansions need other layers,
+so `armpy.layers` registers those, and also exports these descriptors.
 """

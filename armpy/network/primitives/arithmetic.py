@@ -6,7 +6,12 @@ import enum
 
 
 class Arithmetic(enum.StrEnum):
-    """How a quantised layer rounds its integers to the output's scale."""
+    """How a quantised layer rounds its integers to the output's scale.
 
-    TFLITE = "tflite"  # a fixed-point multiply and a shift, each of which rounds
-    NEAREST = "nearest"  # one rounding; ties go away from zero
+    Attributes:
+        TFLITE: A fixed-point multiplication and then a shift, each of which rounds.
+        NEAREST: One rounding, with ties away from zero.
+    """
+
+    TFLITE = "tflite"
+    NEAREST = "nearest"

@@ -10,7 +10,18 @@ from armpy.tensor import DataType, TensorInfo
 
 @attrs.frozen
 class BitcastDescriptor(Descriptor):
-    """Reads the stored bytes, lowest first, as `output_type`. The last axis grows or shrinks."""
+    """Reads the stored bytes of one input as another type, as NumPy's `view` does.
+
+    The lowest byte of an element comes first. If the two types differ in size, the last axis grows
+    or shrinks to hold the same bytes. The output is never quantised.
+
+    Attributes:
+        output_type: The type to read the bytes as.
+
+    Raises:
+        InvalidLayerError: If either type is Boolean, or the bytes along the last axis do not make a
+            whole number of new elements.
+    """
 
     output_type: DataType | str
 

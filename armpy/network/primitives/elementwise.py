@@ -18,10 +18,25 @@ def _traced(formula: Expression | Callable[..., Any]) -> Expression:
 
 @attrs.frozen
 class ElementwiseDescriptor(Descriptor):
-    """Applies an expression, or a Python function that is traced into one, to broadcast inputs.
+    """Applies an expression to each element of its inputs, which broadcast against each other.
 
-    It sees the stored integers of a quantised tensor. `shape` widens the output beyond what the
-    inputs broadcast to, and `output_type` converts the result.
+    It takes as many inputs as the expression has, which may be none, and gives one output. The
+    expression sees the stored integers of a quantised tensor, and the output is not quantised.
+
+    Attributes:
+        expression: An `Expression`, or a Python function that is traced into one. A parameter named
+            `index` is no input: it gets the element's flat position in the output.
+        shape: A further shape to broadcast the output to.
+        output_type: A type to convert the result to.
+
+    Raises:
+        InvalidLayerError: If the function cannot be traced, the number of inputs is not the
+            expression's, the shapes do not broadcast, or an operation is not defined for its types.
+
+    Examples:
+        >>> layer = armpy.layers.ElementwiseDescriptor(lambda a, b: np.maximum(a, b) * 2)
+        >>> armpy.run_layer(layer, np.int32([1, 5]), np.int32(3), backend="CpuRef").tolist()
+        [6, 10]
     """
 
     input_counts = (0, None)
@@ -48,4 +63,12 @@ class ElementwiseDescriptor(Descriptor):
         ]
 
     def typed_for(self, inputs: Infos) -> Expression:
+        """The expression with a type on every step, and a step for every conversion.
+
+        Args:
+            inputs: The layer's inputs, of which only the types are read.
+
+        Raises:
+            InvalidLayerError: If an operation is not defined for its operands' types.
+        """
         return typed(self.expression, tuple(info.dtype for info in inputs))

@@ -10,10 +10,25 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class GatherDescriptor(Descriptor):
-    """Picks the slices of the first input, along `axis`, that the second input names.
+    """Picks slices of a tensor along one axis, as NumPy's `take` does.
 
-    The first `batch_dims` axes of both inputs are paired. A negative index counts from the end,
-    and one out of range raises InputError when the result is read.
+    The inputs are the data and integer indices. In the output, the axes of the indices replace
+    `axis`. A negative index counts from the end.
+
+    Attributes:
+        axis: The axis of the data that the indices refer to.
+        batch_dims: How many leading axes the two inputs share. Each batch has its own indices.
+
+    Raises:
+        InvalidLayerError: If the indices are not integers, the batch axes differ or include `axis`,
+            or the data is quantised along `axis` or has nothing along it to pick.
+        InputError: If an index is out of range. It is raised when the result is read.
+
+    Examples:
+        >>> data, indices = np.int32([10, 20, 30]), np.int32([2, 0, -1])
+        >>> layer = armpy.layers.GatherDescriptor()
+        >>> armpy.run_layer(layer, data, indices, backend="CpuRef").tolist()
+        [30, 10, 30]
     """
 
     input_counts = (2, 2)

@@ -15,10 +15,32 @@ def swap_last_two(shape: Shape) -> Shape:
 
 @attrs.frozen
 class BatchMatMulDescriptor(ProductDescriptor):
-    """Multiplies the matrices in the last two axes, broadcasting the axes before them.
+    """Multiplies the matrices in the last two axes, and broadcasts the axes before them.
 
-    An optional third input is a bias per column. The basic form has no transposes and no bias,
-    and also takes two tensors of one 32-bit or 64-bit integer type, whose sums wrap.
+    The inputs are `x` (..., rows, depth), the weights `y` (..., depth, columns), and an optional
+    bias (columns,). The output is (..., rows, columns).
+
+    The inputs are all of one floating type, or all quantised; floats may also meet quantised
+    weights. The first input may not be quantised per axis. Without a bias, `x` and `y` may also
+    share one 32-bit or 64-bit integer type, whose sums wrap. The basic form has no transposes and
+    no bias.
+
+    Attributes:
+        transpose_x: Swap the last two axes of `x` first.
+        transpose_y: Swap the last two axes of `y` first.
+        zero_points: If given, the first two inputs are read as plain integers of up to 16 bits,
+            less these two zero points. There is then no bias, and the output holds the exact sums:
+            int32 if the first input has 8 bits, otherwise int64.
+        arithmetic: How the sums of quantised inputs are rounded to the output's scale.
+
+    Raises:
+        InvalidLayerError: If `x` or `y` has a rank below 2, the depths differ, the leading axes do
+            not broadcast, or the bias, the types or the zero points do not fit.
+
+    Examples:
+        >>> x, y = np.float32([[1, 2]]), np.float32([[3, 4], [5, 6]])
+        >>> armpy.run_layer(armpy.layers.BatchMatMulDescriptor(), x, y, backend="CpuRef").tolist()
+        [[13.0, 16.0]]
     """
 
     input_counts = (2, 3)

@@ -16,8 +16,8 @@ class ProductDescriptor(RealTypedDescriptor):
     """A layer that sums products of its first two inputs, and adds the third if there is one.
 
     With `zero_points`, both inputs are read as plain integers of up to 16 bits, less their zero
-    point, and the sums are exact: int32 for two 8-bit inputs or an 8-bit first one, else int64.
-    Quantised inputs expand to that form, and `arithmetic` says how the sums are then rounded.
+    points, and the sums are exact: int32 if the first input has 8 bits, otherwise int64. Quantised
+    inputs expand to that form, and `arithmetic` says how the sums are then rounded.
     """
 
     #: The axis of the channels-last weights that the output's channels come from.

@@ -15,6 +15,28 @@ from armpy.tensor import DataType, Shape, TensorInfo
 
 
 class ReduceOperation(enum.StrEnum):
+    """What Reduce computes from the elements along its axes.
+
+    Attributes:
+        SUM: The sum. Integers wrap.
+        PROD: The product. Integers wrap.
+        MAX: The largest element, or NaN if there is one.
+        MIN: The smallest element, or NaN if there is one.
+        MEAN: The arithmetic mean.
+        VARIANCE: The sum of squared deviations from the mean, over the count less `ddof`.
+        STD: The square root of the variance.
+        L1: The sum of the magnitudes.
+        L2: The square root of the sum of the squares.
+        SUM_SQUARE: The sum of the squares.
+        LOG_SUM_EXP: `log(sum(exp(x)))`, computed so that no term overflows.
+        COUNT_NONZERO: How many elements are not zero, as int64.
+        COUNT_ZERO: How many elements are zero, as int64.
+        ANY: Whether any element is not zero.
+        ALL: Whether no element is zero.
+        ANY_POSITIVE: Whether any element is above zero.
+        ALL_FINITE: Whether no element is infinite or NaN.
+    """
+
     SUM = "sum"
     PROD = "prod"
     MAX = "max"
@@ -34,13 +56,12 @@ class ReduceOperation(enum.StrEnum):
     ALL_FINITE = "all_finite"
 
 
+#: The operations that a backend computes itself. All the others are built from these.
 _FOLDS = ("sum", "prod", "max", "min")
-
-
+#: The operations whose results are not whole numbers, even for integer inputs.
 REAL_VALUED = ("mean", "variance", "std", "l2", "log_sum_exp")
-
-
-#: A fold of a function of each element, and that function's type if it is not the input's.
+#: The operations that apply a function to each element and then fold the results. Each has its
+#: fold, its function, and the type of the function's result if that is not the input's.
 MAPPED_FOLDS: dict[str, tuple[str, Callable[[Any], Any], DataType | None]] = {
     "l1": ("sum", lambda x: abs(x), None),
     "sum_square": ("sum", lambda x: x * x, None),
@@ -55,13 +76,30 @@ MAPPED_FOLDS: dict[str, tuple[str, Callable[[Any], Any], DataType | None]] = {
 
 @attrs.frozen
 class ReduceDescriptor(RealTypedDescriptor):
-    """Reduces over `axes`; None means all of them.
+    """Combines the elements of one input along some of its axes.
 
-    `variance` and `std` divide by the count less `ddof`. `output_type` converts the result; as
-    float64 it also makes `mean`, `variance`, `std`, `l2` and `log_sum_exp` compute in that type.
+    The output has the input's type, except that counts are int64, tests are Boolean, and the
+    `mean`, `variance`, `std`, `l2` and `log_sum_exp` of plain integers or Booleans are float32.
 
     The basic form is `sum`, `prod`, `max` or `min` over adjacent axes of a numeric tensor that is
-    not empty. It keeps the input's type, so integer sums wrap.
+    not empty, with a result of the same type.
+
+    Attributes:
+        operation: What to compute.
+        axes: The axes to reduce. None means all of them.
+        keep_dims: Keep each reduced axis, with a size of 1.
+        ddof: For `variance` and `std`: what to subtract from the count before dividing by it.
+        output_type: A type to convert the result to. With float64, `mean`, `variance`, `std`, `l2`
+            and `log_sum_exp` are also computed in that type.
+
+    Raises:
+        InvalidLayerError: If an axis is out of range or listed twice, or `ddof` is negative or is
+            given to another operation.
+
+    Examples:
+        >>> layer = armpy.layers.ReduceDescriptor("mean", axes=(1,))
+        >>> armpy.run_layer(layer, np.float32([[1, 2], [3, 5]]), backend="CpuRef").tolist()
+        [1.5, 4.0]
     """
 
     operation: ReduceOperation | str
@@ -108,6 +146,7 @@ class ReduceDescriptor(RealTypedDescriptor):
 
 
 def adjacent_runs(axes: Sequence[int]) -> list[tuple[int, ...]]:
+    """Group axes into runs of neighbours: (0, 1, 3) gives (0, 1) and (3,)."""
     runs: list[tuple[int, ...]] = []
     for axis in sorted(axes):
         if runs and runs[-1][-1] == axis - 1:

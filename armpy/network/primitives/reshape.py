@@ -12,7 +12,20 @@ from armpy.tensor import TensorInfo
 
 @attrs.frozen
 class ReshapeDescriptor(Descriptor):
-    """Gives the same elements another shape, in which one size may be -1. A plan copies nothing."""
+    """Gives the elements of one input another shape. In a network, nothing is copied.
+
+    Attributes:
+        shape: The output's shape. One size may be -1, and is then worked out from the others.
+
+    Raises:
+        InvalidLayerError: If the shape has two -1s or another negative size, holds a different
+            number of elements, or breaks up an axis that the input is quantised along.
+
+    Examples:
+        >>> layer = armpy.layers.ReshapeDescriptor((2, -1))
+        >>> armpy.run_layer(layer, np.arange(6), backend="CpuRef").shape
+        (2, 3)
+    """
 
     shape: tuple[int, ...]
 

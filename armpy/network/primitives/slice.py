@@ -19,7 +19,22 @@ from armpy.tensor import Quantization, Shape, TensorInfo
 
 @attrs.frozen
 class SliceDescriptor(StridedCopyDescriptor):
-    """Takes `size` elements on each axis, from `begin`, `step` apart. A step may be negative."""
+    """Takes evenly spaced elements along each axis of one input, and keeps its rank.
+
+    Attributes:
+        begin: The first position on each axis. It cannot count from the end.
+        size: How many elements to take on each axis.
+        step: The distance between them on each axis, which may be negative. None means 1.
+
+    Raises:
+        InvalidLayerError: If a field's length is not the input's rank, a step is 0, a size is
+            negative, or an element would lie outside the input.
+
+    Examples:
+        >>> layer = armpy.layers.SliceDescriptor(begin=(4,), size=(3,), step=(-2,))
+        >>> armpy.run_layer(layer, np.arange(6), backend="CpuRef").tolist()
+        [4, 2, 0]
+    """
 
     begin: tuple[int, ...]
     size: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""Layers that read one input in another order or shape, and compute nothing."""
+"""The base of the layers that read one input in another order, and compute nothing."""
 
 from __future__ import annotations
 
@@ -18,7 +18,13 @@ def contiguous_strides(shape: Sequence[int]) -> Shape:
 
 @attrs.frozen
 class StridedView:
-    """A walk over a flat tensor: from `offset`, by `strides`, `sizes` steps on each axis."""
+    """An order in which to read a flattened tensor, described as NumPy describes a view.
+
+    Attributes:
+        sizes: How many steps to take on each axis.
+        strides: How many elements one step moves by, on each axis. It may be 0 or negative.
+        offset: The position of the first element.
+    """
 
     sizes: Shape
     strides: Shape
@@ -27,10 +33,22 @@ class StridedView:
 
 @attrs.frozen
 class StridedCopyDescriptor(Descriptor):
-    """Base of the layers whose output is a strided walk over the input. One workload serves all."""
+    """The base of the layers whose output is a strided view of their one input.
+
+    Transpose, Slice, Reverse, Tile, Repeat, Broadcast, ChannelShuffle, SpaceToDepth and
+    DepthToSpace derive from it, so one workload for this class serves them all.
+    """
 
     def view(self, shape: Shape) -> StridedView:
-        """The walk that yields the output in row-major order, for an input of this shape."""
+        """Say in which order the input's elements make up the row-major output.
+
+        Args:
+            shape: The input's shape.
+
+        Returns:
+            The view's `sizes`, `strides` and `offset`, counted in elements. The sizes multiply to
+                the output's size, but need not be its shape.
+        """
         raise NotImplementedError
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:

@@ -15,7 +15,19 @@ from armpy.tensor import Shape, TensorInfo
 
 @attrs.frozen
 class TransposeDescriptor(StridedCopyDescriptor):
-    """Output axis `i` is input axis `permutation[i]`."""
+    """Reorders the axes of one input.
+
+    Attributes:
+        permutation: Axis `i` of the output is axis `permutation[i]` of the input, counted from 0.
+
+    Raises:
+        InvalidLayerError: If `permutation` does not list each of the input's axes once.
+
+    Examples:
+        >>> layer = armpy.layers.TransposeDescriptor((2, 0, 1))
+        >>> armpy.run_layer(layer, np.zeros((4, 5, 3)), backend="CpuRef").shape
+        (3, 4, 5)
+    """
 
     permutation: tuple[int, ...]
 
