@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import pickle
 import threading
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import Any
 import attrs
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
+from armpy.backend.processor_share import limit_processor_share
 from armpy.errors import ArmpyError, InputError, LifecycleError
 from armpy.runtime.call_queue import without_variables
 from armpy.runtime.session import Session
@@ -62,7 +62,7 @@ class Runner(WorkerPlugin):
             if not (pickled := self._pickled):
                 return LifecycleError("the map has ended")
             if self._session is None:
-                _keep_to_share(threads)
+                limit_processor_share(threads)
                 self._session = pickle.loads(pickled)
             try:
                 self._session.reset_state()
@@ -97,11 +97,3 @@ class Janitor(SchedulerPlugin):
         with suppress(OSError, ValueError):
             scheduler.remove_plugin(self._key)
             await scheduler.unregister_worker_plugin(None, self._key)
-
-
-def _keep_to_share(threads: int) -> None:
-    """Workers on one machine would each pin a spinning PoCL thread to every processor."""
-    if threads < (os.cpu_count() or 1):
-        os.environ.setdefault("POCL_AFFINITY", "0")
-        for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):
-            os.environ.setdefault(name, str(threads))

@@ -10,8 +10,8 @@ import pytest
 
 import armpy
 from armpy_opencl.compile import disk_cache, programs
-from armpy_opencl.device.driver import cl
-from armpy_opencl.pocl.cache import Build, PoclCache, remove_temporary_files
+from armpy_opencl.driver import cl
+from armpy_opencl.pocl.checksums import Build, PoclCache, remove_temporary_files
 
 DAMAGES = {
     "emptied": lambda data: b"",
@@ -21,8 +21,8 @@ DAMAGES = {
 #: One program, with a launch for which PoCL links it once more. It prints the target.
 START = """
 import numpy as np, pyopencl
-from armpy_opencl.device.device import get_device
-from armpy_opencl.device.driver import cl
+from armpy_opencl.device.selection import get_device
+from armpy_opencl.driver import cl
 from armpy_opencl.options import Settings
 from armpy_opencl.compile.templates import KERNEL_NAME, probe_source
 device = get_device(Settings.of({}))

@@ -8,10 +8,11 @@ import pytest
 
 import armpy
 from armpy.errors import BackendError, DeviceError
+from armpy_opencl import driver
 from armpy_opencl.codegen.isa.portable import PORTABLE_128
 from armpy_opencl.compile import disk_cache, programs
 from armpy_opencl.compile.templates import probe_source
-from armpy_opencl.device import device, driver
+from armpy_opencl.device import device
 from armpy_opencl.options import Settings
 
 

@@ -12,11 +12,12 @@ from armpy import DataType, QueueDescriptor, TensorInfo
 from armpy.backend import registry
 from armpy.errors import BackendError, DeviceError, InputError
 from armpy.layers import ElementwiseUnaryDescriptor
-from armpy_opencl.compile.templates import launch_source, lookup
-from armpy_opencl.device.driver import cl
+from armpy_opencl.compile.templates import lookup
+from armpy_opencl.driver import cl
 from armpy_opencl.execute.launch import Buffer, Launch
+from armpy_opencl.execute.source import launch_source
 from armpy_opencl.memory.handles import SLACK_BYTES
-from armpy_opencl.pocl.cache import PoclCache
+from armpy_opencl.pocl.checksums import PoclCache
 from armpy_opencl.workloads.base import KernelWorkload
 
 lookup.put_string(

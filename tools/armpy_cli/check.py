@@ -17,11 +17,12 @@ import armpy
 from armpy_cli import terminal
 from armpy_layer_tests.smoke import smoke_cases
 
-_LAST_WORDS = 2000
+#: How many characters of a dead worker's output the report keeps.
+_KEPT_OUTPUT = 2000
 
 
 def check_driver(options: Mapping[str, str]) -> dict[str, Any]:
-    """The report. After a crash, a new process goes on with the next check."""
+    """Run the checks in another process. After a crash, a new one goes on with the next check."""
     names = [case.scenario for case in smoke_cases()]
     facts: dict[str, Any] = {}
     problems: list[str] = []
@@ -55,7 +56,7 @@ def check_driver(options: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _run_worker(options: Mapping[str, str], done: int) -> tuple[list[dict[str, Any]], str]:
-    """What the worker told, and how it died if it did."""
+    """The events that the worker wrote, and how it died if it did."""
     with tempfile.TemporaryDirectory(prefix="armpy-check-") as folder:
         events = Path(folder, "events")
         events.touch()
@@ -72,7 +73,7 @@ def _run_worker(options: Mapping[str, str], done: int) -> tuple[list[dict[str, A
     if status == 0 and sum("problem" in each for each in told) + done == len(list(smoke_cases())):
         return told, ""
     cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return told, f"the process died: {cause}\n{worker.stdout[-_LAST_WORDS:]}".strip()
+    return told, f"the process died: {cause}\n{worker.stdout[-_KEPT_OUTPUT:]}".strip()
 
 
 def show_report(report: Mapping[str, Any]) -> None:

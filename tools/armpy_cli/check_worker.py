@@ -1,6 +1,8 @@
-"""The part of `armpy backends --check` that touches the driver, in a process that it may kill.
+"""The part of `armpy backends --check` that touches the driver, run in a process of its own.
 
-The arguments are a file, GpuAcc's options as JSON, and how many checks to pass over. Each step
+A faulty driver may crash or hang this process without ending the command.
+
+The arguments are a file, GpuAcc's options as JSON, and how many checks to skip. Each step
 appends a line of JSON to the file, because a driver may print to standard output.
 """
 
@@ -20,7 +22,7 @@ from armpy_layer_tests.smoke import smoke_cases, wrong_values
 from armpy_opencl.schedule.choices import Choice, problem_key
 
 _SECONDS_UNTIL_HUNG = 120
-#: Layers this small would never get the kernels that large ones do, so these run in every form.
+#: These cases run in every form, since layers this small would never get the kernels of large ones.
 _IN_EVERY_FORM = ("matrix product", "3x3 convolution")
 
 
@@ -38,9 +40,9 @@ def choices_by_form(case: LayerCase, backend: Any) -> dict[object, list[dict[str
 def _problem(case: LayerCase, backend: Any) -> str:
     forms = choices_by_form(case, backend) if case.scenario in _IN_EVERY_FORM else {}
     for forced in [offered[0] for offered in forms.values()] or [{}]:
-        backend.scheduler = backend.scheduler.with_choices(forced)
         try:
-            problem = wrong_values(case, backend)
+            # With checks, a plainer kernel would replace a faulty one, and hide the fault.
+            problem = wrong_values(case, backend.forcing(forced, checks=False))
         except Exception as error:
             problem = _explained(error)
         if problem:
@@ -77,7 +79,6 @@ def main(path: str, options: str, done: str) -> None:
     faulthandler.dump_traceback_later(_SECONDS_UNTIL_HUNG, exit=True)
     try:
         backend: Any = armpy.get_backend("GpuAcc", json.loads(options))
-        backend.ledger.checks = False  # or a faulty kernel would give way to another, unseen
         tell(facts=_facts(backend))
     except Exception as error:  # a driver may fail in any way
         return tell(error=_explained(error))

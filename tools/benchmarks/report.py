@@ -18,7 +18,8 @@ import speeds
 import typer
 from compare import cores
 
-from armpy_opencl.device.driver import all_devices, is_pocl
+from armpy_opencl.device.discovery import all_devices
+from armpy_opencl.pocl.workarounds import PoclWorkarounds
 
 _DOCS = Path(__file__).parents[2] / "docs/reference"
 _PARTS = {
@@ -70,7 +71,9 @@ def report(
     if not file.exists():
         file.write_text("{}\n")
     failed = False
-    for position in device or [at for at, each in devices.items() if is_pocl(each)]:
+    for position in device or [
+        at for at, each in devices.items() if PoclWorkarounds.apply_to(each)
+    ]:
         build = " ".join(devices[position].platform.version.split()[2:4])
         os.environ["PYOPENCL_CTX"] = position
         process = multiprocessing.get_context("spawn").Process(

@@ -1,39 +1,36 @@
-"""Builds OpenCL programs, once."""
+"""Builds OpenCL programs, and keeps them in memory and on disk."""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import attrs
-import numpy as np
+import cachetools
 
 from armpy_opencl.compile import disk_cache
-from armpy_opencl.compile.templates import KERNEL_NAME
-from armpy_opencl.device.driver import cl, device_errors, is_pocl, pocl_cache_folder
-from armpy_opencl.pocl.cache import Build, PoclCache
+from armpy_opencl.driver import cl, device_errors
 
-#: The least recently used go first. One that a plan runs lives on through its kernels.
+#: A program that is dropped from the cache stays alive for as long as a plan holds its kernels.
 _KEPT_PROGRAMS = 512
-#: PoCL links a kernel once for launches of fewer work-items, and once for the others.
-_POCL_LARGE_GRID = 65535
-#: Variables that make PoCL compile a source otherwise.
-_POCL_SETTINGS = ("POCL_EXTRA_BUILD_FLAGS", "POCL_KERNELLIB_NAME", "POCL_WORK_GROUP_METHOD")
+
+#: Tells the user about slow steps, such as compiling.
+progress = logging.getLogger("armpy.progress")
 
 
 @attrs.frozen
-class _Built:
+class Built:
+    """A program that is ready to run. A driver's subclass may keep more about it."""
+
     program: cl.Program
-    #: Its files in PoCL's cache, and the kinds of launch that PoCL has linked it for.
-    files: Build | None = None
-    linked: set[tuple[int, bool]] = attrs.Factory(set)
 
 
 class Programs:
-    """A context's programs by source. Binaries go to disk, but PoCL has a cache of its own."""
+    """One context's programs, by their source. Any thread may use them."""
 
     def __init__(self, context: cl.Context, options: Sequence[str] = ()) -> None:
         self._context = context
@@ -43,85 +40,56 @@ class Programs:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         driver = (device.platform.version, device.name, device.version, device.driver_version)
         forced = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()  # pyopencl adds these
-        self._identity = repr((*driver, self._options + forced))
-        self._built: dict[str, _Built] = {}
+        #: Everything besides the source that decides what the compiler makes of it.
+        self.identity = repr((*driver, self._options + forced))
+        self._built: cachetools.Cache[str, Built] = cachetools.LRUCache(_KEPT_PROGRAMS)
         self._lock = threading.RLock()
-        self._pocl = PoclCache(pocl_cache_folder()) if is_pocl(device) else None
-        if self._pocl:  # it tells programs apart by these too: pyopencl adds its own folder
-            self._identity += repr((cl.__file__, *map(os.environ.get, _POCL_SETTINGS)))
 
     def __contains__(self, source: str) -> bool:
         return source in self._built
 
     def needs_compiling(self, source: str) -> bool:
         """Whether neither this process nor a cache on disk has the program."""
-        if source in self._built:
+        if source in self:
             return False
-        key = self._key(source)
         with self._lock:
-            return not (self._pocl.verify(key) if self._pocl else disk_cache.load(key))
-
-    @contextlib.contextmanager
-    def first_use(self, source: str) -> Iterator[None]:
-        """Surrounds a program's build and rehearsal, which other processes then wait for."""
-        if self._pocl and source not in self._built:
-            with self._lock, self._pocl.turn(self._key(source)):
-                yield
-        else:
-            yield
+            return not self._is_on_disk(source)
 
     def get(self, source: str) -> cl.Program:
+        """The built program. Raises DeviceError with the compiler's message if it does not build."""
         with self._lock:
-            if source not in self._built:
+            if source not in self:
                 with device_errors("build a kernel"):
                     self._built[source] = self._load_or_build(source)
-            self._built[source] = built = self._built.pop(source)
-            if len(self._built) > _KEPT_PROGRAMS:
-                del self._built[next(iter(self._built))]
-            return built.program
+            return self._built[source].program
+
+    def first_use(self, source: str) -> contextlib.AbstractContextManager[None]:
+        """Surrounds `get` and `rehearse`, for a driver whose processes must take turns at them."""
+        return contextlib.nullcontext()
 
     def rehearse(
         self, source: str, queue: cl.CommandQueue, kernel: cl.Kernel, size: int, group: int
     ) -> None:
-        """On PoCL, run a kernel that has been given no tasks, once for each kind of launch.
+        """Let a driver that finishes compiling at a kernel's first launch do so.
 
-        PoCL links at that run, and only its event shows a failure. What it writes is recorded.
+        The kernel's arguments are set, with a task count of 0, so a launch changes no memory.
         """
-        built, kind = self._built.get(source), (group, size >= _POCL_LARGE_GRID)
-        if self._pocl and built and built.files and kind not in built.linked:
-            with self._lock, self._pocl.recording(self._key(source), built.files):
-                cl.enqueue_nd_range_kernel(queue, kernel, (size,), (group,)).wait()
-            built.linked.add(kind)
-
-    def check_runs(self, probe: str, queue: cl.CommandQueue) -> None:
-        """Raise DeviceError unless a `probe_source` runs.
-
-        A success is remembered on disk. A failure is not, because its cause may pass.
-        """
-        key = f"runs {self._identity} {probe}"
-        if disk_cache.load(key) is None:
-            with device_errors("run a kernel"), self.first_use(probe):
-                kernel = cl.Kernel(self.get(probe), KERNEL_NAME)
-                kernel.set_args(np.int32(0), None)
-                self.rehearse(probe, queue, kernel, 1, 1)
-                cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,)).wait()
-            disk_cache.store(key, b"")
 
     def _key(self, source: str) -> str:
-        return f"binary {self._identity} {source}"
+        return f"binary {self.identity} {source}"
 
-    def _load_or_build(self, source: str) -> _Built:
+    def _is_on_disk(self, source: str) -> bool:
+        return bool(disk_cache.load(self._key(source)))
+
+    def _load_or_build(self, source: str) -> Built:
         key = self._key(source)
-        if self._pocl:
-            files = self._pocl.verify(key) or Build()
-            return _Built(self._build(cl.Program(self._context, files.stamped(source))), files)
         if binary := disk_cache.load(key):
             with contextlib.suppress(cl.Error):  # a driver may refuse its own older binary
-                return _Built(self._build(cl.Program(self._context, [self._device], [binary])))
+                return Built(self._build(cl.Program(self._context, [self._device], [binary])))
         program = self._build(cl.Program(self._context, source))
-        with contextlib.suppress(cl.Error):  # or may give none
+        with contextlib.suppress(cl.Error):  # a driver may have no binary to give
             disk_cache.store(key, bytes(program.binaries[0]))
-        return _Built(program)
+        return Built(program)
 
     def _build(self, program: cl.Program) -> cl.Program:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):

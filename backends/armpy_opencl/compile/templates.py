@@ -1,22 +1,16 @@
-"""Turns launches into OpenCL C, through the Mako templates in kernels/."""
+"""Renders the Mako templates in kernels/ as OpenCL C."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
-import numpy as np
 from mako.lookup import TemplateLookup
 
-from armpy import DataType
 from armpy_opencl.codegen.target import Target
-from armpy_opencl.codegen.types import storage_type
-
-if TYPE_CHECKING:
-    from armpy_opencl.execute.launch import Launch
 
 KERNEL_NAME = "run_tasks"
 
@@ -37,38 +31,26 @@ class Body:
     arguments: tuple[tuple[str, str], ...]
 
 
-def launch_body(launch: Launch, target: Target, prefix: str = "k_") -> Body:
-    parameters = tuple(
+def render_body(
+    template: str,
+    parameters: Mapping[str, Any],
+    arguments: Iterable[tuple[str, str]],
+    target: Target,
+    prefix: str,
+) -> Body:
+    """Render a template's `helpers` and `body`. The parameters must be hashable."""
+    key = tuple(
         # The text tells apart numbers that are equal but render differently: 1, 1.0, 0.0, -0.0.
         (name, value, repr(value) if isinstance(value, int | float) else "")
-        for name, value in {"group": launch.group, **launch.parameters}.items()
+        for name, value in parameters.items()
     )
-    return _render(launch.template, parameters, tuple(_arguments(launch)), target, prefix)
-
-
-def launch_source(launch: Launch, target: Target) -> str:
-    """A program whose kernel takes the task count, the buffers, the scalars and the fault flag."""
-    return _wrap(launch_body(launch, target), target, launch.group)
+    return _render(template, key, tuple(arguments), target, prefix)
 
 
 def probe_source(target: Target) -> str:
-    """The least program that shows whether a driver works with the target."""
+    """The smallest program that shows whether a driver works with the target."""
     body = Body("", "x[task] = x[task] * x[task] + 1.0f;", (("__global float *", "x"),))
-    return _wrap(body, target)
-
-
-def scalar_argument(value: int | np.generic) -> np.generic:
-    return value if isinstance(value, np.generic) else np.int32(value)
-
-
-def _arguments(launch: Launch) -> Iterator[tuple[str, str]]:
-    for name, buffer in launch.buffers.items():
-        element = storage_type(buffer.dtype or buffer.handle.info.dtype)
-        yield f"__global {'' if buffer.written else 'const '}{element} *", name
-    for name, value in launch.scalars.items():
-        yield f"const {storage_type(DataType(scalar_argument(value).dtype))}", name
-    if launch.fault:
-        yield "__global int *", "fault"
+    return kernel_source(body, target)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -86,5 +68,6 @@ def _render(
 
 
 @functools.lru_cache(maxsize=4096)
-def _wrap(body: Body, target: Target, group: int | None = None) -> str:
+def kernel_source(body: Body, target: Target, group: int | None = None) -> str:
+    """A whole program, whose one kernel runs the body for each task."""
     return lookup.get_template("program.cl.mako").render(launched=body, target=target, group=group)

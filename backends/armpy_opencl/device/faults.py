@@ -1,4 +1,4 @@
-"""How a failed command, or bad data such as an index out of range, is seen at the next read."""
+"""Reports a failed command, or bad data such as an index out of range, at the next read."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from armpy.errors import DeviceError, InputError
 from armpy.tensor import Array
-from armpy_opencl.device.driver import MAY_LACK_MEMORY, cl, device_error
+from armpy_opencl.driver import MAY_LACK_MEMORY, cl, device_error
 
 
 class Fault:
@@ -25,11 +25,11 @@ class PendingFaults(threading.local):
 
     def __init__(self) -> None:
         self.watched: dict[Fault, None] = {}
-        #: The latest events of each sender, by its `id`, so that unread runs do not pile up.
+        #: By the `id` of whatever enqueued them. Only its latest are kept, so they do not pile up.
         self.events: dict[int, list[cl.Event]] = {}
 
     def check_events(self) -> None:
-        """Call after a wait, which may succeed although an earlier command has failed."""
+        """Raise DeviceError if a command has failed. A wait can succeed in spite of that."""
         sent, self.events = self.events, {}
         for events in sent.values():
             for event in events:
@@ -40,7 +40,7 @@ class PendingFaults(threading.local):
                     )
 
     def failed_wait(self, action: str, error: cl.Error) -> DeviceError:
-        """The error to raise. It stands for the failed events, or a later run would be blamed."""
+        """The error to raise. The events are dropped, so that they do not fail the next run too."""
         self.events = {}
         return device_error(action, error)
 
@@ -59,7 +59,7 @@ class PendingFaults(threading.local):
         raised = [fault for fault, flag in zip(faults, flags, strict=True) if flag[0]]
         for fault in raised:
             cl.enqueue_copy(queue, fault.buffer, np.zeros(1, np.int32))
-        self.watched = {}  # only now, so that the next read resets what an interrupted one left
+        self.watched = {}  # last, so that after Ctrl-C the next read still clears the flags
         if raised:
             self.events = {}
             raise InputError(raised[0].message)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from armpy.errors import BackendError
-from armpy_opencl.device.driver import cl
+from armpy_opencl.driver import cl
 
 _SIZES = ("work_group", "local_memory", "largest_allocation", "argument_bytes")
 _FEATURES = ("float64", "int64", "local_memory", "denormals")
@@ -22,13 +22,13 @@ _VENDORS = {
 
 @attrs.frozen
 class Limits:
-    """`work_group` counts work-items, and the other sizes bytes."""
+    """A device's sizes and features. `work_group` counts work-items, and the other sizes bytes."""
 
     work_group: int
     local_memory: int
     largest_allocation: int
     argument_bytes: int
-    #: Whether staging data in local memory pays. A processor poses as a GPU on which it does.
+    #: Whether local memory is faster than global. A processor says so, to test kernels that use it.
     has_local_memory: bool
     has_float64: bool
     has_int64: bool

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 
 from armpy.errors import BackendError, DeviceError
-from armpy_opencl.compile.templates import KERNEL_NAME, launch_source, scalar_argument
+from armpy_opencl.compile.programs import progress
+from armpy_opencl.compile.templates import KERNEL_NAME
 from armpy_opencl.device.device import Device
-from armpy_opencl.device.driver import cl, device_error, device_errors
 from armpy_opencl.device.faults import Fault
+from armpy_opencl.driver import cl, device_error, device_errors
 from armpy_opencl.execute.launch import Launch, Launches
+from armpy_opencl.execute.source import launch_source, scalar_argument
 
-if TYPE_CHECKING:
-    from armpy_opencl.workloads.base import KernelWorkload
-
-#: PoCL compiles a kernel again for each work-group size, so there is only this one, and 1.
+#: Ordinary launches share one work-group size, since a driver may compile again for each size.
 _GROUP_SIZE = 64
-
-progress = logging.getLogger("armpy.progress")
 
 
 @attrs.frozen
@@ -49,51 +45,24 @@ class LaunchError(DeviceError):
         return cls(f"{kernel} cannot run in work-groups of {launch.group}: {reason}", launch, limit)
 
     def __reduce__(self) -> tuple[type[DeviceError], tuple[Any, ...]]:
-        return DeviceError, self.args  # a launch cannot go to another process
-
-
-class BindingError(DeviceError):
-    """All the workloads that could not be bound, so that one new plan can avoid them all."""
-
-    def __init__(self, failures: Mapping[KernelWorkload, LaunchError]) -> None:
-        super().__init__(str(next(iter(failures.values()))))
-        self.failures = failures
-
-    def __reduce__(self) -> tuple[type[DeviceError], tuple[Any, ...]]:
-        return DeviceError, self.args
-
-
-def bind_workloads(
-    device: Device, workloads: Sequence[KernelWorkload], groups: Sequence[Launches]
-) -> list[list[BoundLaunch]]:
-    """Bind each workload's launches, and ask for smaller work-groups where they do not fit."""
-    pending, bound, failures = dict(zip(workloads, groups, strict=True)), {}, {}
-    while pending:
-        results, pending = zip(pending, _try_binding(device, pending.values()), strict=True), {}
-        for workload, result in results:
-            if not isinstance(result, LaunchError):
-                bound[workload] = result
-            elif 0 < result.group_limit < workload.work_group_limit:
-                workload.work_group_limit = result.group_limit
-                pending[workload] = workload.launches()
-            else:
-                failures[workload] = result
-    if failures:
-        raise BindingError(failures)
-    return [bound[workload] for workload in workloads]
+        return DeviceError, self.args  # a launch holds buffers, which cannot be pickled
 
 
 def bind(device: Device, launches: Launches) -> list[BoundLaunch]:
-    [result] = _try_binding(device, [launches])
+    """Compile the launches and set their arguments, or raise LaunchError."""
+    [result] = try_binding(device, [launches])
     if isinstance(result, LaunchError):
         raise result
     return result
 
 
-def _try_binding(
+def try_binding(
     device: Device, groups: Iterable[Launches]
 ) -> list[list[BoundLaunch] | LaunchError]:
-    """Bind several workloads' launches at once, so that the progress log knows their number."""
+    """Bind groups of launches, all in one call so that the progress log can count the compiles.
+
+    A group that fails gives its error in place of its bound launches.
+    """
     sourced = [
         [(launch, launch_source(launch, device.target)) for launch in group if launch.tasks]
         for group in groups
@@ -130,7 +99,7 @@ def _try_binding(
             return LaunchError(message, launch, group_limit)
         return bound
 
-    failed: dict[str, tuple[str, int]] = {}  # so that no compile fails twice
+    failed: dict[str, tuple[str, int]] = {}  # by source, so that none is compiled in vain twice
     return list(map(bind_group, sourced))
 
 

@@ -1,7 +1,8 @@
-"""Runs all the launches of a plan as one kernel, on PoCL's x86-64 processor device.
+"""Runs all the launches of a plan as one kernel, on a device that is the host's processor.
 
-Between two kernels PoCL's threads go to sleep and are woken again, which takes longer than a small
-layer does. Here they stay awake. Buffers are passed as addresses, which this device never changes.
+Between two kernels a driver's threads go to sleep and are woken again, which takes longer than a
+small layer does. Here they stay awake: they share out each launch's tasks, and spin until all are
+done. The kernel reads a table of steps, in which buffers appear as their addresses.
 """
 
 from __future__ import annotations
@@ -14,15 +15,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from armpy_opencl.codegen.target import Target
-from armpy_opencl.compile.templates import Body, launch_body, lookup, scalar_argument
+from armpy_opencl.compile.programs import progress
+from armpy_opencl.compile.templates import Body, lookup
 from armpy_opencl.device.device import Device
-from armpy_opencl.device.driver import cl, device_errors
 from armpy_opencl.device.faults import Fault
+from armpy_opencl.driver import cl, device_errors
 from armpy_opencl.execute import binding
+from armpy_opencl.execute.addresses import buffer_addresses
 from armpy_opencl.execute.launch import Launches
-from armpy_opencl.memory.host_memory import buffer_addresses
+from armpy_opencl.execute.source import launch_body, scalar_argument
 
-_LINE_COUNTERS = 32  # 128 bytes, since processors fetch cache lines in pairs
+#: The space of one counter, in int32s. It is two cache lines, which processors fetch together.
+_LINE_COUNTERS = 32
+#: A worker claims a launch's tasks in about this many pieces, and short tasks at least 256 at once.
 _CLAIMS_PER_WORKER, _LEAST_FINE_CLAIM = 16, 256
 
 
@@ -36,7 +41,7 @@ def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
     )
     source = _source(bodies, device.target)
     if device.programs.needs_compiling(source):
-        binding.progress.info("compiling %d kernels as one program", len(bodies))
+        progress.info("compiling %d kernels as one program", len(bodies))
 
     faults = {each.fault: Fault(device.context, each.fault) for each in launches if each.fault}
     workers = (
@@ -79,6 +84,7 @@ def _table(
     faults: dict[str, Fault],
     workers: int,
 ) -> np.ndarray:
+    """For each launch: its body's number, tasks, tasks per claim, argument count and arguments."""
     handles = [buffer.handle for launch in launches for buffer in launch.buffers.values()]
     roots = [handle.root for handle in handles] + [fault.buffer for fault in faults.values()]
     address_of = buffer_addresses(device, list(dict.fromkeys(roots)))

@@ -8,8 +8,8 @@ from typing import Any
 
 from armpy.backend import IWorkload, WorkloadTime
 from armpy_opencl.device.device import Device
-from armpy_opencl.device.driver import cl, device_errors
-from armpy_opencl.workloads.base import only_enqueues, parts_of
+from armpy_opencl.driver import cl, device_errors
+from armpy_opencl.execute.workload import only_enqueues, parts_of
 
 
 class EventTimer:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from armpy import InputError, ITensorHandle, TensorInfo
 from armpy.tensor import Array
-from armpy_opencl.device.driver import cl, device_error, device_errors
-
-if TYPE_CHECKING:
-    from armpy_opencl.device.device import Device
+from armpy_opencl.device.device import Device
+from armpy_opencl.driver import cl, device_error, device_errors
 
 
 class CallerArray(ITensorHandle):

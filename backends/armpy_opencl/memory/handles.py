@@ -1,4 +1,4 @@
-"""Tensors in a device's memory."""
+"""The handles of tensors in OpenCL buffers, and the arenas that they can share."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from armpy.backend import IMemoryManager, ITensorHandle, ITensorHandleFactory
 from armpy.errors import DeviceError
 from armpy.tensor import Array, TensorInfo
 from armpy_opencl.device.device import Device
-from armpy_opencl.device.driver import cl, device_error, device_errors, refuse_forked_child
+from armpy_opencl.driver import cl, device_error, device_errors, refuse_forked_child
 from armpy_opencl.memory.caller_arrays import CallerArray, copy_on_device
 
 #: A kernel may read, but not write, this many bytes after the end of any tensor.
 SLACK_BYTES = 256
-#: Above this size, a copy on the host costs more than waiting for the device.
+#: A smaller array is copied, so that the write need not wait. For a larger one, waiting is cheaper.
 _LARGEST_STAGED_WRITE = 1 << 20
 
 
@@ -43,7 +43,7 @@ class OpenClTensorHandle(ITensorHandle):
         try:
             if self.info.constant or data.size > _LARGEST_STAGED_WRITE:
                 cl.enqueue_copy(queue, self.buffer, data)
-            else:  # the event owns the copy, and dropping it would wait for the write
+            else:  # the event keeps the copy alive, and deleting the event would wait for the write
                 self._upload = cl.enqueue_copy(queue, self.buffer, data.copy(), is_blocking=False)
                 self.device.faults.events[id(self)] = [self._upload]
         except cl.Error as error:
@@ -79,7 +79,9 @@ class OpenClTensorHandle(ITensorHandle):
 
 
 @attrs.frozen
-class _Arena:
+class Arena:
+    """One buffer that holds many tensors."""
+
     buffer: cl.Buffer
     #: Views of the same bytes share a sub-buffer: a kernel must not get two that overlap.
     regions: dict[tuple[int, int], cl.Buffer] = attrs.Factory(dict)
@@ -105,15 +107,15 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
     def footprint(self, info: TensorInfo) -> int:
         return info.nbytes + SLACK_BYTES
 
-    def create_arena(self, nbytes: int) -> _Arena:
-        return _Arena(_allocate(self.device, max(nbytes, SLACK_BYTES)))
+    def create_arena(self, nbytes: int) -> Arena:
+        return Arena(_allocate(self.device, max(nbytes, SLACK_BYTES)))
 
-    def create_view(self, arena: _Arena, offset: int, info: TensorInfo) -> OpenClTensorHandle:
+    def create_view(self, arena: Arena, offset: int, info: TensorInfo) -> OpenClTensorHandle:
         handle = self.create_tensor_handle(info)
         self.place(handle, arena, offset)
         return handle
 
-    def place(self, handle: OpenClTensorHandle, arena: _Arena, offset: int) -> None:
+    def place(self, handle: OpenClTensorHandle, arena: Arena, offset: int) -> None:
         region = (offset, self.footprint(handle.info))
         if region not in arena.regions:
             with device_errors(f"place {handle.info} at offset {offset}"):
@@ -128,9 +130,7 @@ def _allocate(device: Device, nbytes: int) -> cl.Buffer:
         raise DeviceError(
             f"{device.name} allocates at most {largest:,} bytes at once, not {nbytes:,}"
         )
-    flags: int = cl.mem_flags.READ_WRITE
-    if device.is_pocl and device.is_cpu:  # or PoCL allocates at first use, and dies if it cannot
-        flags |= cl.mem_flags.ALLOC_HOST_PTR
+    flags = cl.mem_flags.READ_WRITE | device.workarounds.buffer_flags
     with device_errors(f"allocate {nbytes:,} bytes on {device.name}"):
         return cl.Buffer(device.context, flags, nbytes)
 

@@ -8,7 +8,7 @@ import struct
 from pathlib import Path
 
 from armpy_opencl.codegen.isa import x86
-from armpy_opencl.device.driver import cl
+from armpy_opencl.driver import cl
 
 _DEVICE_RECORD_BYTES = 2048
 

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from armpy import DataType, Descriptor, WorkloadInfo, layers
+from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.workloads.context import STAGED_TRANSPOSE, TEAM_REDUCTION
-
-if TYPE_CHECKING:
-    from armpy_opencl.execute.launch import Launch
 
 HALF = "float16"
 REDUCTION = "reduction"

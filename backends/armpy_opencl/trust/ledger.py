@@ -1,91 +1,109 @@
-"""What one backend may rely on: it checks families of kernels, and notes those that fail."""
+"""Records which families of kernels one backend may use, and why it avoids the others."""
 
 from __future__ import annotations
 
 import contextlib
 import logging
-import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import attrs
 
 from armpy.backend import WorkloadError
-from armpy.errors import ArmpyError
-from armpy_opencl.execute.binding import BindingError, progress
+from armpy.errors import ArmpyError, DeviceError
+from armpy_opencl.compile.programs import progress
+from armpy_opencl.device.device import Device
+from armpy_opencl.execute.workload import BindingError
 from armpy_opencl.trust import families
 
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
+_Result = TypeVar("_Result")
 
 _log = logging.getLogger("armpy")
 
 
+@attrs.define
 class Ledger:
-    """With `checks` off, every family is believed and every failure is raised as it is."""
+    """Checks a family when it is first needed. The device keeps the verdict for later processes."""
 
-    def __init__(self, backend: OpenClBackend, checks: bool = True) -> None:
-        self._backend: OpenClBackend = weakref.proxy(backend)  # which owns the ledger
-        self.checks = checks
-        #: Why each family is not used.
-        self.problems: dict[str, str] = {}
+    _device: Device
+    #: Runs families on their known answers, as one launch or not, and names the wrong ones.
+    _wrong_families: Callable[[Sequence[str], bool], list[str]]
+    #: If False, every family is believed, and every failure is raised as it is.
+    checks: bool = True
+    #: Why each family is not used.
+    problems: dict[str, str] = attrs.Factory(dict)
 
     def problem(self, *names: str) -> str | None:
         """What is known to be wrong with any of these families. This runs nothing."""
-        device = self._backend.device
         for family in names if self.checks else ():
-            if device.verdicts.get(family) is False:
-                self.distrust(family, f"gives wrong values on {device.name}")
+            if self._device.verdicts.get(family) is False:
+                self._distrust(family, f"gives wrong values on {self._device.name}")
         return next(filter(None, map(self.problems.get, names)), None)
 
     def passes(self, family: str) -> bool:
+        """Whether the family can be used. One that has no verdict yet is checked first."""
         self.check([family])
         return not self.problem(family)
 
+    def attempt(self, family: str, prepare: Callable[[], _Result]) -> _Result | None:
+        """Call `prepare` if the family passes. If that fails, the family is distrusted."""
+        if not self.passes(family):
+            return None
+        try:
+            return prepare()
+        except DeviceError as error:
+            if not self.checks:
+                raise
+            self._distrust(family, f"cannot be used: {error}")
+            return None
+
     def check(self, names: Iterable[str]) -> bool:
         """Check those of the families that have no verdict. Returns whether there were any."""
-        device = self._backend.device
+        verdicts = self._device.verdicts
         unknown = sorted(
             family
             for family in set(names)
-            if self.checks and device.verdicts.get(family) is None and family not in self.problems
+            if self.checks and verdicts.get(family) is None and family not in self.problems
         )
         if not unknown:
             return False
         progress.info("checking the driver's kernels: %s", ", ".join(unknown))
-        if not (device.target.runs_on_host and unknown[1:] and self._pass_as_one_program(unknown)):
-            for family in unknown:
-                try:
-                    wrong = self._wrong([family], family == families.SINGLE_LAUNCH)
-                except ArmpyError as error:
-                    self.distrust(family, f"cannot be used: {error}")
-                else:
-                    device.verdicts.record(family, not wrong)
+        if self._pass_together(unknown):
+            return True
+        for family in unknown:
+            try:
+                wrong = self._wrong_families([family], family == families.SINGLE_LAUNCH)
+            except ArmpyError as error:
+                self._distrust(family, f"cannot be used: {error}")
+            else:
+                verdicts.record(family, not wrong)
         return True
 
-    def _pass_as_one_program(self, names: Sequence[str]) -> bool:
-        """A shortcut that saves most of the compiler's time, where nothing is wrong."""
-        with contextlib.suppress(ArmpyError):
-            if not self._wrong([each for each in names if each != families.SINGLE_LAUNCH], True):
-                for family in (*names, families.SINGLE_LAUNCH):
-                    self._backend.device.verdicts.record(family, True)
-                return True
-        return False
+    def _pass_together(self, names: Sequence[str]) -> bool:
+        """Try several families as one launch. Where all are right, that takes only one compile."""
+        if len(names) < 2 or not self._device.target.runs_on_host:
+            return False
+        try:
+            if self._wrong_families([x for x in names if x != families.SINGLE_LAUNCH], True):
+                return False
+        except ArmpyError:
+            return False
+        for family in (*names, families.SINGLE_LAUNCH):
+            self._device.verdicts.record(family, True)
+        return True
 
-    def _wrong(self, names: Sequence[str], as_one_program: bool) -> list[str]:
-        from armpy_opencl.trust.checking import wrong_families  # a warm start is spared the import
-
-        bare = self._backend.bare_twin(as_one_program)
-        if families.REDUCTION in names:
-            bare.ledger.problems[families.TEAM_REDUCTION] = "is not the one to check"
-        return wrong_families(bare, names)
-
-    def distrust(self, family: str, problem: str) -> None:
+    def _distrust(self, family: str, problem: str) -> None:
         if family not in self.problems:
             self.problems[family] = reason = f"its {family} kernel {problem}"
             _log.warning("GpuAcc does without a kernel, because %s", reason)
 
     @contextlib.contextmanager
     def noting_failures(self) -> Iterator[None]:
-        """Surrounds binding. A kernel that fails gives way to a plainer one, or loses its layer."""
+        """Surrounds binding, and turns its failure into a WorkloadError that asks for a new plan.
+
+        In that plan a plainer kernel replaces the one that failed. If there is none, the layer goes
+        to the next backend.
+        """
         try:
             yield
         except BindingError as error:
@@ -95,7 +113,7 @@ class Ledger:
             for workload, failure in error.failures.items():
                 family = families.replaceable(failure.launch)
                 if family and family not in known:
-                    self.distrust(family, f"cannot be used: {failure}")
+                    self._distrust(family, f"cannot be used: {failure}")
                 else:
                     lost.append((workload.queue, str(failure)))
             retry = len(self.problems) > len(known)

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import functools
 import logging
-from typing import TYPE_CHECKING
 
 from armpy import Network
 from armpy_opencl.compile import disk_cache
 from armpy_opencl.tuning.problems import problems_of
-from armpy_opencl.tuning.store import Entry, Setup, TuningFile
-from armpy_opencl.tuning.trial import stores_half
+from armpy_opencl.tuning.trial import TunableBackend, stores_half
 from armpy_opencl.tuning.tuner import Tuner
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
+from armpy_opencl.tuning.tuning_file import Entry, Setup, TuningFile
 
 _log = logging.getLogger("armpy")
 
@@ -22,9 +18,13 @@ _log = logging.getLogger("armpy")
 class Tuning:
     """A backend's tuning file, read when first needed, and its tuner if it has a budget."""
 
-    def __init__(self, backend: OpenClBackend) -> None:
-        self._backend, device = backend, backend.device
-        named, budget = backend.settings.tuning_file, backend.settings.tune
+    def __init__(self, backend: TunableBackend) -> None:
+        self._scheduler = scheduler = backend.scheduler
+        device, named, budget = (
+            scheduler.device,
+            scheduler.settings.tuning_file,
+            scheduler.settings.tune,
+        )
         path = named or disk_cache.tuning_file()
         schedule = device.schedule + (" float16" if stores_half(backend) else "")
         setup = Setup(device.name, device.cl.driver_version, device.target.name, schedule)
@@ -38,11 +38,11 @@ class Tuning:
         return self._file.read(expect_setup=not self.tuner)
 
     def choose(self, network: Network) -> None:
-        """Give the backend its choices for a network that is about to be scheduled."""
+        """Give the scheduler its choices for a network that is about to be scheduled."""
         entries = self._entries
         if not (entries or self.tuner):
             return
-        problems = problems_of(network, self._backend)
+        problems = problems_of(network, self._scheduler)
         stale = [p.key for p in problems if p.key in entries and not p.choice_in(entries[p.key])]
         if stale:
             _log.warning(
@@ -57,4 +57,4 @@ class Tuning:
         for problem in problems:
             entry = entries.get(problem.key)
             if entry and entry.choice and entry.confirmed and (choice := problem.choice_in(entry)):
-                self._backend.scheduler.choices[problem.key] = choice
+                self._scheduler.choices[problem.key] = choice

@@ -1,19 +1,17 @@
-"""The layers of a network that have choices to make."""
+"""Groups a network's products into problems: layers of one shape, which share a choice."""
 
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from armpy import Network, layers
 from armpy.network import Layer
 from armpy_opencl.schedule.choices import Choice, problem_key, split_product
-from armpy_opencl.tuning.store import Entry
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
+from armpy_opencl.schedule.scheduler import Scheduler
+from armpy_opencl.tuning.tuning_file import Entry
 
 
 @attrs.define
@@ -51,8 +49,8 @@ def fields_of(choice: Choice) -> dict[str, Any]:
     return json.loads(json.dumps(attrs.asdict(choice)))
 
 
-def problems_of(network: Network, backend: OpenClBackend) -> list[Problem]:
-    """Those with the most arithmetic, over all their layers, come first."""
+def problems_of(network: Network, scheduler: Scheduler) -> list[Problem]:
+    """The network's problems. Those with the most arithmetic, over all their layers, come first."""
     found: dict[str, Problem] = {}
     for layer in network.layers:
         if not (parts := split_product(layer.descriptor)):
@@ -62,7 +60,7 @@ def problems_of(network: Network, backend: OpenClBackend) -> list[Problem]:
         if key not in found:
             weights, is_matrix = infos[1], isinstance(parts[0], layers.BatchMatMulDescriptor)
             depth = weights.shape[-2] if is_matrix else weights.size // weights.shape[0]
-            offered = backend.scheduler.candidates(layer.descriptor, infos)
+            offered = scheduler.candidates(layer.descriptor, infos)
             found[key] = Problem(key, layer, offered, layer.outputs[0].size * depth)
         found[key].count += 1
     return sorted(found.values(), key=lambda each: -each.count * each.multiplications)

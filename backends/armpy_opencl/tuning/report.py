@@ -9,24 +9,38 @@ import attrs
 
 @attrs.define
 class LayerReport:
-    """One problem: the layers of a model that share a shape and so a choice."""
+    """The result for a group of layers that have the same shapes, and so share one kernel.
+
+    Attributes:
+        name: The name of the group's first layer.
+        shapes: The shapes of its input and its weights, such as `"8x16 * 16x32"`.
+        count: How many layers the group has.
+        candidates: How many kernels there are to try, besides the default.
+        tried: How many of those have been tried, by this tuning and by earlier ones.
+        choice: The fields that describe the fastest kernel, or None if that is the default.
+        skipped: Each candidate that failed or gave wrong values in this tuning, with the reason.
+        speedup: The default's time divided by the choice's, if this tuning found the choice.
+    """
 
     name: str
     shapes: str
     count: int
-    #: How many candidates there are besides the default, and how many were ever tried.
     candidates: int
     tried: int
     choice: dict[str, Any] | None
-    #: Why each candidate that this tuning skipped was skipped.
     skipped: list[str] = attrs.Factory(list)
-    #: The default's time over the choice's, if this tuning found the choice.
     speedup: float | None = None
 
 
 @attrs.frozen
 class Comparison:
-    """The seconds of one run of GpuAcc's part of a model, and what came of the choices."""
+    """The time of GpuAcc's part of a model, without and with the new choices.
+
+    Attributes:
+        untuned: The seconds of one run with the default kernels.
+        tuned: The seconds of one run with the choices, or None if that run failed.
+        verdict: The choices are `"kept"` unless they made the model slower or made it fail.
+    """
 
     untuned: float
     tuned: float | None
@@ -35,7 +49,15 @@ class Comparison:
 
 @attrs.define
 class TuningReport:
-    """Layers are listed largest first. There is a comparison for each part with new choices."""
+    """What `tune` tried and chose.
+
+    Attributes:
+        device: The name of the device.
+        file: The path of the tuning file.
+        layers: A report for each group of layers. Those with the most arithmetic come first.
+        comparisons: For each of GpuAcc's parts of the model that got new choices, the seconds
+            `untuned` and `tuned`, and the `verdict`, which is `"kept"` or `"dropped"`.
+    """
 
     device: str
     file: str
@@ -44,4 +66,5 @@ class TuningReport:
 
     @property
     def complete(self) -> bool:
+        """Whether every candidate has been tried. If not, another `tune` goes on with the rest."""
         return all(layer.tried >= layer.candidates for layer in self.layers)

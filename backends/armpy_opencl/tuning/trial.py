@@ -7,83 +7,79 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
-from armpy import InputError, Network, TensorInfo
-from armpy.optimizer import Stage
-from armpy.optimizer.memory import plan_memory
-from armpy.runtime.loaded_network import LoadedStage, WeightCache
+from armpy import IBackend, InputError, Network, TensorInfo
+from armpy.runtime.subgraph import LoadedSubgraph
 from armpy.tensor import Array
-from armpy_opencl.device.driver import device_errors
-from armpy_opencl.execute.binding import progress
+from armpy_opencl.compile.programs import progress
+from armpy_opencl.driver import device_errors
 from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.schedule.scheduler import Scheduler
 
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
-
-#: A sample repeats a short layer for about this long, so that one wait does not decide it.
+#: A sample repeats a short layer for about this long, so that waking the device hardly counts.
 _SAMPLE_SECONDS, _MOST_REPEATS = 0.003, 64
-#: The error allowed to a float, by its bytes, as a share of the output's largest magnitude.
+#: The error allowed to a float, by its size in bytes, as a share of the output's largest magnitude.
 _TOLERANCES = {2: 1e-2, 4: 2e-4, 8: 1e-10}
 
 
+class TunableBackend(Protocol):
+    """What tuning needs of the backend."""
+
+    @property
+    def scheduler(self) -> Scheduler: ...
+
+    def forcing(self, choices: Mapping[str, Choice]) -> IBackend:
+        """A new backend on the same device, which follows these choices and does not tune."""
+
+
 class Trial:
-    """A network loaded on made-up inputs. A `whole` model gets the memory plan of a real load."""
+    """A network loaded on made-up inputs. A `whole` model shares memory as it does in a session."""
 
     def __init__(
         self,
         network: Network,
-        backend: OpenClBackend,
+        backend: TunableBackend,
         choices: Mapping[str, Choice],
         whole: bool = False,
     ) -> None:
         self.choices, self.whole = dict(choices), whole
-        backend = type(backend)(backend.options)  # scheduling leaves state in a backend
-        backend.scheduler, backend.tuning = backend.scheduler.with_choices(choices), None
-        network = network.copy()
-        backend.optimize_subgraph(network)
-        memory = plan_memory(network, backend.create_tensor_handle_factory()) if whole else None
+        forced, network = backend.forcing(choices), network.copy()
+        forced.optimize_subgraph(network)
         with contextlib.nullcontext() if whole else _without_progress():
-            self._stage = LoadedStage(Stage(backend, network, memory), WeightCache())
-        self._queue = backend.device.queue
+            self._subgraph = LoadedSubgraph(network, forced, share_memory=whole)
+        self._queue = backend.scheduler.device.queue
         random = np.random.default_rng(0)
-        self._inputs = [
-            (handle, _made_up(handle.info, random, whole)) for _, handle in self._stage.inputs
-        ]
+        self._inputs = {name: _made_up(x.info, random, whole) for name, x in network.inputs.items()}
         self._repeats = 0
 
     def results(self) -> list[Array]:
-        # Fresh memory may still hold the last trial's right answer.
-        for _, handle in self._stage.outputs:
-            handle.write(np.full(handle.info.shape, 85).astype(handle.info.dtype.numpy))
-        self._run(1)
-        return [handle.read() for _, handle in self._stage.outputs]
+        return list(self._subgraph.run(self._inputs).values())
 
     def seconds(self) -> float:
         """One sample of the time of one run."""
         if not self._repeats:
-            self._run(1)  # a driver may finish compiling in the first run
-            wanted = math.ceil(_SAMPLE_SECONDS / max(self._run(1), 1e-9))
-            # A memory plan overwrites the inputs.
+            self._time(1)  # a driver may finish compiling in the first run
+            wanted = math.ceil(_SAMPLE_SECONDS / max(self._time(1), 1e-9))
+            # A whole model may overwrite its inputs, so it cannot run twice on them.
             self._repeats = 1 if self.whole else min(wanted, _MOST_REPEATS)
-        return self._run(self._repeats) / self._repeats
+        return self._time(self._repeats) / self._repeats
 
-    def _run(self, repeats: int) -> float:
-        for handle, values in self._inputs:
-            handle.write(values)
+    def _time(self, repeats: int) -> float:
+        self._subgraph.write_inputs(self._inputs)
         with device_errors("time a kernel"):
             self._queue.finish()
             started = time.perf_counter()
             for _ in range(repeats):
-                self._stage.run()
+                self._subgraph.start()
             self._queue.finish()
             seconds = time.perf_counter() - started
-        if self.whole:  # a read collects the faults of made-up indices, which no real run may meet
-            for _, handle in self._stage.outputs:
-                with contextlib.suppress(InputError):
-                    handle.read()
+        if self.whole:
+            # Made-up indices may be out of range. Take that error now, or a user's run would get it.
+            with contextlib.suppress(InputError):
+                self._subgraph.read_outputs()
         return seconds
 
 
@@ -110,8 +106,8 @@ def _made_up(info: TensorInfo, random: np.random.Generator, whole: bool) -> Arra
     return np.asarray(values).astype(dtype)
 
 
-def stores_half(backend: OpenClBackend) -> bool:
-    return backend.settings.precision == "float16"
+def stores_half(backend: TunableBackend) -> bool:
+    return backend.scheduler.settings.precision == "float16"
 
 
 def agree(actual: Array, expected: Array, half: bool = False) -> bool:

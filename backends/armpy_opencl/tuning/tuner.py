@@ -1,4 +1,4 @@
-"""The search: layer by layer within a budget, and then a check of the whole."""
+"""The search: it times each layer's candidates within a budget, and then the whole model."""
 
 from __future__ import annotations
 
@@ -8,25 +8,21 @@ import logging
 import statistics
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import attrs
 
 from armpy import ArmpyError, Network
-from armpy_opencl.execute.binding import progress
+from armpy_opencl.compile.programs import progress
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.tuning.problems import Problem, fields_of
 from armpy_opencl.tuning.racing import Sampler, clear_speedup, rounds
 from armpy_opencl.tuning.report import Comparison, LayerReport, TuningReport
-from armpy_opencl.tuning.store import Entry, TuningFile
-from armpy_opencl.tuning.trial import Trial, agree, stores_half
-
-if TYPE_CHECKING:
-    from armpy_opencl.backend import OpenClBackend
+from armpy_opencl.tuning.trial import Trial, TunableBackend, agree, stores_half
+from armpy_opencl.tuning.tuning_file import Entry, TuningFile
 
 _UNTRIED = Entry(None, tried=0, confirmed=True)
 _MODEL_ROUNDS = 15
-#: The shares of the budget, at least and at most, that are kept back for the check of the whole.
+#: The least and the largest share of the budget that is kept back for timing the whole model.
 _LEAST_RESERVE, _MOST_RESERVE = 0.15, 0.5
 
 _log = logging.getLogger("armpy")
@@ -36,7 +32,7 @@ _log = logging.getLogger("armpy")
 class Tuner:
     """Spends one budget, in seconds, on the networks that it is given."""
 
-    backend: OpenClBackend
+    backend: TunableBackend
     file: TuningFile
     budget: float
     clock: Callable[[], float] = time.monotonic
@@ -128,7 +124,10 @@ class Tuner:
         pairs: list[tuple[Problem, LayerReport]],
         entries: dict[str, Entry],
     ) -> None:
-        """A kernel that wins alone may lose among the others, whose data shares its caches."""
+        """Keep the choices only if the whole model is faster with them.
+
+        A kernel that wins alone may lose among the others, because it shares the caches with them.
+        """
         progress.info("timing the tuned model against the untuned one")
         choices = {
             problem.key: choice

@@ -19,7 +19,7 @@ from armpy_layer_tests.comparison import RELATIVE_TOLERANCES
 from armpy_layer_tests.smoke import wrong_values
 from armpy_opencl import OpenClBackend
 from armpy_opencl.compile import templates
-from armpy_opencl.device.driver import cl
+from armpy_opencl.driver import cl
 from armpy_opencl.execute import binding
 from armpy_opencl.memory.handles import SLACK_BYTES, OpenClTensorHandle
 from armpy_opencl.workloads.cpu import elementwise, movement, normalization, task_sizing
@@ -110,7 +110,6 @@ def main(folder, options, *names):
     shrink_tasks()
     record_launches(launched, sources)
     backend = Watched(json.loads(options))
-    backend.ledger.checks = False  # or a faulty kernel would give way to another, unseen
     assert "Oclgrind" in backend.device_name
     problems = {}
     with (folder / "log").open() as log:
@@ -119,8 +118,9 @@ def main(folder, options, *names):
                 continue
             if backend.options.get("precision") == "float16":
                 case = in_half_precision(case)
-            backend.scheduler = backend.scheduler.with_choices(forced)
-            found = [wrong_values(case, backend), *overruns(backend.device.queue, handles)]
+            # With checks, a plainer kernel would replace a faulty one, and hide the fault.
+            unchecked = backend.forcing(forced, checks=False)
+            found = [wrong_values(case, unchecked), *overruns(backend.device.queue, handles)]
             name = " ".join([case.scenario, *map(str, forced.values())])
             problems[name] = "\n".join(filter(None, [*found, log.read()[:900]]))
     seen = {

@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 import armpy
-from armpy_opencl.tuning.store import Entry, Setup, TuningFile
+from armpy_opencl.tuning.tuning_file import Entry, Setup, TuningFile
 
 MALI = Setup("Mali-G78", "r38", "portable", "gpu")
 ENTRY = Entry({"algorithm": "direct"}, 3, True)

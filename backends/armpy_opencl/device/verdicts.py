@@ -12,9 +12,9 @@ _RIGHT, _WRONG = b"right", b"wrong"
 
 
 class Verdicts:
-    """`setup` holds all that decides what a device's compiler makes of armpy's kernels.
+    """The verdicts for one `setup`: everything that decides what a compiler makes of the kernels.
 
-    Only kernels that ran get a verdict: a full disk or low memory also makes a build fail.
+    A kernel that fails to build gets none, because the cause may be a full disk or low memory.
     """
 
     def __init__(self, *setup: object) -> None:
@@ -38,7 +38,7 @@ class Verdicts:
 
 @functools.cache
 def _sources_digest() -> str:
-    """Changes with the code that writes the kernels and their checks."""
+    """A hash of the code that writes the kernels and their checks, so new code is checked again."""
     package, digest = Path(__file__).parents[1], hashlib.sha256()
     for folder in ("codegen", "kernels", "schedule", "trust", "workloads"):
         for path in sorted((package / folder).rglob("*.*")):

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import filelock
 from attrs.validators import ge, instance_of, optional
 
 from armpy.errors import BackendError
 from armpy.files import replacing
 
 VERSION = 1
-#: How the file starts, but for spaces and the version's number.
+#: The first bytes of a tuning file, without white space and without the version's number.
 _START = b'{"version":,"devices":'
 
 _log = logging.getLogger("armpy")
@@ -27,7 +28,7 @@ _log = logging.getLogger("armpy")
 
 @attrs.frozen
 class Setup:
-    """What a timing holds for."""
+    """The device and settings that a timing was made with. It holds for no others."""
 
     device: str = attrs.field(validator=instance_of(str))
     driver: str = attrs.field(validator=instance_of(str))
@@ -39,11 +40,11 @@ class Setup:
 class Entry:
     """What is known of one problem."""
 
-    #: The winner's fields, or None for the default. They only ever select an offered candidate.
+    #: The winner's fields, or None for the default. They only select among the candidates.
     choice: dict[str, Any] | None = attrs.field(validator=optional(instance_of(dict)))
     #: How many candidates after the default have been tried.
     tried: int = attrs.field(validator=[instance_of(int), ge(0)])
-    #: Whether a whole model has been timed with the choice. Loads use no other.
+    #: Whether a whole model has been timed with the choice. Loads use only such choices.
     confirmed: bool = attrs.field(validator=instance_of(bool))
 
 
@@ -60,7 +61,7 @@ class _UnusableError(Exception):
 
 @attrs.frozen
 class TuningFile:
-    """One setup's view of a file. A file that the user `named` is expected to serve the setup."""
+    """One setup's section of a file. If the user `named` the file, a missing section is reported."""
 
     path: Path = attrs.field(converter=_absolute)
     setup: Setup
@@ -99,8 +100,6 @@ class TuningFile:
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:
-        import filelock  # loads that only read the file are spared the import
-
         path = Path(os.path.realpath(self.path))
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = path.with_name(f".{path.name}.lock")

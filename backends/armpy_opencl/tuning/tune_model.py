@@ -22,9 +22,25 @@ def tune(
     file: str | os.PathLike[str] | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> TuningReport:
-    """Tune a model on GpuAcc for about `budget` seconds, and record the results in `file`.
+    """Find the fastest kernels for a model on this device, and record them for later loads.
 
-    `shapes` gives the shape of each input that has free sizes. `options` are GpuAcc's.
+    A tuning that runs out of time, or is interrupted, goes on from there at the next call.
+
+    Args:
+        model: Anything that `armpy.load` opens.
+        shapes: The shape to tune for, by name, for each input that has free sizes.
+        budget: About how many seconds to spend.
+        file: The tuning file to add to. The default is the one in armpy's cache folder, which
+            every load reads.
+        options: GpuAcc's options. Results hold for one device, target, schedule and precision.
+
+    Returns:
+        What was tried and chosen for each layer.
+
+    Raises:
+        BackendError: There is no OpenCL device, the budget or an option is wrong, or the file
+            cannot be written.
+        ArmpyError: The model cannot be read, or does not take these shapes.
     """
     parsed = read_model(model)
     inputs = sample_inputs(parsed, shapes=shapes)

@@ -16,19 +16,17 @@ import logging
 import os
 import re
 import shutil
-import sys
-import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
+import filelock
 
 from armpy_opencl.compile import disk_cache
 
+#: Programs share this many locks, so that lock files do not pile up.
 _LOCK_FILES = 16
-#: A compiler that is at work needs a temporary file for seconds.
-_ABANDONED_SECONDS = 600
 _PROGRAM_FOLDER = re.compile("[A-Z]{2}/[A-Z]+(?=/)")
 
 _log = logging.getLogger("armpy")
@@ -39,7 +37,7 @@ class Build:
     """What PoCL has made of one stamped source."""
 
     stamp: str = attrs.Factory(lambda: os.urandom(8).hex())
-    #: By each file's path in the cache. There are none on systems that do not show the folder.
+    #: By each file's path in the cache. It stays empty on systems other than Linux.
     checksums: dict[str, int | None] = attrs.Factory(dict)
 
     def stamped(self, source: str) -> str:
@@ -51,7 +49,7 @@ class Build:
 
 
 class PoclCache:
-    """One thread at a time may use an instance."""
+    """The records of one PoCL cache folder. One thread at a time may use an instance."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -80,26 +78,21 @@ class PoclCache:
             before = set() if build.checksums else self._loaded_folders()
             try:
                 yield
-            finally:  # after Ctrl-C too: a second try would find the kernel loaded already
+            finally:  # also after Ctrl-C, since a second launch would load no new folder
                 self._extend(key, build, build.folders or self._loaded_folders() - before)
-            if not build.checksums:  # or else every start would compile the program
+            if not build.checksums:  # without its stamp, every start would compile the program
                 self._store(key, build)
 
     @contextlib.contextmanager
     def turn(self, key: str) -> Iterator[None]:
         """Processes take turns, so that one builds a program and the others find it whole."""
         with contextlib.ExitStack() as stack:
-            if sys.platform != "win32" and not self._has_turn:
-                import fcntl  # filelock would add its import and its polling to every start
-
+            if not self._has_turn:  # waiting for a second lock could deadlock two processes
                 stack.callback(setattr, self, "_has_turn", False)
                 self._has_turn = True
-                with contextlib.suppress(OSError):
-                    self._records.mkdir(exist_ok=True)
-                    name = f"{zlib.crc32(key.encode()) % _LOCK_FILES}.lock"
-                    file = stack.enter_context((self._records / name).open("a"))
-                    fcntl.flock(file, fcntl.LOCK_EX)
-                    stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a fork may share the file
+                path = self._records / f"{zlib.crc32(key.encode()) % _LOCK_FILES}.lock"
+                with contextlib.suppress(OSError):  # nobody writes to a read-only cache
+                    stack.enter_context(filelock.FileLock(path).acquire(poll_interval=0.005))
             yield
 
     def _extend(self, key: str, build: Build, folders: set[str]) -> None:
@@ -137,17 +130,3 @@ class PoclCache:
             return set()
         names = (line.partition(f" {self._folder}/")[2] for line in maps.splitlines())
         return {found[0] for found in map(_PROGRAM_FOLDER.match, names) if found}
-
-
-def remove_temporary_files(folder: Path) -> None:
-    """Clear up after PoCL's start, and after processes that were killed while they compiled.
-
-    PoCL tests its cache folder by making an empty file without a suffix, and never removes it.
-    """
-    with contextlib.suppress(OSError):
-        for path in list(folder.glob("tempfile_*")):
-            with contextlib.suppress(OSError):  # another process may be quicker
-                status = path.stat()
-                is_test = not (path.suffix or status.st_size)
-                if is_test or time.time() - status.st_mtime > _ABANDONED_SECONDS:
-                    path.unlink()

@@ -1,0 +1,76 @@
+"""Imports pyopencl for the whole backend, and turns its failures into armpy's errors."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import os
+from collections.abc import Iterator
+
+import pyopencl as cl
+
+from armpy.errors import BackendError, DeviceError
+
+__all__ = [
+    "MAY_LACK_MEMORY",
+    "cl",
+    "claim_drivers",
+    "device_error",
+    "device_errors",
+    "is_cpu",
+    "refuse_forked_child",
+]
+
+MAY_LACK_MEMORY = "the device may be out of memory: close other sessions, or use smaller inputs"
+
+# pyopencl generates a Python caller for every kernel object, and keeps it in an SQLite file that
+# may be damaged, locked or read-only. A cache in memory is faster, and cannot fail.
+vars(cl)["_PYOPENCL_NO_CACHE"] = True
+_invoker = importlib.import_module("pyopencl.invoker")  # it reads that switch
+vars(_invoker).update(
+    _generate_enqueue_and_set_args_module=functools.cache(
+        _invoker._generate_enqueue_and_set_args_module
+    )
+)
+
+#: The id of the process that started the drivers.
+_owner: int | None = None
+
+
+def claim_drivers() -> None:
+    """Note that this process starts the drivers, so that its forked children can be refused."""
+    global _owner
+    refuse_forked_child()
+    _owner = os.getpid()
+
+
+def refuse_forked_child() -> None:
+    """A driver's threads do not survive fork(), so a child that used it would wait for ever."""
+    if _owner not in (None, os.getpid()):
+        raise BackendError(
+            "OpenCL cannot be used in a process forked after its parent had used it; "
+            'start workers with multiprocessing.get_context("spawn")'
+        )
+
+
+def device_error(action: str, error: cl.Error) -> DeviceError:
+    """The error to raise when OpenCL has failed to do `action`."""
+    # Many drivers allocate a buffer at its first use, so any call may run out of memory.
+    exhausted = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY")
+    cure = f"; {MAY_LACK_MEMORY}" if any(name in str(error) for name in exhausted) else ""
+    return DeviceError(f"OpenCL failed to {action}: {error}{cure}")
+
+
+@contextlib.contextmanager
+def device_errors(action: str) -> Iterator[None]:
+    """Raise pyopencl's errors in this block as `device_error`."""
+    try:
+        yield
+    except cl.Error as error:
+        raise device_error(action, error) from error
+
+
+def is_cpu(device: cl.Device) -> bool:
+    """Whether the device is a processor. A simulator that claims every type is not."""
+    return bool(device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU)

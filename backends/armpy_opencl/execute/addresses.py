@@ -1,0 +1,58 @@
+"""Finds the addresses of buffers, on a device where a buffer is host memory that never moves."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from armpy import DataType, TensorInfo
+from armpy.errors import DeviceError
+from armpy_opencl.device.device import Device
+from armpy_opencl.driver import cl
+from armpy_opencl.execute import binding
+from armpy_opencl.execute.launch import Buffer, Launch
+from armpy_opencl.memory.handles import OpenClMemory, OpenClTensorHandle
+from armpy_opencl.memory.host_memory import SharedMemory
+
+
+def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Buffer, int]:
+    """Ask a kernel where it sees each buffer. Mapping one might give the address of a copy."""
+    device = device.for_checks()
+    found = OpenClTensorHandle(TensorInfo((len(buffers),), DataType.UINT64), device)
+    found.allocate()
+    arguments = {"memory": Buffer(found), "addresses": Buffer(found, written=True)}
+    [bound] = binding.bind(device, [Launch("buffer_address", {}, arguments, {"slot": 0}, 1, True)])
+    events = device.faults.events[id(found)] = []
+    for slot, buffer in enumerate(buffers):
+        bound.kernel.set_arg(1, buffer)
+        bound.kernel.set_arg(3, np.int32(slot))
+        events.append(cl.enqueue_nd_range_kernel(device.queue, bound.kernel, (1,), (1,)))
+    return dict(zip(buffers, found.read().tolist(), strict=True))
+
+
+@functools.cache
+def finds_addresses(device: Device) -> bool:
+    """Whether addresses can be used. This is tested, since a wrong one would corrupt memory."""
+    if not device.target.runs_on_host:
+        return False
+    memory = OpenClMemory(device.for_checks())
+    try:
+        arena, offset = memory.create_arena(4 * memory.alignment), memory.alignment
+        view = memory.create_view(arena, offset, TensorInfo((1,)))
+        start, inside = buffer_addresses(device, [arena.buffer, view.buffer]).values()
+        problem = "" if inside - start == offset else "gives wrong values"
+    except DeviceError as error:
+        problem = f"cannot be used: {error}"
+    if problem:
+        logging.getLogger("armpy").warning("GpuAcc is slower, as its address kernel %s", problem)
+    return not problem
+
+
+def shared_memory(device: Device) -> SharedMemory | None:
+    """A maker of arenas that the host reads and writes in place, if the device allows that."""
+    if not finds_addresses(device):
+        return None
+    return SharedMemory(device, lambda buffer: buffer_addresses(device, [buffer])[buffer])

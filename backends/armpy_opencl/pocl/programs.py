@@ -1,0 +1,67 @@
+"""Builds programs through PoCL's own cache, which holds the linked kernels."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from armpy_opencl.compile.programs import Built, Programs
+from armpy_opencl.driver import cl
+from armpy_opencl.pocl.cache_folder import cache_folder
+from armpy_opencl.pocl.checksums import Build, PoclCache
+
+#: PoCL links a kernel once for launches of fewer work-items than this, and once for the others.
+_LARGE_GRID = 65535
+#: The environment variables that change what PoCL makes of a source.
+_COMPILER_VARIABLES = ("POCL_EXTRA_BUILD_FLAGS", "POCL_KERNELLIB_NAME", "POCL_WORK_GROUP_METHOD")
+
+
+@attrs.frozen
+class _PoclBuilt(Built):
+    files: Build
+    #: The launches that PoCL has linked it for: the work-group's size, and if the grid is large.
+    linked: set[tuple[int, bool]] = attrs.Factory(set)
+
+
+class PoclPrograms(Programs):
+    """Keeps no binaries, but a checksum for each file that PoCL keeps."""
+
+    def __init__(self, context: cl.Context, options: Sequence[str] = ()) -> None:
+        super().__init__(context, options)
+        self._cache = PoclCache(cache_folder())
+        # pyopencl adds its own folder to the build options, and PoCL tells programs apart by them.
+        self.identity += repr((cl.__file__, *map(os.environ.get, _COMPILER_VARIABLES)))
+
+    @contextlib.contextmanager
+    def first_use(self, source: str) -> Iterator[None]:
+        """Other processes wait, so that they never find a program half written."""
+        if source in self:
+            yield
+        else:
+            with self._lock, self._cache.turn(self._key(source)):
+                yield
+
+    def rehearse(
+        self, source: str, queue: cl.CommandQueue, kernel: cl.Kernel, size: int, group: int
+    ) -> None:
+        """Launch the kernel once for each kind of launch, and record the files that PoCL writes.
+
+        PoCL links a kernel at that launch, and only the launch's event shows a failure.
+        """
+        kind = group, size >= _LARGE_GRID
+        with self._lock:
+            built = self._built.get(source)
+            if isinstance(built, _PoclBuilt) and kind not in built.linked:
+                with self._cache.recording(self._key(source), built.files):
+                    cl.enqueue_nd_range_kernel(queue, kernel, (size,), (group,)).wait()
+                built.linked.add(kind)
+
+    def _is_on_disk(self, source: str) -> bool:
+        return bool(self._cache.verify(self._key(source)))
+
+    def _load_or_build(self, source: str) -> Built:
+        files = self._cache.verify(self._key(source)) or Build()
+        return _PoclBuilt(self._build(cl.Program(self._context, files.stamped(source))), files)
