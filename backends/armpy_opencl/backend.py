@@ -182,7 +182,7 @@ class OpenClBackend(TableBackend):
         return variant
 
     def _wrong_families(self, names: Sequence[str], as_one_launch: bool) -> list[str]:
-        """Run the families' known answers with default options, and with nothing to fall back on."""
+        """Run the families' known answers with default options, and with no fallbacks."""
         from armpy_opencl.trust.checking import wrong_families  # a warm start is spared the import
 
         device, settings = self.device.for_checks(), Settings(single_launch=as_one_launch)

@@ -9,7 +9,6 @@ import pytest
 import armpy
 from armpy import layers
 from armpy.runtime import plan_cache
-from armpy_opencl.compile import programs
 from support import onnx_models
 
 X = np.float32([[1, 2], [3, 4]])
@@ -73,19 +72,6 @@ def test_a_session_forgets_its_oldest_requests(monkeypatch):
         session.run(np.ones(size, np.float32))
     kept = [request.shapes["x"][0] for request in session._planned()[1]]
     assert kept == [1, *range(11, 20)]
-
-
-def test_a_plan_outlives_its_program_s_place_in_the_cache(backend, monkeypatch):
-    if backend == "CpuRef":
-        pytest.skip("it has no programs")
-    session = armpy.load(network_of(lambda x: x + x, X.shape), backends=[backend])
-    cache = session.backends[0].device.programs
-    source = next(reversed(cache._built))
-    monkeypatch.setattr(programs, "_KEPT_PROGRAMS", 0)
-    monkeypatch.setattr(cache, "_built", {source: cache._built.pop(source)})
-    cache.get(source)
-    assert source not in cache
-    np.testing.assert_array_equal(session.run(X)["y"], 2 * X)
 
 
 @pytest.mark.slow

@@ -56,7 +56,7 @@ class Programs:
             return not self._is_on_disk(source)
 
     def get(self, source: str) -> cl.Program:
-        """The built program. Raises DeviceError with the compiler's message if it does not build."""
+        """The built program. A failed build raises DeviceError, with the compiler's message."""
         with self._lock:
             if source not in self:
                 with device_errors("build a kernel"):

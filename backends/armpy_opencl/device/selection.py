@@ -7,7 +7,7 @@ import threading
 
 from armpy.errors import BackendError, DeviceError
 from armpy_opencl.device.device import Device, warn_once
-from armpy_opencl.device.discovery import all_devices, describe_devices
+from armpy_opencl.device.discovery import all_devices, describe_devices, workarounds_for
 from armpy_opencl.driver import cl, device_errors, is_cpu, refuse_forked_child
 from armpy_opencl.options import Settings
 
@@ -51,7 +51,7 @@ def _rank(device: cl.Device) -> int:
     if device.type & cl.device_type.GPU:
         return 1 if _shares_memory(device) else 0
     if is_cpu(device):
-        return 2 if is_pocl(device) else 3  # only PoCL gets the targets that run on the host
+        return 2 if workarounds_for(device).compiles_for_host else 3  # it has faster targets
     return 4
 
 

@@ -25,10 +25,12 @@ class Buffer:
 class Launch:
     """Runs a template's body once for each `task` in `range(tasks)`, in any order.
 
-    `kernels/<template>.cl.mako` defines `body()`, the statements of a function whose parameters
-    are `const int task`, the buffers and the scalars by name, and may define `helpers()`, the
-    functions that it calls. Helper names start with `${prefix}`, so that several bodies fit one
-    program. The template sees `target`, `prefix` and the `parameters`, which must be hashable.
+    The file `<template>.cl.mako`, in one of the folders of kernels/, defines `body()`: the
+    statements of a function whose parameters are `const int task`, the buffers and the scalars by
+    name, and may define `helpers()`, the functions that it calls. Helper names start with
+    `${prefix}`, so that several bodies fit one program. The template sees `target`, `prefix` and
+    the `parameters`, which must be hashable.
+
     Launches that differ only in handles, scalar values and `tasks` share one program.
     """
 

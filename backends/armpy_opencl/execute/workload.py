@@ -56,7 +56,7 @@ class BindingError(DeviceError):
 
 
 def bind_workloads(device: Device, launches: Mapping[LaunchingWorkload, Launches]) -> None:
-    """Set each workload's `prebound`. One whose work-groups do not fit is asked for smaller ones."""
+    """Set each workload's `prebound`. Where its work-groups do not fit, ask for smaller ones."""
     pending, bound, failures = dict(launches), {}, {}
     while pending:
         results, pending = zip(pending, try_binding(device, pending.values()), strict=True), {}

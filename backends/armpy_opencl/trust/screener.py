@@ -45,7 +45,7 @@ class Screener:
             each.steer()
 
     def check_alone(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
-        """Check and steer a layer outside a plan. Gives a reason that no expansion would overcome."""
+        """Check and steer a layer outside a plan. Gives a reason that no expansion overcomes."""
         if reason := self.sizes.why_too_large((*info.inputs, *info.outputs)):
             return reason
         screening = self._screening(descriptor, info, in_plan=False)

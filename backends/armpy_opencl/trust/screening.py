@@ -49,7 +49,7 @@ class ProductScreening(Screening):
     """A convolution or matrix product, which has several kernels to choose from."""
 
     sizes: SizeCheck
-    #: A plan packs constant weights on the host, and a layer outside a plan packs them on the device.
+    #: A plan packs constant weights on the host, and a lone layer packs them on the device.
     packs_on_host: bool = False
     #: Without their values, scheduling never chooses Winograd's form.
     weights: Constant | None = None

@@ -54,7 +54,7 @@ class SizeCheck:
         return info
 
     def note_stored_tensors(self, fused: Network) -> bool:
-        """Remember the tensors that are still too large after fusing. True if any of them is new."""
+        """Remember the tensors that are still too large after fusing. True if any is new."""
         infos = (x.info for layer in fused.layers for x in (*layer.inputs, *layer.outputs))
         new = {each.shape for each in infos if not self._memory.holds(each)} - self._stored
         self._stored |= new

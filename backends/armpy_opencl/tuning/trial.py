@@ -77,7 +77,7 @@ class Trial:
             self._queue.finish()
             seconds = time.perf_counter() - started
         if self.whole:
-            # Made-up indices may be out of range. Take that error now, or a user's run would get it.
+            # Made-up indices may be out of range. Take that error, or a user's run would get it.
             with contextlib.suppress(InputError):
                 self._subgraph.read_outputs()
         return seconds

@@ -61,7 +61,7 @@ class _UnusableError(Exception):
 
 @attrs.frozen
 class TuningFile:
-    """One setup's section of a file. If the user `named` the file, a missing section is reported."""
+    """One setup's section of a file. A file that the user `named` is expected to have it."""
 
     path: Path = attrs.field(converter=_absolute)
     setup: Setup

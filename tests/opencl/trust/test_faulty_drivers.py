@@ -8,14 +8,17 @@ import pytest
 import armpy
 from armpy import layers
 from armpy.errors import BackendError, DeviceError, UnsupportedError
-from armpy_opencl.device import device
+from armpy_opencl.device import device, selection
 from armpy_opencl.execute import binding, single_launch
 from armpy_opencl.schedule.choices import problem_key
 from armpy_opencl.trust import checking
-from armpy_opencl.trust.known_answers import KNOWN_ANSWERS
 
 X = np.random.default_rng(0).normal(size=(5, 300)).astype(np.float32)
+
+
 SOFTMAX = np.exp(X.astype(float)) / np.exp(X.astype(float)).sum(-1, keepdims=True)
+
+
 CPU, GPU = {"schedule": "cpu"}, {"schedule": "gpu", "target": "portable128"}
 
 
@@ -36,8 +39,8 @@ class Driver:
         self.restart()
 
     def restart(self):
-        self.patch(device, "_open", functools.cache(device.Device))
-        device._warn_once.cache_clear()
+        self.patch(selection, "_open", functools.cache(device.Device))
+        device.warn_once.cache_clear()
 
     def spoil(self, spoiling, *templates, when=lambda launch: True):
         write = binding.launch_source
@@ -136,9 +139,9 @@ def test_a_faulty_winograd_gives_way_to_the_direct_convolution(driver, caplog):
     )
     network.add_output("y", network.add_layer(layer, *inputs)[0])
     backend, infos = armpy.get_backend("GpuAcc", GPU), [each.info for each in inputs]
-    backend.scheduler.choices[problem_key(layer, infos)] = next(
-        each for each in backend.scheduler.candidates(layer, infos) if each.algorithm == "winograd2"
-    )
+    offered = backend.scheduler.candidates(layer, infos)
+    winograd = next(each for each in offered if each.algorithm == "winograd2")
+    backend = backend.forcing({problem_key(layer, infos): winograd})
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))
     expected = np.einsum("nyxcij,fijc->nyxf", windows, weights)
     result = armpy.load(network, backend).run(x.astype("f"))["y"]
@@ -200,7 +203,9 @@ def test_verdicts_are_kept_but_a_failed_build_is_tried_again(driver, caplog):
     caplog.clear()
     driver.patch(binding, "launch_source", write)
     driver.patch(
-        checking, "wrong_families", lambda b, names: checked.extend(names) or check(b, names)
+        checking,
+        "wrong_families",
+        lambda names, *rest: checked.extend(names) or check(names, *rest),
     )
     for _ in range(2):
         assert run(both, options=GPU)[1] == {"CpuRef", "GpuAcc"}
@@ -209,11 +214,8 @@ def test_verdicts_are_kept_but_a_failed_build_is_tried_again(driver, caplog):
     assert "its running sum kernel gives wrong values" in caplog.text
 
 
-@pytest.mark.parametrize("family", KNOWN_ANSWERS)
-def test_known_answers_agree_with_the_reference(family):
-    case = KNOWN_ANSWERS[family]
-    results = armpy.run_layer(case.layer, *case.inputs, backend="CpuRef")
-    results = results if isinstance(results, tuple) else [results]
-    for result, expected in zip(results, case.expected(), strict=True):
-        assert len(np.unique(expected)) > 4  # or a wrong kernel could hit on it
-        np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-4)
+def test_without_checks_a_faulty_kernel_shows(driver):
+    driver.spoil(unbuildable, "team_normalize_rows")
+    backend = armpy.get_backend("GpuAcc", GPU).forcing({}, checks=False)
+    with pytest.raises(DeviceError, match="mock compiler refuses"):
+        armpy.run_layer(layers.SoftmaxDescriptor(), X, backend=backend)

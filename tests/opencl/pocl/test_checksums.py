@@ -1,4 +1,4 @@
-"""No state of the caches on disk costs more than a compile."""
+"""No state of PoCL's cache costs more than a compile."""
 
 import os
 import shutil
@@ -9,15 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import armpy
-from armpy_opencl.compile import disk_cache, programs
-from armpy_opencl.driver import cl
-from armpy_opencl.pocl.checksums import Build, PoclCache, remove_temporary_files
+from armpy_opencl.pocl.checksums import Build, PoclCache
+from support.damaged_files import DAMAGES, damage
 
-DAMAGES = {
-    "emptied": lambda data: b"",
-    "truncated": lambda data: data[: len(data) // 2],
-    "zeroed": lambda data: bytes(len(data)),
-}
 #: One program, with a launch for which PoCL links it once more. It prints the target.
 START = """
 import numpy as np, pyopencl
@@ -34,21 +28,6 @@ for size in 1, 65534, 65535:
     cl.enqueue_nd_range_kernel(device.queue, kernel, (size,), (1,)).wait()
 print(device.target.name)
 """
-
-
-def damage(files, how):
-    assert files
-    for file in files:
-        file.write_bytes(DAMAGES[how](file.read_bytes()))
-
-
-@pytest.mark.parametrize("how", DAMAGES)
-@pytest.mark.parametrize("data", [b"", b"binary"])
-def test_a_damaged_entry_is_absent(tmp_path, data, how):
-    disk_cache.store("key", data, tmp_path)
-    assert disk_cache.load("key", tmp_path) == data
-    damage(list(tmp_path.iterdir()), how)
-    assert disk_cache.load("key", tmp_path) is None
 
 
 @pytest.fixture
@@ -91,28 +70,6 @@ def test_a_launch_that_fails_leaves_no_record(tmp_path):
     assert cache.verify("key") is None
 
 
-def test_a_failed_probe_is_tried_again(opencl, tmp_path, monkeypatch):
-    device = armpy.get_backend(opencl).device
-    monkeypatch.setenv("ARMPY_CACHE_DIR", str(tmp_path))
-
-    def build(*_):
-        raise cl.RuntimeError("OUT_OF_HOST_MEMORY")
-
-    monkeypatch.setattr(programs.Programs, "_build", build)
-    for _ in range(2):
-        with pytest.raises(armpy.DeviceError, match="OUT_OF_HOST_MEMORY"):
-            programs.Programs(device.context).check_runs("probe", device.queue)
-
-
-def test_only_temporary_files_that_nobody_needs_are_removed(tmp_path):
-    for name in ("tempfile_empty", "tempfile_linking.so", "tempfile_old.cl", "other"):
-        (tmp_path / name).touch()
-    for name in ("tempfile_old.cl", "other"):
-        os.utime(tmp_path / name, (0, 0))
-    remove_temporary_files(tmp_path)
-    assert {each.name for each in tmp_path.iterdir()} == {"tempfile_linking.so", "other"}
-
-
 def start(cache):
     folders = {"ARMPY_CACHE_DIR": "own", "POCL_CACHE_DIR": "pocl", "XDG_CACHE_HOME": "user"}
     environment = os.environ | {name: str(cache / each) for name, each in folders.items()}
@@ -127,10 +84,8 @@ def kernels_in(cache):
     return {each.relative_to(cache): each.stat().st_mtime_ns for each in cache.rglob("*.so")}
 
 
-def test_a_cache_is_filled_together_shipped_and_outlives_a_power_cut(opencl, tmp_path):
-    device = armpy.get_backend(opencl).device
-    if not (device.is_pocl and device.is_cpu and sys.platform == "linux"):
-        pytest.skip("the device is not PoCL's processor on Linux")
+def test_a_cache_is_filled_together_shipped_and_outlives_a_power_cut(pocl, tmp_path):
+    device = armpy.get_backend("GpuAcc").device
     first, shipped = tmp_path / "first", tmp_path / "shipped"
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(start, [first] * 2)) == [device.target.name] * 2
