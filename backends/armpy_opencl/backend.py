@@ -30,11 +30,11 @@ from armpy_opencl.memory.handles import OpenClMemory
 from armpy_opencl.options import Settings
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
+from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.trust import families
 from armpy_opencl.trust.ledger import Ledger
 from armpy_opencl.trust.screener import Screener
 from armpy_opencl.workloads.schedules import WORKLOADS, schedule_of
-from armpy_opencl.schedule.scheduler import Scheduler
 
 
 class OpenClBackend(TableBackend):

@@ -16,8 +16,8 @@ from armpy_opencl.schedule.choices import (
 )
 from armpy_opencl.trust import families
 from armpy_opencl.trust.sizes import SizeCheck
-from armpy_opencl.workloads.context import WorkloadContext
 from armpy_opencl.workloads.common.reduce import reduces_in_teams
+from armpy_opencl.workloads.context import WorkloadContext
 
 
 @attrs.define(slots=False)
