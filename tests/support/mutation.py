@@ -56,11 +56,11 @@ def onnx_originals():
 
 
 def tflite_originals():
-    tests = runpy.run_path(Path(__file__).parents[1] / "formats/tflite/test_operators.py")
-    cases = [
-        x for name, group in tests.items() if name.isupper() and type(group) is list for x in group
-    ]
-    return list({x.id: x.values[0].finish() for x in cases if hasattr(x, "id")}.values())
+    """One model of each operator, from the lists of cases in the operators' tests."""
+    folder = Path(__file__).parents[1] / "formats/tflite/operators"
+    modules = [runpy.run_path(path) for path in sorted(folder.glob("test_*.py"))]
+    cases = [x for each in modules for x in (*each.get("CASES", ()), *each.get("QUANTISED", ()))]
+    return list({x.id: x.values[0].finish() for x in cases}.values())
 
 
 def saved(content):

@@ -10,6 +10,7 @@ from onnx.helper import make_node
 import armpy
 from armpy.formats.onnx import OnnxModel
 from armpy.network import Network
+from support.onnx_cases import MATRIX, check_graph
 from support.onnx_models import check_against_onnxruntime, load, make_graph, make_model, value_info
 from support.shared_models import check_model
 
@@ -251,3 +252,7 @@ def test_any_damaged_byte_gives_a_result_or_an_armpy_error():
             damaged = content[:position] + bytes([changed]) + content[position + 1 :]
             with contextlib.suppress(armpy.ArmpyError):
                 armpy.load(damaged, backends=["CpuRef"]).run(X[:, None])
+
+
+def test_an_unused_initializer_may_have_any_type():
+    check_graph([make_node("Relu", ["x"], ["y"])], {"x": MATRIX}, labels=np.array(["cat"], object))

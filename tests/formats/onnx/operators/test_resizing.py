@@ -1,9 +1,13 @@
-"""Nearest Resize picks the pixels that ONNX Runtime does."""
+"""Resize and Upsample, against ONNX Runtime, down to the pixel that a nearest Resize picks."""
+
+import itertools
 
 import numpy as np
 import pytest
+from onnx import AttributeProto
 from onnx.helper import make_node
 
+from support.onnx_cases import IMAGE, MATRIX, SMALL_IMAGE, case, check_graph, check_node
 from support.onnx_models import (
     Stored,
     check_against_onnxruntime,
@@ -73,3 +77,68 @@ def test_a_kept_aspect_ratio_that_puts_a_size_on_a_half():
     check_against_onnxruntime(
         *node_model("Resize", 19, *operands, keep_aspect_ratio_policy="not_smaller")
     )
+
+
+CASES = [
+    case("Upsample", 7, IMAGE, scales=[1.0, 1.0, 2.0, 1.5]),
+    case("Upsample", 9, IMAGE, Stored([1, 1, 2, 3]), mode="linear"),
+    case("Resize", 10, IMAGE, Stored([1, 1, 0.6, 1.7])),
+    *(
+        case(
+            "Resize", 19, IMAGE, None, *target, mode=mode, coordinate_transformation_mode=transform
+        )
+        for mode, transform, target in itertools.product(
+            ("nearest", "linear", "cubic"),
+            (
+                "half_pixel",
+                "half_pixel_symmetric",
+                "pytorch_half_pixel",
+                "align_corners",
+                "asymmetric",
+            ),
+            ([Stored([1, 1, 2.2, 0.7])], [None, [2, 4, 3, 13]]),
+        )
+    ),
+    *(
+        case("Resize", 13, IMAGE, None, Stored([1, 2, 2, 4]), nearest_mode=rounding)
+        for rounding in ("floor", "ceil", "round_prefer_ceil")
+    ),
+    case(
+        "Resize", 18, IMAGE, None, None, [2, 4, 3, 5], mode="linear", antialias=1, exclude_outside=1
+    ),
+    case(
+        "Resize", 18, IMAGE, None, None, [9, 5], axes=[3, 2], keep_aspect_ratio_policy="not_larger"
+    ),
+    case(
+        "Resize",
+        13,
+        IMAGE,
+        Stored([0, 0, 0.3, -0.2, 1, 1, 1.2, 0.7]),
+        None,
+        [2, 4, 5, 6],
+        mode="linear",
+        coordinate_transformation_mode="tf_crop_and_resize",
+        extrapolation_value=3.0,
+    ),
+    case("Resize", 13, (0, 2, 4, 4), None, None, [0, 2, 8, 8]),
+    case(
+        "Resize",
+        11,
+        SMALL_IMAGE,
+        Stored([]),
+        Stored([1, 1, 2, 3]),
+        mode="linear",
+        coordinate_transformation_mode="tf_half_pixel_for_nn",
+    ),
+]
+
+
+@pytest.mark.parametrize("node", CASES)
+def test_agrees_with_onnxruntime(node):
+    check_node(node)
+
+
+def test_resize_takes_no_axes_as_all():
+    node = make_node("Resize", ["x", "", "scales"], ["y"])
+    node.attribute.add(name="axes", type=AttributeProto.INTS)
+    check_graph([node], {"x": MATRIX}, scales=np.float32([2, 3]))

@@ -1,10 +1,20 @@
+"""LSTM, RNN and SVDF, against LiteRT."""
+
 import numpy as np
 import pytest
 
 import armpy
 from armpy import Quantization
 from support.shared_models import assert_outputs_match, read_sample
-from support.tflite_builder import Interpreter, ModelBuilder, OpResolverType, options
+from support.tflite_builder import (
+    Data,
+    Interpreter,
+    ModelBuilder,
+    OpResolverType,
+    options,
+    single_operator,
+)
+from support.tflite_cases import sample
 
 BATCH, STEPS, FEATURES, UNITS, PROJECTED = 2, 5, 7, 19, 6
 RELU, TANH = 1, 4
@@ -213,3 +223,24 @@ def test_refusals():
     ]:
         with pytest.raises(armpy.ArmpyError, match=cause):
             armpy.load(model.finish(), backends=["CpuRef"]).run(model.feeds)
+
+
+@pytest.mark.parametrize(("real", "activation"), [(True, 1), (True, 4), (False, 1)])
+def test_svdf_remembers_earlier_runs(real, activation):
+    byte, word = ("float32", "float32") if real else ("int8", "int16")
+    bias = sample(3) if real else Data(np.int32([9000, -70000, 5]), Quantization(0.0004))
+    weights = sample(6, 5, dtype=byte, constant=True), sample(6, 4, dtype=word, constant=True)
+    table = options("SVDF", rank=2, fused_activation_function=activation)
+    output = None if real else Quantization(30.0, -20)
+    x, bias = sample(2, 5, dtype=byte), Data(bias.values, bias.quantization, True)
+    model = single_operator("SVDF", x, *weights, bias, options=table, quantization=output)
+    state = model.tensor((2, 24), word, x.quantization)
+    model.graph.tensors[state].isVariable = True
+    model.graph.operators[0].inputs.append(state)
+    content = model.finish()
+    session, peer = armpy.load(content, backends=["CpuRef"]), Interpreter(model_content=content)
+    peer.allocate_tensors()
+    for frame in sample(6, 2, 5, dtype=byte).values:
+        peer.set_tensor(0, frame)
+        peer.invoke()
+        assert_outputs_match(session.run(frame), {"t4": peer.get_tensor(4)}, 1e-5)

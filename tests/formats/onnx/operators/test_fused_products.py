@@ -1,0 +1,80 @@
+"""Fused products, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from support.onnx_cases import MICROSOFT, SMALL_IMAGE, case, check_node, octets
+from support.onnx_models import Stored
+
+CASES = [
+    case(
+        "FusedConv",
+        17,
+        SMALL_IMAGE,
+        (3, 2, 3, 3),
+        (3,),
+        (2, 3, 3, 4),
+        activation="Relu",
+        domain=MICROSOFT,
+    ),
+    *(
+        case(
+            "FusedConv",
+            17,
+            SMALL_IMAGE,
+            (3, 2, 3, 3),
+            activation=name,
+            activation_params=values,
+            domain=MICROSOFT,
+        )
+        for name, values in (("Clip", [-1.0, 2.0]), ("HardSigmoid", [0.1, 0.4]))
+    ),
+    case(
+        "FusedGemm",
+        17,
+        (2, 3),
+        (4, 3),
+        (4,),
+        activation="Softsign",
+        transB=1,
+        beta=2.0,
+        domain=MICROSOFT,
+    ),
+    case(
+        "FusedGemm",
+        17,
+        (2, 3),
+        (3, 4),
+        activation="Selu",
+        activation_alpha=0.5,
+        activation_gamma=2.0,
+        domain=MICROSOFT,
+    ),
+    *(
+        case(
+            "MatMulNBits",
+            17,
+            (2, 40),
+            Stored(octets(5, 3, 2 * bits), np.uint8),
+            (15,),
+            *rest,
+            K=40,
+            N=5,
+            bits=bits,
+            block_size=16,
+            domain=MICROSOFT,
+        )
+        for bits, rest in (
+            (4, []),
+            (4, [octets(10), None, (5,)]),
+            (4, [(15,)]),
+            (8, [octets(15)]),
+            (2, []),
+        )
+    ),
+]
+
+
+@pytest.mark.parametrize("node", CASES)
+def test_agrees_with_onnxruntime(node):
+    check_node(node)
