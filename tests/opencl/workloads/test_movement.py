@@ -1,3 +1,5 @@
+"""Copies and gathers, at sizes that leave partial blocks and several tasks."""
+
 import numpy as np
 import pytest
 

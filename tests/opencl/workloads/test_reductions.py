@@ -1,3 +1,5 @@
+"""Reductions and pooling: their accuracy, and what they do with NaN, overflow and padding."""
+
 import itertools
 
 import numpy as np
