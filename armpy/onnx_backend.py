@@ -1,6 +1,18 @@
-"""ONNX's backend interface, as `onnx.backend.test.BackendTest` and other tools expect it.
+"""ONNX's backend interface, as `onnx.backend.test.BackendTest` and other ONNX tools expect it.
 
-`backends` and `options` are those of `armpy.load`. Without them, the device "CPU" stands for any.
+The module's functions are the methods of `Backend`. The only device name is "CPU", and it does not
+choose where a model runs: the keywords `backends` and `options` do, as in `armpy.load`.
+
+Examples:
+    >>> import onnx
+    >>> from armpy import onnx_backend
+    >>> model = onnx.parser.parse_model(
+    ...     '<ir_version: 10, opset_import: ["": 17]>'
+    ...     "main (float[2] x) => (float[2] y) { y = Relu(x) }"
+    ... )
+    >>> prepared = onnx_backend.prepare(model, backends="CpuRef")
+    >>> prepared.run([np.float32([-1, 2])])["y"]
+    array([0., 2.], dtype=float32)
 """
 
 from __future__ import annotations
@@ -18,27 +30,29 @@ from armpy.runtime import Session, load
 
 
 class BackendRep(base.BackendRep):
-    """A loaded model, as `prepare` returns it.
+    """A model that is ready to run, as `prepare` returns it.
 
-    Attributes:
-        session: The session that runs it.
+    Args:
+        session: The session that runs the model. It is kept as the attribute `session`.
+        outputs: The names of the model's outputs, in order.
     """
 
     def __init__(self, session: Session, outputs: Sequence[str]) -> None:
         self.session, self._outputs = session, outputs
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Run the model.
+        """Run the model once.
 
         Args:
-            inputs: Arrays or `TensorProto`s, as a list in the model's order or as a dict by name.
+            inputs: Arrays or `TensorProto`s: a list in the model's order, a mapping by name, or
+                the only input by itself.
             **kwargs: Ignored.
 
         Returns:
-            The outputs, which can be indexed by position and by name.
+            The outputs, in a tuple that can also be indexed by name.
 
         Raises:
-            InputError: The inputs do not fit the model.
+            InputError: An input is missing, or does not fit the model.
         """
         if not isinstance(inputs, Mapping):
             inputs = _named(list(self.session.inputs), inputs)
@@ -48,30 +62,30 @@ class BackendRep(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """armpy as an ONNX backend. The module has these methods as functions too."""
+    """armpy as an ONNX backend."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        """Whether `prepare` accepts a device. Only "CPU" is accepted, and it stands for any.
+        """Whether armpy accepts this ONNX device name.
 
         Args:
-            device: ONNX's name for a device, such as "CPU" or "CUDA:1".
+            device: A name such as "CPU", "CPU:0" or "CUDA". Only the CPU is accepted.
         """
         return device.partition(":")[0] == "CPU"
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
-        """Load a model.
+        """Load a model, to run it many times.
 
         Args:
-            model: The model.
-            device: It must be "CPU". Choose the real device with `backends` and `options`.
-            **kwargs: `backends` and `options`, as for `armpy.load`. Any others are ignored.
+            model: The model. It must hold its weights, and not refer to external data.
+            device: Must be "CPU".
+            **kwargs: `backends` and `options`, as in `armpy.load`.
 
         Raises:
-            BackendError: The device is not "CPU", or a backend is unknown or unavailable.
-            ModelError: The model is not a `ModelProto`, or is inconsistent.
-            UnsupportedError: armpy or the backends cannot run some of its operators.
+            BackendError: The device is not "CPU", or a backend is not available.
+            ModelError: The model is no `ModelProto`, or is inconsistent.
+            UnsupportedError: The model needs something that armpy lacks.
         """
         if not cls.supports_device(device):
             raise BackendError(f"the device is 'CPU', not {device!r}; choose with `backends`")
@@ -82,12 +96,12 @@ class Backend(base.Backend):
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
-        """Whether `prepare` succeeds, which this finds out by loading the model.
+        """Whether `prepare` accepts the model.
 
         Args:
             model: The model.
-            device: As for `prepare`.
-            **kwargs: As for `prepare`.
+            device: The device's name.
+            **kwargs: `backends` and `options`, as in `armpy.load`.
         """
         try:
             cls.prepare(model, device, **kwargs).session.close()
@@ -121,26 +135,31 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype, tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """Run one node, and return its outputs.
+        """Run a single node.
 
         Args:
             node: The node.
-            inputs: Its inputs, as for `BackendRep.run`.
-            device: As for `prepare`.
-            outputs_info: Each output's type and shape, for a node whose types ONNX cannot infer.
-            **kwargs: Those of `prepare`, and `opset_version`, by default the newest that armpy
-                reads.
+            inputs: Its inputs, in order or by name. Omitted inputs are left out.
+            device: Must be "CPU".
+            outputs_info: The type and shape of each output. It is needed only where ONNX cannot
+                infer the types.
+            **kwargs: `backends` and `options`, as in `armpy.load`, and `opset_version`, whose
+                default is the newest opset that armpy can read.
+
+        Returns:
+            The outputs, in a tuple that can also be indexed by name.
 
         Raises:
             InputError: The inputs do not fit the node.
-            ModelError: The node is invalid, or the types of its outputs cannot be inferred.
-            UnsupportedError: armpy or the backends cannot run the node.
+            ModelError: The node is inconsistent, or the types of its outputs are unknown.
+            UnsupportedError: armpy lacks the operator or one of its attributes.
 
         Examples:
             >>> import onnx
-            >>> node = onnx.helper.make_node("Relu", ["x"], ["y"])
-            >>> armpy.onnx_backend.run_node(node, [np.float32([-1, 2])])["y"]
-            array([0., 2.], dtype=float32)
+            >>> from armpy import onnx_backend
+            >>> node = onnx.helper.make_node("Add", ["a", "b"], ["sum"])
+            >>> onnx_backend.run_node(node, [np.int32([1, 2]), np.int32([10, 20])])[0]
+            array([11, 22], dtype=int32)
         """
         if not isinstance(inputs, Mapping):
             inputs = _named(list(filter(None, node.input)), inputs)

@@ -16,7 +16,7 @@ from armpy.formats.outline import Outline
 from armpy.network import Network, Tensor
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
 
-#: An input with more elements is data, and its values may not decide a shape or a branch.
+#: Only an input with at most this many elements may decide a shape or a branch by its values.
 DECIDING_INPUT_SIZE = 64
 
 
@@ -24,8 +24,24 @@ DECIDING_INPUT_SIZE = 64
 class TensorSpec:
     """An input or output as a model declares it.
 
-    A free size is a string: its name, or "?" if it has none. `shape` is None if even the rank is
-    not declared.
+    Unlike a `TensorInfo`, it may leave sizes free, for each run to choose. A session's `inputs`
+    and `outputs` map names to these.
+
+    Attributes:
+        shape: The size of each axis. A free size is a string: its name, or "?" if it has none.
+            The shape is None if the model does not even declare the rank.
+        dtype: The type of the elements.
+        quantization: The scale and zero point of a quantised tensor, or else None.
+
+    Examples:
+        >>> network = armpy.Network()
+        >>> x = network.add_input("x", armpy.TensorInfo((1, 3)))
+        >>> network.add_output("y", x * 2)
+        >>> spec = armpy.load(network, "CpuRef").inputs["x"]
+        >>> spec.shape
+        (1, 3)
+        >>> print(spec)
+        float32[1, 3]
     """
 
     shape: tuple[int | str, ...] | None
@@ -34,6 +50,7 @@ class TensorSpec:
 
     @classmethod
     def of(cls, info: TensorInfo) -> TensorSpec:
+        """The spec that admits only the tensor that `info` describes."""
         return cls(info.shape, info.dtype, info.quantization)
 
     @property
@@ -44,9 +61,11 @@ class TensorSpec:
 
     @property
     def has_free_batch(self) -> bool:
+        """Whether the first of two or more axes is free."""
         return self.shape is not None and len(self.shape) > 1 and isinstance(self.shape[0], str)
 
     def admits(self, shape: Shape) -> bool:
+        """Whether a tensor may have this shape."""
         if self.shape is None:
             return True
         return len(shape) == len(self.shape) and all(
@@ -61,7 +80,10 @@ class TensorSpec:
 
 @attrs.frozen(eq=False)
 class Request:
-    """The inputs that a network is built for: all their shapes, and the values that decide."""
+    """The inputs that a network is built for.
+
+    It has every input's shape, and the values of those inputs that decide a shape or a branch.
+    """
 
     shapes: Mapping[str, Shape]
     values: Mapping[str, Array]
@@ -76,17 +98,17 @@ class Model(abc.ABC):
     optional_inputs: Mapping[str, TensorSpec] = {}
     #: Other names that inputs answer to.
     input_aliases: Mapping[str, str] = {}
-    #: The only inputs that it runs on, if it was saved for some.
+    #: For a .armpy file, the inputs that it was saved for. It runs on no others.
     saved_requests: Sequence[Request] = ()
-    #: None where the layers of the network are the only operators that there are.
+    #: The file's own operators. None for a network or a .armpy file, which have only layers.
     outline: Outline | None = None
     #: The files of its external data.
     files: Sequence[Path] = ()
-    #: Those files and its own, as they were when it was read.
+    #: The model's file and those `files`, as they were when read. Saving never overwrites them.
     sources: Sequence[Source] = ()
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        """A model that is pickled as its content still knows where it came from."""
+        """Keep `sources` in a pickle, even if a subclass pickles only the file's content."""
         reduced: tuple[Any, ...] = (*super().__reduce_ex__(protocol), None)
         make, arguments, state = reduced[:3]
         return make, arguments, {**(state or {}), "sources": self.sources}
@@ -101,9 +123,9 @@ class Model(abc.ABC):
         return name if known else self.input_aliases.get(name)
 
     def complete_shapes(self, given: Mapping[str, Shape]) -> dict[str, Shape]:
-        """`given`, and the other inputs' shapes as far as they are saved or declared.
+        """Add to `given` the other inputs' shapes, as far as they are saved or declared.
 
-        Where only the batch is free, it is that of a given input, or else 1.
+        If only an input's batch size is free, it takes that of a given input, or else 1.
         """
         batched = [name for name, spec in self.inputs.items() if spec.has_free_batch]
         batch = next((given[name][0] for name in batched if given.get(name)), 1)
@@ -131,7 +153,7 @@ class Model(abc.ABC):
         return network
 
     def build_request(self, network: Network, request: Request) -> dict[str, Tensor]:
-        """Fill an empty network, and give the tensor that stands for each input."""
+        """Build the model in an empty network, and return the tensor for each input."""
         network.unpin()
         inputs, specs = {}, {**self.optional_inputs, **self.inputs}
         for name, shape in request.shapes.items():
@@ -164,7 +186,10 @@ class NetworkModel(Model):
 
 
 class IncompleteModelError(UnsupportedError):
-    """A model needs what is `missing`. It can be described, but not built."""
+    """A model needs operators or types that armpy lacks, which `missing` lists.
+
+    The error carries the `model`, which can still be described, though not built.
+    """
 
     def __init__(self, message: str, model: Model, missing: Sequence[str]) -> None:
         super().__init__(message)

@@ -19,7 +19,11 @@ class OperatorOutline:
 
 @attrs.frozen
 class Outline:
-    """`operators` are the main graph's; `kinds` and `parameters` count subgraphs too."""
+    """A summary of a file.
+
+    `operators` are those of the main graph. `kinds` counts the operators by kind, and `parameters`
+    counts the stored values; both include the subgraphs.
+    """
 
     operators: Sequence[OperatorOutline]
     kinds: Mapping[str, int]

@@ -17,6 +17,7 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
 
 @reporting_memory()
 def read_model(source: ModelSource) -> Model:
+    """Parse a model from a path or from a file's bytes, or wrap a network as one."""
     if isinstance(source, Network):
         return NetworkModel(source)
     if isinstance(source, bytes | bytearray | memoryview):

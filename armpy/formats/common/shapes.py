@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def sizes_as_tensor(
 
 
 def progression(
-    network: Network, first: float, step: float, count: int, dtype: DataType, working: DataType
+    network: Network, first: Any, step: Any, count: int, dtype: DataType, working: DataType
 ) -> Tensor:
     """`count` values from `first` on, `step` apart. They are computed in the type `working`."""
     layer = ElementwiseDescriptor(lambda index: index.cast(working) * step + first, (count,), dtype)

@@ -7,6 +7,8 @@ from armpy.tensor import Array, TensorInfo
 
 
 def densified(values: Constant, positions: Array, info: TensorInfo) -> Constant:
+    """A constant that is zero except at the flat `positions`, which hold `values`."""
+
     def spread() -> Array:
         dense = np.zeros(info.shape, info.dtype.numpy)
         dense.flat[positions] = values.value

@@ -1,4 +1,4 @@
-"""Bounds the subgraphs that one network is built from, since nested loops multiply their steps."""
+"""Limits how many subgraphs go into one network, because nested loops multiply their steps."""
 
 from weakref import WeakKeyDictionary
 

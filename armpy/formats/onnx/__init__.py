@@ -1,4 +1,8 @@
-"""The ONNX importer: a file is parsed once into a graph, which builds a network for each shape."""
+"""The ONNX importer.
+
+`parsing` turns a file into a `graph` once, and `building` adds that graph to a network for each set
+of input shapes. Each operator is a function in `operators/`, which `operator_table` finds by name.
+"""
 
 from armpy.formats.onnx.model import OnnxModel
 

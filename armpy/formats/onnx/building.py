@@ -19,9 +19,13 @@ Tensors = Mapping[str, Any]
 
 
 def build_graph(network: Network, graph: Graph, inputs: Tensors, outer: Tensors) -> list[Tensor]:
-    """Return the outputs. `inputs` override initializers, which hide the `outer` graph's names."""
-    around = {name: as_declared(each) for name, each in outer.items()}
-    results = _build_nodes(network, graph, inputs, around, is_function=False)
+    """Add a graph's layers to the network, and return its outputs.
+
+    A name means one of `inputs` if there is one, or else an initializer, or else one of the tensors
+    of the enclosing graphs in `outer`.
+    """
+    enclosing = {name: as_declared(each) for name, each in outer.items()}
+    results = _build_nodes(network, graph, inputs, enclosing, is_function=False)
     return [as_declared(each) for each in results]
 
 
@@ -65,7 +69,9 @@ def _build_node(
 
     if operator.takes_node:
         inputs = [NodeContext(network, node.opset, node.outputs), *inputs]
-    attributes = {name: _live(value, network, tensors) for name, value in node.attributes.items()}
+    attributes = {
+        name: _as_argument(value, network, tensors) for name, value in node.attributes.items()
+    }
     if not node.schema:
         operator.check_call(inputs, attributes)
     results = operator.function(*inputs, **attributes)
@@ -80,7 +86,7 @@ def _lists(values: Sequence[object]) -> set[int]:
     return {position for position, each in enumerate(values) if isinstance(each, TensorList)}
 
 
-def _live(attribute: Any, network: Network, tensors: Tensors) -> Any:
+def _as_argument(attribute: Any, network: Network, tensors: Tensors) -> Any:
     """An attribute as operators take it: a stored tensor as a tensor, and a graph as a function."""
     if isinstance(attribute, StoredTensor):
         return network.share_constant(attribute.constant, attribute.info)
@@ -92,7 +98,8 @@ def _live(attribute: Any, network: Network, tensors: Tensors) -> Any:
         if len(inputs) != len(names):
             raise ModelError(f"its subgraph takes {len(names)} inputs, not {len(inputs)}")
         results = build_graph(network, attribute, dict(zip(names, inputs, strict=True)), tensors)
-        # A loop's body has one input more, the step, ahead of the values that it carries.
+        # A loop's body may give a sequence only where it was given one. Its first input, the
+        # step's number, has no matching output.
         if inputs and not _lists(results) <= _lists(inputs[1:]):
             raise ModelError("its body gives a sequence where a tensor is expected")
         return results

@@ -1,4 +1,7 @@
-"""Unrolls a loop whose end only a run can tell: it takes every step, and chooses the result."""
+"""Unrolls a loop whose condition only a run can compute.
+
+The network takes every step, and then selects the states of the step at which the loop ended.
+"""
 
 from __future__ import annotations
 
@@ -16,8 +19,8 @@ Advance = Callable[[int, Sequence[Tensor]], list[Tensor]]
 
 #: Up to this many steps, one plan that takes them all is better than a plan for each input value.
 _FEW_STEPS = 100
-#: Larger constants are weights, which are too costly to compute for every step.
-_FOLDED_ROW_SIZE = 8192
+#: Constants up to this size are computed for each step. Larger ones are weights, and cost too much.
+_LARGEST_CHECKED_CONSTANT = 8192
 #: The second input of these layers holds indices, and one out of range fails the run.
 _INDEXING = (
     layers.GatherDescriptor,
@@ -39,9 +42,10 @@ class UnknownEndError(NotConstantError):
 def states_at_break(
     advance: Advance, steps: range, going: Tensor, states: Sequence[Tensor]
 ) -> list[Tensor]:
-    """The states that the loop has when its condition first fails, or after these steps.
+    """The loop's states when its condition first fails, or else after all these steps.
 
-    The steps go on from the unchosen states, so that a counter among them stays a constant.
+    Each step continues from the previous step's states, not from the selected ones, so that a
+    counter among them stays a constant.
     """
     going, chosen = single(going), list(states)
     if len(steps) > _FEW_STEPS and _follows_from_small_inputs(going):
@@ -67,7 +71,10 @@ def states_at_break(
 def _harmless_step(
     advance: Advance, step: int, states: Sequence[Tensor], going: Tensor
 ) -> list[Tensor]:
-    """A step that cannot fail a run in which the loop has ended: its indices are then all 0."""
+    """Add a step that cannot fail a run in which the loop has already ended.
+
+    In such a run, every index that the step uses is replaced by 0.
+    """
     network = going.network
     start = len(network.layers)
     results = advance(step, states)
@@ -77,9 +84,9 @@ def _harmless_step(
         if isinstance(layer.descriptor, _INDEXING):
             layer.inputs[1] = going.map(lambda on, at: call("where", on, at, 0), layer.inputs[1])
         network.layers.append(layer)
-    # A folded look-up fails only when it is computed, so that must happen here.
+    # Constants are computed lazily. Compute them here, so that a bad index is blamed on this step.
     for each in (*results, *(x for layer in added for x in layer.inputs)):
-        if isinstance(each, Tensor) and each.constant and each.size <= _FOLDED_ROW_SIZE:
+        if isinstance(each, Tensor) and each.constant and each.size <= _LARGEST_CHECKED_CONSTANT:
             _ = each.value
     return results
 
@@ -91,6 +98,7 @@ def _are_alike(new: object, old: object) -> bool:
 
 
 def _follows_from_small_inputs(x: Tensor) -> bool:
+    """Whether `x` depends only on inputs that are small enough to choose a plan by their values."""
     needed = {x}
     for layer in reversed(x.network.layers):
         if not needed.isdisjoint(layer.outputs):

@@ -21,7 +21,7 @@ Body = Callable[[tuple[TensorInfo | None, ...]], "Graph"]
 
 @attrs.frozen(eq=False)
 class Node:
-    """An omitted input or output has an empty name."""
+    """One use of an operator or a function. An omitted input or output has an empty name."""
 
     name: str
     kind: str
@@ -45,7 +45,7 @@ class Graph:
 
 @contextlib.contextmanager
 def blaming(kind: str, name: str) -> Iterator[None]:
-    """Name a node in the errors that are raised meanwhile."""
+    """Put the node's kind and name in any error that the block raises."""
     try:
         yield
     except NotConstantError as error:

@@ -19,7 +19,7 @@ from armpy.formats.onnx.operator_table import Operator
 from armpy.network import Tensor
 from armpy.tensor import DataType
 
-#: The operators below have a float16 kernel in these opsets, or else in all.
+#: The sets below list ONNX Runtime's float16 kernels. These operators have one only in some opsets.
 _KERNEL_OPSETS = {
     "Celu": range(28, 2**31),
     "Clip": range(12, 2**31),
@@ -85,10 +85,10 @@ class HalfPrecision:
     def build(
         self, node: Node, inputs: Sequence[Any], build: Callable[[Sequence[Any]], Sequence[Any]]
     ) -> Sequence[Any]:
-        """The node's results. `build` adds its layers for some inputs.
+        """Build a node and return its results. `build` adds its layers for the inputs given.
 
-        A node that runs in float32 is also built as declared, which checks it and gives its
-        results' types. Those layers go unused and are pruned.
+        A node that runs in float32 is also built in its declared types, which checks it and gives
+        the types of its results. Those layers go unused and are pruned.
         """
         if not isinstance(node.implementation, Operator) and not _has_half_kernel(node):
             return build(inputs)  # a function's nodes take its place, and decide for themselves
@@ -107,6 +107,7 @@ class HalfPrecision:
         return results
 
     def _single(self, value: Any) -> Any:
+        """The value in float32 (single precision), unrounded if possible."""
         if isinstance(value, Unrounded):
             return value.single
         if not _is_half(value):
@@ -131,11 +132,16 @@ class HalfPrecision:
         )
 
     def _may_give_singles(self, node: Node) -> bool:
+        """Whether the node may run in float32, because no reader needs its results in float16."""
         is_wanted_half = any(x in self._outputs or x in self._half_readers for x in node.outputs)
         return node.kind not in _ALWAYS_HALF and not is_wanted_half
 
     def _cast(self, node: Node, source: Any, result: Tensor) -> Any:
-        """A Cast merges with the conversions around it, unless two of the model's own undo it."""
+        """The result of a Cast.
+
+        ONNX Runtime merges a Cast with the conversions that it inserts itself, which skips a
+        rounding. A Cast to float16 that another of the model's Casts reads does round.
+        """
         [name, *_], [output] = node.inputs, node.outputs
         if isinstance(source, Unrounded) and not source.is_cast:
             stays_inside = result.dtype is DataType.FLOAT32 and output not in self._outputs
@@ -168,6 +174,7 @@ def _is_half(value: object) -> bool:
 
 
 def _typed_like(single: Any, declared: Any) -> Any:
+    """Pair a float32 result with its rounding, if the model declares it as float16."""
     if _is_half(as_declared(declared)) and not _is_half(as_declared(single)):
         return Unrounded(single.cast(DataType.FLOAT16), single)
     return single

@@ -25,10 +25,12 @@ _REMARKS = {"doc_string", "metadata_props", "producer_name", "producer_version",
 
 
 class OnnxModel(Model):
+    """A parsed ONNX file."""
+
     def __init__(
         self, content: bytes, path: Path | None, known: Iterable[StoredTensor] = ()
     ) -> None:
-        """`path` is the model's file, beside which external data may lie."""
+        """`path` locates external data. `known` holds the weights of a model being unpickled."""
         try:
             proto = onnx.ModelProto.FromString(content)
         except DecodeError:
@@ -62,7 +64,7 @@ class OnnxModel(Model):
             if spec.dtype is not (default := stored[name].info).dtype:
                 raise ModelError(f"input {name!r} is declared {spec}, but stored as {default}")
 
-        # A pickle holds the tensors as they were read, so that no weight is kept twice.
+        # For pickling, keep the file without its weights, since the parsed tensors hold those.
         constants = (node for node in proto.graph.node if node.op_type == "Constant")
         values = (each.t for node in constants for each in node.attribute if each.HasField("t"))
         for tensor in itertools.chain(proto.graph.initializer, values):

@@ -66,7 +66,7 @@ def label(node: onnx.NodeProto) -> str:
 
 
 def names_read(node: onnx.NodeProto) -> list[str]:
-    """A node's inputs, and what its subgraphs take from around it."""
+    """The names of a node's inputs, and of the outer tensors that its subgraphs read."""
     names = list(node.input)
     for graph in (each.g for each in node.attribute if each.HasField("g")):
         own = {each.name for each in graph.input}

@@ -1,9 +1,15 @@
-"""The table of ONNX operators.
+"""The table of ONNX operators, which the modules in `operators/` fill.
 
-An operator is a function from tensors to tensors. Its positional parameters are the node's inputs,
-and its keywords are the attributes that it understands: a node with any other is refused. An
-attribute annotated with a `Literal` is refused for other values, and one annotated with `DataType`
-arrives as such. A first parameter named `node` gets a `NodeContext`.
+An operator is a function from tensors to tensors:
+
+    @operator("LeakyRelu")
+    def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
+        return x.apply(ActivationDescriptor("leaky_relu", alpha))
+
+Its positional parameters are the node's inputs, and its keywords are the attributes that it
+understands: a node with any other is refused. An attribute annotated with a `Literal` is refused
+for other values, and one annotated with `DataType` is converted to that. A first parameter named
+`node` gets a `NodeContext`.
 """
 
 from __future__ import annotations
@@ -34,6 +40,8 @@ class TensorList:
 
 @attrs.frozen
 class NodeContext:
+    """What an operator may need to know besides its inputs and attributes."""
+
     network: Network
     opset: int
     #: An omitted output has an empty name.
@@ -72,7 +80,10 @@ def operator(name: str, since: int = 1, domain: str = "") -> Callable[[_Function
 
 
 def operator_family(function: Callable[..., Any], **members: Any) -> None:
-    """Register `function` under each keyword, whose value becomes the first argument."""
+    """Register one function as several operators.
+
+    Each keyword is an operator's name, and its value is passed as the function's first argument.
+    """
     for name, variant in members.items():
         operator(name)(functools.partial(function, variant))
 

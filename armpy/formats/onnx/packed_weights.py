@@ -19,7 +19,10 @@ _CODES = {code: _PACKED[name] for name, code in TensorProto.DataType.items() if 
 
 
 def only_dequantized(graph: onnx.GraphProto) -> set[str]:
-    """The packed initializers that only DequantizeLinear reads: it cannot tell the difference."""
+    """The packed initializers that only DequantizeLinear reads.
+
+    These can be widened to 8 bits, because that operator gives the same result for both widths.
+    """
     packed = {each.name for each in graph.initializer if each.data_type in _CODES}
     others = (node for node in graph.node if node.op_type != "DequantizeLinear")
     return packed and packed.difference(*map(names_read, others))

@@ -29,13 +29,14 @@ from armpy.formats.onnx.versions import check_ir_version, why_unknown
 from armpy.tensor import DataType, TensorInfo
 
 _MAX_NODES = 1_000_000
-#: ONNX Runtime takes these in any opset. Each means this operator of at least this opset.
+#: ONNX Runtime accepts these before ONNX defined them. Each is read as this operator and opset.
 _EARLY_OPERATORS = {
     ("", "LayerNormalization"): ("LayerNormalization", 17),
     ("", "SimplifiedLayerNormalization"): ("RMSNormalization", 23),
     ("", "ThresholdedRelu"): ("ThresholdedRelu", 10),
 }
-#: The values that attributes may have. ONNX's defining functions take others for one of these.
+#: The allowed values of some attributes. ONNX's function for the operator would silently treat
+#: any other value as one of these.
 _FUNCTION_CHOICES: dict[str, dict[str, tuple[object, ...]]] = {
     "Attention": {"qk_matmul_output_mode": (0, 1, 2, 3)},
     "CausalConvWithState": {"activation": ("none", "silu", "swish")},
@@ -56,7 +57,7 @@ _ATTRIBUTE_TYPES = {
 
 @attrs.frozen
 class _Scope:
-    """Where a node stands: the opsets in force, the tensors in sight, the function call's facts."""
+    """A node's surroundings: its opsets, the tensors it can read, and any function call."""
 
     opsets: Mapping[str, int]
     visible: frozenset[str] = frozenset()
@@ -66,13 +67,15 @@ class _Scope:
 
 
 class Parser:
+    """Parses the graphs of one model, and collects what armpy does not support in them."""
+
     def __init__(
         self,
         model_path: Path | None,
         functions: Iterable[onnx.FunctionProto] = (),
         known: Iterable[StoredTensor] = (),
     ) -> None:
-        """`known` is `tensors` from an earlier parse of the model, which are not read again."""
+        """`known` holds the `tensors` of an earlier parse, which are reused and not read again."""
         self._known = iter(known)
         self.tensors: list[StoredTensor] = []
         self._model_path = model_path
@@ -93,13 +96,14 @@ class Parser:
 
     @contextlib.contextmanager
     def noting(self, place: str, subject: str = "") -> Iterator[None]:
-        """Note what is found unsupported meanwhile, and carry on after it."""
+        """Record an UnsupportedError from the block and carry on, so that all can be listed."""
         try:
             yield
         except UnsupportedError as error:
             self._unsupported[f"{subject} {error}".strip()].append(place)
 
     def refuse_unsupported(self, model: Model | None = None) -> None:
+        """Raise one error that lists all that `noting` has recorded, if there is anything."""
         missing = [
             f"{what}, at {first!r}" + (f" and {len(others)} more" if others else "")
             for what, (first, *others) in sorted(self._unsupported.items())
@@ -235,7 +239,8 @@ class Parser:
         if not schema.is_typed_function:
             graph = self._call(proto, schema.function(call), defaults, scope)
             return lambda infos: graph
-        # The real body waits for the input types. A likely one shows now what it will need.
+        # The body depends on the input types, which are known only when a network is built.
+        # Parsing it for likely types reports its unsupported operators at load.
         with contextlib.suppress(ModelError):
             likely = schema.function(call, [*map(type_proto, schema.likely_types(proto.input))])
             self._call(proto, likely, defaults, scope)
@@ -243,6 +248,8 @@ class Parser:
 
 
 def _typed_body(call: bytes, schema: Schema, scope: _Scope) -> Body:
+    """The body of an operator whose defining function depends on its input types."""
+
     @functools.lru_cache(maxsize=8)
     def body(infos: tuple[TensorInfo | None, ...]) -> Graph:
         types = [type_proto(each.dtype, each.shape) if each else type_proto(None) for each in infos]
@@ -298,6 +305,7 @@ def _check_attribute_types(proto: onnx.NodeProto, operator: Operator) -> None:
 
 
 def _converted(values: dict[str, Any], operator: Operator) -> dict[str, Any]:
+    """Check and convert attributes as the operator's annotations ask."""
     for name, value in values.items():
         hint = operator.keyword_types[name]
         if typing.get_origin(hint) is typing.Literal and value not in typing.get_args(hint):

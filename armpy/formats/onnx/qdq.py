@@ -1,7 +1,9 @@
-"""Makes a product of two dequantised tensors a product of their integers.
+"""Runs the products of QDQ (quantise-dequantise) models on integers.
 
-This works on nodes, because a network has folded the dequantisation of weights away. The sums are
-scaled to real values, so the activation and QuantizeLinear that follow become the epilogue.
+Where both operands of a product come from DequantizeLinear, the product reads the integers instead.
+This works on nodes, because in a network the dequantisation of weights has already been folded
+away. The sums are scaled to real values, so the activation and QuantizeLinear that follow can be
+fused into the product.
 """
 
 from __future__ import annotations
@@ -44,7 +46,7 @@ def with_integer_products(nodes: Sequence[Node]) -> list[Node]:
 
 
 def _fused(product: Node, left: Node, right: Node) -> Node:
-    """A node that also reads what its operands are dequantised from."""
+    """The product's node, which also reads the integers, scales and zero points of its operands."""
     plain, schema, count = product.implementation, product.schema, len(product.inputs)
     if not isinstance(plain, Operator) or schema is None:
         return product
@@ -66,7 +68,7 @@ def _fused(product: Node, left: Node, right: Node) -> Node:
 def _on_integers(
     kind: str, stored: Sequence[Any], axis: int, bias: Tensor | None, attributes: dict[str, Any]
 ) -> Tensor | None:
-    """None unless both operands have 8 bits, and no scale varies within a sum."""
+    """The product on integers. None unless both operands have 8 bits and no sum mixes scales."""
     x, x_scale, x_zero, w, w_scale, w_zero = stored
     filter_axis = {"Conv": 0, "ConvTranspose": 1, "Gemm": 0 if attributes.get("transB") else 1}
     by_filter = w.rank > 1 and axis % w.rank == filter_axis.get(kind, w.rank - 1)

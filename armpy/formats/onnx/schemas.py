@@ -57,7 +57,7 @@ class Schema:
         return {name: value for name, value in defaults.items() if value.type}
 
     def check_inputs(self, inputs: Sequence[TensorInfo | None], lists: Container[int]) -> None:
-        """`lists` holds the positions of the inputs that are sequences."""
+        """Check the inputs' types. `lists` holds the positions of those that are sequences."""
         bound: dict[str, DataType] = {}
         for given, info in enumerate(inputs):
             position = min(given, len(self._inputs) - 1)

@@ -65,7 +65,11 @@ def window_axes(
 
 
 def window_cells(axes: list[WindowAxis], counts: Ints) -> Sequence[Array]:
-    """For each axis, the coordinate in the image of every cell of every window, cells first."""
+    """For each axis, the image coordinate of every cell of every window.
+
+    Each array is indexed by the cell's place in the window, and then by the window's place in the
+    output.
+    """
     grid = np.indices((*(axis.window for axis in axes), *counts), sparse=True)
     return np.broadcast_arrays(
         *(
@@ -76,7 +80,7 @@ def window_cells(axes: list[WindowAxis], counts: Ints) -> Sequence[Array]:
 
 
 def window_fields(axes: list[WindowAxis]) -> dict[str, Any]:
-    """A descriptor's fields. One axis is taken as an image of one row."""
+    """The geometry as a descriptor's fields. A 1-D window becomes a 2-D one of height 1."""
     axes = [WindowAxis(), *axes] if len(axes) == 1 else axes
     return {
         name: tuple(getattr(axis, name) for axis in axes) for name in attrs.fields_dict(WindowAxis)
@@ -84,8 +88,10 @@ def window_fields(axes: list[WindowAxis]) -> dict[str, Any]:
 
 
 def as_image(x: Tensor) -> Tensor:
+    """Make a channels-last 1-D signal an image of one row."""
     return x[:, None] if x.rank == 3 else x
 
 
 def from_image(image: Tensor, rank: int) -> Tensor:
+    """Undo `as_image` for an input that had this rank."""
     return image[:, 0] if rank == 3 else image

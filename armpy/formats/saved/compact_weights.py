@@ -1,4 +1,8 @@
-"""Keeps widened weights small, by saving the layers that widen them and not the result."""
+"""Keeps saved weights small.
+
+An importer often widens stored weights, as from int8 to float32, and constant folding keeps only
+the result. A file holds the narrow weights and the layers that widen them instead.
+"""
 
 from __future__ import annotations
 
@@ -20,12 +24,12 @@ _QUICK = (
     layers.SliceDescriptor,
     layers.TransposeDescriptor,
 )
-#: A layer must save this much, since it takes room in the manifest of every network.
+#: About what a layer costs in the manifest. It is saved only if it spares more bytes than this.
 _LAYER_BYTES = 512
 
 
 class UnfoldingNetwork(Network):
-    """Folds constants as any importer's network does, but remembers the layers worth saving."""
+    """Folds constants as usual, but remembers layers that take less room than their results."""
 
     def __init__(self) -> None:
         super().__init__(fold_layer)

@@ -54,7 +54,7 @@ class Writer:
 def writing(
     path: str | os.PathLike[str], copy_of: Sequence[Source] = (), also_read: Sequence[Source] = ()
 ) -> Iterator[Writer]:
-    """An older file at `path` stays until the new one is whole."""
+    """Write a new file. An older one at `path` stays until the new one is complete."""
     try:
         check_replaceable(path, also_read)
         with replacing(path, copy_of) as file:

@@ -22,10 +22,41 @@ def convert(
     shapes: Iterable[Mapping[str, Sequence[int]]] = (),
     values: Mapping[str, npt.ArrayLike] | None = None,
 ) -> list[dict[str, Shape]]:
-    """Save a model without running it, and return the input shapes of each saved network.
+    """Save a model as a .armpy file, without running it. This needs no device.
 
-    Each of `shapes` gives one network, and names the inputs that have free sizes. `values` fixes
-    the inputs that decide a shape or a branch. Without either, a .armpy file keeps all it has.
+    The file holds one network for each set of input shapes, and runs only on those. If the source
+    is itself a .armpy file and neither `shapes` nor `values` is given, all its networks are kept.
+
+    Args:
+        source: The model: a path, a file's bytes or a `Network`.
+        path: The file to write. An older file stays until the new one is complete.
+        shapes: One mapping from input names to shapes for each network to save. Only inputs with
+            free sizes need a shape. If only the batch size is free, it defaults to that of another
+            input, or else to 1.
+        values: The values of the inputs that decide a shape or a branch, by name. Each may have up
+            to 64 elements, and is built into every network.
+
+    Returns:
+        The shapes of all the inputs, for each saved network.
+
+    Raises:
+        InputError: A name, shape or value does not fit the model, or a needed shape is missing.
+        ModelError: The model cannot be read, or the file cannot be written.
+        UnsupportedError: The model needs something that armpy lacks, or a shape or a branch
+            depends on an input that `values` does not give.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> from armpy.formats.saved import convert
+        >>> network = armpy.Network()
+        >>> x = network.add_input("x", armpy.TensorInfo((2,)))
+        >>> network.add_output("y", x + 1)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "model.armpy")
+        ...     convert(network, path)
+        ...     armpy.load(path, "CpuRef").run(np.float32([1, 2]))["y"]
+        [{'x': (2,)}]
+        array([2., 3.], dtype=float32)
     """
     model, shapes = read_model(source), list(shapes)
     requests = model.saved_requests

@@ -1,4 +1,7 @@
-"""Turns descriptors and records into JSON values and back. A name in a file imports nothing."""
+"""Turns descriptors and records into JSON values and back.
+
+A file can name only classes that are already defined, so loading it never imports a module.
+"""
 
 from __future__ import annotations
 
@@ -21,22 +24,22 @@ from armpy.layers import Descriptor
 
 _NOT_FINITE = ("inf", "-inf", "nan", "-nan")
 
-# A converter is full of reference cycles. One that was made for a file would outlive it, and keep
-# its bytes, so the converters are made once and find what belongs to the file here.
+# The cattrs converters are made once, and find the current file in these variables. A converter
+# has reference cycles, so one made for each file would keep that file's bytes in memory.
 _writer: ContextVar[Writer] = ContextVar("writer")
 _reader: ContextVar[Reader] = ContextVar("reader")
 _known_types: ContextVar[dict[str, type]] = ContextVar("known_types")
 
 
 def stored_name(cls: type) -> str:
-    """armpy's own layers go without their module, so they are free to move."""
+    """A descriptor's name in a file. armpy's own have no module in it, so they are free to move."""
     if cls.__module__.startswith("armpy."):
         return cls.__name__.removesuffix("Descriptor")
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
 def descriptor_types(base: type = Descriptor) -> Iterator[type]:
-    """The descriptor classes defined so far; one that was defined again comes later."""
+    """The descriptor classes defined so far. Of two with the same name, the newer comes later."""
     subclasses: list[type] = base.__subclasses__()
     for cls in subclasses:
         yield cls
@@ -119,7 +122,7 @@ def _encode_number(value: Any) -> int | float | str:
 
 
 def _decode_number(value: Any, _: type) -> int | float:
-    """An integer stays one, because a float cannot hold every one of 64 bits."""
+    """An integer stays an integer, because a float cannot hold every 64-bit one."""
     if isinstance(value, int | float):
         return value
     if value not in _NOT_FINITE:

@@ -30,7 +30,7 @@ def save_model(
     path: str | os.PathLike[str],
     also_read: Sequence[Source] = (),
 ) -> None:
-    """Save what a session has planned, or all that its model was saved for, which includes that."""
+    """Save the networks that a session has planned. A .armpy file keeps all that it had."""
     requests = model.saved_requests or planned
     if not requests:
         raise LifecycleError(
@@ -71,7 +71,7 @@ class _Tables:
 
     def __init__(self, writer: Writer) -> None:
         self.infos: dict[TensorInfo, int] = {}
-        #: By their text, because 0.0 equals -0.0.
+        #: Keyed by their JSON text, since descriptors that differ in 0.0 and -0.0 compare equal.
         self.descriptors: dict[str, int] = {}
         self.encode = encoder(writer)
         self._writer = writer

@@ -101,5 +101,5 @@ class GraphBuilder:
 
 
 def _state_name(record: TensorRecord) -> str:
-    """Differs from the tensor's name, under which a variable may also be an output."""
+    """The suffix keeps a state apart from an output that has the variable's own name."""
     return f"{record.name} (state)"

@@ -1,7 +1,8 @@
-"""Operators with float activations and quantised weights, as LiteRT's hybrid kernels see them.
+"""Dynamic-range quantisation: float activations with 8-bit weights.
 
-Rounded activations are float again, and so is the product that reads them. Other operands pass
-unchanged.
+LiteRT's "hybrid" kernels round the activations to 8 bits before they multiply. The `rounded_`
+functions here round them in the same way, but return floats, so the product runs in float. If the
+operands are not of this kind, they return the activations unchanged.
 """
 
 from __future__ import annotations
@@ -15,9 +16,10 @@ from armpy.tensor import DataType
 
 
 def real_weights(weights: Tensor) -> Tensor:
-    """The first dynamic-range models declared their symmetric int8 weights as uint8.
+    """The weights as floats.
 
-    With a zero point, the bytes could be either: LiteRT refuses them or takes them for int8.
+    The first dynamic-range models declared their symmetric int8 weights as uint8, so uint8 is read
+    as int8. With a zero point other than 0, the bytes could be either, and are refused.
     """
     if weights.dtype is DataType.UINT8 and (quantization := weights.info.quantization):
         if np.any(quantization.zero_point):
@@ -30,7 +32,7 @@ def real_weights(weights: Tensor) -> Tensor:
 
 
 def refuse_unsigned(x: Tensor, weights: Tensor) -> None:
-    """For the operators that became hybrid only once weights were declared as int8."""
+    """Refuse uint8 weights in an operator that never had them beside float activations."""
     if x.dtype.is_float and weights.dtype is DataType.UINT8:
         raise UnsupportedError(
             "uint8 weights have no defined meaning beside float activations; quantise them to int8"
@@ -38,21 +40,21 @@ def refuse_unsigned(x: Tensor, weights: Tensor) -> None:
 
 
 def rounded_rows(x: Tensor, weights: Tensor, asymmetric: bool, axis: int = -1) -> Tensor:
-    """Each vector along `axis` has a range of its own."""
+    """Round each vector along `axis` to 8 bits within its own range."""
     if not _is_hybrid(x, weights) or x.rank < -axis:
         return x
     return _rounded(x, (axis,), asymmetric)
 
 
 def rounded_flat_rows(x: Tensor, weights: Tensor, asymmetric: bool) -> Tensor:
-    """The rows are as long as those of the weights, whatever the shape of `x`."""
+    """Like `rounded_rows`, for `x` cut into rows that are as long as those of the weights."""
     if not _is_hybrid(x, weights) or weights.rank != 2 or x.size % weights.shape[1]:
         return x
     return _rounded(x.reshape(-1, weights.shape[1]), (1,), asymmetric).reshape(*x.shape)
 
 
 def rounded_images(x: Tensor, weights: Tensor, asymmetric: bool = True) -> Tensor:
-    """Each image of the batch has a range of its own."""
+    """Round each image of the batch to 8 bits within its own range."""
     if not _is_hybrid(x, weights) or x.rank != 4:
         return x
     return _rounded(x, (1, 2, 3), asymmetric)
@@ -89,5 +91,5 @@ def _asymmetric(value: Symbol, low: Symbol, high: Symbol) -> Symbol:
 
 
 def _usable(span: Symbol) -> Symbol:
-    """A span of zero, or one whose steps have no finite inverse, rounds everything to zero."""
+    """Replace a range that is too small to divide by with 1, which rounds its values to zero."""
     return call("where", span < 256 * np.finfo(np.float32).tiny, 1, span)

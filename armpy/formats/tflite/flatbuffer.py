@@ -1,4 +1,4 @@
-"""Evens out the classes that are generated from the schema."""
+"""Reads a flatbuffer's tables through the classes that are generated from TFLite's schema."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def tables(table: Any, field: str) -> list[Any]:
 
 
 def vector_length(table: Any, slot: int) -> int:
-    """For a vector that the generated class is too old to have."""
+    """The length of a vector that is newer than the generated class, and so has no accessor."""
     place = table._tab.Offset(slot)
     return int(table._tab.VectorLen(place)) if place else 0
 
@@ -47,7 +47,7 @@ def text(raw: bytes | None) -> str:
 
 
 def entry(items: Sequence[T], index: int, what: str) -> T:
-    """Follow an index that the file gives."""
+    """Look up an index that the file gives, with an error if it is out of range."""
     if not 0 <= index < len(items):
         raise ModelError(f"the file refers to {what} {index}, but has {len(items)}")
     return items[index]

@@ -29,7 +29,7 @@ _ACTIVATIONS = {
 
 
 def activation_of(record: OperatorRecord) -> ActivationDescriptor:
-    """For the operators that apply their activation themselves, which may also be a tanh."""
+    """The fused activation as a layer, for the recurrent operators, which also allow tanh."""
     code = record.options.get("fused_activation_function", ActivationFunctionType.NONE)
     if code not in _ACTIVATIONS:
         raise _refusal(code)
@@ -42,7 +42,7 @@ def _refusal(code: int) -> UnsupportedError:
 
 
 def with_fused_activation(x: Tensor, activation: int) -> Tensor:
-    """Clamp a finished result. As in LiteRT, a quantised one is clamped as it is stored."""
+    """Clamp an operator's result. As in LiteRT, a quantised one is clamped as integers."""
     if activation == ActivationFunctionType.NONE:
         return x
     if activation not in _RANGES:

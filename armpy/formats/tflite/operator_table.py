@@ -1,8 +1,15 @@
-"""The table of operators.
+"""The table of TFLite operators, which the modules in `operators/` fill.
 
-An operator is a function of a `Node` and its input tensors, and returns a tensor, a list or
-None. Its keyword-only parameters get the options of the same names; an input with a default is
-optional. A fused activation is applied for it, unless it takes `fused_activation_function`.
+An operator is a function of a `Node` and its input tensors, and returns a tensor, a list or None:
+
+    @operator("LEAKY_RELU")
+    def leaky_relu(node: Node, x: Tensor, *, alpha: float = 0.0) -> Tensor:
+        return node.apply(layers.ActivationDescriptor("leaky_relu", alpha), x)
+
+Its keyword-only parameters get the options of the same names. An input annotated `Tensor | None`
+may be omitted. A fused activation is applied to its result, unless the function has the parameter
+`fused_activation_function`. An operator with options or several versions is also listed in
+`versions`.
 """
 
 from __future__ import annotations
@@ -54,7 +61,10 @@ CUSTOM_OPERATORS: dict[str, Operator] = {}
 
 
 def operator(*kinds: str, custom: OptionReader | None = None) -> Callable[[Function], Function]:
-    """Enter a function in the table. With `custom`, which reads its options, as a custom one."""
+    """Register a function for these operators.
+
+    For a custom operator, `custom` is the function that reads its options.
+    """
 
     def enter(function: Function) -> Function:
         table = CUSTOM_OPERATORS if custom else BUILTIN_OPERATORS

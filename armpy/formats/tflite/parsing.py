@@ -24,7 +24,7 @@ def parse(content: bytes) -> list[Subgraph]:
     """The file's subgraphs, of which the first is the main one."""
     try:
         return _Parser(content).subgraphs()
-    except (struct.error, TypeError, ValueError) as error:  # how flatbuffers meets a bad offset
+    except (struct.error, TypeError, ValueError) as error:  # flatbuffers' errors for a bad offset
         raise ModelError("the TFLite file is damaged or cut short") from error
 
 
@@ -130,7 +130,10 @@ def _options(operator: Any) -> tuple[dict[str, Any], list[str]]:
 
 
 def _unique_names(names: Sequence[str], boundary: Sequence[int]) -> list[str]:
-    """Make up names for nameless tensors and namesakes. Those at the boundary choose first."""
+    """Rename tensors that have no name or share one.
+
+    The subgraph's inputs and outputs, at the indices in `boundary`, are the first to keep theirs.
+    """
     taken, kept = set(names) | {""}, {""}
     unique = list(names)
     for index in dict.fromkeys([*boundary, *range(len(names))]):

@@ -26,5 +26,5 @@ def product_operands(
 
 
 def zero_int32_bias(weights: Tensor) -> Tensor:
-    """The bias's type chooses how sums of int16 values are rounded, even where there is none."""
+    """A stand-in for an absent bias, since the bias's type chooses how int16 sums are rounded."""
     return weights.network.add_constant(np.zeros(weights.shape[0], np.int32))

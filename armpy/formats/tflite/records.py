@@ -15,9 +15,9 @@ from armpy.tensor import TensorInfo
 class TensorRecord:
     """A declared tensor, with a name that is unique in its subgraph.
 
-    The shape in `info` binds only constants and variables; in `signature`, -1 is a free size,
-    and None an unknown rank.
-    If `unsupported` names something, such as "string tensors", `info` is meaningless.
+    The shape in `info` holds for constants and variables, and is only a hint for other tensors.
+    `signature` is the shape with -1 for each free size, or None if the rank is unknown. If
+    `unsupported` names something, such as "string tensors", `info` is meaningless.
     """
 
     name: str

@@ -28,11 +28,15 @@ def sparse_positions(sparsity: Any, info: TensorInfo, name: str, capacity: int) 
 
 
 def _positions(sparsity: Any, info: TensorInfo, capacity: int) -> Array:
-    """Each level divides the entries of the one before. Levels beyond the rank are in blocks."""
+    """Walk the levels of the sparse format.
+
+    Each level splits every entry of the level before it along one axis. The levels beyond the
+    tensor's rank give the position within a block.
+    """
     axes = [*range(info.rank), *numbers(sparsity, "BlockMap")]
     coordinates = np.zeros((1, info.rank), np.int64)
     order, levels = numbers(sparsity, "TraversalOrder"), tables(sparsity, "DimMetadata")
-    # Every entry of a dense level has a value or a segment in the file.
+    # Each entry of a dense level needs a value or a segment in the file, which bounds their number.
     sparse = [level for level in levels if level.Format() != tflite.DimensionType.DENSE]
     most = min(info.size, max([capacity, *(len(_vector(x, "ArraySegments")) for x in sparse)]))
     for dimension, level in zip(order, levels, strict=True):

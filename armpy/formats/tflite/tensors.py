@@ -31,7 +31,11 @@ _TYPE_NAMES = member_names(tflite.TensorType) | _NEWER_TYPES
 def read_tensor(
     tensor: Any, name: str, buffers: Sequence[memoryview | None], marks_ranks: bool
 ) -> TensorRecord:
-    """Only a writer that `marks_ranks` tells a scalar from a tensor of unknown rank."""
+    """Read a tensor's declaration, and its values if it is a constant.
+
+    `marks_ranks` says whether the file's writer sets `has_rank`. If it does not, an empty shape is
+    taken for a scalar's, and never for an unknown rank.
+    """
     type_name = _TYPE_NAMES.get(tensor.Type(), f"type {tensor.Type()}").lower()
     data = entry(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else memoryview(b"")
     if data is None:
@@ -88,7 +92,7 @@ def _quantization(parameters: Any, dtype: DataType, rank: int) -> Quantization |
 
 
 def _constant(name: str, data: memoryview, info: TensorInfo, packed: bool) -> Constant:
-    """The values stay in the file's bytes, unless they are misaligned or two to a byte."""
+    """A view of the file's bytes. Only misaligned values and packed int4 values are copied."""
     needed = packed_bytes(info.size, 4) if packed else info.nbytes
     if len(data) < needed:
         raise ModelError(f"tensor {name!r} is {info}, but its buffer has {len(data)} bytes")

@@ -59,7 +59,8 @@ _FIELD_COUNTS = _by_name(
         14: "Operator",
     }
 )
-#: The values of the options that some operators have no need to read. FLOAT32 means "not set".
+#: The known values of two options. They are checked here, because some operators never read them.
+#: A bias type of FLOAT32 means that none is set.
 _OPTION_VALUES = {
     "fused_activation_function": range(ActivationFunctionType.SIGN_BIT + 1),
     "quantized_bias_type": (TensorType.FLOAT32, TensorType.INT32, TensorType.INT64),
@@ -72,7 +73,7 @@ def highest_version(kind: str, is_custom: bool) -> int:
 
 
 def has_newer_fields(*tables: Any) -> bool:
-    """A table that is absent has none."""
+    """Whether any of these tables sets a field that armpy does not know. None is skipped."""
     return any(
         has_fields_from(table, _FIELD_COUNTS.get(type(table).__name__.removesuffix("Options"), 0))
         for table in tables
@@ -81,7 +82,7 @@ def has_newer_fields(*tables: Any) -> bool:
 
 
 def unknown_options(table: Any, values: Mapping[str, Any]) -> Iterator[str]:
-    """What armpy cannot follow in a table of options, whose fields have these values."""
+    """Describe each option that armpy does not know. `values` are the table's fields."""
     if has_newer_fields(table):
         yield "newer options"
     if type(table).__name__ == "FullyConnectedOptions" and vector_length(table, _QUANT_SPEC_SLOT):

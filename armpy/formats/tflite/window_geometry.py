@@ -1,4 +1,4 @@
-"""SAME and VALID padding, for any number of axes."""
+"""The geometry that convolution and pooling share: SAME and VALID padding, in any rank."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ _Term = Tensor | _Call | float
 
 
 def fuse_patterns(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-    """Replace the last layer of a pattern. Earlier pieces stay only if something else reads them."""
+    """Replace the last layer of a pattern. Its other layers stay if something else reads them."""
     y = layer.outputs[0]
     if not y.size or not y.rank or not isinstance(call := _formula_of(y), _Call):
         return None

@@ -83,7 +83,7 @@ def clip_6(x: Tensor, *, min: float = -_FLOAT_MAX, max: float = _FLOAT_MAX) -> T
 
 @operator("Clip", since=11)
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    """An omitted bound is the type's last finite value, so it does change an infinity."""
+    """An omitted bound is the type's extreme finite value, so infinities are clipped."""
     dtype = x.dtype.numpy
     limits = ml_dtypes.finfo(dtype) if x.dtype.is_float else np.iinfo(dtype)
     low, high = (

@@ -66,7 +66,7 @@ def power(base: Tensor, exponent: Tensor) -> Tensor:
         number = exponent.value.item()
         if number in (2, 3):
             return (base.decoded() ** int(number)).cast(base.dtype)
-    # A whole result must not fall just short in float32 and then be truncated.
+    # In float32, an integer's power can come out just under the true value, and be truncated.
     wide = base.dtype.is_integer and exponent.dtype.is_float
     return binary("power", base.cast("float64") if wide else base.decoded(), exponent).cast(
         base.dtype

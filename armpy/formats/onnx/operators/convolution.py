@@ -42,7 +42,7 @@ def conv(
     kernel_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
-    zero_points: tuple[int, int] | None = None,  # for the integer operators; no attribute
+    zero_points: tuple[int, int] | None = None,  # not an attribute: ConvInteger passes it
 ) -> Tensor:
     axes = window_axes(x, _window(weights, kernel_shape), strides, pads, dilations, auto_pad)
     kind = Convolution2dDescriptor if len(axes) <= 2 else ConvolutionNdDescriptor
@@ -86,7 +86,7 @@ def conv_transpose(
     output_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
-    zero_points: tuple[int, int] | None = None,  # for the integer operators; no attribute
+    zero_points: tuple[int, int] | None = None,  # not an attribute: ConvInteger passes it
 ) -> Tensor:
     axes = window_axes(x, _window(weights, kernel_shape), strides, pads, dilations, "NOTSET")
     rank, channels = len(axes), x.shape[1]
@@ -141,7 +141,7 @@ def col2im(
         f"{x.info} is not the blocks {block} of images {image}",
     )
     planes = x.shape[0] * x.shape[1] // cells
-    # A border of one pixel takes whatever falls in the padding.
+    # Values that fall in the padding go to a border of one pixel, which is then cut off.
     bordered = [size + 2 for size in image]
     coordinates = [each + 1 for each in window_cells(axes, counts)]
     targets = np.ravel_multi_index(coordinates, bordered, mode="clip").reshape(-1, 1)

@@ -13,7 +13,7 @@ from armpy.formats.common.arguments import require
 from armpy.formats.onnx.operator_table import operator
 from armpy.network import Tensor
 
-#: An axis is labelled by its letter, or under an ellipsis by its distance from that one's end.
+#: An axis's label is its letter. The axes that an ellipsis stands for are numbered from its end.
 _Labels = list[str | int]
 _TERM = r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*"
 
@@ -42,7 +42,7 @@ def einsum(*inputs: Tensor, equation: str) -> Tensor:
         len(sizes.keys() & wanted) == len(wanted), f"the output of {equation!r} has a stray label"
     )
     (x, names), *others = (
-        _plain(x.decoded(), names, sizes) for x, names in zip(inputs, labels, strict=True)
+        _expanded(x.decoded(), names, sizes) for x, names in zip(inputs, labels, strict=True)
     )
     while others:
         y, y_names = others.pop(0)
@@ -64,7 +64,7 @@ def _labels(term: str, rank: int) -> _Labels:
     return [*before, *range(rank - len(before + after) if ellipsis else 0, 0, -1), *after]
 
 
-def _plain(x: Tensor, names: _Labels, sizes: dict[str | int, int]) -> tuple[Tensor, _Labels]:
+def _expanded(x: Tensor, names: _Labels, sizes: dict[str | int, int]) -> tuple[Tensor, _Labels]:
     """The operand at its labels' full sizes, with the diagonal taken where a label repeats."""
     if x.shape != (shape := tuple(sizes[name] for name in names)):
         x = x.apply(layers.BroadcastDescriptor(shape))

@@ -24,13 +24,13 @@ def _basis(samples: int, parts: int, length: int, inverse: int, onesided: int) -
     angles = np.arange(length) * (2 * np.pi / length) * (1 if inverse else -1)
     cos, sin = np.cos(angles)[turns], np.sin(angles)[turns]
     basis = np.stack([np.stack([cos, sin], -1), np.stack([-sin, cos], -1)][:parts], 1)
-    if inverse and onesided:  # all but the first and the middle bin stand for their mirrors too
+    if inverse and onesided:  # a bin with an omitted mirror image counts twice
         basis = basis[..., :1] * np.where(2 * given % length, 2, 1)[..., None, None]
     return basis / length if inverse else basis
 
 
 def _transform(x: Tensor, length: int, inverse: int, onesided: int) -> Tensor:
-    """Along the last axis but one. The last holds the real and any imaginary part."""
+    """Transform along the last axis but one. The last holds the real and any imaginary part."""
     require(length > 0, f"the transform's length is {length}")
     *batch, samples, parts = x.shape
     require(parts in (1, 2), f"the last axis of {x.info} is neither real nor complex")

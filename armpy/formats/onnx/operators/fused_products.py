@@ -27,7 +27,10 @@ _Activation = Literal[
 
 
 def _activated(x: Tensor, name: str, parameters: Mapping[str, float] | Sequence[float]) -> Tensor:
-    """The parameters go by name or by position. In opset 10 they are all attributes."""
+    """Apply an activation by its ONNX name, with parameters given by name or in order.
+
+    It is looked up in opset 10, where every parameter, even Clip's, is an attribute.
+    """
     if not (found := find_operator("", name, 10)):
         return x
     names = found.keyword_types

@@ -50,7 +50,10 @@ def _taps(at: Tensor, size: int, mode: str, mirrors: Any, zeros: bool) -> tuple[
 
 
 def _weighted_pixels(x: Tensor, taps: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
-    """The terms (batch, channel, point, tap) from each axis's taps, as (batch, point, tap)."""
+    """Each sampled pixel times its weight, as (batch, channel, point, tap).
+
+    `taps` has the pixels and the weights along each axis, both as (batch, point, tap).
+    """
     pixels, weights = taps[0]
     for size, (inner, share) in zip(x.shape[3:], taps[1:], strict=True):
         shape = (*pixels.shape[:2], pixels.shape[2] * inner.shape[2])
@@ -64,7 +67,7 @@ def _weighted_pixels(x: Tensor, taps: Sequence[tuple[Tensor, Tensor]]) -> Tensor
 
 @operator("AffineGrid")
 def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
-    """ONNX's own function for this squeezes away a batch of one."""
+    """ONNX also defines this as a function, but that one wrongly drops a batch axis of size 1."""
     sizes = integers(size)
     image = TensorInfo(sizes[2:], theta.decoded().dtype)
     require(
@@ -102,7 +105,8 @@ def grid_sample(
         low, high = (0, size - 1) if align_corners else (-0.5, size - 0.5)
         at = (points[..., -1 - axis] + 1) * ((high - low) / 2) + low
         mirrors = (low, high) if padding_mode == "reflection" else None
-        if mirrors and method == "nearest":  # the others' weights are symmetric, but ties are not
+        # Rounding a tie is not symmetric, so nearest must reflect first. The other modes need not.
+        if mirrors and method == "nearest":
             at = _reflected(at, *mirrors)
         taps.append(_taps(at, size, method, mirrors, padding_mode == "zeros"))
     sampled = _weighted_pixels(x, taps).sum(-1)
@@ -144,7 +148,8 @@ def roi_align(
         inside: Any = np.clip(at, 0, size - 1)
         pixels, weights = _taps(inside, size, "linear", None, zeros=True)
         weights = weights * ((at >= -1) & (at <= size)).cast(at.dtype)[..., None]
-        if axis == 0:  # the images are stacked, and the look-up checks each index
+        # The images are stacked vertically. Looking up each one's top row checks its batch index.
+        if axis == 0:
             tops = x.network.to_tensor(np.arange(batch, dtype=np.int32) * height)
             pixels = pixels + tops.apply(layers.GatherDescriptor(), batch_indices)[:, None, None]
         taps.append((pixels.reshape(1, at.size, 2), weights.reshape(1, at.size, 2)))

@@ -26,7 +26,10 @@ Zero = Tensor | None
 
 
 def split_zero_point(zero: Zero) -> tuple[int, Zero]:
-    """A zero point as the one number that a kernel takes, or else as a tensor to correct for."""
+    """Return a zero point as `(number, None)` if it is one constant, or else as `(0, tensor)`.
+
+    A layer subtracts the number itself. For a tensor, the caller must correct the sums.
+    """
     if zero is None:
         return 0, None
     if zero.constant and len(values := np.unique(zero.value)) == 1:
@@ -40,7 +43,11 @@ def _sums(
     zeros: tuple[Zero, Zero],
     unit_shapes: tuple[Shape, Shape],
 ) -> Tensor:
-    """Multiplies out `(x - p)(w - q)`. Products with ones of `unit_shapes` give plain sums."""
+    """The product of `x - p` and `w - q`, where p and q are the zero points.
+
+    A zero point that the layer cannot take is multiplied out. That needs the plain sums of the
+    other operand, which come from a product with ones of the shape in `unit_shapes`.
+    """
     x, w = operands
     (x_fixed, p), (w_fixed, q) = map(split_zero_point, zeros)
 

@@ -50,7 +50,7 @@ def gemm(
 def _scaled(x: Tensor, factor: float) -> Tensor:
     if factor == 1:
         return x
-    # A whole factor keeps an integer product out of floating point.
+    # Multiplying integers by a float would make them floats, which lose digits.
     return x * (int(factor) if factor.is_integer() and x.dtype.is_integer else factor)
 
 

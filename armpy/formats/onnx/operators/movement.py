@@ -33,7 +33,7 @@ def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
 
 @operator("Concat", since=4)
 def concat(*inputs: Tensor, axis: int) -> Tensor:
-    """As in ONNX Runtime, the other sizes of an input that adds nothing do not matter."""
+    """As in ONNX Runtime, an input that is empty along `axis` is skipped, whatever its shape."""
     rank = inputs[0].rank
     axis = axis_of(axis, rank)
     first, *others = [x for x in inputs if x.rank != rank or x.shape[axis]] or inputs
@@ -86,7 +86,7 @@ def slice_(
     )
     key = [slice(None)] * x.rank
     for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
-        # Unlike Python, ONNX takes a start before the first element as the first, also backwards.
+        # ONNX clamps a start to the first element even for a negative step, and Python does not.
         key[axis] = slice(max(start, -x.shape[axis]), end, step)
     return x[tuple(key)]
 

@@ -29,7 +29,10 @@ from armpy.tensor import TensorInfo
 
 
 def _with_one_window(axis: WindowAxis, size: int) -> WindowAxis:
-    """ONNX's shape inference rounds towards zero, so a window may overhang a small image."""
+    """Add padding where a window is a little larger than the image, so that it fits once.
+
+    ONNX gives one output in this case, because its shape inference rounds towards zero.
+    """
     (before, after), overhang = axis.padding, -axis.spare(size)
     fits_in_part = size and 0 < overhang < axis.stride
     return attrs.evolve(axis, padding=(before, after + overhang)) if fits_in_part else axis

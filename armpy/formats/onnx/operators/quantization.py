@@ -18,7 +18,7 @@ MICROSOFT = "com.microsoft"
 FLOAT = DataType.FLOAT32
 
 
-def _spread(values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+def _broadcastable(values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     """Scales or zero points, shaped to broadcast against `x`."""
     if values.size == 1:
         return values.reshape()
@@ -34,7 +34,7 @@ def _spread(values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     return slice_axis(repeated, axis, slice(size))
 
 
-def _label(scale: Tensor, zero: Tensor | None) -> Quantization | None:
+def _constant_quantization(scale: Tensor, zero: Tensor | None) -> Quantization | None:
     """The quantisation, if it is one for the whole tensor and is known when planning."""
     if not all(each.constant and each.size == 1 for each in (scale, zero) if each is not None):
         return None
@@ -44,7 +44,10 @@ def _label(scale: Tensor, zero: Tensor | None) -> Quantization | None:
 
 
 def check_scale(scale: Tensor, divides: bool = False) -> None:
-    """A scale of zero may multiply, as it does for a channel that is all zeros."""
+    """Refuse a scale that is not finite, and a zero that would be divided by.
+
+    Multiplying by zero is allowed, since a channel that is all zeros has that scale.
+    """
     if scale.constant:
         values = scale.value
         usable = np.isfinite(values).all() and not (divides and (values == 0).any())
@@ -61,7 +64,7 @@ def _zero_point(zero: Tensor | None, like: Tensor, dtype: DataType) -> Tensor:
 
 
 def rounded(steps: Tensor, zero: Tensor) -> Tensor:
-    """Real numbers of steps, stored in the zero point's type. Ties go to even."""
+    """Round values already divided by their scale, ties to even, and add the zero point."""
     dtype = zero.dtype
     return steps.map(lambda x, offset: (call("round", x) + offset).cast(dtype), zero.cast(FLOAT))
 
@@ -84,10 +87,10 @@ def quantize(
     zero = _zero_point(zero, x, data_type(output_dtype) if output_dtype else implied)
     working = data_type(precision) if precision else FLOAT
     x, scale = x.cast(working), scale.cast(working)
-    if working is FLOAT and (label := _label(scale, zero)):
-        return x.apply(QuantizeDescriptor(zero.dtype, label, ties_to_even=True)).stored()
-    steps = x / _spread(scale, x, axis, block_size)
-    return rounded(steps.cast(FLOAT), _spread(zero, x, axis, block_size))
+    if working is FLOAT and (quantization := _constant_quantization(scale, zero)):
+        return x.apply(QuantizeDescriptor(zero.dtype, quantization, ties_to_even=True)).stored()
+    steps = x / _broadcastable(scale, x, axis, block_size)
+    return rounded(steps.cast(FLOAT), _broadcastable(zero, x, axis, block_size))
 
 
 @operator("DequantizeLinear", domain=MICROSOFT)
@@ -104,9 +107,9 @@ def dequantize(
     check_scale(scale)
     zero = _zero_point(zero, x, x.dtype)
     dtype = data_type(output_dtype) if output_dtype else scale.dtype
-    if label := _label(scale, zero):
-        return x.labelled(label).apply(DequantizeDescriptor(dtype))
-    scale, zero = (_spread(each, x, axis, block_size) for each in (scale, zero))
+    if quantization := _constant_quantization(scale, zero):
+        return x.labelled(quantization).apply(DequantizeDescriptor(dtype))
+    scale, zero = (_broadcastable(each, x, axis, block_size) for each in (scale, zero))
     steps = x.cast(DataType.INT32) - zero.cast(DataType.INT32)
     return (steps.cast(FLOAT) * scale.cast(FLOAT)).cast(dtype)
 

@@ -54,6 +54,7 @@ class _Pass:
         return self.activations[position].formula(clipped(value, self.clip))
 
     def driven(self, bias: Tensor) -> Tensor:
+        """The input's share of the gates, for all steps at once."""
         return self.x @ self.weights.transpose(1, 0) + bias
 
 
@@ -116,6 +117,8 @@ def _lstm(p: _Pass) -> list[Tensor]:
 
 @attrs.frozen
 class _Cell:
+    """A kind of cell: its numbers of gates and states, and its default activations."""
+
     build: Callable[[_Pass], list[Tensor]]
     gates: int
     states: int
@@ -201,7 +204,7 @@ def recurrence(
 def _functions(
     names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
 ) -> list[ActivationDescriptor]:
-    """Only the functions that have an alpha or a beta use one up."""
+    """The activations. Each takes the next alpha and beta in turn, but only if it has them."""
     supplies, functions = (iter(alphas), iter(betas)), []
     for name in names:
         if name.lower() not in _ACTIVATIONS:

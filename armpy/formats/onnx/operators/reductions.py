@@ -44,7 +44,7 @@ _sum, _max = _plain("sum"), _plain("max")
 
 
 def _wide(x: Tensor) -> Tensor:
-    """For a sum that may overflow where the result that is made from it does not."""
+    """Widen integers to int64, for a sum that may overflow although the final result fits."""
     return x.cast("int64") if x.dtype.is_integer and x.dtype.itemsize < 8 else x
 
 

@@ -58,7 +58,7 @@ def _sized(x: Tensor, axes: Ints, sizes: Ints, policy: str) -> dict[int, _Stretc
     if policy != "stretch":
         scale = (min if policy == "not_larger" else max)(scales)
         scales = [scale] * len(axes)
-        # The product is in float32, so that a size on a half rounds as in ONNX Runtime.
+        # Multiply in float32, so that a size that ends in .5 rounds as in ONNX Runtime.
         sizes = [math.floor(float(np.float32(scale) * old) + 0.5) for old in olds]
     return dict(zip(axes, map(_Stretch, sizes, scales), strict=True))
 

@@ -15,7 +15,10 @@ from armpy.tensor import DataType
 
 
 def _position(sequence: TensorList, position: Tensor | None, spare: int = 0) -> int:
-    """From the start. It is the last by default, and `spare` allows the one after that."""
+    """Check a position, and return it counted from the start.
+
+    The default is the last one. With `spare=1`, for inserting, the last is just past the end.
+    """
     count = len(sequence.tensors)
     at = count - 1 + spare if position is None else scalar(position)
     require(-count <= at < count + spare, f"a sequence of {count} has no position {at}")

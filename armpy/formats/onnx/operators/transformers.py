@@ -188,7 +188,10 @@ def quantized_attention(
 
 
 def _hidden_keys(mask: Tensor, batch: int, length: int) -> Tensor:
-    """From each sequence's length, or from flags for each key or each pair."""
+    """Which keys may not be attended to.
+
+    The mask holds each sequence's length, a flag for each key, or a flag for each query and key.
+    """
     if mask.shape == (batch,):
         return mask.along(0, 4) <= np.arange(length, dtype=np.int32)
     if mask.shape not in ((batch, length), (batch, length, length)):

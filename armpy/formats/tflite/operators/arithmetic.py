@@ -66,7 +66,11 @@ def binary(node: Node, x: Tensor, y: Tensor, *, pot_scale_int16: bool = False) -
 
 
 def _is_rounded_comparison(kind: str, x: TensorInfo, y: TensorInfo) -> bool:
-    """LiteRT rounds what it compares, but for an int16 order. A scale from 1 up breaks that."""
+    """Whether LiteRT rounds both sides to multiples of 1/256 before it compares them.
+
+    It does for 8-bit values, and for the equality of int16 values. With a scale of 1 or more its
+    arithmetic fails, so the real values are compared.
+    """
     widest = 2 if kind in ("EQUAL", "NOT_EQUAL") else 1
     return isinstance(_BINARY[kind], layers.ComparisonDescriptor) and all(
         is_narrow(info) and info.dtype.itemsize <= widest and scale_of(info) < 1 for info in (x, y)
@@ -78,6 +82,7 @@ def _in_256ths(x: Tensor) -> Tensor:
 
 
 def _has_binary_steps(info: TensorInfo) -> bool:
+    """Whether it is symmetric int16 with a scale that is a power of two."""
     return is_symmetric_int16(info) and math.frexp(scale_of(info))[0] == 0.5
 
 

@@ -36,7 +36,7 @@ def conv_2d(
     dilation_h_factor: int,
     dilation_w_factor: int,
 ) -> Tensor:
-    """The shapes decide the groups and the depth multiplier, whose option is often wrong."""
+    """The shapes give the groups and the depth multiplier, which files often state wrongly."""
     require_rank(weights, 4)
     stride, dilation = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
     pads = explicit_padding(padding, x, weights.shape[1:3], stride, dilation)

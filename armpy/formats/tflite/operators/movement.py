@@ -156,6 +156,7 @@ def strided_slice(
 
 
 def _absolute_ends(layer: layers.StridedSliceDescriptor, x: Tensor) -> tuple[int, ...]:
+    """The ends as positions in `x`, for a slice whose ends count from its starts."""
     layer.infer([x.info])
     skipped = x.rank - sum(item not in (None, ...) for item in layer.key)
     ends, axis = list(layer.end), 0

@@ -83,6 +83,7 @@ def _mediapipe_window(node: Node, x: Tensor) -> tuple[int, int]:
 
 @operator("MaxPoolingWithArgmax2D", custom=_MEDIAPIPE_OPTIONS)
 def max_pooling_with_argmax(node: Node, x: Tensor, *, padding: int) -> list[Tensor]:
+    """MediaPipe's pooling. Each index is the maximum's position within its own window."""
     height, width = window = _mediapipe_window(node, x)
     pads = spatial_padding(padding, x.shape[1:3], window, window, (1, 1))
     x = x.apply(layers.PadDescriptor(((0, 0), *pads, (0, 0)), value=-np.inf))

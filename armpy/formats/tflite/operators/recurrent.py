@@ -186,7 +186,11 @@ def _intermediates(node: Node, layer_norm: bool, cifg: bool) -> dict[str, Any]:
 def _with_auxiliary(
     x: Tensor, weights: Optionals, auxiliary: Tensor | None, extra: Optionals, side: int
 ) -> tuple[Tensor, list[Tensor | None]]:
-    """Join a second input to the first. Without weights, it is the backward side's only input."""
+    """One direction's input and input weights, given a bidirectional operator's auxiliary input.
+
+    If that has weights (`extra`), it is joined to `x`. If not, it replaces `x` in the backward
+    direction, which is side 1.
+    """
     if auxiliary is None or extra[-1] is None:
         return auxiliary if auxiliary is not None and side else x, list(weights)
     return _joined([x, auxiliary], -1), [
@@ -218,7 +222,10 @@ def _joined(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
 
 
 def _joined_integers(tensors: Sequence[Tensor]) -> Tensor:
-    """Stack the gates, each with its own scale. The kernel reads no zero point, or bias scale."""
+    """Stack the gates' tensors, and keep each one's scale.
+
+    LiteRT's kernel ignores their zero points and the biases' scales.
+    """
     joined = _joined([each.stored() for each in tensors])
     if joined.dtype is DataType.INT32:
         return joined.labelled(Quantization(1.0))
@@ -242,7 +249,11 @@ def svdf(
     rank: int,
     fused_activation_function: int,
 ) -> Tensor:
-    """Each filter remembers its latest features. A unit sums `rank` filters over their memories."""
+    """A bank of low-rank filters over time, as keyword spotters use.
+
+    Each filter remembers its latest features, and each unit sums `rank` filters over their
+    memories.
+    """
     require_rank(x, 2)
     require_rank(time_weights, 2)
     batch, (filters, memory) = x.shape[0], time_weights.shape

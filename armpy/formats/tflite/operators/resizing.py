@@ -12,9 +12,10 @@ from armpy.formats.tflite.operator_table import operator
 from armpy.network import Tensor
 from armpy.tensor import Array, DataType
 
-#: The fraction bits of LiteRT's positions for signed images.
+#: LiteRT interpolates signed images at fixed-point positions with this many fraction bits.
 _SIGNED_BITS = 10
-#: LiteRT interpolates uint8 in floats. This is the most for which two passes fit int32.
+#: LiteRT interpolates uint8 images in floats. armpy comes close with the most fraction bits that
+#: still fit int32 after interpolating along both axes.
 _UNSIGNED_BITS = 11
 
 
@@ -36,7 +37,7 @@ def resize_nearest_neighbor(
     half_pixel_centers: bool = False,
 ) -> Tensor:
     sizes = _new_size(x, size)
-    if align_corners and half_pixel_centers:  # no layer has this mixture
+    if align_corners and half_pixel_centers:  # Resize has no mode for both together
         for axis, count in enumerate(sizes, 1):
             last = x.shape[axis] - 1
             at = (np.arange(count, dtype=np.float32) + 0.5) * _ratio(last + 1, count, True)
@@ -81,7 +82,11 @@ def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
 def _fixed_point_bilinear(
     x: Tensor, sizes: tuple[int, ...], align_corners: bool, half_pixel: bool
 ) -> Tensor:
-    """LiteRT rounds the ratio for signed images, which moves far pixels by several steps."""
+    """Interpolate integers as LiteRT does.
+
+    For signed images it rounds the ratio of the sizes. The error grows along the axis, and changes
+    distant pixels by several quantisation steps.
+    """
     unsigned = x.dtype is DataType.UINT8
     bits = _UNSIGNED_BITS if unsigned else _SIGNED_BITS
     one, wide = 1 << bits, "int32" if x.dtype.itemsize == 1 else "int64"

@@ -29,7 +29,7 @@ def reshape(node: Node, x: Tensor, shape: Tensor | None = None, *, new_shape: Sh
 
 
 def _reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """Beside a size of 0, any size would do for -1. LiteRT works it out without the zeros."""
+    """If `shape` has a 0, any size would fit a -1. LiteRT then works it out without the zeros."""
     if 0 not in shape:
         return x.reshape(*shape)
     free = math.prod(filter(None, x.shape)) // math.prod(size for size in shape if size > 0)
