@@ -21,7 +21,10 @@ _SWITCH_WORDS = {
 
 
 def _option(default: Any, read: Callable[[Any], Any], allowed: str, variable: str = "") -> Any:
-    """A field. `read` converts a given value, or raises ValueError or TypeError."""
+    """A field of `Settings`. `read` converts a given value, or raises ValueError or TypeError.
+
+    The error message then says what is `allowed`. An absent option is read from `variable`.
+    """
     metadata = {"read": read, "allowed": allowed, "variable": variable}
     return attrs.field(default=default, metadata=metadata)
 
@@ -66,7 +69,7 @@ class Settings:
     )
     target: str | None = _one_of(None, TARGET_NAMES, "ARMPY_OPENCL_TARGET")
     schedule: str | None = _one_of(None, ("cpu", "gpu"), "ARMPY_OPENCL_SCHEDULE")
-    #: `Limits.lowered` reads the items.
+    #: Kept as text here. `Limits.lowered` checks its items once the device is known.
     limits: str = _option(
         "", _text, 'a list such as "no_float64,work_group=64"', "ARMPY_OPENCL_LIMITS"
     )

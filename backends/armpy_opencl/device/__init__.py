@@ -1,1 +1,1 @@
-"""Finding and opening an OpenCL device, and what it offers."""
+"""Finds, chooses and opens an OpenCL device, and says what it offers."""

@@ -1,1 +1,1 @@
-"""Every workaround for PoCL, with its reason and the versions that need it."""
+"""Every workaround for the driver PoCL. workarounds.py lists them, with the versions."""

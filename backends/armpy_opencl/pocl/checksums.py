@@ -3,9 +3,9 @@
 PoCL trusts its cache, and a damaged file there kills the process. So each program has a record of
 its files' checksums, kept inside that cache so that the two travel together.
 
-PoCL names a program's folder by a hash of the source, and does not tell it. Without a sound record
-the folder can be neither checked nor removed. So each build adds a random stamp to the source,
-which leads PoCL to a new folder. Only the record knows the stamp, and so the way back.
+PoCL names a program's folder by a hash of the source, and does not say which folder that is. If the
+record is lost, the folder can be neither checked nor removed. So each build adds a random stamp to
+the source, and only the record keeps it. Without the record, PoCL is never led to that folder.
 """
 
 from __future__ import annotations

@@ -16,11 +16,12 @@ _DEVICE_RECORD_BYTES = 2048
 def name_unknown_processor(device: cl.Device) -> None:
     """Let a PoCL whose LLVM is older than the processor compile at all.
 
-    Such an LLVM calls the processor "generic", a name that its own compiler refuses. Or it takes
-    Zen 4 for "znver3", which passes 512-bit vectors otherwise than PoCL's built-in functions take
-    them, and a kernel that calls one hangs. PoCL 3.0 has no setting for the name, so it is replaced
-    in PoCL's record of the device, where it follows the target triple. The new name is the one that
-    the built-in functions were compiled for.
+    Such an LLVM calls Zen 5 "generic", a name that its own compiler refuses. It takes Zen 4 for
+    "znver3", which passes 512-bit vectors in a different way than PoCL's built-in functions expect,
+    so a kernel that calls one hangs. The right name is the one that those were compiled for.
+
+    PoCL 3.0 has no setting for the name. So it is replaced in memory, in PoCL's record of the
+    device, where its pointer follows that of the target triple.
     """
     targets = [target for target in x86.TARGETS if target.is_available()]
     has_avx512 = any(target.name == "avx512" for target in targets)

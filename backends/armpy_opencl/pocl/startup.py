@@ -13,6 +13,7 @@ from armpy_opencl.pocl.cache_folder import cache_folder, remove_temporary_files
 
 @contextlib.contextmanager
 def starting_pocl() -> Iterator[None]:
+    """Surrounds the first listing of devices, and leaves the environment as it found it."""
     variables = {**thread_variables(), "POCL_CACHE_DIR": str(cache_folder())}
     with _default_environment(variables), _interrupts_blocked():
         yield

@@ -1,8 +1,24 @@
-"""The list of PoCL's faults, and what armpy does about each."""
+"""The list of PoCL's faults, and what armpy does about each.
+
+| Fault                                            | Seen in       | Workaround       |
+|--------------------------------------------------|---------------|------------------|
+| It offers no device without a writable cache     | 3.0, 3.1, 7.1 | cache_folder.py  |
+| Every start leaves a temporary file              | 3.0, 3.1, 7.1 | cache_folder.py  |
+| A damaged file in its cache kills the process    | 3.0, 3.1, 7.1 | checksums.py     |
+| An allocation that fails late kills the process  | 3.0, 3.1, 7.1 | `buffer_flags`   |
+| Without `ld` it aborts, or fails with no reason  | 3.0, 3.1, 7.1 | `prepare_device` |
+| Ctrl-C kills its linker, and then it aborts      | 3.0           | startup.py       |
+| Its LLVM misnames a recent processor             | 3.0           | processor.py     |
+
+Those three versions are the ones that were tried. A workaround applies to every version until one
+is known to do without it. Those in startup.py always apply, since they act before PoCL can be asked
+for its version.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import re
 import shutil
 from collections.abc import Sequence
 
@@ -14,8 +30,13 @@ from armpy_opencl.pocl.programs import PoclPrograms
 from armpy_opencl.pocl.startup import starting_pocl
 from armpy_opencl.workarounds import Workarounds
 
+#: This version is known to name the processor after the built-in functions that it picks for it.
+_NAMES_PROCESSOR_RIGHTLY = (7, 1)
+
 
 class PoclWorkarounds(Workarounds):
+    """For the devices of PoCL, the Portable Computing Language."""
+
     @classmethod
     def apply_to(cls, device: cl.Device) -> bool:
         return device.platform.name == "Portable Computing Language"
@@ -24,12 +45,18 @@ class PoclWorkarounds(Workarounds):
     def while_drivers_start(cls) -> contextlib.AbstractContextManager[None]:
         return starting_pocl()
 
+    @property
+    def version(self) -> tuple[int, ...]:
+        """The major and minor number of a version such as "3.0-rc2" or "3.1+debian"."""
+        return tuple(map(int, re.findall(r"\d+", self.device.driver_version)[:2]))
+
     def prepare_device(self) -> None:
         if not is_cpu(self.device):
             return
-        if not shutil.which("ld"):  # PoCL would abort the process
+        if not shutil.which("ld"):
             raise BackendError("PoCL needs the linker `ld` on the PATH; install binutils")
-        name_unknown_processor(self.device)
+        if self.version < _NAMES_PROCESSOR_RIGHTLY:
+            name_unknown_processor(self.device)
 
     def create_programs(self, context: cl.Context, options: Sequence[str]) -> Programs:
         return PoclPrograms(context, options)

@@ -35,7 +35,7 @@ _BY_LAYER: dict[type[Descriptor], str] = {
 
 
 def of_layer(layer: Descriptor, info: WorkloadInfo) -> list[str]:
-    """The families that a layer needs, apart from those that a choice of kernel settles."""
+    """The families that a layer needs, apart from those that depend on a choice of kernel."""
     types = {each.dtype for each in (*info.inputs, *info.outputs)}
     found = [HALF] if DataType.FLOAT16 in types else []
     if isinstance(layer, layers.ElementwiseDescriptor):
@@ -51,6 +51,7 @@ def of_layer(layer: Descriptor, info: WorkloadInfo) -> list[str]:
 
 
 def of_product(layer: Descriptor, weights: DataType, choice: Choice) -> list[str]:
+    """The families that a convolution or matrix product needs with this choice of kernel."""
     anchor = layer.anchor if isinstance(layer, layers.FusedDescriptor) else layer
     cooperative = _cooperative(_form(choice), weights)
     if size := WINOGRAD_SIZES.get(choice.algorithm):
@@ -61,7 +62,7 @@ def of_product(layer: Descriptor, weights: DataType, choice: Choice) -> list[str
 
 
 def replaceable(launch: Launch) -> str | None:
-    """A launch's family, if plainer kernels can do its work."""
+    """A launch's family, if plainer kernels can do its work, or else None."""
     parameters = launch.parameters
     match launch.template:
         case "normalize_rows" | "team_normalize_rows":

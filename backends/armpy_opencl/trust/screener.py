@@ -9,8 +9,8 @@ from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer
 from armpy_opencl.schedule.choices import split_product
 from armpy_opencl.schedule.scheduler import Scheduler
+from armpy_opencl.trust.layer_screening import ProductScreening, Screening
 from armpy_opencl.trust.ledger import Ledger
-from armpy_opencl.trust.screening import ProductScreening, Screening
 from armpy_opencl.trust.sizes import SizeCheck
 
 

@@ -1,3 +1,11 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from armpy_opencl.device.discovery import workarounds_for
+from armpy_opencl.driver import cl
+from armpy_opencl.pocl import workarounds
 from support.opencl_processes import ADD_ONE, run_python
 
 
@@ -19,3 +27,21 @@ add_one()"""
     _, error, after = run_python(ADD_ONE + code).splitlines()
     assert "failed to allocate" in error
     assert after == "[2. 3.]"
+
+
+@pytest.mark.parametrize(
+    ("version", "is_renamed"),
+    [("3.0-rc2", True), ("3.1+debian", True), ("7.1", False), ("10.0-pre main-0-g1", False)],
+)
+def test_only_an_old_pocl_has_its_processor_renamed(monkeypatch, version, is_renamed):
+    device, renamed = SimpleNamespace(type=cl.device_type.CPU, driver_version=version), []
+    monkeypatch.setattr(workarounds, "name_unknown_processor", renamed.append)
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    workarounds.PoclWorkarounds(device).prepare_device()
+    assert bool(renamed) == is_renamed
+
+
+def test_another_driver_gets_no_workaround():
+    device = SimpleNamespace(type=cl.device_type.CPU, platform=SimpleNamespace(name="Intel(R)"))
+    found = workarounds_for(device)
+    assert (found.buffer_flags, found.compiles_for_host) == (0, False)
