@@ -1,4 +1,4 @@
-"""Rewrites the table of types in docs/reference/layers.md. It needs an OpenCL device."""
+"""Rewrites the tables of types in docs/reference/layers.md. It needs an OpenCL device."""
 
 import itertools
 from collections import defaultdict
@@ -56,11 +56,24 @@ def describe(types: set[str]) -> str:
     return ", ".join([*names, *sorted(types)]) or "none"
 
 
+def family_of(layer: str) -> str:
+    """The package that defines the layer, such as "armpy.layers.image"."""
+    return getattr(armpy.layers, f"{layer}Descriptor").__module__.rpartition(".")[0]
+
+
+def section(family: str, rows: list[list[str]]) -> str:
+    title, folder = family.rpartition(".")[2].capitalize(), family.replace(".", "/")
+    lines = [f"| {' | '.join(row)} |\n" for row in [["Layer", *BACKENDS], ["---"] * 3, *rows]]
+    return "".join([f"\n### {title}\n\nDefined in `{folder}/`.\n\n", *lines])
+
+
 def current_page() -> str:
     columns = [supported_types(backend) for backend in BACKENDS]
-    rows = [[layer, *(describe(each[layer]) for each in columns)] for layer in sorted(columns[0])]
-    lines = [f"| {' | '.join(row)} |\n" for row in [["Layer", *BACKENDS], ["---"] * 3, *rows]]
-    return "".join([PAGE.read_text(encoding="utf-8").partition(MARK)[0], MARK, "\n", *lines])
+    families = defaultdict(list)
+    for layer in sorted(columns[0]):
+        families[family_of(layer)].append([layer, *(describe(each[layer]) for each in columns)])
+    sections = [section(family, families[family]) for family in sorted(families)]
+    return "".join([PAGE.read_text(encoding="utf-8").partition(MARK)[0], MARK, *sections])
 
 
 if __name__ == "__main__":

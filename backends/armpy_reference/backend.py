@@ -16,9 +16,8 @@ def _fused(layer: layers.FusedDescriptor, output: TensorInfo, *inputs: Array) ->
     """Compute the anchor's product, and then the epilogue on it."""
     [info] = layer.anchor.infer([TensorInfo(x.shape, x.dtype) for x in inputs[:2]])
     product = _ANCHORS[type(layer.anchor)](layer.anchor, info, *inputs[:2])
-    return elementwise.elementwise(
-        layers.ElementwiseDescriptor(layer.epilogue), output, product, *inputs[2:]
-    )
+    epilogue = layers.ElementwiseDescriptor(layer.epilogue)
+    return elementwise.elementwise(epilogue, output, product, *inputs[2:])
 
 
 #: The layers that a Fused layer may start with.
@@ -33,8 +32,8 @@ _ANCHORS: dict[type[Descriptor], Callable[..., Array]] = {
 _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     **_ANCHORS,
     layers.ConcatDescriptor: movement.concat,
-    layers.DetectionPostProcessDescriptor: detection.post_process,
     layers.CumSumDescriptor: reductions.cumsum,
+    layers.DetectionPostProcessDescriptor: detection.post_process,
     layers.ElementwiseDescriptor: elementwise.elementwise,
     layers.FusedDescriptor: _fused,
     layers.GatherDescriptor: movement.gather,

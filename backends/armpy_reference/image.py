@@ -12,9 +12,8 @@ from armpy_reference.sliding_window import sliding_windows
 
 def pooling(layer: layers.Pooling2dDescriptor, output: TensorInfo, image: Array) -> Array:
     neutral = output.dtype.limits[0] if layer.algorithm == "max" else 0
-    return fold(
-        layer.algorithm, sliding_windows(layer, image, layer.window, neutral), (3, 4), output
-    )
+    windows = sliding_windows(layer, image, layer.window, neutral)
+    return fold(layer.algorithm, windows, (3, 4), output)
 
 
 def resample(

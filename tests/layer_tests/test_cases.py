@@ -1,9 +1,12 @@
 import collections
+import json
+from importlib import resources
 
+import attrs
 import pytest
 
 import armpy
-from armpy_layer_tests import Refusal, all_cases
+from armpy_layer_tests import Refusal, Status, all_cases, run_case
 
 VALID = [case for case in all_cases() if not isinstance(case.expected, Refusal)]
 
@@ -17,6 +20,23 @@ def test_every_layer_has_cases():
     exported = {each for name, each in vars(armpy.layers).items() if name.endswith("Descriptor")}
     tested = {base for case in VALID for base in type(case.descriptor).__mro__}
     assert exported - tested == set()
+
+
+def test_every_mixed_type_record_is_a_case():
+    path = resources.files("armpy_layer_tests") / "conformance/mixed_types.json"
+    names = {record["name"] for record in json.loads(path.read_bytes())}
+    assert len(names & {case.scenario for case in all_cases()}) == 284
+
+
+def test_every_coarse_field_has_cases_that_depend_on_it():
+    coarse = [case for case in VALID if getattr(case.descriptor, "coarse", False)]
+    exported = (getattr(armpy.layers, name) for name in armpy.layers.__all__)
+    assert {type(case.descriptor) for case in coarse} == {
+        x for x in exported if hasattr(x, "coarse")
+    }
+    for case in coarse:
+        accurate = attrs.evolve(case, descriptor=attrs.evolve(case.descriptor, coarse=False))
+        assert run_case(accurate, "CpuRef").status is Status.FAILED, case.name
 
 
 def test_inputs_are_the_same_each_time():

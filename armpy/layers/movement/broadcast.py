@@ -7,10 +7,7 @@ import attrs
 from armpy.layers.movement.tile import tiled_view
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.reshape import ReshapeDescriptor
-from armpy.network.primitives.strided_copy import (
-    StridedCopyDescriptor,
-    StridedView,
-)
+from armpy.network.primitives.strided_copy import StridedCopyDescriptor, StridedView
 from armpy.tensor import Shape, TensorInfo
 
 

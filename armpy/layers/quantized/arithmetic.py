@@ -92,9 +92,8 @@ def binary_rule(
 
 def clamp_rule(x: TensorInfo, output: TensorInfo, low: float, high: float) -> Rule:
     """The rule that keeps a value between the real bounds `low` and `high`."""
-    ends = np.clip(np.array([low, high], np.float32) / scale_of(output), -(2**20), 2**20).astype(
-        np.float64
-    )
+    in_steps = np.array([low, high], np.float32) / scale_of(output)
+    ends = np.clip(in_steps, -(2**20), 2**20).astype(np.float64)
     bottom, top = (int(end) for end in np.trunc(ends + np.copysign(0.5, ends)))
     return lambda value: call("clip", scaled(value, scale_ratio(x, output)), bottom, top)
 

@@ -9,17 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from armpy.expressions import Symbol, call
-from armpy.layers.quantized.fixed_point import (
-    rounding_shift,
-    scaled,
-    split_scale,
-    within_int32,
-)
-from armpy.layers.quantized.fixed_point_functions import (
-    bit_length,
-    logarithm,
-    reciprocal,
-)
+from armpy.layers.quantized.fixed_point import rounding_shift, scaled, split_scale, within_int32
+from armpy.layers.quantized.fixed_point_functions import bit_length, logarithm, reciprocal
 from armpy.layers.quantized.gemmlowp_functions import exp_below_zero
 from armpy.layers.quantized.int16_activations import HIGHEST, LOWEST, interpolation_table
 from armpy.layers.quantized.lookup_tables import table_entries
@@ -40,6 +31,7 @@ _NEGLIGIBLE = -24 << (31 - _EXPONENT_BITS)
 
 
 def coarse_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -> Tensor | None:
+    """The stored output. It must cover 0 to 1 for an 8-bit input, and -1 to 1 for an int16 one."""
     if beta <= 0:
         return None
     if is_symmetric_int16(x.info, output) and covers_range(output, span=2, zero_at=0.5):
@@ -58,6 +50,7 @@ def coarse_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -> Ten
 
 
 def coarse_log_softmax(x: Tensor, beta: float, axis: int, output: TensorInfo) -> Tensor | None:
+    """The stored output, for 8-bit tensors and a `beta` of 1. It must cover -16 to 0."""
     if not (beta == 1 and has_8_bits(x.info, output) and covers_range(output, span=16, zero_at=1)):
         return None
     exponents = _exponents(x.info, 1)
@@ -110,12 +103,13 @@ def interpolated_softmax(x: Tensor, beta: float, axis: int) -> Tensor:
     # Find the sum's leading bit from the exponent of a float32. Dropping the 8 lowest bits first
     # makes the conversion exact.
     places = total.map(lambda each: ((each >> 8).cast("float32").bitcast("int32") >> 23) - 119)
-    fraction = total.map(
-        lambda each, top: np.minimum(
-            ((((each << (30 - top)) >> 13) + 1) >> 1) - 3 * 2**15, HIGHEST
-        ),
-        places,
-    )
+
+    def table_index(total: Symbol, top: Symbol) -> Symbol:
+        """The 16 bits after the sum's leading one, rounded, and moved into the range of int16."""
+        leading = (((total << (30 - top)) >> 13) + 1) >> 1
+        return call("min", leading - 3 * 2**15, HIGHEST)
+
+    fraction = total.map(table_index, places)
     reciprocal = table_entries(interpolation_table(lambda t: 1 / (1 + t), 0, 1, 2), fraction)
 
     def share(power: Symbol, factor: Symbol, top: Symbol) -> Symbol:

@@ -8,9 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from armpy.expressions import Symbol, call
-from armpy.layers.quantized.scales import (
-    saturated,
-)
+from armpy.layers.quantized.scales import saturated
 from armpy.network import Tensor
 from armpy.network.primitives.arithmetic import Arithmetic
 from armpy.tensor import Array, DataType, TensorInfo

@@ -11,19 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.expressions import Symbol
-from armpy.layers.quantized.fixed_point import (
-    multiplied_by_operand,
-    within_int32,
-)
-from armpy.layers.quantized.fixed_point_functions import (
-    inverse_root,
-    inverse_root_exponent,
-)
-from armpy.layers.quantized.reductions import (
-    deviations,
-    element_count,
-    sum_of_squares,
-)
+from armpy.layers.quantized.fixed_point import multiplied_by_operand, within_int32
+from armpy.layers.quantized.fixed_point_functions import inverse_root, inverse_root_exponent
+from armpy.layers.quantized.reductions import deviations, element_count, sum_of_squares
 from armpy.layers.quantized.scales import (
     centred,
     covers_range,

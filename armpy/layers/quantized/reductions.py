@@ -14,13 +14,7 @@ import numpy as np
 
 from armpy.layers.quantized.arithmetic import rescaled
 from armpy.layers.quantized.fixed_point import multiplied, rounding_divide, split_scale
-from armpy.layers.quantized.scales import (
-    saturated,
-    scale_of,
-    scale_ratio,
-    steps_of,
-    zero_of,
-)
+from armpy.layers.quantized.scales import saturated, scale_of, scale_ratio, steps_of, zero_of
 from armpy.layers.quantized.softmax import integer_log_sum_exp
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo

@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy.expressions import Symbol
-from armpy.layers.quantized.lookup_tables import (
-    LOG_PLACES,
-    of_binary_parts,
-    table_entries,
-)
+from armpy.layers.quantized.lookup_tables import LOG_PLACES, of_binary_parts, table_entries
 from armpy.layers.quantized.scales import centred, saturated, scale_of
 from armpy.network import Tensor
 from armpy.tensor import Array, TensorInfo

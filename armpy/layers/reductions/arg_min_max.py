@@ -14,9 +14,7 @@ from armpy.expressions import call
 from armpy.layers.reductions.ordering import check_index_type, comparable_values
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
-from armpy.network.primitives.reduce import (
-    ReduceDescriptor,
-)
+from armpy.network.primitives.reduce import ReduceDescriptor
 from armpy.tensor import DataType, TensorInfo
 
 

@@ -9,10 +9,7 @@ import numpy as np
 
 from armpy.layers.data_layout import DataLayout
 from armpy.layers.descriptor import RealValuedDescriptor, output_along_axes
-from armpy.layers.quantized.normalization import (
-    coarse_l2_normalized,
-    l2_normalized,
-)
+from armpy.layers.quantized.normalization import coarse_l2_normalized, l2_normalized
 from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos

@@ -10,9 +10,7 @@ import attrs
 import numpy as np
 
 from armpy.layers.descriptor import RealValuedDescriptor, output_along_axes
-from armpy.layers.quantized.normalization import (
-    layer_normalized,
-)
+from armpy.layers.quantized.normalization import layer_normalized
 from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos

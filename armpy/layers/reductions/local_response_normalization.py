@@ -11,9 +11,7 @@ import attrs
 from armpy.layers.data_layout import DataLayout
 from armpy.layers.descriptor import RealValuedDescriptor, output_along_axes
 from armpy.layers.image.pooling import Pooling2dDescriptor
-from armpy.layers.quantized.lookup_tables import (
-    of_binary_parts,
-)
+from armpy.layers.quantized.lookup_tables import of_binary_parts
 from armpy.layers.quantized.scales import is_narrow, scale_of, steps_of
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos

@@ -9,10 +9,7 @@ import attrs
 import numpy as np
 
 from armpy.layers.descriptor import RealValuedDescriptor, output_along_axes
-from armpy.layers.quantized.coarse_softmax import (
-    coarse_log_softmax,
-    coarse_softmax,
-)
+from armpy.layers.quantized.coarse_softmax import coarse_log_softmax, coarse_softmax
 from armpy.layers.quantized.scales import is_narrow
 from armpy.layers.quantized.softmax import integer_log_softmax, integer_softmax
 from armpy.network import Tensor

@@ -10,10 +10,7 @@ import numpy as np
 
 from armpy import layers
 from armpy_layer_tests.case import LayerCase, Refusal
-from armpy_layer_tests.operands import (
-    literal,
-    random,
-)
+from armpy_layer_tests.operands import literal, random
 
 _REFUSALS = {
     "too_many_axes": "too many axes",

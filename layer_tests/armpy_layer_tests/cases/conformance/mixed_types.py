@@ -149,7 +149,7 @@ def cases() -> Iterator[LayerCase]:
             yield LayerCase(name, layer, inputs, Refusal(record["error"].replace("_", " ")))
             continue
         expected = _values(record["expected"])
-        # A handle cannot grow, so a target that would is written to a new one.
+        # A handle cannot change its shape, so a result of another shape is not written in place.
         in_place = record.get("in_place") and expected.shape == inputs[0].info.shape
         yield LayerCase(
             name,

@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from armpy import Quantization
-from armpy.layers import (
-    ActivationDescriptor,
-    PreluDescriptor,
-)
+from armpy.layers import ActivationDescriptor, PreluDescriptor
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.formulas import each_real
 from armpy_layer_tests.operands import QINT8, REALS, ElementType, literal, random

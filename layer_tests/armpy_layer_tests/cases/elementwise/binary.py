@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armpy.layers import (
-    ElementwiseBinaryDescriptor,
-)
+from armpy.layers import ElementwiseBinaryDescriptor
 from armpy_layer_tests.case import LayerCase, Refusal
 from armpy_layer_tests.formulas import each_integer
 from armpy_layer_tests.operands import INTEGERS, QINT8, QINT16, QUINT8, REALS, literal, random
@@ -46,7 +44,7 @@ _ON_INTEGERS: list[tuple[str, str, tuple[int, int] | None, Callable[[int, int], 
     ("shift_left", "uint8", (0, 7), operator.lshift),
     ("shift_right", "int32", (0, 31), operator.rshift),
 ]
-#: Of 7, -7, 7, -7 and 6 by 2, 2, -2, -2 and -3.
+#: The results for the dividends 7, -7, 7, -7 and 6, and the divisors 2, 2, -2, -2 and -3.
 _SIGNED_DIVISIONS = {
     "div": [3, -3, -3, 3, -2],
     "floor_div": [3, -4, -4, 3, -2],

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy import DataType
-from armpy.layers import (
-    CastDescriptor,
-)
+from armpy.layers import CastDescriptor
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.operands import QUANTIZED, literal, random
 from armpy_layer_tests.scenarios import invalid

@@ -7,11 +7,7 @@ import numpy as np
 
 from armpy import TensorInfo, layers
 from armpy_layer_tests.case import LayerCase, Refusal
-from armpy_layer_tests.operands import (
-    ALL_TYPES,
-    ElementType,
-    literal,
-)
+from armpy_layer_tests.operands import ALL_TYPES, ElementType, literal
 from armpy_layer_tests.scenarios import SHAPES
 
 

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armpy.layers import (
-    ElementwiseDescriptor,
-)
+from armpy.layers import ElementwiseDescriptor
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.scenarios import SHAPES, invalid

@@ -6,11 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armpy.layers import (
-    ComparisonDescriptor,
-    LogicalBinaryDescriptor,
-    WhereDescriptor,
-)
+from armpy.layers import ComparisonDescriptor, LogicalBinaryDescriptor, WhereDescriptor
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.operands import QINT8, QUINT8, literal, random
 from armpy_layer_tests.scenarios import BROADCASTS, invalid

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armpy.layers import (
-    ElementwiseUnaryDescriptor,
-)
+from armpy.layers import ElementwiseUnaryDescriptor
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.formulas import each_integer, each_real
 from armpy_layer_tests.operands import REALS, literal, random

@@ -15,7 +15,8 @@ from armpy_layer_tests.operands import QINT8, QUINT8, REALS, literal, random
 from armpy_layer_tests.scenarios import in_both_layouts, invalid
 
 _HALF = Fraction(1, 2)
-#: For images of 5 by 9. The ratios are exact in binary, or meet no ties.
+#: For images of 5 by 9. Each ratio is exact in binary or puts no output on a tie, so float32
+#: rounding cannot change which neighbour is nearest.
 _SIZES = {"enlarge": (20, 18), "shrink": (2, 4), "mixed": (8, 1), "same": (5, 9)}
 
 

@@ -8,9 +8,7 @@ import numpy as np
 
 from armpy import layers
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.operands import (
-    random,
-)
+from armpy_layer_tests.operands import random
 from armpy_layer_tests.scenarios import SHAPES, invalid, of_every_type
 
 

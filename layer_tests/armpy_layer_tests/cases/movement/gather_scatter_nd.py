@@ -31,7 +31,7 @@ _SLICES: dict[str, tuple[Shape, Shape]] = {
     "no-indices": ((3, 4), (0, 2)),
     "empty-slices": ((3, 0), (2, 1)),
 }
-#: The same, and the axis.
+#: The shapes of the data and of the indices, and the axis.
 _ELEMENTS: dict[str, tuple[Shape, Shape, int]] = {
     "line": ((3,), (19,), 0),
     "first-axis": ((3, 19), (5, 19), 0),
@@ -116,7 +116,7 @@ def _scatters() -> Iterator[LayerCase]:
 def _refusals() -> Iterator[LayerCase]:
     gather, scatter = layers.GatherNdDescriptor, layers.ScatterNdDescriptor
     data, one, refusal = random((4, 3)), random((1,)), partial(Refusal, "range", InputError)
-    # Most of these would name an element if the data were taken as flat.
+    # Most of these have a valid flat position, so each coordinate must be checked by itself.
     for place in ((0, 3), (2, -4), (4, -3), (-5, 0), (2**32, 0)):
         name, indices = "index-{}-{}-out-of-range".format(*place), literal([place], "int64")
         yield LayerCase(name, gather(), [data, indices], refusal((1,)))

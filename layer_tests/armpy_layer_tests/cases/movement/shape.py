@@ -5,10 +5,7 @@ from functools import partial
 
 from armpy import layers
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.operands import (
-    ALL_TYPES,
-    random,
-)
+from armpy_layer_tests.operands import ALL_TYPES, random
 from armpy_layer_tests.scenarios import SHAPES, invalid
 
 

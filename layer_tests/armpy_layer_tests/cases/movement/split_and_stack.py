@@ -8,10 +8,7 @@ import numpy as np
 from armpy import layers
 from armpy.tensor import Array
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.operands import (
-    ALL_TYPES,
-    random,
-)
+from armpy_layer_tests.operands import ALL_TYPES, random
 from armpy_layer_tests.scenarios import SHAPES, invalid, of_every_type
 
 

@@ -9,9 +9,7 @@ import numpy as np
 from armpy import Descriptor, layers
 from armpy.tensor import Array
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.operands import (
-    random,
-)
+from armpy_layer_tests.operands import random
 from armpy_layer_tests.scenarios import SHAPES, invalid, of_every_type
 
 

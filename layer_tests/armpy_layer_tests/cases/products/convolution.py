@@ -8,21 +8,12 @@ from typing import Any
 import numpy as np
 
 from armpy import Quantization
-from armpy.layers import (
-    Convolution2dDescriptor,
-    DepthwiseConvolution2dDescriptor,
-)
+from armpy.layers import Convolution2dDescriptor, DepthwiseConvolution2dDescriptor
 from armpy.tensor import Array, Shape
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.products.operands import random_weights, typed_inputs
 from armpy_layer_tests.formulas import convolve
-from armpy_layer_tests.operands import (
-    QINT8,
-    REALS,
-    ElementType,
-    literal,
-    random,
-)
+from armpy_layer_tests.operands import QINT8, REALS, ElementType, literal, random
 from armpy_layer_tests.scenarios import in_both_layouts, invalid
 
 _Conv = Convolution2dDescriptor

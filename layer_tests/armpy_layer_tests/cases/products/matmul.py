@@ -3,18 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from armpy.layers import (
-    BatchMatMulDescriptor,
-    FullyConnectedDescriptor,
-)
+from armpy.layers import BatchMatMulDescriptor, FullyConnectedDescriptor
 from armpy.tensor import Shape
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.products.operands import random_weights, typed_inputs
 from armpy_layer_tests.formulas import multiply_matrices
-from armpy_layer_tests.operands import (
-    REALS,
-    random,
-)
+from armpy_layer_tests.operands import REALS, random
 from armpy_layer_tests.scenarios import invalid
 
 _MatMul = BatchMatMulDescriptor

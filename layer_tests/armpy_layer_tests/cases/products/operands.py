@@ -6,14 +6,7 @@ import numpy as np
 
 from armpy import Quantization
 from armpy.tensor import Shape
-from armpy_layer_tests.operands import (
-    QINT8,
-    QINT16,
-    ElementType,
-    Operand,
-    TypeLike,
-    random,
-)
+from armpy_layer_tests.operands import QINT8, QINT16, ElementType, Operand, TypeLike, random
 
 
 def random_weights(shape: Shape, depth: int, kind: TypeLike = "float32") -> Operand:

@@ -9,10 +9,7 @@ import attrs
 import numpy as np
 
 from armpy import Quantization
-from armpy.layers import (
-    Convolution3dDescriptor,
-    TransposeConvolution2dDescriptor,
-)
+from armpy.layers import Convolution3dDescriptor, TransposeConvolution2dDescriptor
 from armpy.tensor import Array, Shape
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.products.operands import typed_inputs
@@ -22,7 +19,7 @@ from armpy_layer_tests.scenarios import in_both_layouts, invalid
 
 _Transposed, _Conv = TransposeConvolution2dDescriptor, Convolution3dDescriptor
 _UNEVEN = ((1, 2), (0, 1), (1, 0))
-#: Each with its weights' shape. The first is crossed with the types.
+#: Each layer with the shape of its weights. The "grouped" ones are also run in other types.
 _TRANSPOSED: dict[str, tuple[Any, Shape]] = {
     "grouped": (_Transposed((2, 3), ((0, 1), (2, 1)), groups=2), (6, 3, 4, 5)),
     "tiles": (_Transposed((2, 2)), (7, 2, 2, 5)),

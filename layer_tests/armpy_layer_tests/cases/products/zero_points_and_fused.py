@@ -9,20 +9,12 @@ import attrs
 import numpy as np
 
 from armpy.expressions import trace
-from armpy.layers import (
-    BatchMatMulDescriptor,
-    Convolution2dDescriptor,
-    FusedDescriptor,
-)
+from armpy.layers import BatchMatMulDescriptor, Convolution2dDescriptor, FusedDescriptor
 from armpy.tensor import Array, Shape
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.products.operands import random_weights
 from armpy_layer_tests.formulas import convolve, multiply_matrices
-from armpy_layer_tests.operands import (
-    Operand,
-    literal,
-    random,
-)
+from armpy_layer_tests.operands import Operand, literal, random
 from armpy_layer_tests.scenarios import invalid
 
 _Conv = Convolution2dDescriptor

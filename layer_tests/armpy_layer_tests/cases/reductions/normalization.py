@@ -82,7 +82,7 @@ def _layer_normalizations() -> Iterator[LayerCase]:
     yield case("middle-axis", (3, 5, 19), (5, 1), (5, 1), axes=(1,))
     yield case("rms-middle-axis", (3, 5, 19), axes=(1,), rms=True)
     yield case("gamma-for-each-row", (3, 19), (3, 1))
-    # The mean of the squares would lose this variance.
+    # Computing the variance as `mean(x**2) - mean(x)**2` would round it away here.
     yield case("far-from-zero", literal([4096 + np.arange(32) % 4], "float32"))
     plain = LayerNormalizationDescriptor()
     yield _case("in-place", plain, [random((3, 19))], partial(_layer_normalize, plain), in_place=0)

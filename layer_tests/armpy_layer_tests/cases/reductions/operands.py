@@ -17,5 +17,5 @@ LINES = {
     "empty": ((0, 5), 1),
 }
 KINDS: tuple[TypeLike, ...] = ("float32", "float16", "int32", QUINT8)
-#: Around each vector width, and long enough to be summed in several blocks.
+#: Lengths on either side of each vector width, and some long enough to be summed in several blocks.
 ROW_LENGTHS = (1, 3, 8, 15, 16, 17, 64, 384, 1024, 5003)

@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy import Quantization
-from armpy.layers import (
-    LogSoftmaxDescriptor,
-    SoftmaxDescriptor,
-)
+from armpy.layers import LogSoftmaxDescriptor, SoftmaxDescriptor
 from armpy.tensor import Array
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.reductions.operands import ROW_LENGTHS

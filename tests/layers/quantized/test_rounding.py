@@ -58,13 +58,13 @@ def test_extreme_scales_saturate_or_vanish(arithmetic, scale):
     assert actual.ravel().tolist() == [min(max(each, -128), 127) for each in expected]
 
 
-def test_a_product_its_requantisation_and_a_residual_sum_are_one_kernel():
+def test_a_product_its_requantisation_and_a_residual_sum_are_one_kernel(opencl):
     def block(a, b):
         product = a.apply(
             layers.BatchMatMulDescriptor(), b, output=TensorInfo(A.shape, "int8", RESULT)
         )
         return product.apply(layers.ElementwiseBinaryDescriptor("add"), a)
 
-    plan = armpy.optimize(network_of(block), ["GpuAcc"])
+    plan = armpy.optimize(network_of(block), [opencl])
     kinds = [layer.descriptor.kind for layer in plan.stages[0].network.layers]
     assert len([kind for kind in kinds if kind != "Reshape"]) == 1, kinds
