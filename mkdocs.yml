@@ -29,6 +29,7 @@ plugins:
             separate_signature: true
             show_bases: false
             show_labels: false
+            show_signature_annotations: true
             show_root_heading: true
             show_root_full_path: false
             show_source: false
