@@ -43,11 +43,8 @@ def problem(case, arithmetic):
 
 def run_choice(backend, choice, descriptor, x, weights, infos):
     """Returns the descriptors that the choice was scheduled as."""
-    backend.scheduler.choices[problem_key(descriptor, infos)] = choice
-    try:
-        plan = assert_matches_reference(backend, descriptor, x, weights)
-    finally:
-        backend.scheduler.choices.clear()
+    forced = backend.forcing({problem_key(descriptor, infos): choice})
+    plan = assert_matches_reference(forced, descriptor, x, weights)
     return [layer.descriptor for layer in plan.stages[0].network.layers]
 
 

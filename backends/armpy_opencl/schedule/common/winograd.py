@@ -21,6 +21,9 @@ from armpy_opencl.schedule.common.rounding import ceil_div
 _WEIGHT_FETCH_COST, _TRANSFORM_COST = 20, 40
 #: A filter with a greater share of zeros skips inputs on purpose.
 _MOST_ZEROS = 0.25
+#: A filter ignores a channel if it gives it less than this share of the channel's importance.
+#: Trained filters go down to about 1/400.
+_LEAST_SHARE = 2.0**-10
 #: Even a channel that no filter reads counts a little, because its huge values may overflow.
 _LEAST_IMPORTANCE = 2.0**-30
 
@@ -55,7 +58,12 @@ def channel_importance(weights: Tensor) -> Array | None:
         return None
     live = live_filters(by_channel)
     by_channel = by_channel[live]
-    importance = (by_channel / by_channel.max(axis=1, keepdims=True)).max(axis=0)
+    relative = by_channel / by_channel.max(axis=1, keepdims=True)
+    importance = relative.max(axis=0)
+    # A channel that some filters read raises every pixel's peak. That would hide an uneven tile
+    # from the filters that ignore the channel.
+    if (relative < _LEAST_SHARE * importance).any():
+        return None
 
     read = importance > 0
     zeros = np.count_nonzero(values == 0, axis=2)[live] - np.count_nonzero(~read)

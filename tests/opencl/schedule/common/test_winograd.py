@@ -13,6 +13,8 @@ CONVOLUTION = layers.Convolution2dDescriptor(padding=PADDING)
 #: Images that get F(4x4) and F(2x2), with partial tiles and partial vectors of channels.
 LARGE, SMALL = (2, 21, 18, 67), (1, 7, 6, 211)
 WEIGHTS = noise(70, 3, 3, 67)
+#: The weights with which half of the filters read one channel.
+HALF_READ = np.s_[:35, :, :, 9]
 
 
 @pytest.fixture(params=[{}, {"target": "portable128"}, {"schedule": "gpu"}], ids=str)
@@ -80,6 +82,15 @@ def edited(key, value):
     return weights
 
 
+@pytest.mark.parametrize("share", [0, 1e-6])
+def test_a_channel_that_some_filters_ignore_hides_no_outlier_or_zeros(opencl, share):
+    weights, x = edited(HALF_READ, WEIGHTS[HALF_READ] * share), noise(*LARGE)
+    x[1, :, 9:] = 0
+    x[..., 9] = x[0, 9, 9, 0] = 1e6
+    session = armpy.load(network_of(lambda x: x.apply(CONVOLUTION, weights), LARGE), [opencl])
+    assert_close_in_each_window(session.run(x)["y0"], x, weights)
+
+
 @pytest.mark.parametrize(
     ("weights", "suits"),
     [
@@ -88,6 +99,9 @@ def edited(key, value):
         pytest.param(edited(3, np.round(WEIGHTS[3] * 20) / 16), False, id="one filter on a grid"),
         pytest.param(edited(np.s_[:, 1, 1], 0), False, id="blind spot"),
         pytest.param(edited(np.s_[:35, :, :, 30:], 0), False, id="two groups"),
+        pytest.param(edited(HALF_READ, 0), False, id="a channel that some filters skip"),
+        pytest.param(edited(HALF_READ, WEIGHTS[HALF_READ] * 1e-6), False, id="or barely read"),
+        pytest.param(edited(HALF_READ, WEIGHTS[HALF_READ] / 50), True, id="or read weakly"),
         pytest.param(edited((0, 0, 0, 0), np.inf), False, id="infinite"),
         pytest.param(edited(np.s_[:9], 0), True, id="dead filters"),
         pytest.param(edited(np.s_[..., :30], 0), True, id="dead channels"),
