@@ -69,7 +69,8 @@ def _class_blocks(path: str, recorded: str) -> list[str]:
 
 
 def _page(module: str) -> str:
-    blocks, recorded, modules = [f"# {module}"], _recorded(), _modules()
+    recorded, modules = _recorded(), _modules()
+    blocks = [_docstring(module, members=False, heading_level=1, show_root_full_path=True)]
     for name in _names_in(module):
         path = f"{module}.{name}"
         if _is_class(path):
@@ -81,7 +82,7 @@ def _page(module: str) -> str:
 
 def on_config(config: MkDocsConfig) -> None:
     assert config.nav is not None
-    config.nav.append({"API reference": [f"api/{module}.md" for module in _modules()]})
+    config.nav.append({"API reference": [{name: f"api/{name}.md"} for name in _modules()]})
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
