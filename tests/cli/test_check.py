@@ -33,7 +33,7 @@ def test_planted_faults_are_told_apart(command, opencl, tmp_path, monkeypatch):
         (copy / "kernels/common" / f"{template}.cl.mako").write_text(
             f'<%def name="body()">{body}</%def>'
         )
-    with (copy / "workloads" / "reductions.py").open("a") as file:
+    with (copy / "workloads/common/pooling.py").open("a") as file:
         file.write("import os\nPoolingWorkload.launches = lambda self: os.abort()\n")
 
     result = command("backends", "--check", "--json", "--option", "GpuAcc.schedule=cpu")

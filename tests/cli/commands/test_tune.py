@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from onnx import parser, save
 
-from armpy_opencl.tuning import problems, tuner
+from armpy_opencl.schedule.scheduler import Scheduler
+from armpy_opencl.tuning import tuner
 
 MODEL = """
 <ir_version: 8, opset_import: ["" : 17]>
@@ -19,8 +20,8 @@ TUNE = ("tune", "model.onnx", "--file", "t.json")
 
 @pytest.fixture(autouse=True)
 def model(opencl, command, monkeypatch):
-    offered = problems.candidates
-    monkeypatch.setattr(problems, "candidates", lambda *given: offered(*given)[:2])
+    offered = Scheduler.candidates
+    monkeypatch.setattr(Scheduler, "candidates", lambda *given: offered(*given)[:2])
     save(parser.parse_model(MODEL), "model.onnx")
 
 
