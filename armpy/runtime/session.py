@@ -274,7 +274,8 @@ class Session:
         Raises:
             LifecycleError: The model has free sizes and has not run yet, or the session is closed.
             UnsupportedError: The format cannot store one of the layers.
-            ModelError: The file cannot be written, or is one that the session was loaded from.
+            ModelError: The file cannot be written, is one that the session was loaded from, or is
+                named as another format, such as .onnx.
 
         Examples:
             >>> network = armpy.Network()

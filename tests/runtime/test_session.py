@@ -8,6 +8,7 @@ import armpy
 from armpy import DataType, InputError, Network, TensorInfo, TensorSpec, layers
 from armpy.backend import HostTensorHandle
 from armpy.formats import Model
+from armpy.formats.saved import convert
 from support.graphs import network_of, noise
 
 
@@ -158,3 +159,14 @@ def test_an_input_too_large_to_decide_gets_one_plan_for_all_values():
 def test_options_that_are_no_dict_are_refused():
     with pytest.raises(armpy.BackendError, match="a dict of dicts"):
         armpy.load(network_of(lambda x: -x, (1,)), "CpuRef", ["GpuAcc"])
+
+
+@pytest.mark.parametrize("name", ["other.onnx", "other.TFLite"])
+def test_saving_refuses_the_name_of_another_format(tmp_path, name):
+    network = armpy.Network()
+    network.add_output("y", -network.add_input("x", armpy.TensorInfo((1,))))
+    (tmp_path / name).write_text("a model")
+    for save in armpy.load(network, "CpuRef").save, lambda path: convert(network, path):
+        with pytest.raises(armpy.ModelError, match=r"would be a \.armpy file"):
+            save(tmp_path / name)
+    assert (tmp_path / name).read_text() == "a model"

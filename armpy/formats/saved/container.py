@@ -8,6 +8,7 @@ import json
 import os
 import struct
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from armpy.errors import ModelError
@@ -15,6 +16,20 @@ from armpy.files import Source, check_replaceable, replacing
 from armpy.formats.file_kinds import SAVED_MAGIC
 
 VERSION = 1
+#: A file with one of these suffixes would be taken for another kind of model.
+_OTHER_FORMATS = {
+    ".onnx",
+    ".ort",
+    ".tflite",
+    ".lite",
+    ".pb",
+    ".pt",
+    ".pth",
+    ".h5",
+    ".keras",
+    ".gguf",
+    ".safetensors",
+}
 _HEADER = struct.Struct("<8sI")  # the magic and the version
 _MANIFEST_OFFSET = struct.Struct("<Q")
 _CHECKSUM_BYTES = 32
@@ -56,7 +71,9 @@ def writing(
 ) -> Iterator[Writer]:
     """Write a new file. An older one at `path` stays until the new one is complete."""
     try:
-        check_replaceable(path, also_read)
+        check_replaceable(path, [*also_read, *copy_of])
+        if (suffix := Path(path).suffix).casefold() in _OTHER_FORMATS:
+            raise ModelError(f"cannot write {path}: it would be a .armpy file, not a {suffix} file")
         with replacing(path, copy_of) as file:
             yield Writer(file)
     except OSError as error:

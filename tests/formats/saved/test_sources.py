@@ -53,12 +53,12 @@ def test_a_source_is_refused(save, link, name, role):
 
 
 def test_a_source_is_known_from_another_folder_and_after_a_move(tmp_path, monkeypatch):
-    session = armpy.load("m.onnx", ["CpuRef"])
+    session = armpy.load(Path("m.onnx").rename("m"), ["CpuRef"])
     Path("inner").mkdir()
     monkeypatch.chdir("inner")
-    session.save("m.onnx")
+    session.save("m")
     (tmp_path / "weights").rename("moved")
-    for path in ("../m.onnx", "moved"):
+    for path in ("../m", "moved"):
         with pytest.raises(armpy.ModelError, match="it is the model"):
             session.save(path)
 
