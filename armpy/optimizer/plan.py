@@ -96,14 +96,16 @@ def optimize(
         raise InvalidLayerError(
             f"optimize takes a Network, not {type(network).__name__}; armpy.load opens a model file"
         )
-    if not network.outputs:
-        raise InvalidLayerError("the network has no outputs; name them with add_output")
-    return plan_network(network, choose_backends(backends, options), {})
+    plan = plan_network(network, choose_backends(backends, options), {})
+    warn_of_fallbacks(plan)
+    return plan
 
 
 @reporting_memory()
 def plan_network(network: Network, backends: Sequence[IBackend], failures: Failures) -> Plan:
     """Plan a network so that no layer goes to a backend on which it has failed."""
+    if not network.outputs:
+        raise InvalidLayerError("the network has no outputs; name them with add_output")
     chosen = {backend.id: backend for backend in backends}
     neutral = network.copy()
     check_total_bytes(needed_bytes(neutral), "the network's tensors")
@@ -125,18 +127,16 @@ def plan_network(network: Network, backends: Sequence[IBackend], failures: Failu
         manager = backend.create_memory_manager()
         stages.append(Stage(backend, subgraph, plan_memory(subgraph, manager) if manager else None))
     results = {name: tensor.constant or names[tensor] for name, tensor in working.outputs.items()}
-    plan = Plan(neutral, list(chosen.values()), stages, results, list(filter(None, placement)))
-    _report_fallbacks(plan.placement)
-    return plan
+    return Plan(neutral, list(chosen.values()), stages, results, list(filter(None, placement)))
 
 
-def _report_fallbacks(placement: list[Placement]) -> None:
-    if fallen := [each for each in placement if each.reason]:
+def warn_of_fallbacks(plan: Plan) -> None:
+    if fallen := [each for each in plan.placement if each.reason]:
         kinds = dict.fromkeys(f"{each.kind} on {each.backend}" for each in fallen)
         _log.warning(
             "%d of %d layers fall back: %s (the first because %s)",
             len(fallen),
-            len(placement),
+            len(plan.placement),
             ", ".join(kinds),
             fallen[0].reason,
         )

@@ -14,9 +14,9 @@ from armpy.errors import UnsupportedError
 from armpy.formats import Model
 from armpy.formats.model import DECIDING_INPUT_SIZE, Request
 from armpy.network import NotConstantError, Tensor
-from armpy.optimizer import Plan, optimize
+from armpy.optimizer import Plan
 from armpy.optimizer.assignment import Failures
-from armpy.optimizer.plan import plan_network
+from armpy.optimizer.plan import plan_network, warn_of_fallbacks
 from armpy.runtime.loaded_network import LoadedNetwork, WeightCache
 from armpy.tensor import Array
 
@@ -89,14 +89,19 @@ class PlanCache:
     def adopt(self, plan: Plan) -> KeyedPlan:
         """Load and keep a plan that the caller made with `optimize`."""
         shapes = {name: plan.network.inputs[name].shape for name in self._model.inputs}
-        return self._keep(Request(shapes, {}), plan)
+        loaded = self._load(plan)
+        if loaded.plan is not plan:  # `optimize` has warned of the caller's own
+            warn_of_fallbacks(loaded.plan)
+        return self._keep(Request(shapes, {}), loaded)
 
     def _plan(self, request: Request) -> KeyedPlan:
         network = self._model.network_for(request)
-        return self._keep(request, optimize(network, self._backends))
+        loaded = self._load(plan_network(network, self._backends, {}))
+        warn_of_fallbacks(loaded.plan)
+        return self._keep(request, loaded)
 
-    def _keep(self, request: Request, plan: Plan) -> KeyedPlan:
-        key, loaded = PlanKey(request), self._load(plan)
+    def _keep(self, request: Request, loaded: LoadedNetwork) -> KeyedPlan:
+        key = PlanKey(request)
         self.history.pop(key, None)
         self._loaded[key], self.history[key] = loaded, None
         return key, loaded

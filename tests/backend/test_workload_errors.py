@@ -49,3 +49,11 @@ def test_with_no_backend_left_the_error_names_the_cause():
 def test_an_error_that_names_no_workload_ends_the_load():
     with pytest.raises(WorkloadError, match="the device refuses"):
         armpy.load(network(), [failing_backend(names_the_workload=False), "CpuRef"])
+
+
+def test_a_load_that_plans_several_times_warns_once(caplog):
+    twice, softmax = armpy.Network(), layers.SoftmaxDescriptor()
+    x = twice.add_input("x", armpy.TensorInfo((2,)))
+    twice.add_output("y", x.apply(softmax).apply(softmax))
+    armpy.load(twice, [failing_backend(), "CpuRef"])
+    assert [message[:23] for message in caplog.messages] == ["2 of 2 layers fall back"]
