@@ -6,12 +6,44 @@ It loads into every pytest run, so it imports armpy only for a test that uses th
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
     from armpy import IBackend
+
+#: The properties with which a layer test reports what its backend did. Their value is its id.
+COMPUTED_ON, DECLINED_BY = "armpy_computed_on", "armpy_declined_by"
+
+
+class _IdleBackends:
+    """Fails a run in which a backend declined some of the selected cases and computed none."""
+
+    def __init__(self) -> None:
+        self._ids: dict[str, set[str]] = {COMPUTED_ON: set(), DECLINED_BY: set()}
+
+    def _idle(self) -> list[str]:
+        return sorted(self._ids[DECLINED_BY] - self._ids[COMPUTED_ON])
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for name, backend in report.user_properties:
+            if name in self._ids:
+                self._ids[name].add(str(backend))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._idle() and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for backend in self._idle():
+            problem = f"FAILED: {backend} computed no value in the selected cases"
+            terminalreporter.write_line(problem, red=True)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput"):  # an xdist worker sees only its share of the cases
+        config.pluginmanager.register(_IdleBackends())
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -4,19 +4,16 @@ import pytest
 
 from armpy import IBackend
 from armpy_layer_tests import LayerCase, Status, all_cases, run_case
-from armpy_layer_tests.reports import NOTHING_COMPUTED
+from armpy_layer_tests.plugin import COMPUTED_ON, DECLINED_BY
 
 
 @pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
-def test_layer(armpy_backend: IBackend, case: LayerCase) -> None:
+def test_layer(armpy_backend: IBackend, case: LayerCase, request: pytest.FixtureRequest) -> None:
     result = run_case(case, armpy_backend)
+    if result.computed:
+        request.node.user_properties.append((COMPUTED_ON, result.backend))
     if result.status is Status.UNSUPPORTED:
+        request.node.user_properties.append((DECLINED_BY, result.backend))
         pytest.skip(f"unsupported by {result.backend}: {result.message}")
     if result.status is Status.FAILED:
         pytest.fail(str(result), pytrace=False)
-
-
-def test_the_backend_computes_some_case(armpy_backend: IBackend) -> None:
-    """Without this, a backend that refuses every layer would pass."""
-    if not any(run_case(case, armpy_backend).computed for case in all_cases()):
-        pytest.fail(NOTHING_COMPUTED, pytrace=False)

@@ -4,9 +4,6 @@ import sys
 
 import pytest
 
-import armpy
-from armpy_layer_tests import test_layers
-
 BACKENDS = """
 import armpy
 from armpy_reference import ReferenceBackend
@@ -29,7 +26,8 @@ armpy.register_backend(Idle)
 @pytest.mark.parametrize(
     ("options", "required", "summary", "reason"),
     [
-        ([], "", "1 passed, 2 skipped", "unsupported by Idle: it has no workload"),
+        ([], "", "1 passed, 2 skipped", "FAILED: Idle computed no value"),
+        (["--armpy-backend", "Idle"], "", "\n1 skipped", "unsupported by Idle: it has no workload"),
         ([], "1", "1 error", "there is no device"),
         (["--armpy-backend", "cpuref"], "1", "\n1 passed, ", ""),
         (["--armpy-backend", "Nope"], "", "1 error", "there is no backend 'Nope'"),
@@ -47,18 +45,7 @@ def test_choosing_backends(tmp_path, options, required, summary, reason):
     )
     assert summary in result.stdout
     assert reason in result.stdout
-    assert result.returncode == ("error" in summary)
-
-
-def test_a_backend_that_refuses_every_layer_fails(monkeypatch):
-    class Idle(armpy.TableBackend):
-        id = "Idle"
-        workloads = {}
-
-    cases = [case for case in test_layers.all_cases() if case.layer == "Transpose"]
-    monkeypatch.setattr(test_layers, "all_cases", lambda: cases)
-    with pytest.raises(pytest.fail.Exception, match="computed no value"):
-        test_layers.test_the_backend_computes_some_case(Idle())
+    assert result.returncode == ("error" in summary or "Idle" in reason)
 
 
 def test_the_plugin_imports_neither_armpy_nor_numpy():
