@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from armpy.analysis.differences import Difference, Tolerance, measure
+from armpy.analysis.differences import Difference, Tolerance, bound_for, measure
 from armpy.analysis.observing import ExposedModel, LayerOutput
 from armpy.analysis.sample_inputs import sample_inputs
 from armpy.backend import IBackend
@@ -19,7 +19,7 @@ from armpy.errors import BackendError, InputError
 from armpy.formats import Model, ModelSource, read_model
 from armpy.runtime import Session
 from armpy.runtime.inputs import named_inputs
-from armpy.tensor import Array
+from armpy.tensor import Array, DataType
 
 _log = logging.getLogger("armpy")
 _progress = logging.getLogger("armpy.progress")
@@ -245,10 +245,12 @@ def _differences(
     tolerance: Tolerance,
     quantized: Set[str],
 ) -> list[Difference]:
-    def measured(each: LayerOutput) -> tuple[float, float, str]:
-        if each.tensor not in expected:
-            return 0, 0, "the reference holds no values for it, so it is unchecked"
+    def difference(each: LayerOutput) -> Difference:
         in_steps = bool(each.quantization) or each.tensor in quantized
-        return measure(each.values, expected[each.tensor], tolerance, in_steps)
+        measured = 0.0, 0.0, "the reference holds no values for it, so it is unchecked"
+        if each.tensor in expected:
+            measured = measure(each.values, expected[each.tensor], tolerance, in_steps)
+        bound = bound_for(DataType(each.values.dtype), in_steps)
+        return Difference(each.layer, each.kind, each.tensor, *measured, bound)
 
-    return [Difference(each.layer, each.kind, each.tensor, *measured(each)) for each in found]
+    return list(map(difference, found))

@@ -59,6 +59,8 @@ class Difference:
             largest among those.
         allowed: The largest difference that would pass for that element.
         problem: What is wrong, or "" if the tensors agree.
+        bound: Which part of the `Tolerance` applies: "float" for `rtol`, `atol` and `equal_nan`,
+            "steps" for `steps`, or "exact" for none.
     """
 
     layer: str
@@ -67,6 +69,14 @@ class Difference:
     error: float
     allowed: float
     problem: str
+    bound: str
+
+
+def bound_for(dtype: DataType, quantized: bool) -> str:
+    """The `bound` of a Difference."""
+    if dtype.is_float:
+        return "float"
+    return "steps" if quantized or (dtype.is_integer and dtype.itemsize <= 2) else "exact"
 
 
 def measure(
@@ -115,18 +125,20 @@ def _usual_magnitude(magnitudes: Array) -> float:
     """Estimate how large the terms of a sum were, which sets the rounding error of a small result.
 
     It is the median magnitude, leaving out zeros and huge values such as those that fill a mask.
+    A smaller fill value may be the majority too, so the median of the distinct values caps it.
     """
     ordered = np.sort(magnitudes)
     jumps = np.flatnonzero(ordered[1:] / _HUGE_JUMP > np.maximum(ordered[:-1], 1))
     usual = ordered[: jumps[0] + 1] if jumps.size else ordered
     usual = usual[usual > 0]
-    return float(usual[(usual.size - 1) // 2]) if usual.size else 0.0
+    medians = [each[(each.size - 1) // 2] for each in (usual, np.unique(usual)) if each.size]
+    return float(min(medians, default=0))
 
 
 def _allowed_steps(expected: Array, tolerance: Tolerance, quantized: bool) -> int:
     dtype = DataType(expected.dtype)
     if tolerance.steps is not None:
-        return tolerance.steps if quantized or (dtype.is_integer and dtype.itemsize <= 2) else 0
+        return tolerance.steps if bound_for(dtype, quantized) == "steps" else 0
     # In a mask, one step is the opposite answer.
     is_mask = expected.min() == 0 and expected.max() == 1
     return 1 if quantized and not is_mask else 0

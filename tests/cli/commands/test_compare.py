@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+import armpy
+
 DIGITS = Path(__file__).parents[3] / "docs/examples/digits.onnx"
 MODEL = (DIGITS, "-b", "CpuRef")
 
@@ -35,3 +37,23 @@ def test_compare_names_a_bad_reference_file(command, content):
         Path("r.npz").write_bytes(content)
     result = command("compare", *MODEL, "-r", "r.npz")
     assert (result.code, "r.npz" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "flag", "applies"),
+    [
+        ("float32", "--steps=3", False),
+        ("int64", "--steps=3", False),
+        ("int8", "--steps=3", True),
+        ("int8", "--rtol=0.1", False),
+        ("int8", "--equal-nan", False),
+        ("float32", "--atol=1", True),
+    ],
+)
+def test_a_tolerance_that_bounds_no_tensor_is_refused(command, dtype, flag, applies):
+    network = armpy.Network()
+    network.add_output("y", -network.add_input("x", armpy.TensorInfo((1,), dtype)))
+    armpy.load(network, "CpuRef").save("m.armpy")
+    np.savez("r.npz", **{"in:x": np.array([1], dtype), "y": np.array([-1], dtype)})
+    result = command("compare", "m.armpy", "-b", "CpuRef", "-r", "r.npz", flag)
+    assert (result.code, "cannot apply" in result.err) == ((0, False) if applies else (1, True))

@@ -65,6 +65,8 @@ def test_the_model_is_not_taken_for_the_tuning_file(command):
         ("--shape x=8,16 --budget nan", "budget in seconds"),
         ("--shape x=8,16 --file .", "cannot write"),
         ("--shape x=8,16 --option CpuRef.a=1", "only GpuAcc"),
+        ("--file a.json --option GpuAcc.tuning_file=b.json", "different files"),
+        ("--option GpuAcc.tune=5", "--budget sets"),
     ],
 )
 def test_mistakes_are_named(command, arguments, message):

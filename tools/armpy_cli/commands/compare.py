@@ -75,6 +75,7 @@ def compare(
             shapes=parse_shapes(shapes),
             tolerance=tolerance,
         )
+    _refuse_unused_bounds(tolerance, result)
     first = result.first_divergence
     if as_json:
         verdict = {"passed": bool(result), "first_divergence": first and attrs.asdict(first)}
@@ -85,6 +86,22 @@ def compare(
         _show(result, layers)
     if first:
         raise typer.Exit(3)
+
+
+def _refuse_unused_bounds(tolerance: analysis.Tolerance, result: analysis.Comparison) -> None:
+    in_use = {each.bound for each in (*result.layers, *result.outputs)}
+    for name, value in attrs.asdict(tolerance).items():
+        if value == getattr(_DEFAULT, name):
+            continue
+        if name == "steps" and "steps" not in in_use:
+            raise armpy.InputError(
+                "--steps cannot apply: no compared tensor is quantised or holds integers of up to "
+                "16 bits; --rtol and --atol bound floats"
+            )
+        if name != "steps" and "float" not in in_use:
+            raise armpy.InputError(
+                f"--{name.replace('_', '-')} cannot apply: no compared tensor holds floats"
+            )
 
 
 def _read_stored(path: Path) -> dict[str, Array]:

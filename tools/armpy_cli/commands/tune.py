@@ -46,6 +46,10 @@ def tune(
     own = by_backend.pop("gpuacc", None)
     if by_backend:
         raise armpy.BackendError(f"only GpuAcc is tuned, not {next(iter(by_backend))!r}")
+    if own and "tune" in own:
+        raise armpy.BackendError("--option GpuAcc.tune cannot apply: --budget sets the time")
+    if own and file and Path(own.get("tuning_file", file)) != file:
+        raise armpy.BackendError("--file and --option GpuAcc.tuning_file name different files")
     sizes = parse_shapes(shapes)
     try:
         with terminal.showing_progress(f"tuning {model.name}"):
