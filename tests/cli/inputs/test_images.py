@@ -34,6 +34,7 @@ def fitted(content, shape, dtype="float32", quantization=None, **recipe):
         ((1, 3, 6, 4), (1, 3, 6, 4)),
         ((3, 6, 7), (3, 6, 7)),
         ((6, 7, 3), (6, 7, 3)),
+        ((6, "?", 3), (6, 5, 3)),
     ],
 )
 def test_takes_the_size_and_layout_of_the_input(declared, shape):
@@ -184,6 +185,7 @@ def test_normalises_and_quantises(dtype, quantization, recipe, pixel):
     [
         *(None, (1, 784), (2, 8, 8, 3), (1, 8, 8, 8), ("batch", 64), ("?", 64), ("?", "?")),
         *(("batch", "sequence"), ("batch", 64, 3), (1, "?", 64), ("batch", "seq_len", "width")),
+        *((1, 80, "T"), ("batch", 80, "?"), (80, "T"), (1, 3, "?")),
     ],
 )
 def test_refuses_an_input_that_is_no_image(shape):

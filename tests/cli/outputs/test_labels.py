@@ -30,6 +30,13 @@ def test_a_blank_line_may_stand_for_a_class(labels):
     assert labels("cat\n\ndog\n").for_classes(3) == ("cat", "", "dog")
 
 
+@pytest.mark.parametrize("text", ["cat\n\ndog\nend\n", "\ncat\ndog\nend\n"])
+def test_a_blank_line_and_a_footer_do_not_cancel_out(labels, text):
+    with pytest.raises(InputError, match=r"--label-offset.*blank lines"):
+        labels(text).for_outputs([3])
+    assert labels(text, offset=0).for_classes(3)[2] == "dog"
+
+
 IMAGENET = ("tench, Tinca tinca", *(f"class {number}" for number in range(1, 1000)))
 
 

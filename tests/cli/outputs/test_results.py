@@ -84,3 +84,33 @@ def test_a_certain_classifier_is_still_ranked():
 def test_top_is_refused_without_scores(values):
     with pytest.raises(InputError, match="--top cannot apply"):
         described({"y": values}, top=2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int64"])
+def test_a_detectors_scores_may_be_the_boxes_fifth_column(dtype):
+    outputs = {"dets": np.dstack([BOXES, SCORES]), "ids": IDS.astype(dtype)}
+    entries = described(outputs, top=1, names=tuple("abc"))
+    assert not any("top" in entry for entry in entries.values())
+    best = {"class": 1, "score": 0.75, "label": "b", "box": [4, 5, 6, 7]}
+    assert entries["ids"]["detections"] == [[best]]
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        {"boxes": BOXES, "ids": IDS, "scores": SCORES, "areas": SCORES},
+        {"rotated": np.dstack([BOXES, IDS]), "ids": IDS, "scores": SCORES},
+        {"sizes": np.dstack([-BOXES, SCORES]), "ids": IDS.astype(np.uint8)},
+        {"keypoints": np.ones((2, 10, 51), "f"), "ids": np.vstack([IDS, IDS])},
+    ],
+)
+def test_nothing_of_an_unknown_detector_is_ranked_as_classes(outputs):
+    with pytest.raises(InputError, match="--top cannot apply"):
+        described(outputs, top=1)
+
+
+@pytest.mark.parametrize("shape", [(2, 5), (1, 2, 5)])
+def test_five_classes_beside_their_argmax_are_no_boxes(shape):
+    scores = np.float32([[0, 0, 0.75, 0.25, 0], [0, 0, 0.25, 0.75, 0]]).reshape(shape)
+    entries = described({"scores": scores, "best": scores.argmax(-1)}, top=1)
+    assert [best["class"] for [best] in entries["scores"]["top"]] == [2, 3]

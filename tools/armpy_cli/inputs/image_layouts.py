@@ -12,6 +12,7 @@ from armpy import TensorSpec
 _AXES = ("nhwc", "nchw", "hwc", "chw", "nhw", "hw")
 _CHANNELS = (3, 1, 4)  # the likeliest first
 _HEIGHT = re.compile(r"^h$|_h$|height|rows", re.IGNORECASE)
+_WIDTH = re.compile(r"^w$|_w$|width|col", re.IGNORECASE)
 _BATCH = re.compile(r"^(n|b|bs)$|batch", re.IGNORECASE)
 _SEQUENCE = re.compile(r"seq|time|token|sample|frame|feature|point", re.IGNORECASE)
 
@@ -54,6 +55,8 @@ def _is_picture(sizes: Mapping[str, int | str]) -> bool:
     names = [size for size in (height, width) if isinstance(size, str)]
     if any(_BATCH.search(name) or _SEQUENCE.search(name) for name in names):
         return False
+    if isinstance(height, int) and isinstance(width, str):  # as in a spectrogram, [1, 80, T]
+        return sizes.get("c", 1) != 1 or bool(_WIDTH.search(width))
     if isinstance(height, int) or _HEIGHT.search(height):
         return True
     return len(sizes) == 3 and isinstance(width, str)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,6 +42,8 @@ class Labels:
         if not fitting:
             classes = " or ".join(map(str, counts)) or "no"
             doubt = f", and it is unclear which line names which class; {_ADVICE}" if counts else ""
+            if counts and self.names != self.lines:
+                doubt += "; blank lines then count as classes, so delete any that are none"
             raise InputError(
                 f"{self.path} has {len(self.names)} labels from {self.names[0]!r} to "
                 f"{self.names[-1]!r}; the model scores {classes} classes{doubt}"
@@ -64,7 +67,9 @@ class Labels:
                 background = names[first - 1] if first else "background"
                 is_whole = len(names) - first == _IMAGENET_CLASSES
                 return (background, *names[first:])[-count:] if is_whole else None
-        if len(names) == count:
+        # A blank line may be a class without a name, and then the last name is a footer.
+        is_double_spaced = not any(map(all, itertools.pairwise(self.lines)))
+        if len(names) == count and (names == self.lines or is_double_spaced):
             return names
         if len(self.lines) == count:  # blank lines stand for classes without a name
             return self.lines

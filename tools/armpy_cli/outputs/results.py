@@ -12,7 +12,7 @@ import numpy as np
 from armpy import InputError, TensorSpec
 from armpy.tensor import Array
 from armpy_cli import terminal
-from armpy_cli.outputs.detections import Detector, are_whole, find_detector, per_box_outputs
+from armpy_cli.outputs.detections import Detections, are_whole, find_detections, outputs_about_boxes
 from armpy_cli.outputs.labels import Labels
 
 _DEFAULT_TOP = 5
@@ -50,8 +50,8 @@ class Results:
         self._classes: dict[str, _Ranking] = {}
         self._detections: dict[str, _Ranking] = {}
         count, is_asked = top or _DEFAULT_TOP, bool(top or labels)
-        if detector := find_detector(self._values):
-            self._detections[detector.classes] = _detections(self._values, detector, count, labels)
+        if found := find_detections(self._values):
+            self._detections[found.name] = _best_detections(found, count, labels)
             return
         scores = _score_outputs(self._values, specs, is_asked)
         names = labels.for_outputs([x.shape[1] for x in scores.values()]) if labels else {}
@@ -101,7 +101,7 @@ def _score_outputs(
     outputs: Mapping[str, Array], specs: Mapping[str, TensorSpec], is_asked: bool
 ) -> dict[str, Array]:
     """The outputs that can be read as a row of class scores for each item, in that shape."""
-    per_box = {name for names in per_box_outputs(outputs).values() for name in names}
+    per_box = outputs_about_boxes(outputs)
     found = {}
     for name, values in outputs.items():
         rows = np.atleast_2d(values.squeeze())
@@ -131,14 +131,11 @@ def _best(scores: Array, count: int, names: Sequence[str] | None) -> list[_Choic
     return [_Choice(i, float(scores[i]), names[i] if names else None) for i in best]
 
 
-def _detections(
-    outputs: Mapping[str, Array], detector: Detector, count: int, labels: Labels | None
-) -> _Ranking:
-    boxes = outputs[detector.boxes]
-    boxes = boxes if boxes.ndim == 3 else boxes[None]
+def _best_detections(found: Detections, count: int, labels: Labels | None) -> _Ranking:
+    boxes = found.boxes if found.boxes.ndim == 3 else found.boxes[None]
     items, size, _ = boxes.shape
-    all_ids = outputs[detector.classes].astype(np.int64).reshape(items, size).tolist()
-    all_scores = outputs[detector.scores].reshape(items, size)
+    all_ids = found.classes.astype(np.int64).reshape(items, size).tolist()
+    all_scores = found.scores.reshape(items, size)
     ranking = []
     for corners, ids, scores in zip(boxes.tolist(), all_ids, all_scores, strict=True):
         used = [i for i in _order(scores) if scores[i] and ids[i] >= 0]  # the rest is padding
