@@ -34,12 +34,15 @@ _PARTS = {
 
 def _measure(build: str, parts: list[str], rounds: int, file: Path) -> None:
     results = json.loads(file.read_text())
-    own = results.setdefault(build, {})
     processor = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
-    own["hardware"] = (
+    hardware = (
         f"{processor}, {cores()} cores, {speeds.opencl_device().target.name} kernels, "
         f"{platform.system()}, Python {platform.python_version()}"
     )
+    # A section names one machine, so it cannot keep figures from another.
+    if results.get(build, {}).get("hardware") != hardware:
+        results[build] = {"hardware": hardware}
+    own = results[build]
     for part in parts:
         rows = {}
         for name, row in _PARTS[part](rounds):
