@@ -32,8 +32,7 @@ class _Stretch:
 def _resized(x: Tensor, stretches: dict[int, _Stretch], **fields: Any) -> Tensor:
     require(bool(stretches), f"there is no axis of {x.info} to resize")
     keeps_shape = all(each.count == x.shape[axis] for axis, each in stretches.items())
-    crops = fields.get("coordinates") == "tf_crop_and_resize"
-    if keeps_shape and fields["method"] == "nearest" and not crops:
+    if keeps_shape and fields["method"] == "nearest":
         return x  # as in ONNX Runtime, even if a scale is a little above 1
     size, scales, regions = zip(*map(attrs.astuple, stretches.values()), strict=True)
     fields |= {"axes": tuple(stretches), "scales": scales, "regions": regions}
@@ -106,7 +105,9 @@ def resize(
     if coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None and roi.size:
         require(roi.size == 2 * len(axes), f"roi {roi.info} does not fit {len(axes)} axes")
         for axis, region in zip(axes, roi.value.reshape(2, -1).T.tolist(), strict=True):
-            stretches[axis] = attrs.evolve(stretches[axis], region=region)
+            # As in ONNX Runtime, a nearest Resize does not crop an axis whose scale is 1.
+            if mode != "nearest" or stretches[axis].scale != 1:
+                stretches[axis] = attrs.evolve(stretches[axis], region=region)
     if coordinate_transformation_mode == "tf_half_pixel_for_nn":
         # This mode shifts even an axis of scale 1, which would blend the channels.
         stretches = {axis: each for axis, each in stretches.items() if each.scale != 1}

@@ -9,14 +9,12 @@ from armpy.errors import ModelError
 from armpy.formats.common.arguments import integers, require_rank
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.operator_table import operator
+from armpy.expressions import Symbol
 from armpy.network import Tensor
 from armpy.tensor import Array, DataType
 
 #: LiteRT interpolates signed images at fixed-point positions with this many fraction bits.
-_SIGNED_BITS = 10
-#: LiteRT interpolates uint8 images in floats. armpy comes close with the most fraction bits that
-#: still fit int32 after interpolating along both axes.
-_UNSIGNED_BITS = 11
+_FRACTION_BITS = 10
 
 
 def _new_size(x: Tensor, size: Tensor) -> tuple[int, ...]:
@@ -63,6 +61,8 @@ def resize_bilinear(
     sizes = _new_size(x, size)
     if align_corners and half_pixel_centers:
         raise ModelError("align_corners and half_pixel_centers exclude each other")
+    if x.dtype is DataType.UINT8:
+        return _uint8_bilinear(x, sizes, align_corners, half_pixel_centers)
     if x.dtype.is_integer:
         return _fixed_point_bilinear(x, sizes, align_corners, half_pixel_centers)
     coordinates = "half_pixel" if half_pixel_centers else "asymmetric"
@@ -79,21 +79,57 @@ def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
     return x.apply(layers.GatherDescriptor(axis), positions.astype(np.int32))
 
 
+def _uint8_bilinear(
+    x: Tensor, sizes: tuple[int, ...], align_corners: bool, half_pixel: bool
+) -> Tensor:
+    """Interpolate uint8 as LiteRT does, in float32.
+
+    The products and sums keep LiteRT's order, because their roundings decide a result near a tie.
+    """
+    rows, down = _neighbours(x.shape[1], sizes[0], align_corners, half_pixel)
+    columns, across = _neighbours(x.shape[2], sizes[1], align_corners, half_pixel)
+    bands = [_picked(x.stored(), 1, each) for each in rows]
+    first, *others = (_picked(band, 2, each) for each in columns for band in bands)
+
+    def blend(*operands: Symbol) -> Symbol:
+        top_left, bottom_left, top_right, bottom_right, dy, dx = (
+            each.cast("float32") for each in operands
+        )
+        total = (
+            top_left * (1 - dy) * (1 - dx)
+            + bottom_left * dy * (1 - dx)
+            + top_right * (1 - dy) * dx
+            + bottom_right * dy * dx
+        )
+        return (total + 0.5).cast("uint8")
+
+    return first.map(blend, *others, down.reshape(-1, 1, 1), across.reshape(-1, 1))
+
+
+def _neighbours(
+    size: int, count: int, align_corners: bool, half_pixel: bool
+) -> tuple[list[Array], Array]:
+    """The pixels before and after each output along one axis, and its distance from the first."""
+    offset, ratio = np.float32(half_pixel / 2), np.float32(_ratio(size, count, align_corners))
+    at = (np.arange(count, dtype=np.float32) + offset) * ratio - offset
+    before, after = (each.clip(0, size - 1) for each in (np.floor(at), np.ceil(at)))
+    return [before, after], at - before
+
+
 def _fixed_point_bilinear(
     x: Tensor, sizes: tuple[int, ...], align_corners: bool, half_pixel: bool
 ) -> Tensor:
-    """Interpolate integers as LiteRT does.
+    """Interpolate signed integers as LiteRT does.
 
-    For signed images it rounds the ratio of the sizes. The error grows along the axis, and changes
+    It rounds the ratio of the sizes. The error grows along the axis, and changes
     distant pixels by several quantisation steps.
     """
-    unsigned = x.dtype is DataType.UINT8
-    bits = _UNSIGNED_BITS if unsigned else _SIGNED_BITS
+    bits = _FRACTION_BITS
     one, wide = 1 << bits, "int32" if x.dtype.itemsize == 1 else "int64"
     total = x.stored()
     for axis, count in enumerate(sizes, 1):
         step, last = one * _ratio(x.shape[axis], count, align_corners), x.shape[axis] - 1
-        step = step if unsigned else np.floor(step + 0.5)
+        step = np.floor(step + 0.5)
         at = np.arange(count) * step + half_pixel * (step - one) // 2
         lower, fraction = np.divmod(np.rint(at).clip(0, last * one), one)
         total = _picked(total, axis, lower).map(

@@ -142,3 +142,20 @@ def test_resize_takes_no_axes_as_all():
     node = make_node("Resize", ["x", "", "scales"], ["y"])
     node.attribute.add(name="axes", type=AttributeProto.INTS)
     check_graph([node], {"x": MATRIX}, scales=np.float32([2, 3]))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        [None, [1, 1, 8, 12]],
+        [None, [1, 1, 5, 12]],
+        [None, [1, 1, 8, 7]],
+        [Stored([1, 1, 2, 1])],
+        [Stored([1, 1, 2, 1.05])],
+        [Stored([1, 1, 1.1, 1.05])],
+    ],
+)
+def test_a_nearest_resize_does_not_crop_an_axis_of_scale_one(target):
+    roi = Stored([0, 0, -0.2, 0.25, 1, 1, 0.9, 0.75])
+    settings = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 9.0}
+    check_against_onnxruntime(*node_model("Resize", 19, (1, 1, 8, 12), roi, *target, **settings))
