@@ -105,8 +105,7 @@ def resize(
     if coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None and roi.size:
         require(roi.size == 2 * len(axes), f"roi {roi.info} does not fit {len(axes)} axes")
         for axis, region in zip(axes, roi.value.reshape(2, -1).T.tolist(), strict=True):
-            # As in ONNX Runtime, a nearest Resize does not crop an axis whose scale is 1.
-            if mode != "nearest" or stretches[axis].scale != 1:
+            if stretches[axis].scale != 1:  # ONNX Runtime does not crop an axis of scale 1
                 stretches[axis] = attrs.evolve(stretches[axis], region=region)
     if coordinate_transformation_mode == "tf_half_pixel_for_nn":
         # This mode shifts even an axis of scale 1, which would blend the channels.

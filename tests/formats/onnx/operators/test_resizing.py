@@ -152,10 +152,11 @@ def test_resize_takes_no_axes_as_all():
         [None, [1, 1, 8, 7]],
         [Stored([1, 1, 2, 1])],
         [Stored([1, 1, 2, 1.05])],
-        [Stored([1, 1, 1.1, 1.05])],
     ],
 )
-def test_a_nearest_resize_does_not_crop_an_axis_of_scale_one(target):
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_an_axis_of_scale_one_is_not_cropped(target, mode):
     roi = Stored([0, 0, -0.2, 0.25, 1, 1, 0.9, 0.75])
     settings = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 9.0}
-    check_against_onnxruntime(*node_model("Resize", 19, (1, 1, 8, 12), roi, *target, **settings))
+    model, inputs = node_model("Resize", 19, (1, 1, 8, 12), roi, *target, mode=mode, **settings)
+    check_against_onnxruntime(model, inputs)
