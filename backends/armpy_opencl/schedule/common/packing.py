@@ -29,6 +29,9 @@ from armpy_opencl.schedule.descriptors import (
     WinogradOutputDescriptor,
 )
 
+#: How far the channels that some filters ignore may raise a pixel's peak above the other channels'.
+_MOST_ABOVE_SHARED_PEAK = 4
+
 
 @attrs.define
 class ProductPacker(abc.ABC):
@@ -119,7 +122,7 @@ class ProductPacker(abc.ABC):
         gets each pixel's peak, to find such tiles, and the plain weights, to sum them directly.
         """
         filters, _, _, channels = self.weights.shape
-        peaks = self.x.apply(PixelPeaksDescriptor(), channel_importance(self.weights))
+        peaks = self._pixel_peaks()
         plain = _in_vectors(self.weights, self.winograd_lanes(self.target))
         positions, along_axis = (size + 2) ** 2, winograd.matrices(size)[1]
         transform = self.x.network.add_constant(np.kron(along_axis, along_axis).astype(np.float32))
@@ -132,6 +135,21 @@ class ProductPacker(abc.ABC):
         products = self.winograd_products(x, TensorInfo((*x.shape[:2], filters)))
         back = WinogradOutputDescriptor(self.sums, self.epilogue, 1, size, grid, geometry.padding)
         return products.apply(back, plain, self.x, peaks, *self.operands)
+
+    def _pixel_peaks(self) -> Tensor:
+        """The magnitude of each pixel, by which Winograd's last step finds uneven tiles."""
+        importance = channel_importance(self.weights)
+        assert importance is not None
+        peaks = self.x.apply(PixelPeaksDescriptor(), importance.factors)
+        if not importance.ignored_by_some.any():
+            return peaks
+        # A large value in a channel that some filters ignore would hide an uneven tile from those
+        # filters. So such a pixel gets an infinite peak, and its tiles are summed directly.
+        shared_factors = importance.factors * ~importance.ignored_by_some
+        return peaks.map(
+            lambda peak, shared: np.where(peak > _MOST_ABOVE_SHARED_PEAK * shared, np.inf, peak),
+            self.x.apply(PixelPeaksDescriptor(), shared_factors),
+        )
 
 
 def _broadcast(matrices: Tensor, batch: Sequence[int]) -> Tensor:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import threading
 
+import attrs
 import cachetools
 import numpy as np
 
@@ -24,6 +25,8 @@ _MOST_ZEROS = 0.25
 #: A filter ignores a channel if it gives it less than this share of the channel's importance.
 #: Trained filters go down to about 1/400.
 _LEAST_SHARE = 2.0**-10
+#: If more of the channels than this are ignored by some filter, too many tiles would be uneven.
+_MOST_IGNORED = 0.25
 #: Even a channel that no filter reads counts a little, because its huge values may overflow.
 _LEAST_IMPORTANCE = 2.0**-30
 
@@ -42,15 +45,24 @@ def cheapest_winograd_size(result: Shape, channels: int) -> int | None:
     return min((None, 2, 4), key=cost)
 
 
+@attrs.frozen(eq=False)
+class ChannelImportance:
+    """How much each input channel can count in a convolution's results."""
+
+    #: The channel's largest weight, as a share of the largest in the same filter.
+    factors: Array
+    #: Whether some filters ignore the channel while others read it.
+    ignored_by_some: Array
+
+
 @cachetools.cached(
     cachetools.LRUCache(1024), key=lambda weights: weights.constant.key, lock=threading.Lock()
 )
-def channel_importance(weights: Tensor) -> Array | None:
-    """Each input channel's largest weight, as a share of the largest in the same filter.
+def channel_importance(weights: Tensor) -> ChannelImportance | None:
+    """Examine constant weights `[filter, 3, 3, channel]`. None if they do not suit Winograd's form.
 
-    The weights are constant `[filter, 3, 3, channel]`. Gives None if they do not suit Winograd's
-    form. Whole numbers do not, because their direct sums are exact. Nor do masked or sparse
-    filters, because the inputs that they skip must not affect the result.
+    Whole numbers do not, because their direct sums are exact. Nor do masked or sparse filters,
+    because the inputs that they skip must not affect the result.
     """
     values = weights.value.reshape(weights.shape[0], 9, -1)
     by_channel = np.abs(values).max(axis=1)
@@ -60,14 +72,13 @@ def channel_importance(weights: Tensor) -> Array | None:
     by_channel = by_channel[live]
     relative = by_channel / by_channel.max(axis=1, keepdims=True)
     importance = relative.max(axis=0)
-    # A channel that some filters read raises every pixel's peak. That would hide an uneven tile
-    # from the filters that ignore the channel.
-    if (relative < _LEAST_SHARE * importance).any():
+    read = importance > 0
+    ignored_by_some = (relative < _LEAST_SHARE * importance).any(axis=0)
+    if ignored_by_some[read].mean() > _MOST_IGNORED:
         return None
 
-    read = importance > 0
     zeros = np.count_nonzero(values == 0, axis=2)[live] - np.count_nonzero(~read)
     share_by_tap = zeros / np.count_nonzero(read)
     if share_by_tap.max() == 1 or share_by_tap.mean(axis=1).max() > _MOST_ZEROS:
         return None
-    return np.maximum(importance, _LEAST_IMPORTANCE)
+    return ChannelImportance(np.maximum(importance, _LEAST_IMPORTANCE), ignored_by_some)

@@ -83,12 +83,16 @@ def edited(key, value):
 
 
 @pytest.mark.parametrize("share", [0, 1e-6])
-def test_a_channel_that_some_filters_ignore_hides_no_outlier_or_zeros(opencl, share):
-    weights, x = edited(HALF_READ, WEIGHTS[HALF_READ] * share), noise(*LARGE)
-    x[1, :, 9:] = 0
-    x[..., 9] = x[0, 9, 9, 0] = 1e6
-    session = armpy.load(network_of(lambda x: x.apply(CONVOLUTION, weights), LARGE), [opencl])
-    assert_close_in_each_window(session.run(x)["y0"], x, weights)
+def test_a_channel_that_some_filters_ignore_hides_no_outlier_or_zeros(gpu_acc, share):
+    weights = edited(HALF_READ, WEIGHTS[HALF_READ] * share)
+    plan = armpy.optimize(network_of(lambda x: x.apply(CONVOLUTION, weights), LARGE), [gpu_acc])
+    assert uses_winograd(plan)
+    session = armpy.load(plan)
+    for level in (1, 10, 300, 1e4, 1e6):
+        x = noise(*LARGE)
+        x[1, :, 9:] = 0
+        x[..., 9] = x[0, 9, 9, 0] = level
+        assert_close_in_each_window(session.run(x)["y0"], x, weights)
 
 
 @pytest.mark.parametrize(
@@ -99,9 +103,8 @@ def test_a_channel_that_some_filters_ignore_hides_no_outlier_or_zeros(opencl, sh
         pytest.param(edited(3, np.round(WEIGHTS[3] * 20) / 16), False, id="one filter on a grid"),
         pytest.param(edited(np.s_[:, 1, 1], 0), False, id="blind spot"),
         pytest.param(edited(np.s_[:35, :, :, 30:], 0), False, id="two groups"),
-        pytest.param(edited(HALF_READ, 0), False, id="a channel that some filters skip"),
-        pytest.param(edited(HALF_READ, WEIGHTS[HALF_READ] * 1e-6), False, id="or barely read"),
-        pytest.param(edited(HALF_READ, WEIGHTS[HALF_READ] / 50), True, id="or read weakly"),
+        pytest.param(edited(HALF_READ, 0), True, id="some filters skip one channel"),
+        pytest.param(edited(np.s_[range(30), :, :, range(30)], 0), False, id="many channels"),
         pytest.param(edited((0, 0, 0, 0), np.inf), False, id="infinite"),
         pytest.param(edited(np.s_[:9], 0), True, id="dead filters"),
         pytest.param(edited(np.s_[..., :30], 0), True, id="dead channels"),

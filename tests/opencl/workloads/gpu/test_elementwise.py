@@ -11,8 +11,8 @@ RANDOM = np.random.default_rng(0)
 
 
 def test_rounded_quotients_are_right_where_division_is_two_ulp_off(gpu, monkeypatch):
+    gpu = gpu.forcing({}, checks=False)  # the checks' kernels do not divide
     build = gpu.device.programs.get
-    monkeypatch.setattr(gpu.ledger, "checks", False)  # their kernels do not divide
 
     def get(source):
         inexact, count = re.subn(r"= (.+ / v\d+);", r"= as_float4(as_int4(\1) - 2);", source)
