@@ -198,7 +198,14 @@ class RealTypedDescriptor(Descriptor):
         return not any(info.quantization or info.dtype.is_half for info in inputs)
 
     def require_real(self, *inputs: TensorInfo) -> None:
-        """Refuse inputs that are not all quantised, or all of one floating type."""
+        """Check that tensors are all quantised, or all of one floating type.
+
+        Args:
+            *inputs: The tensors' infos.
+
+        Raises:
+            InvalidLayerError: They are not.
+        """
         quantised = all(info.quantization for info in inputs)
         if not quantised and not all(
             info.dtype.is_float and info.dtype is inputs[0].dtype for info in inputs

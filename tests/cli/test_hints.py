@@ -12,8 +12,12 @@ import typer
 import armpy
 from armpy_cli.application import app
 
-SUBCOMMANDS = "|".join(typer.main.get_command(app).commands)
-COMMAND_LINE = re.compile(rf"(?<![\w-])--[a-z]|`-[a-z]\b| -[a-z] [A-Z]|\barmpy ({SUBCOMMANDS})\b")
+COMMANDS = typer.main.get_command(app).commands
+FLAGS = {flag for each in COMMANDS.values() for parameter in each.params for flag in parameter.opts}
+SHORT = "|".join(flag for flag in FLAGS if re.fullmatch("-[a-z]", flag))
+COMMAND_LINE = re.compile(
+    rf"(?<![\w-])--[a-z]|`({SHORT})[` ]| ({SHORT}) [A-Z]|\barmpy ({'|'.join(COMMANDS)})\b"
+)
 
 
 def mentions_of_the_command(source):
