@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import armpy
 from armpy.analysis.sample_inputs import sample_inputs
 from armpy.formats import ModelSource, read_model
+from armpy_opencl.options import Settings
 from armpy_opencl.tuning.report import TuningReport
 
 DEFAULT_BUDGET = 60.0
@@ -38,10 +40,15 @@ def tune(
         What was tried and chosen for each layer.
 
     Raises:
-        BackendError: There is no OpenCL device, the budget or an option is wrong, or the file
-            cannot be written.
+        BackendError: There is no OpenCL device, the budget or an option is wrong, an option
+            contradicts `budget` or `file`, or the file cannot be written.
         ArmpyError: The model cannot be read, or does not take these shapes.
     """
+    given = Settings.of(options or {})
+    if given.tune and given.tune != budget:
+        raise armpy.BackendError("give tune() its seconds as `budget`, not as the option tune")
+    if file and given.tuning_file and given.tuning_file != Path(file):
+        raise armpy.BackendError("`file` and the option tuning_file name different files")
     parsed = read_model(model)
     inputs = sample_inputs(parsed, shapes=shapes)
     settings = {**(options or {}), "tune": budget, **({"tuning_file": file} if file else {})}
