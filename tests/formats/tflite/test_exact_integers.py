@@ -131,6 +131,30 @@ def test_reductions(draws, kind, axes, keep, span):
     draws.check(kind, x, axes, options=options("Reducer", keep_dims=keep), span=span)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("axes", [[], [0], [-1], [2, 0], [0, 1, 2]], ids=str)
+def test_a_product_rounds_after_each_factor(dtype, axes):
+    for seed, span in enumerate((2, 8, 50)):
+        draws = Draws(dtype, seed)
+        x = draws.data((3, 2, 2, 100, 4), span=4)
+        draws.check("REDUCE_PROD", x, axes, options=options("Reducer"), span=span)
+
+
+def test_a_product_keeps_the_order_of_its_factors_behind_a_transpose():
+    draws = Draws("int8", 0)
+    model = single_operator("TRANSPOSE", draws.data((2, 300, 3), span=4), [2, 1, 0])
+    inputs = [*model.graph.outputs, model.constant(np.int32([0, 2]))]
+    model.graph.outputs = [model.tensor((300,), "int8", draws.scaling(2))]
+    model.operator("REDUCE_PROD", inputs, model.graph.outputs, options("Reducer"))
+    assert_matches_litert(model)
+
+
+def test_a_product_has_the_same_bits_on_a_device(opencl):
+    draws = Draws("int16", 0)
+    x = draws.data((5, 300), span=4)
+    draws.check("REDUCE_PROD", x, [0], options=options("Reducer"), span=8, backend=opencl)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_concatenation(seed):
     draws = Draws("uint8", seed)
