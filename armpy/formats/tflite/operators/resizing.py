@@ -6,10 +6,10 @@ import numpy as np
 
 from armpy import layers
 from armpy.errors import ModelError
+from armpy.expressions import Symbol
 from armpy.formats.common.arguments import integers, require_rank
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.operator_table import operator
-from armpy.expressions import Symbol
 from armpy.network import Tensor
 from armpy.tensor import Array, DataType
 
