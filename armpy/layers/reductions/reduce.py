@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.layers.descriptor import are_plain, on_decoded_values
-from armpy.layers.quantized.reductions import integer_reduction, real_reduction
+from armpy.layers.quantized.reductions import coarse_product, integer_reduction, real_reduction
 from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos, expansion
@@ -28,7 +28,10 @@ def expand_reduce(
     [x], [output] = inputs, outputs
     if is_narrow(x.info, output):
         axes = layer.axes_of(layer.axes, x.rank)
-        exact = integer_reduction(layer.operation, x, axes, output)
+        if layer.coarse and layer.operation == "prod":
+            exact = coarse_product(x, axes, output)
+        else:
+            exact = integer_reduction(layer.operation, x, axes, output)
         if exact is not None:
             return [exact]
         if x.size and (real := real_reduction(layer.operation, x, axes, layer.ddof)) is not None:

@@ -91,6 +91,8 @@ class ReduceDescriptor(RealTypedDescriptor):
         ddof: For `variance` and `std`: what to subtract from the count before dividing by it.
         output_type: A type to convert the result to. With float64, `mean`, `variance`, `std`, `l2`
             and `log_sum_exp` are also computed in that type.
+        coarse: For a quantised `prod`: round after each factor as LiteRT does, which can be several
+            steps off the real result.
 
     Raises:
         InvalidLayerError: If an axis is out of range or listed twice, or `ddof` is negative or is
@@ -107,6 +109,7 @@ class ReduceDescriptor(RealTypedDescriptor):
     keep_dims: bool = False
     ddof: int = attrs.field(default=0, kw_only=True)
     output_type: DataType | str | None = attrs.field(default=None, kw_only=True)
+    coarse: bool = attrs.field(default=False, kw_only=True)
 
     def validate(self) -> None:
         if self.ddof < 0 or (self.ddof and self.operation not in ("variance", "std")):

@@ -33,6 +33,7 @@ def kinds(builder):
             for x in (BYTES, WORDS)
         ],
         *[("DIV", [x, x], None, "ElementwiseBinary") for x in (BYTES, WORDS)],
+        *[("REDUCE_PROD", [x, [0]], None, "Reduce") for x in (BYTES, WORDS)],
     ],
 )
 def test_an_operator_keeps_its_kind(operator, inputs, scaling, kind):

@@ -6,7 +6,6 @@ import math
 
 from armpy import layers
 from armpy.formats.common.arguments import axis_of, axis_set, integers
-from armpy.formats.tflite.coarse_product import coarse_product
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.operator_table import operator
 from armpy.layers.quantized.scales import is_narrow
@@ -31,12 +30,8 @@ def reduce(node: Node, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> T
     if operation == "mean" and x.dtype.is_integer and not x.info.quantization:
         count = math.prod(x.shape[axis] for axis in distinct)
         return (x.cast("int64").sum(distinct, keep_dims) / count).cast(x.dtype)
-    layer = layers.ReduceDescriptor(operation, distinct, keep_dims)
-    if operation == "prod" and is_narrow(x.info, node.output):
-        output = node.output.with_shape(layer.infer([x.info])[0].shape)
-        if (product := coarse_product(x, distinct, output)) is not None:
-            return product
-    return node.apply(layer, x)
+    coarse = operation == "prod" and is_narrow(x.info)
+    return node.apply(layers.ReduceDescriptor(operation, distinct, keep_dims, coarse=coarse), x)
 
 
 @operator("ARG_MAX", "ARG_MIN")
