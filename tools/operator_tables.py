@@ -11,11 +11,11 @@ import tflite
 import armpy.formats.onnx.operators  # fills ONNX's table
 import armpy.formats.tflite.operators  # noqa: F401 - fills TFLite's table
 from armpy.formats.common.signatures import OperatorFunction
-from armpy.formats.onnx.operator_table import _OPERATORS as ONNX_OPERATORS
+from armpy.formats.onnx.registration import _OPERATORS as ONNX_OPERATORS
 from armpy.formats.onnx.schemas import find_schema
 from armpy.formats.onnx.versions import NEWEST_IR_VERSION, NEWEST_OPSETS
 from armpy.formats.tflite.flatbuffer import member_names
-from armpy.formats.tflite.operator_table import BUILTIN_OPERATORS, CUSTOM_OPERATORS
+from armpy.formats.tflite.registration import BUILTIN_OPERATORS, CUSTOM_OPERATORS
 
 PAGE = Path(__file__).parents[1] / "docs/reference/operators.md"
 MARK = "<!-- tools/operator_tables.py writes the rest of this page. -->\n"

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from armpy.analysis.differences import Difference, Tolerance, bound_for, measure
-from armpy.analysis.observing import ExposedModel, LayerOutput
+from armpy.analysis.layer_outputs import ExposedModel, LayerOutput
 from armpy.analysis.sample_inputs import sample_inputs
 from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import attrs
 
 from armpy.backend import WorkloadInfo
-from armpy.backend.composite import expansion_network
+from armpy.backend.expansion import expansion_network
 from armpy.layers import (
     BatchMatMulDescriptor,
     Convolution2dDescriptor,

@@ -1,7 +1,7 @@
 """The contract that backends implement, and the registry that finds them."""
 
-from armpy.backend.composite import CompositeWorkload
 from armpy.backend.contract import IBackend, ILayerSupport, IWorkloadFactory
+from armpy.backend.expansion import CompositeWorkload
 from armpy.backend.handles import (
     HostTensorHandle,
     IMemoryManager,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from armpy.backend.composite import CompositeWorkload, expansion_network
 from armpy.backend.contract import IBackend, ILayerSupport, IWorkloadFactory
+from armpy.backend.expansion import CompositeWorkload, expansion_network
 from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadError, WorkloadInfo
 from armpy.errors import BackendError
 from armpy.layers import Descriptor, ElementwiseDescriptor, ReshapeDescriptor

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from armpy.backend import IBackend, WorkloadInfo
-from armpy.backend.composite import expand_layer
+from armpy.backend.expansion import expand_layer
 from armpy.errors import UnsupportedError
 from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer, Network, Placement, Tensor, Uses, rewrite

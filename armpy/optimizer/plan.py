@@ -17,7 +17,7 @@ from armpy.optimizer.assignment import Failures, assign_backends
 from armpy.optimizer.memory import MemoryLayout, needed_bytes, plan_memory
 from armpy.optimizer.partitioning import partition
 from armpy.optimizer.passes.fusion import fuse
-from armpy.optimizer.simplification import simplify
+from armpy.optimizer.passes.order import simplify
 from armpy.tensor import check_total_bytes
 
 _log = logging.getLogger("armpy")

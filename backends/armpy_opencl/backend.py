@@ -26,14 +26,14 @@ from armpy_opencl.execute.addresses import finds_addresses, shared_memory
 from armpy_opencl.execute.launch import Launches
 from armpy_opencl.execute.sequence import WorkloadSequence
 from armpy_opencl.execute.timing import EventTimer
+from armpy_opencl.kernel_checks import families
+from armpy_opencl.kernel_checks.ledger import Ledger
+from armpy_opencl.kernel_checks.screen_network import Screener
 from armpy_opencl.memory.handles import OpenClMemory
 from armpy_opencl.options import Settings
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.schedule.scheduler import Scheduler
-from armpy_opencl.trust import families
-from armpy_opencl.trust.ledger import Ledger
-from armpy_opencl.trust.screener import Screener
 from armpy_opencl.workloads.schedules import WORKLOADS, schedule_of
 
 
@@ -183,7 +183,9 @@ class OpenClBackend(TableBackend):
 
     def _wrong_families(self, names: Sequence[str], as_one_launch: bool) -> list[str]:
         """Run the families' known answers with default options, and with no fallbacks."""
-        from armpy_opencl.trust.checking import wrong_families  # a warm start is spared the import
+        from armpy_opencl.kernel_checks.checking import (
+            wrong_families,  # a warm start is spared the import
+        )
 
         device, settings = self.device.for_checks(), Settings(single_launch=as_one_launch)
         bare = self._variant(type(self.scheduler)(device, settings), checks=False)

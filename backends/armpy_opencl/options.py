@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from armpy.errors import BackendError
-from armpy_opencl.codegen.isa.targets import TARGET_NAMES
+from armpy_opencl.codegen.isa.table import TARGET_NAMES
 
 _SWITCH_WORDS = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),

@@ -1,7 +1,7 @@
 """The points at which one OpenCL driver can be treated differently from the others.
 
 A driver that needs this gets a folder like pocl/, with a subclass of `Workarounds`, and a place in
-`DRIVERS` in device/discovery.py. No other code asks which driver it runs on.
+`DRIVERS` in workarounds_table.py. No other code asks which driver it runs on.
 """
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
+from armpy_opencl.cl_api import cl
 from armpy_opencl.compile.programs import Programs
-from armpy_opencl.driver import cl
 
 
 class Workarounds:

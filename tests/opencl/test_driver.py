@@ -1,7 +1,7 @@
 import pytest
 
 from armpy.errors import DeviceError
-from armpy_opencl.driver import cl, device_errors
+from armpy_opencl.cl_api import cl, device_errors
 
 
 def test_an_error_names_its_cure():

@@ -5,7 +5,7 @@ import numpy as np
 import armpy
 from armpy import Network, TensorInfo
 from armpy.backend.single_layer import fold_layer
-from armpy.optimizer.simplification import simplify
+from armpy.optimizer.passes.order import simplify
 
 
 def noise(*shape, seed=0):

@@ -19,7 +19,7 @@ from peers import Arrays, Run
 from speeds import Rows, latest_plan, minilm_file, opencl_device, sentence, summary
 
 import armpy
-from armpy_opencl.driver import cl
+from armpy_opencl.cl_api import cl
 
 
 def _fresh_process(runtime: str, bytecode: Path, caches: Path) -> tuple[float, int]:

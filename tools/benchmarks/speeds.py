@@ -17,7 +17,7 @@ from peers import PEERS, Arrays, Run, tinygrad_opencl
 
 import armpy
 from armpy.analysis.operation_counts import count_operations
-from armpy_opencl.driver import cl
+from armpy_opencl.cl_api import cl
 
 #: Named rows of figures, yielded one by one so that each is stored as soon as it is known.
 Rows = Iterator[tuple[str, dict[str, Any]]]

@@ -9,7 +9,7 @@ from typing import Any
 from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.onnx.graph import Graph, Node, blaming
 from armpy.formats.onnx.half_precision import HalfPrecision, as_declared
-from armpy.formats.onnx.operator_table import NodeContext, Operator, TensorList
+from armpy.formats.onnx.registration import NodeContext, Operator, TensorList
 from armpy.formats.onnx.tensors import StoredTensor
 from armpy.network import Network, Tensor
 from armpy.tensor import TensorInfo

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
-from armpy.formats.onnx.operator_table import Operator
+from armpy.formats.onnx.registration import Operator
 from armpy.formats.onnx.schemas import Schema
 from armpy.formats.onnx.tensors import StoredTensor
 from armpy.network import NotConstantError

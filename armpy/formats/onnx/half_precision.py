@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 
 from armpy.formats.onnx.graph import Graph, Node
-from armpy.formats.onnx.operator_table import Operator
+from armpy.formats.onnx.registration import Operator
 from armpy.network import Tensor
 from armpy.tensor import DataType
 

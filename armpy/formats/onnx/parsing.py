@@ -19,10 +19,10 @@ from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH
 from armpy.formats.model import IncompleteModelError, Model
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
 from armpy.formats.onnx.node_order import label, names_read, needed_nodes
-from armpy.formats.onnx.operator_table import Ints, Operator, find_operator
 from armpy.formats.onnx.outline import kind_of
 from armpy.formats.onnx.packed_weights import only_dequantized, read_packed
 from armpy.formats.onnx.qdq import with_integer_products
+from armpy.formats.onnx.registration import Ints, Operator, find_operator
 from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
 from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
 from armpy.formats.onnx.versions import check_ir_version, why_unknown

@@ -14,7 +14,6 @@ from typing import Any
 import attrs
 
 from armpy.formats.onnx.graph import Node
-from armpy.formats.onnx.operator_table import NodeContext, Operator
 from armpy.formats.onnx.operators.convolution import conv_transpose
 from armpy.formats.onnx.operators.integer_products import (
     conv_integer,
@@ -24,6 +23,7 @@ from armpy.formats.onnx.operators.integer_products import (
     split_zero_point,
 )
 from armpy.formats.onnx.operators.quantization import FLOAT, MICROSOFT
+from armpy.formats.onnx.registration import NodeContext, Operator
 from armpy.layers import TileDescriptor
 from armpy.network import Tensor
 

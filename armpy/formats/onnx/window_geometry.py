@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from armpy.formats.common.arguments import require
-from armpy.formats.onnx.operator_table import Ints
+from armpy.formats.onnx.registration import Ints
 from armpy.layers.sliding_window import Pair, same_padding, window_span
 from armpy.network import Tensor
 from armpy.tensor import Array

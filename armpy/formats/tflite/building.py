@@ -10,8 +10,8 @@ from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
 from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH, count_body
 from armpy.formats.tflite.flatbuffer import entry
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import find_operator
 from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
+from armpy.formats.tflite.registration import find_operator
 from armpy.formats.tflite.resource_variables import Resources
 from armpy.network import Network, NotConstantError, Tensor
 from armpy.tensor import DataType

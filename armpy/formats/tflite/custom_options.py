@@ -10,7 +10,7 @@ from flatbuffers import flexbuffers
 from tflite import Padding
 
 from armpy.errors import ModelError
-from armpy.formats.tflite.operator_table import OptionReader
+from armpy.formats.tflite.registration import OptionReader
 
 #: The C interface numbers the paddings differently from the schema.
 _NATIVE_PADDINGS = {1: Padding.SAME, 2: Padding.VALID}

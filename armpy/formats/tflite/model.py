@@ -11,9 +11,9 @@ from armpy.formats.outline import OperatorOutline, Outline
 from armpy.formats.tflite import operators  # noqa: F401 - fills the table
 from armpy.formats.tflite.building import GraphBuilder, ProgramBuilder
 from armpy.formats.tflite.flatbuffer import entry
-from armpy.formats.tflite.operator_table import find_operator
 from armpy.formats.tflite.parsing import parse
 from armpy.formats.tflite.records import Subgraph, TensorRecord
+from armpy.formats.tflite.registration import find_operator
 from armpy.network import Network, Tensor
 from armpy.tensor import check_total_bytes
 

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from armpy.expressions import call
-from armpy.layers.reductions.ordering import check_index_type, comparable_values
+from armpy.layers.reductions.value_order import check_index_type, comparable_values
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.network.primitives.reduce import ReduceDescriptor

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from armpy.layers.reductions.ordering import check_index_type, comparable_values
+from armpy.layers.reductions.value_order import check_index_type, comparable_values
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.tensor import DataType, TensorInfo

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from armpy import DataType
-from armpy_opencl.codegen.aligned import load_aligned
+from armpy_opencl.codegen.aligned_access import load_aligned
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.codegen.vectors import load
 

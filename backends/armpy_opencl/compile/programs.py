@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import attrs
 import cachetools
 
+from armpy_opencl.cl_api import cl, device_errors
 from armpy_opencl.compile import disk_cache
-from armpy_opencl.driver import cl, device_errors
 
 #: A program that is dropped from the cache stays alive for as long as a plan holds its kernels.
 _KEPT_PROGRAMS = 512

@@ -10,14 +10,14 @@ import attrs
 import numpy as np
 
 from armpy.errors import BackendError, DeviceError
-from armpy_opencl.codegen.isa.targets import available_targets
+from armpy_opencl.cl_api import cl, device_errors, is_cpu
+from armpy_opencl.codegen.isa.table import available_targets
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.templates import KERNEL_NAME, probe_source
-from armpy_opencl.device.discovery import workarounds_for
-from armpy_opencl.device.faults import PendingFaults
+from armpy_opencl.device.deferred_errors import PendingFaults
 from armpy_opencl.device.limits import Limits
 from armpy_opencl.device.verdicts import Verdicts
-from armpy_opencl.driver import cl, device_errors, is_cpu
+from armpy_opencl.workarounds_table import workarounds_for
 
 _PROBE = "probe"
 

@@ -7,12 +7,8 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from armpy_opencl.driver import cl, claim_drivers
-from armpy_opencl.pocl.workarounds import PoclWorkarounds
-from armpy_opencl.workarounds import Workarounds
-
-#: The drivers that need workarounds.
-DRIVERS: tuple[type[Workarounds], ...] = (PoclWorkarounds,)
+from armpy_opencl.cl_api import cl, claim_drivers
+from armpy_opencl.workarounds_table import DRIVERS
 
 _Item = TypeVar("_Item")
 
@@ -28,10 +24,6 @@ def describe_devices() -> list[str]:
         f"{position} {each.name.strip()} ({each.platform.name} {each.driver_version})"
         for position, each in all_devices().items()
     ]
-
-
-def workarounds_for(device: cl.Device) -> Workarounds:
-    return next((each for each in DRIVERS if each.apply_to(device)), Workarounds)(device)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from armpy.errors import BackendError
-from armpy_opencl.driver import cl
+from armpy_opencl.cl_api import cl
 
 _SIZES = ("work_group", "local_memory", "largest_allocation", "argument_bytes")
 _FEATURES = ("float64", "int64", "local_memory", "denormals")

@@ -6,10 +6,11 @@ import functools
 import threading
 
 from armpy.errors import BackendError, DeviceError
+from armpy_opencl.cl_api import cl, device_errors, is_cpu, refuse_forked_child
 from armpy_opencl.device.device import Device, warn_once
-from armpy_opencl.device.discovery import all_devices, describe_devices, workarounds_for
-from armpy_opencl.driver import cl, device_errors, is_cpu, refuse_forked_child
+from armpy_opencl.device.discovery import all_devices, describe_devices
 from armpy_opencl.options import Settings
+from armpy_opencl.workarounds_table import workarounds_for
 
 _HOW_TO_GET_A_DEVICE = (
     "install your GPU's OpenCL driver, or PoCL to run on the processor: "

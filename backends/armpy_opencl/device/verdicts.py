@@ -38,10 +38,8 @@ class Verdicts:
 
 @functools.cache
 def _sources_digest() -> str:
-    """A hash of the code that writes the kernels and their checks, so new code is checked again."""
+    """A hash of this backend's code, so that new kernels are checked again."""
     package, digest = Path(__file__).parents[1], hashlib.sha256()
-    for folder in ("codegen", "kernels", "schedule", "trust", "workloads"):
-        for path in sorted((package / folder).rglob("*.*")):
-            if path.suffix in (".py", ".mako"):
-                digest.update(path.read_bytes())
+    for path in sorted([*package.rglob("*.py"), *package.rglob("*.mako")]):
+        digest.update(path.read_bytes())
     return digest.hexdigest()

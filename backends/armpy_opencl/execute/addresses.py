@@ -10,8 +10,8 @@ import numpy as np
 
 from armpy import DataType, TensorInfo
 from armpy.errors import DeviceError
+from armpy_opencl.cl_api import cl
 from armpy_opencl.device.device import Device
-from armpy_opencl.driver import cl
 from armpy_opencl.execute import binding
 from armpy_opencl.execute.launch import Buffer, Launch
 from armpy_opencl.memory.handles import OpenClMemory, OpenClTensorHandle

@@ -9,11 +9,11 @@ import attrs
 import numpy as np
 
 from armpy.errors import BackendError, DeviceError
+from armpy_opencl.cl_api import cl, device_error, device_errors
 from armpy_opencl.compile.programs import progress
 from armpy_opencl.compile.templates import KERNEL_NAME
+from armpy_opencl.device.deferred_errors import Fault
 from armpy_opencl.device.device import Device
-from armpy_opencl.device.faults import Fault
-from armpy_opencl.driver import cl, device_error, device_errors
 from armpy_opencl.execute.launch import Launch, Launches
 from armpy_opencl.execute.source import launch_source, scalar_argument
 

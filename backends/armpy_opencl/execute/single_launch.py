@@ -14,12 +14,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from armpy_opencl.cl_api import cl, device_errors
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.programs import progress
 from armpy_opencl.compile.templates import Body, lookup
+from armpy_opencl.device.deferred_errors import Fault
 from armpy_opencl.device.device import Device
-from armpy_opencl.device.faults import Fault
-from armpy_opencl.driver import cl, device_errors
 from armpy_opencl.execute import binding
 from armpy_opencl.execute.addresses import buffer_addresses
 from armpy_opencl.execute.launch import Launches

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from armpy.backend import IWorkload, WorkloadTime
+from armpy_opencl.cl_api import cl, device_errors
 from armpy_opencl.device.device import Device
-from armpy_opencl.driver import cl, device_errors
 from armpy_opencl.execute.workload import only_enqueues, parts_of
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from armpy import InputError, ITensorHandle, TensorInfo
 from armpy.tensor import Array
+from armpy_opencl.cl_api import cl, device_error, device_errors
 from armpy_opencl.device.device import Device
-from armpy_opencl.driver import cl, device_error, device_errors
 
 
 class CallerArray(ITensorHandle):

@@ -10,8 +10,8 @@ import numpy as np
 from armpy.backend import IMemoryManager, ITensorHandle, ITensorHandleFactory
 from armpy.errors import DeviceError
 from armpy.tensor import Array, TensorInfo
+from armpy_opencl.cl_api import cl, device_error, device_errors, refuse_forked_child
 from armpy_opencl.device.device import Device
-from armpy_opencl.driver import cl, device_error, device_errors, refuse_forked_child
 from armpy_opencl.memory.caller_arrays import CallerArray, copy_on_device
 
 #: A kernel may read, but not write, this many bytes after the end of any tensor.

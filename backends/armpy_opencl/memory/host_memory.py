@@ -10,8 +10,8 @@ import numpy as np
 
 from armpy import TensorInfo
 from armpy.tensor import Array
+from armpy_opencl.cl_api import cl, device_errors, refuse_forked_child
 from armpy_opencl.device.device import Device
-from armpy_opencl.driver import cl, device_errors, refuse_forked_child
 from armpy_opencl.memory.handles import OpenClMemory, OpenClTensorHandle
 
 

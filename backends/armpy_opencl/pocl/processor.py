@@ -7,8 +7,8 @@ import os
 import struct
 from pathlib import Path
 
+from armpy_opencl.cl_api import cl
 from armpy_opencl.codegen.isa import x86
-from armpy_opencl.driver import cl
 
 _DEVICE_RECORD_BYTES = 2048
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
+from armpy_opencl.cl_api import cl
 from armpy_opencl.compile.programs import Built, Programs
-from armpy_opencl.driver import cl
 from armpy_opencl.pocl.cache_folder import cache_folder
 from armpy_opencl.pocl.checksums import Build, PoclCache
 

@@ -23,8 +23,8 @@ import shutil
 from collections.abc import Sequence
 
 from armpy.errors import BackendError
+from armpy_opencl.cl_api import cl, is_cpu
 from armpy_opencl.compile.programs import Programs
-from armpy_opencl.driver import cl, is_cpu
 from armpy_opencl.pocl.processor import name_unknown_processor
 from armpy_opencl.pocl.programs import PoclPrograms
 from armpy_opencl.pocl.startup import starting_pocl

@@ -14,8 +14,8 @@ import numpy as np
 from armpy import IBackend, InputError, Network, TensorInfo
 from armpy.runtime.subgraph import LoadedSubgraph
 from armpy.tensor import Array
+from armpy_opencl.cl_api import device_errors
 from armpy_opencl.compile.programs import progress
-from armpy_opencl.driver import device_errors
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.scheduler import Scheduler
 

@@ -10,7 +10,7 @@ import armpy
 from armpy import layers
 from armpy.backend.single_layer import fold_layer
 from armpy.formats.onnx import OnnxModel
-from armpy.optimizer.simplification import simplify
+from armpy.optimizer.passes.order import simplify
 from support.shared_models import assert_outputs_match, read_sample
 
 FOLDER = os.environ.get("ARMPY_TEST_MODELS")

@@ -8,7 +8,7 @@ import pytest
 
 import armpy
 from armpy import Quantization
-from armpy.formats.tflite import TfliteModel, operator_table
+from armpy.formats.tflite import TfliteModel, registration
 from armpy.network import Network
 from support.tflite_builder import (
     Data,
@@ -37,7 +37,7 @@ def dense(weights=None):
 
 @pytest.fixture
 def custom_operators(monkeypatch):
-    monkeypatch.setattr(operator_table, "CUSTOM_OPERATORS", {})
+    monkeypatch.setattr(registration, "CUSTOM_OPERATORS", {})
 
 
 def test_free_sizes_and_shapes_computed_in_the_graph():
@@ -150,7 +150,7 @@ def test_networks_share_constants_that_lie_in_the_file():
 
 
 def test_a_custom_operator_keeps_state_in_a_variable(custom_operators):
-    @operator_table.operator("Accumulate", custom=lambda raw: {"gain": struct.unpack("<i", raw)[0]})
+    @registration.operator("Accumulate", custom=lambda raw: {"gain": struct.unpack("<i", raw)[0]})
     def accumulate(node, x, total, *, gain):
         node.assign(1, total + gain * x)
         return total

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import armpy
-from armpy.formats.tflite.operator_table import BUILTIN_OPERATORS
+from armpy.formats.tflite.registration import BUILTIN_OPERATORS
 from support.tflite_builder import options, single_operator
 from support.tflite_cases import BLOCK, IMAGE, TANH, WHOLE, X, case, custom, real, strided, window
 

@@ -7,7 +7,7 @@ import pytest
 import armpy
 from armpy import Quantization
 from armpy.formats.tflite import TfliteModel
-from armpy.formats.tflite.operator_table import BUILTIN_OPERATORS
+from armpy.formats.tflite.registration import BUILTIN_OPERATORS
 from armpy.formats.tflite.versions import highest_version
 from support.tflite_builder import (
     Data,

@@ -4,8 +4,8 @@ import pytest
 
 import armpy
 from armpy.errors import BackendError
+from armpy_opencl.cl_api import cl
 from armpy_opencl.device import device, discovery, selection
-from armpy_opencl.driver import cl
 from armpy_opencl.options import Settings
 
 

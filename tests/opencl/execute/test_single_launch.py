@@ -5,7 +5,7 @@ import pytest
 
 import armpy
 from armpy import layers
-from armpy_opencl.driver import cl
+from armpy_opencl.cl_api import cl
 
 
 def deep_network():

@@ -14,12 +14,12 @@ import numpy as np
 import tiny_cases
 
 from armpy import DataType
-from armpy_cli.check_worker import choices_by_form
+from armpy_cli.driver_check_worker import choices_by_form
 from armpy_layer_tests.comparison import RELATIVE_TOLERANCES
 from armpy_layer_tests.smoke import wrong_values
 from armpy_opencl import OpenClBackend
+from armpy_opencl.cl_api import cl
 from armpy_opencl.compile import templates
-from armpy_opencl.driver import cl
 from armpy_opencl.execute import binding
 from armpy_opencl.memory.handles import SLACK_BYTES, OpenClTensorHandle
 from armpy_opencl.workloads.cpu import elementwise, movement, normalization, task_sizing

@@ -16,7 +16,7 @@ from support.damaged_files import DAMAGES, damage
 START = """
 import numpy as np, pyopencl
 from armpy_opencl.device.selection import get_device
-from armpy_opencl.driver import cl
+from armpy_opencl.cl_api import cl
 from armpy_opencl.options import Settings
 from armpy_opencl.compile.templates import KERNEL_NAME, probe_source
 device = get_device(Settings.of({}))

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from armpy_opencl.device.discovery import workarounds_for
-from armpy_opencl.driver import cl
+from armpy_opencl.cl_api import cl
 from armpy_opencl.pocl import workarounds
+from armpy_opencl.workarounds_table import workarounds_for
 from support.opencl_processes import ADD_ONE, run_python
 
 

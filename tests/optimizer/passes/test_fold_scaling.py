@@ -3,7 +3,7 @@ import pytest
 
 from armpy import layers
 from armpy.backend.single_layer import fold_layer
-from armpy.optimizer.simplification import simplify
+from armpy.optimizer.passes.order import simplify
 from support.graphs import kinds, network_of, noise, simplified
 from support.image_layers import IMAGE, convolve, normalise
 

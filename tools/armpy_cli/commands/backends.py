@@ -26,7 +26,7 @@ def backends(
 
 
 def _check(options: dict[str, dict[str, str]], as_json: bool) -> None:
-    from armpy_cli.check import check_driver, show_report  # other commands need no cases
+    from armpy_cli.driver_check import check_driver, show_report  # other commands need no cases
 
     if others := options.keys() - {"gpuacc"}:
         raise typer.BadParameter(f"--check takes options for GpuAcc, not for {min(others)}")

@@ -1,6 +1,6 @@
 """ONNX's operators, one module for each family. Importing this package fills the table.
 
-To add an operator, write its function in its family's module; `operator_table` explains the form.
+To add an operator, write its function in its family's module; `registration` explains the form.
 Then run `python tools/operator_tables.py`. Helpers that are no operators belong in the parent
 package, or in `armpy.formats.common` if both importers can use them.
 """
@@ -15,6 +15,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     einsum,
     fourier,
     fused_products,
+    fused_transformers,
     gather_scatter,
     identity,
     image_sampling,
@@ -30,5 +31,4 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     resizing,
     sequences,
     shapes,
-    transformers,
 )

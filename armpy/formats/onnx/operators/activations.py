@@ -9,7 +9,7 @@ import numpy as np
 
 from armpy.expressions import call
 from armpy.formats.common.arguments import require, scalar, single
-from armpy.formats.onnx.operator_table import operator, operator_family
+from armpy.formats.onnx.registration import operator, operator_family
 from armpy.layers import ActivationDescriptor, PreluDescriptor
 from armpy.network import Tensor
 

@@ -6,7 +6,7 @@ import functools
 from typing import Literal
 
 from armpy import layers
-from armpy.formats.onnx.operator_table import operator, operator_family
+from armpy.formats.onnx.registration import operator, operator_family
 from armpy.network import Tensor
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from armpy import layers
 from armpy.formats.common.arguments import require
-from armpy.formats.onnx.operator_table import operator
+from armpy.formats.onnx.registration import operator
 from armpy.network import Tensor
 from armpy.tensor import DataType
 

@@ -11,7 +11,7 @@ from armpy.formats.common.arguments import integers, require, scalar
 from armpy.formats.common.shapes import (
     progression,
 )
-from armpy.formats.onnx.operator_table import Ints, NodeContext, operator
+from armpy.formats.onnx.registration import Ints, NodeContext, operator
 from armpy.layers import ElementwiseDescriptor
 from armpy.network import Tensor
 from armpy.tensor import DataType, TensorInfo

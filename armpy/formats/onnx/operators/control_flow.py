@@ -10,8 +10,8 @@ import numpy as np
 from armpy.errors import UnsupportedError
 from armpy.formats.common.arguments import axis_of, integers, require, scalar
 from armpy.formats.common.subgraph_limits import count_body
-from armpy.formats.onnx.early_exit import UnknownEndError, states_at_break
-from armpy.formats.onnx.operator_table import Ints, NodeContext, Subgraph, operator
+from armpy.formats.onnx.loop_early_exit import UnknownEndError, states_at_break
+from armpy.formats.onnx.registration import Ints, NodeContext, Subgraph, operator
 from armpy.layers.control import unrolling
 from armpy.layers.control.unrolling import check_step_count, stacked
 from armpy.network import Network, Tensor

@@ -11,7 +11,7 @@ import numpy as np
 
 from armpy import layers
 from armpy.formats.common.arguments import integers, require
-from armpy.formats.onnx.operator_table import Ints, operator
+from armpy.formats.onnx.registration import Ints, operator
 from armpy.formats.onnx.window_geometry import (
     AutoPad,
     WindowAxis,

@@ -10,7 +10,7 @@ import numpy as np
 
 from armpy import layers
 from armpy.formats.common.arguments import require
-from armpy.formats.onnx.operator_table import operator
+from armpy.formats.onnx.registration import operator
 from armpy.network import Tensor
 
 #: An axis's label is its letter. The axes that an ellipsis stands for are numbered from its end.

@@ -7,7 +7,7 @@ import numpy as np
 from armpy import layers
 from armpy.errors import UnsupportedError
 from armpy.formats.common.arguments import axis_of, require, scalar
-from armpy.formats.onnx.operator_table import operator
+from armpy.formats.onnx.registration import operator
 from armpy.network import Tensor
 
 #: The matrix grows with the square of the length.

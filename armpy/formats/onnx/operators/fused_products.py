@@ -8,15 +8,15 @@ from typing import Any, Literal
 from armpy.errors import UnsupportedError
 from armpy.formats.common.arguments import require
 from armpy.formats.common.packed_integers import packed_bytes, split_bytes
-from armpy.formats.onnx.operator_table import (
+from armpy.formats.onnx.operators.convolution import conv
+from armpy.formats.onnx.operators.linear_algebra import gemm, matmul
+from armpy.formats.onnx.operators.quantization import FLOAT, MICROSOFT
+from armpy.formats.onnx.registration import (
     NodeContext,
     find_operator,
     operator,
     with_attributes_of,
 )
-from armpy.formats.onnx.operators.convolution import conv
-from armpy.formats.onnx.operators.linear_algebra import gemm, matmul
-from armpy.formats.onnx.operators.quantization import FLOAT, MICROSOFT
 from armpy.network import Tensor
 from armpy.tensor import DataType
 

@@ -10,7 +10,7 @@ from typing import Literal
 from armpy import layers
 from armpy.formats.common.arguments import axis_of, require, scalar
 from armpy.formats.common.shapes import coordinates, slice_axis
-from armpy.formats.onnx.operator_table import NodeContext, operator
+from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 

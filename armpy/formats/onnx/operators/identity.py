@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from armpy.errors import UnsupportedError
 from armpy.formats.common.arguments import scalar
-from armpy.formats.onnx.operator_table import NodeContext, operator
+from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.network import Tensor
 from armpy.tensor import DataType, TensorInfo
 

@@ -11,7 +11,7 @@ import numpy as np
 from armpy import layers
 from armpy.errors import UnsupportedError
 from armpy.formats.common.arguments import integers, require
-from armpy.formats.onnx.operator_table import Ints, NodeContext, operator
+from armpy.formats.onnx.registration import Ints, NodeContext, operator
 from armpy.formats.onnx.window_geometry import window_axes, window_cells
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo

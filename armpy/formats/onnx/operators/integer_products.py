@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from armpy.formats.common.arguments import require, single
-from armpy.formats.onnx.operator_table import operator, with_attributes_of
 from armpy.formats.onnx.operators.convolution import conv
 from armpy.formats.onnx.operators.quantization import (
     FLOAT,
@@ -17,6 +16,7 @@ from armpy.formats.onnx.operators.quantization import (
     dynamic_quantize,
     rounded,
 )
+from armpy.formats.onnx.registration import operator, with_attributes_of
 from armpy.layers import BatchMatMulDescriptor
 from armpy.network import Tensor
 from armpy.tensor import DataType, Shape

@@ -9,7 +9,7 @@ import numpy as np
 from armpy import layers
 from armpy.formats.common.arguments import require, single
 from armpy.formats.common.shapes import coordinates
-from armpy.formats.onnx.operator_table import NodeContext, operator
+from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.layers import ArgMinMaxDescriptor, BatchMatMulDescriptor, GatherDescriptor
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo

@@ -18,7 +18,7 @@ from armpy.formats.common.arguments import (
 from armpy.formats.common.shapes import (
     slice_axis,
 )
-from armpy.formats.onnx.operator_table import Ints, NodeContext, operator
+from armpy.formats.onnx.registration import Ints, NodeContext, operator
 from armpy.layers import TileDescriptor
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo

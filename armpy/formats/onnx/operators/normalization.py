@@ -11,8 +11,8 @@ from armpy import layers
 from armpy.errors import UnsupportedError
 from armpy.expressions import call
 from armpy.formats.common.arguments import axis_of, require
-from armpy.formats.onnx.operator_table import NodeContext, operator, operator_family
 from armpy.formats.onnx.operators.reductions import first_extreme
+from armpy.formats.onnx.registration import NodeContext, operator, operator_family
 from armpy.network import Tensor
 from armpy.tensor import DataType
 

@@ -11,7 +11,7 @@ import numpy as np
 from armpy import layers
 from armpy.expressions import call
 from armpy.formats.common.arguments import integers, require
-from armpy.formats.onnx.operator_table import Ints, NodeContext, operator, operator_family
+from armpy.formats.onnx.registration import Ints, NodeContext, operator, operator_family
 from armpy.formats.onnx.window_geometry import (
     AutoPad,
     WindowAxis,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from armpy.formats.common.arguments import axis_of, require
-from armpy.formats.onnx.operator_table import operator, with_attributes_of
 from armpy.formats.onnx.operators.activations import leaky_relu
 from armpy.formats.onnx.operators.integer_products import Zero
 from armpy.formats.onnx.operators.pooling import average_pool
 from armpy.formats.onnx.operators.quantization import MICROSOFT, dequantize, quantize
+from armpy.formats.onnx.registration import operator, with_attributes_of
 from armpy.formats.onnx.tensors import TYPE_CODES
 from armpy.layers import ActivationDescriptor, ConcatDescriptor, SoftmaxDescriptor, WhereDescriptor
 from armpy.layers.data_layout import channels_first

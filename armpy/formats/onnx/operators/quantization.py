@@ -8,7 +8,7 @@ from armpy.errors import UnsupportedError
 from armpy.expressions import call
 from armpy.formats.common.arguments import axis_of, require
 from armpy.formats.common.shapes import slice_axis
-from armpy.formats.onnx.operator_table import operator
+from armpy.formats.onnx.registration import operator
 from armpy.formats.onnx.tensors import data_type
 from armpy.layers import DequantizeDescriptor, QuantizeDescriptor, RepeatDescriptor
 from armpy.network import Tensor

@@ -10,7 +10,7 @@ import attrs
 from armpy.errors import UnsupportedError
 from armpy.expressions import Symbol, call
 from armpy.formats.common.arguments import require
-from armpy.formats.onnx.operator_table import operator_family
+from armpy.formats.onnx.registration import operator_family
 from armpy.layers import ActivationDescriptor, UnidirectionalSequenceLstmDescriptor
 from armpy.layers.control.unrolling import stacked, unroll
 from armpy.layers.recurrent.rnn import clipped, unroll_rnn

@@ -13,7 +13,7 @@ from armpy.formats.common.arguments import axis_set, integers, scalar
 from armpy.formats.common.shapes import (
     without_axes,
 )
-from armpy.formats.onnx.operator_table import Ints, operator, operator_family
+from armpy.formats.onnx.registration import Ints, operator, operator_family
 from armpy.network import Tensor
 
 #: Reduces the given axes to size 1.

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from armpy.formats.common.arguments import axes_of, integers, require
-from armpy.formats.onnx.operator_table import Ints, operator
+from armpy.formats.onnx.registration import Ints, operator
 from armpy.layers import ResizeDescriptor
 from armpy.network import Tensor
 

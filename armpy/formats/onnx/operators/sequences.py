@@ -8,8 +8,8 @@ from armpy.formats.common.shapes import (
     sizes_as_tensor,
     without_axes,
 )
-from armpy.formats.onnx.operator_table import NodeContext, Subgraph, TensorList, operator
 from armpy.formats.onnx.operators.control_flow import iterate
+from armpy.formats.onnx.registration import NodeContext, Subgraph, TensorList, operator
 from armpy.network import Tensor
 from armpy.tensor import DataType
 

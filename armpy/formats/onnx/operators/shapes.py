@@ -10,7 +10,7 @@ from armpy.formats.common.shapes import (
     squeezed,
     unsqueezed,
 )
-from armpy.formats.onnx.operator_table import Ints, operator
+from armpy.formats.onnx.registration import Ints, operator
 from armpy.layers import ElementwiseDescriptor
 from armpy.network import Tensor
 

@@ -7,7 +7,7 @@ import attrs
 from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 from armpy.tensor import DataType

@@ -10,7 +10,7 @@ import numpy as np
 from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.layers.quantized.fixed_point import scaled
 from armpy.layers.quantized.scales import centred, is_narrow, is_symmetric_int16, scale_of
 from armpy.network import Tensor

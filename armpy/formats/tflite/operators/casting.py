@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 
 

@@ -9,8 +9,8 @@ from armpy.formats.common.shapes import (
     progression,
 )
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
 from armpy.formats.tflite.operators.shapes import broadcast_to
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 

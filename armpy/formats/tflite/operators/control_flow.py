@@ -7,7 +7,7 @@ import numpy as np
 from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.common.arguments import integers
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 
 _MOST_ITERATIONS = 4096

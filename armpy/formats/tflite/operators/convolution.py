@@ -11,8 +11,8 @@ from armpy.formats.common.arguments import integers, require_rank
 from armpy.formats.tflite import dynamic_range
 from armpy.formats.tflite.custom_options import native_window
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
 from armpy.formats.tflite.product_operands import product_operands, zero_int32_bias
+from armpy.formats.tflite.registration import operator
 from armpy.formats.tflite.window_geometry import (
     explicit_padding,
     spatial_padding,

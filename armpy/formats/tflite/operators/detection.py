@@ -5,7 +5,7 @@ from __future__ import annotations
 from armpy import layers
 from armpy.formats.tflite.custom_options import flexbuffer_map
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 
 

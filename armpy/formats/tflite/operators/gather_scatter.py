@@ -13,9 +13,9 @@ from armpy.formats.common.shapes import (
 )
 from armpy.formats.tflite.dynamic_range import real_weights
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
 from armpy.formats.tflite.operators.arithmetic import select_v2
 from armpy.formats.tflite.operators.shapes import broadcast_to
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 

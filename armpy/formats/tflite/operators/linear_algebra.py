@@ -9,9 +9,9 @@ from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.common.shapes import coordinates
 from armpy.formats.tflite import dynamic_range
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
 from armpy.formats.tflite.operators.arithmetic import select_v2
 from armpy.formats.tflite.product_operands import product_operands
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 from armpy.tensor import DataType, TensorInfo
 

@@ -17,8 +17,8 @@ from armpy.formats.common.shapes import (
     without_axes,
 )
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
 from armpy.formats.tflite.operators.arithmetic import select_v2
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 from armpy.tensor import DataType, Shape, TensorInfo
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from armpy import layers
 from armpy.formats.common.arguments import require_rank
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 

@@ -12,7 +12,7 @@ from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.common.arguments import require_rank
 from armpy.formats.tflite.custom_options import flexbuffer_map, native_window
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.formats.tflite.window_geometry import (
     explicit_padding,
     spatial_padding,

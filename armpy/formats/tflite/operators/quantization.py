@@ -8,7 +8,7 @@ from armpy import layers
 from armpy.errors import ModelError
 from armpy.expressions import call
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 
 

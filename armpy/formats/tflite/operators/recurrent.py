@@ -14,8 +14,8 @@ from armpy.formats.common.arguments import require_rank
 from armpy.formats.tflite.dynamic_range import real_weights
 from armpy.formats.tflite.fused_activation import activation_of
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
 from armpy.formats.tflite.product_operands import product_operands, zero_int32_bias
+from armpy.formats.tflite.registration import operator
 from armpy.layers import ActivationDescriptor, ConcatDescriptor
 from armpy.layers import UnidirectionalSequenceLstmDescriptor as Lstm
 from armpy.layers.recurrent.rnn import unroll_rnn

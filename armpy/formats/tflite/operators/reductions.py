@@ -7,7 +7,7 @@ import math
 from armpy import layers
 from armpy.formats.common.arguments import axis_of, axis_set, integers
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 

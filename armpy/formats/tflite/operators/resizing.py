@@ -9,7 +9,7 @@ from armpy.errors import ModelError
 from armpy.expressions import Symbol
 from armpy.formats.common.arguments import integers, require_rank
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 from armpy.tensor import Array, DataType
 

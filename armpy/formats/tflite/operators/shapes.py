@@ -14,7 +14,7 @@ from armpy.formats.common.shapes import (
     unsqueezed,
 )
 from armpy.formats.tflite.node import Node
-from armpy.formats.tflite.operator_table import operator
+from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
 from armpy.tensor import DataType, Shape
 

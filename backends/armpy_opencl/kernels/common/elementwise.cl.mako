@@ -22,7 +22,7 @@
 ##     row 1   [width][width][width][widt]
 ##     row 2   [width][wi] . . . . . . . .
 <%!
-from armpy_opencl.codegen.aligned import load_aligned, store_aligned
+from armpy_opencl.codegen.aligned_access import load_aligned, store_aligned
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load, store_first
 %>

@@ -21,7 +21,7 @@
 ##     row 1    [4][5][6][7][4][5][6][7][4]
 <%!
 from armpy import DataType
-from armpy_opencl.codegen.aligned import load_aligned, store_aligned
+from armpy_opencl.codegen.aligned_access import load_aligned, store_aligned
 from armpy_opencl.codegen.types import storage_type, vector_of
 
 FLOAT = DataType.FLOAT32

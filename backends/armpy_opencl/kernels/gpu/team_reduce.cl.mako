@@ -26,7 +26,7 @@
 <%!
 import functools
 
-from armpy_opencl.codegen.aligned import load_aligned, store_aligned
+from armpy_opencl.codegen.aligned_access import load_aligned, store_aligned
 from armpy_opencl.codegen.reductions import fold
 from armpy_opencl.codegen.types import storage_type, value_type
 %>

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from armpy_opencl.codegen.aligned import aligned_width
+from armpy_opencl.codegen.aligned_access import aligned_width
 from armpy_opencl.workloads.common.elementwise import ElementwiseWorkload
 from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from armpy_opencl.codegen.aligned import aligned_width
+from armpy_opencl.codegen.aligned_access import aligned_width
 from armpy_opencl.execute.launch import Buffer, Launch
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.workloads.common.normalization import NormalizationWorkload

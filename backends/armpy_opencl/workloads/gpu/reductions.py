@@ -7,7 +7,7 @@ from typing import Any
 from armpy import (
     WorkloadInfo,
 )
-from armpy_opencl.codegen.aligned import aligned_width
+from armpy_opencl.codegen.aligned_access import aligned_width
 from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.workloads.common.cumsum import CumSumWorkload

@@ -7,7 +7,7 @@ import pytest
 
 import armpy_opencl
 from armpy_opencl.codegen.isa import x86
-from armpy_opencl.codegen.isa.targets import available_targets
+from armpy_opencl.codegen.isa.table import available_targets
 
 AVX512 = "avx512f avx512bw avx512vl avx512dq avx2 fma"
 

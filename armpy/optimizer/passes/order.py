@@ -8,7 +8,7 @@ from armpy.optimizer.passes.convolve_before_resizing import convolve_before_resi
 from armpy.optimizer.passes.fold_padding import fold_padding
 from armpy.optimizer.passes.fold_scaling import fold_scaling
 from armpy.optimizer.passes.merge_reshapes import merge_reshapes
-from armpy.optimizer.passes.patterns import fuse_patterns
+from armpy.optimizer.passes.recognize_patterns import fuse_patterns
 from armpy.optimizer.passes.sink_dequantization import sink_dequantization
 from armpy.optimizer.passes.sink_transposes import sink_transposes
 

@@ -61,7 +61,7 @@ def _run_worker(options: Mapping[str, str], done: int) -> tuple[list[dict[str, A
         events = Path(folder, "events")
         events.touch()
         # -P keeps the files of the current folder from standing in for modules.
-        command = [sys.executable, "-P", "-m", "armpy_cli.check_worker"]
+        command = [sys.executable, "-P", "-m", "armpy_cli.driver_check_worker"]
         worker = subprocess.run(
             [*command, events, json.dumps(options), str(done)],
             stdout=subprocess.PIPE,

@@ -11,11 +11,11 @@ from armpy.backend.single_layer import fold_layer
 from armpy.optimizer.assignment import assign_backends
 from armpy.runtime.subgraph import LoadedSubgraph
 from armpy.tensor import Array
+from armpy_opencl.kernel_checks import families
+from armpy_opencl.kernel_checks.known_answers import KNOWN_ANSWERS
+from armpy_opencl.kernel_checks.ledger import Ledger
 from armpy_opencl.schedule.choices import problem_key, split_product
 from armpy_opencl.schedule.scheduler import Scheduler
-from armpy_opencl.trust import families
-from armpy_opencl.trust.known_answers import KNOWN_ANSWERS
-from armpy_opencl.trust.ledger import Ledger
 
 #: The error allowed to a float, as a share of the output's largest magnitude.
 _TOLERANCE = 2e-4

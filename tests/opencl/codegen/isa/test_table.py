@@ -10,7 +10,7 @@ import pytest
 
 import armpy
 import armpy_opencl
-from armpy_opencl.codegen.isa.targets import available_targets
+from armpy_opencl.codegen.isa.table import available_targets
 
 #: A quantised product and enough float layers for a single launch, against NumPy.
 RUN_ON_THE_TOY = """
@@ -60,7 +60,7 @@ def test_an_instruction_set_is_one_module_and_one_row(opencl, tmp_path):
         pytest.skip("the device takes no target that runs on the host")
     package = shutil.copytree(Path(armpy_opencl.__file__).parent, tmp_path / "armpy_opencl")
     shutil.copy(Path(__file__).with_name("toy.py"), package / "codegen/isa")
-    table = package / "codegen/isa/targets.py"
+    table = package / "codegen/isa/table.py"
     text = table.read_text().replace("isa import ", "isa import toy, ")
     table.write_text(text.replace("*portable.TARGETS,", "*toy.TARGETS, *portable.TARGETS,"))
 

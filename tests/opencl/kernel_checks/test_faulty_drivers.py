@@ -10,8 +10,8 @@ from armpy import layers
 from armpy.errors import BackendError, DeviceError, UnsupportedError
 from armpy_opencl.device import device, selection
 from armpy_opencl.execute import binding, single_launch
+from armpy_opencl.kernel_checks import checking
 from armpy_opencl.schedule.choices import problem_key
-from armpy_opencl.trust import checking
 
 X = np.random.default_rng(0).normal(size=(5, 300)).astype(np.float32)
 

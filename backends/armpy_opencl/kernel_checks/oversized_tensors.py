@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import cachetools
 
 from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, WorkloadInfo
-from armpy.backend.composite import expansion_network
+from armpy.backend.expansion import expansion_network
 from armpy.network import Constant
 from armpy.tensor import Shape
 from armpy_opencl.memory.handles import OpenClMemory

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import armpy
-from armpy_opencl.trust.known_answers import KNOWN_ANSWERS
+from armpy_opencl.kernel_checks.known_answers import KNOWN_ANSWERS
 
 
 @pytest.mark.parametrize("family", KNOWN_ANSWERS)

@@ -9,13 +9,13 @@ import attrs
 
 from armpy import Descriptor, WorkloadInfo, layers
 from armpy.network import Constant
+from armpy_opencl.kernel_checks import families
+from armpy_opencl.kernel_checks.oversized_tensors import SizeCheck
 from armpy_opencl.schedule.choices import (
     WINOGRAD_SIZES,
     Choice,
     problem_key,
 )
-from armpy_opencl.trust import families
-from armpy_opencl.trust.sizes import SizeCheck
 from armpy_opencl.workloads.common.reduce import reduces_in_teams
 from armpy_opencl.workloads.context import WorkloadContext
 

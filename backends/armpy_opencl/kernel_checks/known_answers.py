@@ -14,7 +14,7 @@ import numpy as np
 from armpy import Descriptor, layers
 from armpy.expressions import trace
 from armpy.tensor import Array
-from armpy_opencl.trust import families
+from armpy_opencl.kernel_checks import families
 
 _SAME = ((1, 1), (1, 1))
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from armpy.errors import DeviceError, InputError
-from armpy_opencl.driver import cl
+from armpy_opencl.cl_api import cl
 from support.opencl_launches import VALUES, allocated, run_scale, scale
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from armpy.errors import DeviceError, InputError
 from armpy.tensor import Array
-from armpy_opencl.driver import MAY_LACK_MEMORY, cl, device_error
+from armpy_opencl.cl_api import MAY_LACK_MEMORY, cl, device_error
 
 
 class Fault:

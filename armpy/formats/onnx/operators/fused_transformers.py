@@ -10,12 +10,12 @@ from armpy import layers
 from armpy.errors import UnsupportedError
 from armpy.expressions import call
 from armpy.formats.common.arguments import require
-from armpy.formats.onnx.operator_table import Ints, NodeContext, operator, with_attributes_of
 from armpy.formats.onnx.operators.activations import gelu
 from armpy.formats.onnx.operators.integer_products import Zero, matmul_integer_to_float
 from armpy.formats.onnx.operators.linear_algebra import matmul
 from armpy.formats.onnx.operators.normalization import rms_normalization
 from armpy.formats.onnx.operators.quantization import MICROSOFT
+from armpy.formats.onnx.registration import Ints, NodeContext, operator, with_attributes_of
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from armpy import Descriptor, Network, WorkloadInfo
 from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer
+from armpy_opencl.kernel_checks.ledger import Ledger
+from armpy_opencl.kernel_checks.oversized_tensors import SizeCheck
+from armpy_opencl.kernel_checks.screen_layer import ProductScreening, Screening
 from armpy_opencl.schedule.choices import split_product
 from armpy_opencl.schedule.scheduler import Scheduler
-from armpy_opencl.trust.layer_screening import ProductScreening, Screening
-from armpy_opencl.trust.ledger import Ledger
-from armpy_opencl.trust.sizes import SizeCheck
 
 
 class Screener:

@@ -14,7 +14,7 @@ from armpy.errors import ArmpyError, DeviceError
 from armpy_opencl.compile.programs import progress
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.workload import BindingError
-from armpy_opencl.trust import families
+from armpy_opencl.kernel_checks import families
 
 _Result = TypeVar("_Result")
 
