@@ -1,4 +1,4 @@
-"""Describes a model and its plan without compiling or running anything."""
+"""Describes a model and its plan without compiling or running the model."""
 
 from __future__ import annotations
 

@@ -15,6 +15,7 @@ DIGITS = Path(__file__).parents[2] / "docs/examples/digits.onnx"
 
 
 def test_a_model_is_described_without_making_a_workload(backend, monkeypatch):
+    inspect(DIGITS, [backend], shapes={"image": (1, 1, 8, 8)})  # a new driver is checked once
     monkeypatch.delattr(armpy.IWorkload, "__init__")
     report = inspect(DIGITS, [backend], shapes={"image": (2, 1, 8, 8)})
     assert report.outputs["probabilities"].shape == (2, 10)

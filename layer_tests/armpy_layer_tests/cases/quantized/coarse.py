@@ -78,3 +78,7 @@ def _along_rows() -> Iterator[LayerCase]:
     l2 = layers.L2NormalizationDescriptor(coarse=True)
     x = literal([[35, 26, 152, 134], [4, 56, 228, 153]], _kind("uint8", 0.05, 128))
     yield case(l2, x, _kind("uint8", 2**-7, 128), [[43, 35, 150, 134], [38, 76, 201, 146]])
+
+    product = layers.ReduceDescriptor("prod", (1,), coarse=True)
+    x = literal([[37, -52, 44, 61], [-23, 90, 31, -48], [70, 19, -66, -35]], _INT8)
+    yield case(product, x, _kind("int8", 0.3), [-107, 64, 64])
