@@ -1,0 +1,73 @@
+"""The variables of one plan: where each gets its value, and what the plan assumes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from armpy.sizes import polynomials
+from armpy.sizes.guards import Guard, Guards
+from armpy.sizes.size import Size
+
+#: What a run has found at each reading, by the reading's number.
+Observed = Mapping[int, tuple[int, ...]]
+
+
+class FreeSizes:
+    """The free sizes of a network, and the guards on them.
+
+    A variable is a size of an input, or comes from a *reading*: some integers that the run fetches
+    from a tensor, such as the number of boxes that a detector has kept. Planning goes by a guess at
+    each reading. If the real values then fail a guard, the model is planned again with those.
+
+    Args:
+        observed: The real values of the readings, as far as a run has found them.
+    """
+
+    def __init__(self, observed: Observed | None = None) -> None:
+        self.observed = dict(observed or {})
+        #: What each reading is expected to give. Its own new variables fit any value.
+        self.readings: list[tuple[int, ...]] = []
+        #: The variables by number.
+        self.variables: list[Size] = []
+        self._guards = Guards()
+
+    def add_size(self, name: str, example: int) -> int:
+        """Add a variable for the size of an axis. A plan serves either 0 or all sizes above that.
+
+        Args:
+            name: Its name in messages. A number is added if the name is taken.
+            example: Its value in the request that is being planned.
+        """
+        size = self.add_variable(name, example)
+        _ = size > 0 if example > 0 else int(size)
+        return size
+
+    def add_variable(self, name: str, example: int) -> Size:
+        """Like `add_size`, for an integer that may have any value."""
+        guards = self._guards
+        name = f"{name}_{len(guards.names)}" if name in guards.names else name
+        variable = Size.exactly(guards, polynomials.of_atom(guards.add_variable(name, example)))
+        self.variables.append(variable)
+        return variable
+
+    @property
+    def next_observed(self) -> tuple[int, ...] | None:
+        """The real values of the reading that will be added next, if a run has found them."""
+        return self.observed.get(len(self.readings))
+
+    def add_reading(self, expected: Sequence[int]) -> int:
+        """Add a reading, and return its number. Its new variables must be the latest ones."""
+        self.readings.append(tuple(expected))
+        return len(self.readings) - 1
+
+    @property
+    def has_guessed(self) -> bool:
+        """Whether some reading's example is a guess, so that an error in planning proves nothing."""
+        return any(number not in self.observed for number in range(len(self.readings)))
+
+    def guards(self) -> list[tuple[Size, Guard]]:
+        """Each expression that planning has compared, with the values that it may have."""
+        return [(Size.exactly(self._guards, x), guard) for x, guard in self._guards.guards.items()]
+
+    def describe_guards(self) -> list[str]:
+        return [guard.describe(str(size)) for size, guard in self.guards()]
