@@ -5,15 +5,15 @@ from __future__ import annotations
 import enum
 import functools
 import math
-import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 import numpy as np
 import numpy.typing as npt
 
 from armpy.errors import InvalidLayerError, UnsupportedError
+from armpy.sizes import index
 
 Shape = tuple[int, ...]
 Array = npt.NDArray[Any]
@@ -181,6 +181,8 @@ class Quantization:
     zero_point: int | tuple[int, ...] = attrs.field(default=0, converter=_to_zero_point)
     axis: int | None = None
 
+    may_hold_sizes: ClassVar[bool] = False
+
     def __attrs_post_init__(self) -> None:
         scales = np.asarray(self.scale)
         if not np.all(np.isfinite(scales) & (scales > 0)):
@@ -206,7 +208,7 @@ class Quantization:
 
 def _to_shape(sizes: Iterable[int]) -> Shape:
     try:
-        return tuple(map(operator.index, sizes))
+        return tuple(map(index, sizes))
     except TypeError:
         raise InvalidLayerError(f"a shape is a sequence of integers, not {sizes!r}") from None
 
@@ -244,7 +246,7 @@ class TensorInfo:
     def __attrs_post_init__(self) -> None:
         if len(self.shape) > MAX_RANK:
             raise InvalidLayerError(f"rank {len(self.shape)} is above the limit of {MAX_RANK}")
-        if min(self.shape, default=0) < 0:
+        if any(size < 0 for size in self.shape):
             raise InvalidLayerError(f"shape {self.shape} has a negative size")
         if math.prod(filter(None, self.shape)) > MAX_ELEMENTS:
             raise InvalidLayerError(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from armpy.network.constant import Constant
 from armpy.network.descriptor import Descriptor, Infos
+from armpy.sizes import holds_sizes
 from armpy.tensor import Array
 
 #: Computes one layer on the host: (descriptor, input infos, output infos, input values) -> values.
@@ -21,6 +22,8 @@ def can_fold(layer: Descriptor, inputs: Infos, outputs: Infos) -> bool:
     """Whether a layer with these constant inputs may be replaced by its results."""
     # Another package's layer may have no workload on CpuRef, or a repr that leaves fields out.
     if not type(layer).__module__.startswith("armpy."):
+        return False
+    if holds_sizes((layer, outputs)):
         return False
     allowed = _MOST_GROWTH * sum(info.nbytes for info in inputs) + _ALLOWED_BYTES
     return sum(info.nbytes for info in outputs) <= allowed

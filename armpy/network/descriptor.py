@@ -10,6 +10,7 @@ import attrs
 
 from armpy.errors import InvalidLayerError
 from armpy.network.descriptor_fields import field_coercions
+from armpy.sizes import same
 from armpy.tensor import Shape, TensorInfo
 
 Infos = Sequence[TensorInfo]
@@ -178,9 +179,14 @@ class Descriptor:
         result = [1] * rank
         for shape in shapes:
             for axis, size in enumerate(shape, rank - len(shape)):
-                if result[axis] == 1:
+                # Comparing a free size with 1 comes last, so that one plan can serve both cases.
+                if same(result[axis], 1):
                     result[axis] = size
-                elif size not in (1, result[axis]):
+                elif same(size, 1) or size == result[axis] or size == 1:
+                    continue
+                elif result[axis] == 1:
+                    result[axis] = size
+                else:
                     raise self.error(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
         return tuple(result)
 

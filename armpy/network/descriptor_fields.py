@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import operator
 import types
 import typing
 from collections.abc import Callable
@@ -12,6 +11,8 @@ from typing import Any
 
 import attrs
 import numpy as np
+
+from armpy.sizes import Size, index
 
 Coercion = Callable[[Any], Any]
 
@@ -43,7 +44,7 @@ def _coercion(hint: Any) -> Coercion:
 
 
 def _to_tuple(item: Coercion, length: int | None, value: Any) -> tuple[Any, ...]:
-    if isinstance(value, int | float | np.number):
+    if isinstance(value, int | float | np.number | Size):
         value = [value] * (length or 1)
     if length is not None and len(value) != length:
         raise ValueError(f"it takes {length} values")
@@ -76,7 +77,7 @@ def _to_float(value: Any) -> float:
 
 def _to_number(value: Any) -> int | float:
     """Integers stay integers, because a float cannot hold every one of 64 bits."""
-    return int(value) if isinstance(value, int | np.integer) else _to_float(value)
+    return index(value) if isinstance(value, int | np.integer | Size) else _to_float(value)
 
 
 def _to_bool(value: Any) -> bool:
@@ -85,4 +86,4 @@ def _to_bool(value: Any) -> bool:
     return bool(value)
 
 
-_SCALARS: dict[type, Coercion] = {int: operator.index, float: _to_float, bool: _to_bool}
+_SCALARS: dict[type, Coercion] = {int: index, float: _to_float, bool: _to_bool}

@@ -14,10 +14,12 @@ from armpy.errors import InvalidLayerError, UnsupportedError
 from armpy.network.constant import Constant
 from armpy.network.constant_folding import LayerEvaluator, can_fold, folded_constants
 from armpy.network.descriptor import Descriptor
+from armpy.network.driven import DrivenDescriptor, ReadDescriptor, reading_name, values_of_reading
 from armpy.network.network_link import NetworkLink
 from armpy.network.primitives.elementwise import ElementwiseDescriptor
 from armpy.network.tensor_methods import TensorMethods
-from armpy.tensor import Array, DataType, Quantization, TensorInfo, check_total_bytes
+from armpy.sizes import FreeSizes, example, pinned
+from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo, check_total_bytes
 
 
 @attrs.frozen(eq=False)
@@ -112,9 +114,7 @@ class Tensor(TensorMethods):
         Raises:
             UnsupportedError: The tensor is not a constant.
         """
-        if self.constant is None:
-            raise NotConstantError(self)
-        return self.constant.value
+        return self.constant.value if self.constant else self.network.read_values(self)
 
     def made_by(self, kind: type | tuple[type, ...]) -> Layer | None:
         """The layer that makes this tensor, if it is of this kind."""
@@ -191,15 +191,17 @@ class NamedResult:
 
 
 class Network:
-    """A graph of layers with static shapes, built by calling its methods and those of its tensors.
+    """A graph of layers, built by calling its methods and those of its tensors.
 
     Args:
         evaluate_constants: For armpy's own importers and optimizer. It computes a layer whose
             inputs are all constant, so that the results become constants and the layer is left out.
+        sizes: For these too: the free sizes of the network that this one is made from.
 
     Attributes:
         inputs: The input tensors by name, states included.
         outputs: The output tensors by name, including those that update states.
+        sizes: The free sizes that its shapes may hold.
 
     Examples:
         >>> network = armpy.Network()
@@ -209,7 +211,9 @@ class Network:
         array([[3., 0.]], dtype=float32)
     """
 
-    def __init__(self, evaluate_constants: LayerEvaluator | None = None) -> None:
+    def __init__(
+        self, evaluate_constants: LayerEvaluator | None = None, sizes: FreeSizes | None = None
+    ) -> None:
         """With `evaluate_constants`, a layer whose inputs are all constant gives constants."""
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
@@ -218,6 +222,8 @@ class Network:
         #: Filled by importers, for those who look inside a model. A copy starts without them.
         self.named_results: list[NamedResult] = []
         self.evaluate_constants = evaluate_constants
+        self.sizes = sizes or FreeSizes()
+        self._values_read: dict[Tensor, Array] = {}
         self._link = NetworkLink(self)
         self._folding_growth = 0
         self._scope: tuple[str | None, Placement | None] = (None, None)
@@ -401,6 +407,8 @@ class Network:
         sources = [tensor.constant for tensor in inputs if tensor.constant]
         if not self.evaluate_constants or len(sources) < len(inputs):
             return None
+        if isinstance(descriptor, DrivenDescriptor):
+            return None
         input_infos = [tensor.info for tensor in inputs]
         if not can_fold(descriptor, input_infos, infos):
             return None
@@ -411,6 +419,38 @@ class Network:
             self.evaluate_constants, descriptor, sources, input_infos, infos
         )
         return list(map(self.share_constant, constants, infos))
+
+    def add_driven_layer(
+        self, descriptor: DrivenDescriptor, inputs: Sequence[Tensor], expected: Sequence[int]
+    ) -> list[Tensor]:
+        """Add a layer that the runtime runs itself, with what its reading is expected to give."""
+        assert descriptor.reading == len(self.sizes.readings)
+        self.sizes.add_reading(expected)
+        results = self.add_layer(descriptor, *inputs)
+        self.outputs[reading_name(descriptor.reading)] = results[0]
+        return results
+
+    def read_sizes(self, tensor: Tensor, guess: Sequence[int], name: str = "size") -> Shape:
+        """Turn the elements of a small integer tensor into free sizes, which each run reads back.
+
+        Args:
+            tensor: A tensor of integers or Booleans, with a fixed number of elements.
+            guess: A likely value for each element. The first plan is made for these.
+            name: What messages call the sizes.
+        """
+        examples = self.sizes.next_observed or example(tuple(guess))
+        found = tuple(self.sizes.add_variable(name, each) for each in examples)
+        self.add_driven_layer(ReadDescriptor(len(self.sizes.readings)), [tensor], found)
+        return found
+
+    def read_values(self, tensor: Tensor) -> Array:
+        """The values that a run has found in a small tensor. Other values need another plan."""
+        if tensor not in self._values_read:
+            if (observed := self.sizes.next_observed) is None:
+                raise NotConstantError(tensor)
+            self.add_driven_layer(ReadDescriptor(len(self.sizes.readings)), [tensor], observed)
+            self._values_read[tensor] = values_of_reading(observed, pinned(tensor.info))
+        return self._values_read[tensor]
 
     def named(self, name: str, placement: Placement | None = None) -> _Naming:
         """Give this name to the layers that are added meanwhile."""
@@ -448,7 +488,7 @@ class Network:
 
     def copy(self, evaluate_constants: LayerEvaluator | None = None) -> Network:
         """An independent network that shares this one's constants. Both are then unpinned."""
-        result = Network(evaluate_constants or self.evaluate_constants)
+        result = Network(evaluate_constants or self.evaluate_constants, self.sizes)
         result.unpin()
         self.unpin()
         result.states = list(self.states)

@@ -65,5 +65,7 @@ def evaluator(sizes: Iterable[int]) -> Evaluator:
     for number in table.needed_by([size.terms for size in free]):
         assigned(number, lambda: source_of(number))  # noqa: B023 - it is called at once
     results = [name_of(size.terms) if type(size) is Size else f"{size:d}" for size in sizes]
-    exec("\n".join(["def evaluate(values):", *lines, f"    return {', '.join(results)},"]), functions)
+    exec(
+        "\n".join(["def evaluate(values):", *lines, f"    return {', '.join(results)},"]), functions
+    )
     return functions.pop("evaluate")  # left in its own globals, it would be freed late

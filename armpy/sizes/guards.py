@@ -163,7 +163,9 @@ def _result_range(operation: str, operands: list[Range]) -> Range:
         pick = min if operation == "min" else max
         return pick(low for low, _ in operands), pick(high for _, high in operands)
     if operation == "floor_div" and operands[1][0] > 0:
-        corners = [x if math.isinf(x) else _floor_div(x, y) for x in operands[0] for y in operands[1]]
+        corners = [
+            x if math.isinf(x) else _floor_div(x, y) for x in operands[0] for y in operands[1]
+        ]
         return min(corners), max(corners)
     return _ANY
 
