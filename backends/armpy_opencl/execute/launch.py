@@ -7,8 +7,10 @@ from typing import Any
 
 import attrs
 import numpy as np
+import numpy.typing as npt
 
 from armpy import DataType
+from armpy.sizes import Size
 from armpy_opencl.memory.handles import OpenClTensorHandle
 
 
@@ -22,6 +24,24 @@ class Buffer:
 
 
 @attrs.frozen
+class ConvertedSize:
+    """A scalar argument that is a free size, converted to `dtype` in each request."""
+
+    size: int
+    dtype: np.dtype[Any]
+
+
+#: A plain integer or a free size is passed as `int`.
+Scalar = int | np.generic | ConvertedSize
+
+
+def typed_scalar(value: Any, dtype: npt.DTypeLike) -> Scalar:
+    """A scalar argument of this type. The value is a number or a free size."""
+    dtype = np.dtype(dtype)
+    return ConvertedSize(value, dtype) if type(value) is Size else dtype.type(value)
+
+
+@attrs.frozen
 class Launch:
     """Runs a template's body once for each `task` in `range(tasks)`, in any order.
 
@@ -32,13 +52,15 @@ class Launch:
     the `parameters`, which must be hashable.
 
     Launches that differ only in handles, scalar values and `tasks` share one program.
+
+    The `scalars`, `tasks` and the handles' shapes may hold free sizes, which each request evaluates
+    anew. A request in which `tasks` is 0 skips the launch. A size in any other field is pinned.
     """
 
     template: str
     parameters: Mapping[str, Any]
     buffers: Mapping[str, Buffer]
-    #: Python integers are passed as `int`.
-    scalars: Mapping[str, int | np.generic]
+    scalars: Mapping[str, Scalar]
     tasks: int
     #: Whether a task is long enough to be a work-group of its own on a CPU.
     coarse: bool = False

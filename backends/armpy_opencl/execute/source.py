@@ -10,7 +10,7 @@ from armpy import DataType
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.codegen.types import storage_type
 from armpy_opencl.compile.templates import Body, kernel_source, render_body
-from armpy_opencl.execute.launch import Launch
+from armpy_opencl.execute.launch import ConvertedSize, Launch, Scalar
 
 
 def launch_body(launch: Launch, target: Target, prefix: str = "k_") -> Body:
@@ -24,7 +24,9 @@ def launch_source(launch: Launch, target: Target) -> str:
     return kernel_source(launch_body(launch, target), target, launch.group)
 
 
-def scalar_argument(value: int | np.generic) -> np.generic:
+def scalar_argument(value: Scalar) -> np.generic:
+    if isinstance(value, ConvertedSize):
+        return np.int64(value.size).astype(value.dtype)
     return value if isinstance(value, np.generic) else np.int32(value)
 
 

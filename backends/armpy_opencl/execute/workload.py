@@ -7,11 +7,13 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from armpy import TensorInfo
 from armpy.backend import CompositeWorkload, IWorkload
 from armpy.errors import DeviceError
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.binding import BoundLaunch, LaunchError, enqueuer, try_binding
 from armpy_opencl.execute.launch import Launches
+from armpy_opencl.memory.handles import OpenClTensorHandle
 
 
 class LaunchingWorkload(IWorkload):
@@ -32,7 +34,13 @@ class LaunchingWorkload(IWorkload):
 
     @abc.abstractmethod
     def launches(self) -> Launches:
-        """The kernel runs that compute the outputs, in order. Every handle has memory by now."""
+        """The kernel runs that compute the outputs, in order. They serve every request."""
+
+    def create_scratch(self, info: TensorInfo) -> OpenClTensorHandle:
+        """A tensor that passes between this workload's launches. A run finds garbage in it."""
+        handle = OpenClTensorHandle(info, self.device)
+        handle.allocate()
+        return handle
 
     def configure(self) -> None:
         if self.prebound is None:
