@@ -27,10 +27,10 @@ def test_run_node():
 
 
 def test_compatibility():
-    model, unique = (node_model(kind, 17, A)[0] for kind in ("Relu", "Unique"))
+    model, refused = (node_model(kind, 17, A)[0] for kind in ("Relu", "StringNormalizer"))
     assert armpy.onnx_backend.is_compatible(model, backends=["CpuRef"])
     assert not armpy.onnx_backend.is_compatible(model, "CUDA")
-    assert not armpy.onnx_backend.is_compatible(unique, backends=["CpuRef"])
+    assert not armpy.onnx_backend.is_compatible(refused, backends=["CpuRef"])
 
 
 def test_importing_armpy_leaves_onnx_out():

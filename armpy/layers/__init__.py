@@ -99,6 +99,7 @@ from armpy.layers.reductions.local_response_normalization import (
     NormalizationAlgorithmChannel,
     NormalizationDescriptor,
 )
+from armpy.layers.reductions.nonzero import NonZeroDescriptor
 from armpy.layers.reductions.softmax import LogSoftmaxDescriptor, SoftmaxDescriptor
 from armpy.layers.reductions.top_k import TopKDescriptor
 from armpy.network.descriptor import Descriptor
@@ -166,6 +167,7 @@ __all__ = [
     "LogicalBinaryDescriptor",
     "LogicalOperation",
     "NearestRounding",
+    "NonZeroDescriptor",
     "NormalizationAlgorithmChannel",
     "NormalizationDescriptor",
     "OneHotDescriptor",

@@ -9,7 +9,7 @@ import numpy as np
 
 from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
 from armpy.tensor import Array
-from armpy_reference import detection, elementwise, image, movement, products, reductions
+from armpy_reference import detection, elementwise, image, movement, products, reductions, selection
 
 
 def _fused(layer: layers.FusedDescriptor, output: TensorInfo, *inputs: Array) -> Array:
@@ -37,6 +37,7 @@ _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     layers.ElementwiseDescriptor: elementwise.elementwise,
     layers.FusedDescriptor: _fused,
     layers.GatherDescriptor: movement.gather,
+    layers.NonZeroDescriptor: selection.nonzero,
     layers.Pooling2dDescriptor: image.pooling,
     layers.ReduceDescriptor: reductions.reduce,
     layers.ResampleDescriptor: image.resample,

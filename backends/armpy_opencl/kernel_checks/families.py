@@ -24,6 +24,7 @@ _BY_LAYER: dict[type[Descriptor], str] = {
     layers.CumSumDescriptor: "running sum",
     layers.GatherDescriptor: "gather",
     layers.LogSoftmaxDescriptor: "log-softmax",
+    layers.NonZeroDescriptor: "non-zero",
     layers.Pooling2dDescriptor: "pooling",
     layers.ResampleDescriptor: "resampling",
     layers.ReshapeDescriptor: "copy",

@@ -145,6 +145,11 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
         [_ROWS],
         lambda x: (-np.sort(-x)[:, :7], np.argsort(-x, kind="stable")[:, :7]),
     ),
+    "non-zero": KnownAnswer(
+        layers.NonZeroDescriptor(),
+        [_ROWS > 0],
+        lambda x: (np.pad(np.flatnonzero(x), (0, x.size - x.sum())), np.array(x.sum())),
+    ),
     "running sum": KnownAnswer(layers.CumSumDescriptor(1), [_ROWS], lambda x: x.cumsum(1)),
     "resampling": KnownAnswer(
         layers.ResampleDescriptor(),

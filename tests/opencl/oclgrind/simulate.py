@@ -22,7 +22,7 @@ from armpy_opencl.cl_api import cl
 from armpy_opencl.compile import templates
 from armpy_opencl.execute import binding
 from armpy_opencl.memory.handles import SLACK_BYTES, OpenClTensorHandle
-from armpy_opencl.workloads.cpu import elementwise, movement, normalization, task_sizing
+from armpy_opencl.workloads.cpu import elementwise, movement, normalization, selection, task_sizing
 
 #: As a float it is NaN, so a result that depends on the bytes after a tensor is wrong.
 CANARY = 0xFF
@@ -62,6 +62,7 @@ def shrink_tasks():
         (elementwise, "_ELEMENTS_PER_TASK", 64),
         (normalization, "_ELEMENTS_PER_TASK", 32),
         (movement.CpuScatterWorkload, "task_columns", 16),
+        (selection.CpuNonZeroWorkload, "shortest_part", 64),
         (task_sizing, "_TASK_READS", 64),
         (task_sizing, "_LEAST_TASK_PRODUCTS", 64),
     ):

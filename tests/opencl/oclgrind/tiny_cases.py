@@ -7,6 +7,7 @@ import numpy as np
 from armpy import layers
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.image.pooling import pool
+from armpy_layer_tests.cases.reductions.nonzero import found
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
 
@@ -70,8 +71,13 @@ def folds():
     yield same("top", layers.TopKDescriptor(5), [x], _top_five, ["float32", "int32"])
 
 
+def selections():
+    mask = random((150,), "bool")
+    yield same("non-zero", layers.NonZeroDescriptor(), [mask], found, ["int32"] * 2)
+
+
 def layer_cases():
-    return [*smoke_cases(), *movement(), *folds()]
+    return [*selections(), *smoke_cases(), *movement(), *folds()]
 
 
 def _permuted(order, x):

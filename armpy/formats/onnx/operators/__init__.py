@@ -29,6 +29,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     recurrent,
     reductions,
     resizing,
+    selection,
     sequences,
     shapes,
 )

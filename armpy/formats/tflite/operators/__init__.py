@@ -22,5 +22,6 @@ from armpy.formats.tflite.operators import (  # noqa: F401
     recurrent,
     reductions,
     resizing,
+    selection,
     shapes,
 )

@@ -113,9 +113,3 @@ def dynamic_update_slice(node: Node, x: Tensor, update: Tensor, starts: Tensor) 
             update = update.apply(layers.GatherDescriptor(axis), sources.reshape(limit))
             inside = inside & (offsets == sources)
     return select_v2(node, inside, update, x)
-
-
-@operator("WHERE")
-def where(node: Node, condition: Tensor) -> Tensor:
-    """The condition decides the output's shape, so it must be known when planning."""
-    return node.network.add_constant(np.argwhere(condition.value).astype(np.int64))

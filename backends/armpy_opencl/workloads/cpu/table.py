@@ -15,6 +15,7 @@ from armpy_opencl.workloads.cpu import (
     normalization,
     products,
     reductions,
+    selection,
     winograd,
 )
 
@@ -25,6 +26,7 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.GatherDescriptor: movement.CpuGatherWorkload,
     layers.LayerNormalizationDescriptor: normalization.CpuNormalizationWorkload,
     layers.LogSoftmaxDescriptor: normalization.CpuNormalizationWorkload,
+    layers.NonZeroDescriptor: selection.CpuNonZeroWorkload,
     layers.Pooling2dDescriptor: reductions.CpuPoolingWorkload,
     layers.ReduceDescriptor: reductions.CpuReduceWorkload,
     layers.ResampleDescriptor: movement.CpuResampleWorkload,

@@ -14,6 +14,7 @@ from armpy_opencl.workloads.gpu import (
     normalization,
     products,
     reductions,
+    selection,
     winograd,
 )
 
@@ -24,6 +25,7 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.GatherDescriptor: movement.GpuGatherWorkload,
     layers.LayerNormalizationDescriptor: normalization.GpuNormalizationWorkload,
     layers.LogSoftmaxDescriptor: normalization.GpuNormalizationWorkload,
+    layers.NonZeroDescriptor: selection.GpuNonZeroWorkload,
     layers.Pooling2dDescriptor: reductions.GpuPoolingWorkload,
     layers.ReduceDescriptor: reductions.GpuReduceWorkload,
     layers.ResampleDescriptor: movement.GpuResampleWorkload,

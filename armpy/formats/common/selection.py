@@ -1,0 +1,55 @@
+"""Cuts the result of a layer that has room to spare down to the part that a run has filled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from armpy import layers
+from armpy.network import Tensor
+from armpy.network.primitives.strided_copy import contiguous_strides
+from armpy.sizes import example
+from armpy.tensor import Shape
+
+#: The first plan is made for this count, if there is room for it. It guides the choice of tiles.
+_USUAL_COUNT = 100
+
+
+def read_counts(counts: Tensor, *capacities: int) -> Shape:
+    """Turn a layer's counts into sizes. Each lies between 0 and its capacity.
+
+    One plan serves all counts above 0, and another serves 0.
+    """
+    if counts.constant:
+        return tuple(counts.value.ravel().tolist())
+    guesses = [min(example(capacity), _USUAL_COUNT) for capacity in capacities]
+    found = counts.network.read_sizes(counts, guesses, "count")
+    # These comparisons always hold. As guards, they spare later layers from asking again.
+    return tuple(
+        count if 0 < count <= capacity else int(count)
+        for count, capacity in zip(found, capacities, strict=True)
+    )
+
+
+def nonzero_positions(x: Tensor) -> Tensor:
+    """The row-major position of each element that is not zero, as int32."""
+    positions, count = x.network.add_layer(layers.NonZeroDescriptor(), x)
+    [found] = read_counts(count, x.size)
+    return positions[:found]
+
+
+def coordinates_of(positions: Tensor, shape: Shape, along: int) -> Tensor:
+    """An int64 matrix of the coordinates that row-major positions have in this shape.
+
+    Each position's coordinates lie `along` axis 0 or 1.
+    """
+
+    def coordinate(position: Any, axis: Any) -> Any:
+        def of_axis(values: Shape) -> Any:
+            return sum((axis == each).cast("int32") * value for each, value in enumerate(values))
+
+        return (position // of_axis(contiguous_strides(shape)) % of_axis(shape)).cast("int64")
+
+    axes = positions.network.to_tensor(np.arange(len(shape), dtype=np.int32))
+    return positions.along(1 - along, 2).map(coordinate, axes.along(along, 2))
