@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Iterable
 
 import attrs
 
 from armpy.errors import InvalidLayerError
+from armpy.sizes import Size
 from armpy.tensor import DataType
 
 
@@ -45,10 +47,17 @@ _MEMBERS = {
 }
 FAMILIES = {name: family for (family, _), names in _MEMBERS.items() for name in names.split()}
 ARITIES = {name: arity for (_, arity), names in _MEMBERS.items() for name in names.split()}
+#: The types that a constant can have if it is a free size. No value of it can overflow them.
+SIZE_TYPES = (DataType.INT64, DataType.FLOAT32, DataType.FLOAT64)
 
 
 def _to_positions(operands: Iterable[int]) -> tuple[int, ...]:
     return tuple(operands)
+
+
+def _identity(value: float) -> object:
+    """What tells values apart: -0.0 from 0.0 but no NaN from another, and sizes by expression."""
+    return (value.guards, value.terms) if type(value) is Size else repr(value)
 
 
 @attrs.frozen
@@ -58,14 +67,15 @@ class Step:
     Attributes:
         operation: Its name, such as "input", "constant", "add" or "cast".
         operands: The positions of the earlier steps whose results it reads.
-        value: A constant's number, or an input's position among the layer's inputs.
+        value: A constant's number, or an input's position among the layer's inputs. A constant of
+            type int64, float32 or float64 may be a free size.
         dtype: The result's type. Constants and conversions always have one, and so does every step
             of a typed expression.
     """
 
     operation: str
     operands: tuple[int, ...] = attrs.field(default=(), converter=_to_positions)
-    value: float = attrs.field(default=0, eq=repr)  # tells -0.0 from 0.0, and equates NaNs
+    value: float = attrs.field(default=0, eq=_identity)
     dtype: DataType | None = None
 
 
@@ -77,6 +87,8 @@ def _fits_its_type(step: Step) -> bool:
     dtype, value = step.dtype, step.value
     if not isinstance(dtype, DataType):
         return dtype is None and step.operation not in ("constant", "cast", "bitcast")
+    if type(value) is Size:
+        return step.operation == "constant" and dtype in SIZE_TYPES
     if step.operation == "constant":
         low, high = dtype.limits
         return isinstance(value, int | float) and (
@@ -120,6 +132,11 @@ class Expression:
     @property
     def uses_index(self) -> bool:
         return any(step.operation == "index" for step in self.steps)
+
+    @functools.cached_property
+    def holds_sizes(self) -> bool:
+        """Whether some constant is a free size."""
+        return any(type(step.value) is Size for step in self.steps)
 
     def type_of(self, position: int = -1) -> DataType:
         """The type of one step of a typed expression, by default the result's."""

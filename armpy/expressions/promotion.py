@@ -10,7 +10,8 @@ import numpy as np
 
 from armpy.errors import InvalidLayerError
 from armpy.expressions.evaluation import convert
-from armpy.expressions.expression import FAMILIES, Expression, Family, Step
+from armpy.expressions.expression import FAMILIES, SIZE_TYPES, Expression, Family, Step
+from armpy.sizes import Size
 from armpy.tensor import DataType
 
 _DIVISIONS = ("div", "floor_div", "mod", "fmod")
@@ -40,22 +41,28 @@ def result_type(left: Any, right: Any) -> DataType:
 
 
 def _is_number(operand: Any) -> bool:
-    return isinstance(operand, int | float | np.generic)
+    return isinstance(operand, int | float | np.generic | Size)
 
 
 def _type_of(operand: Any) -> DataType:
+    if type(operand) is Size:
+        return DataType.INT64
     if isinstance(operand, str | type | np.dtype):
         return DataType(operand)
     return DataType((operand if hasattr(operand, "dtype") else np.asarray(operand)).dtype)
 
 
-@functools.lru_cache(maxsize=4096)
 def typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expression:
     """Give every step a type, and make every conversion a step of its own.
 
     Afterwards an operation's operands share one type. Arithmetic on 16-bit floats is done in
     float32, and arithmetic on Booleans in int32, so that a backend needs neither.
     """
+    # The cache would keep a free size, and with it the guards of its plan, alive.
+    return (_typed if expression.holds_sizes else _typed_once)(expression, input_types)
+
+
+def _typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expression:
     builder = _TypedSteps()
     results: list[int] = []
     for step in expression.steps:
@@ -66,6 +73,9 @@ def typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expressi
         numbers = [expression.steps[operand].operation == "constant" for operand in step.operands]
         results.append(builder.operate(step, operands, numbers))
     return Expression(builder.steps_for(results[-1]), expression.input_count)
+
+
+_typed_once = functools.lru_cache(maxsize=4096)(_typed)
 
 
 class _TypedSteps:
@@ -124,7 +134,10 @@ class _TypedSteps:
         step, source = self._steps[operand], self._types[operand]
         if source is dtype:
             return operand
-        if step.operation == "constant":
+        if type(step.value) is Size:
+            if source is DataType.INT64 and dtype in SIZE_TYPES:
+                return self.add("constant", (), dtype, step.value)
+        elif step.operation == "constant":
             value = convert(np.asarray(step.value, source.numpy), dtype).item()
             return self.add("constant", (), dtype, value)
         return self.add("cast", [operand], dtype)

@@ -12,6 +12,7 @@ import numpy as np
 from armpy.errors import InvalidLayerError
 from armpy.expressions.expression import ARITIES, Expression, Step
 from armpy.expressions.operators import Operators
+from armpy.sizes import Size
 from armpy.tensor import DataType
 
 
@@ -62,7 +63,7 @@ _DERIVED: dict[str, Callable[..., Symbol]] = {
 
 
 def call(name: str, *operands: Any) -> Symbol:
-    """Apply an operation by name to symbols and plain numbers."""
+    """Apply an operation by name to symbols, plain numbers and free sizes."""
     if name in _DERIVED:
         return _DERIVED[name](*operands)
     if ARITIES.get(name) != len(operands):
@@ -70,12 +71,15 @@ def call(name: str, *operands: Any) -> Symbol:
     if name == "power" and type(operands[1]) is int and operands[1] in (2, 3):
         base = operands[0]
         return base * base if operands[1] == 2 else base * base * base
-    return Symbol(name, [_to_symbol(operand) for operand in operands])
+    return Symbol(name, [as_symbol(operand) for operand in operands])
 
 
-def _to_symbol(operand: Any) -> Symbol:
+def as_symbol(operand: Any) -> Symbol:
+    """A symbol as it is, and a number or a free size as a constant."""
     if isinstance(operand, Symbol):
         return operand
+    if type(operand) is Size:
+        return Symbol("constant", value=operand, dtype=DataType.INT64)
     number = np.asarray(operand, object if isinstance(operand, list | tuple) else None)
     if number.ndim or number.dtype.kind in "OUS":
         raise InvalidLayerError(
@@ -107,7 +111,7 @@ def trace(function: Callable[..., Any], input_count: int | None = None) -> Expre
         raise InvalidLayerError(
             f"the function cannot be traced on {input_count} inputs: {error}"
         ) from error
-    return _linearize(_to_symbol(result), input_count)
+    return _linearize(as_symbol(result), input_count)
 
 
 def _parameter_names(function: Callable[..., Any]) -> list[str]:

@@ -18,7 +18,7 @@ from armpy.network.driven import DrivenDescriptor, ReadDescriptor, reading_name,
 from armpy.network.network_link import NetworkLink
 from armpy.network.primitives.elementwise import ElementwiseDescriptor
 from armpy.network.tensor_methods import TensorMethods
-from armpy.sizes import FreeSizes, example, pinned
+from armpy.sizes import FreeSizes, Size, example, pinned
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo, check_total_bytes
 
 
@@ -342,6 +342,8 @@ class Network:
 
     def to_tensor(self, value: Any) -> Tensor:
         """A tensor of this network as it is, and anything else as a constant."""
+        if type(value) is Size:
+            return self.fill(TensorInfo((), DataType.INT64), value)
         if not isinstance(value, Tensor):
             return self.add_constant(value)
         if value.network is not self:

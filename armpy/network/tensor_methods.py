@@ -16,8 +16,9 @@ from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.matmul import BatchMatMulDescriptor
 from armpy.network.primitives.reduce import ReduceDescriptor
 from armpy.network.primitives.reshape import ReshapeDescriptor
-from armpy.network.primitives.slice import slice_for_index
+from armpy.network.primitives.slice import indexed_shape, is_basic_index, slice_for_index
 from armpy.network.primitives.transpose import TransposeDescriptor
+from armpy.sizes import Size, holds_sizes, same
 from armpy.tensor import DataType, Quantization, Shape, TensorInfo
 
 
@@ -82,7 +83,7 @@ class TensorMethods(Operators):
         tensors = {
             position: self._as_tensor(operand)
             for position, operand in enumerate(operands)
-            if not isinstance(operand, int | float | np.generic | None)
+            if not isinstance(operand, int | float | np.generic | Size | None)
         }
 
         def formula(*symbols: Symbol) -> Symbol:
@@ -104,15 +105,13 @@ class TensorMethods(Operators):
         """Index with integers, slices, None and one ellipsis, as in NumPy."""
         items = list(key) if isinstance(key, tuple) else [key]
         try:
-            if not all(item is None or item is ... or _is_index(item) for item in items):
+            if not is_basic_index(items):
                 raise IndexError("use the Gather layer to index with a tensor or a list")
-            shape = np.broadcast_to(False, self.shape)[key].shape
+            piece = slice_for_index(self.shape, items)
         except (IndexError, TypeError, ValueError) as error:
             raise InvalidLayerError(f"{self.info} cannot be indexed so: {error}") from None
-        piece = slice_for_index(self.shape, items)
-        if piece.size == self.shape and set(piece.steps) <= {1}:
-            return self.reshape(*shape)
-        return self.apply(piece).reshape(*shape)
+        picked = self if piece.keeps_all(self.shape) else self.apply(piece)
+        return picked.reshape(*indexed_shape(piece.size, items))
 
     def reshape(self, *shape: int) -> Self:
         """The same elements in another shape.
@@ -123,7 +122,7 @@ class TensorMethods(Operators):
         Raises:
             InvalidLayerError: The shape holds another number of elements.
         """
-        return self if shape == self.shape else self.apply(ReshapeDescriptor(shape))
+        return self if same(shape, self.shape) else self.apply(ReshapeDescriptor(shape))
 
     def transpose(self, *permutation: int) -> Self:
         """The tensor with its axes in another order.
@@ -193,13 +192,23 @@ class TensorMethods(Operators):
         Raises:
             InvalidLayerError: The index does not fit the shape, or `value` is not one element.
         """
-        value, chosen = self._as_tensor(value).reshape(), np.zeros(self.shape, bool)
+        items = list(key) if isinstance(key, tuple) else [key]
+        value = self._as_tensor(value).reshape().encoded(self.info).stored()
         try:
-            chosen[key] = True
+            if is_basic_index(items) and holds_sizes((self.shape, [*map(_bounds, items)])):
+                piece = slice_for_index(self.shape, items)
+                merged = self.map(
+                    lambda old, new, index: call("where", piece.takes(index, self.shape), new, old),
+                    value,
+                )
+            else:
+                chosen = np.zeros(self.shape, bool)
+                chosen[key] = True
+                merged = self.map(
+                    lambda old, new, mask: call("where", mask, new, old), value, chosen
+                )
         except (IndexError, TypeError, ValueError) as error:
             raise InvalidLayerError(f"{self.info} cannot be indexed so: {error}") from None
-        value = value.encoded(self.info).stored()
-        merged = self.map(lambda old, new, mask: call("where", mask, new, old), value, chosen)
         return merged.labelled(self.info.quantization)
 
     def reduce(
@@ -331,5 +340,5 @@ class TensorMethods(Operators):
         return self.map(function, scales, zeros)
 
 
-def _is_index(item: object) -> bool:
-    return isinstance(item, int | np.integer | slice) and not isinstance(item, bool)
+def _bounds(item: Any) -> Any:
+    return (item.start, item.stop, item.step) if isinstance(item, slice) else item

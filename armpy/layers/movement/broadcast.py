@@ -38,7 +38,7 @@ class BroadcastDescriptor(StridedCopyDescriptor):
 
     def validate(self) -> None:
         rank = len(self.shape)
-        if min(self.shape, default=0) < 0:
+        if any(size < 0 for size in self.shape):
             raise self.error(f"a size in {self.shape} is negative")
         if len(self.axes) > rank:
             raise self.error(f"too many axes: {len(self.axes)} for an output of rank {rank}")
@@ -58,7 +58,7 @@ class BroadcastDescriptor(StridedCopyDescriptor):
     def view(self, shape: Shape) -> StridedView:
         facing, counts = self._facing(shape), []
         for axis, (size, total) in enumerate(zip(facing, self.shape, strict=True)):
-            counts.append(total // max(size, 1))
+            counts.append(total // (size or 1))
             if counts[-1] * size != total:
                 raise self.error(
                     f"size {total} on axis {axis} is not a multiple of the input's {size}"

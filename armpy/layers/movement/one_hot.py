@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import attrs
-import numpy as np
 
 from armpy.expressions import Symbol, call
+from armpy.layers.positions import positions
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.tensor import DataType, TensorInfo
@@ -68,7 +68,8 @@ class OneHotDescriptor(Descriptor):
             hit = given == place
             return call("where", hit | (given == place - self.depth) if wraps else hit, on, off)
 
-        places = np.arange(self.depth, dtype=np.int64).reshape(self.depth, *[1] * len(after))
+        places = positions(indices.network, self.depth, dtype=DataType.INT64)
+        places = places.along(0, 1 + len(after))
         on, off = (value.encoded(output).stored().reshape() for value in values)
         chosen = indices.reshape(*before, 1, *after).map(choose, places, on, off)
         return [chosen.labelled(output.quantization)]

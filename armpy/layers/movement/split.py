@@ -9,7 +9,7 @@ import attrs
 
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
-from armpy.network.primitives.slice import SliceDescriptor, slice_for_index
+from armpy.network.primitives.slice import SliceDescriptor
 from armpy.tensor import TensorInfo
 
 
@@ -37,19 +37,25 @@ class SplitDescriptor(Descriptor):
     axis: int = 0
 
     def validate(self) -> None:
-        if min(self.sizes, default=-1) < 0:
+        if not self.sizes or any(size < 0 for size in self.sizes):
             raise self.error(f"it takes one or more sizes, none negative, not {self.sizes}")
 
     def _slices(self, x: TensorInfo) -> list[SliceDescriptor]:
         axis = self.axis_of(self.axis, x.rank)
         if sum(self.sizes) != x.shape[axis]:
             raise self.error(f"axis {axis} of {x} cannot be split into sizes {list(self.sizes)}")
-        bounds = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
-        return [slice_for_index(x.shape, [*[slice(None)] * axis, slice(*pair)]) for pair in bounds]
+        starts = itertools.accumulate(self.sizes[:-1], initial=0)
+        return [
+            SliceDescriptor(
+                tuple(start if each == axis and size else 0 for each in range(x.rank)),
+                (*x.shape[:axis], size, *x.shape[axis + 1 :]),
+            )
+            for start, size in zip(starts, self.sizes, strict=True)
+        ]
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         return [piece.infer(inputs)[0] for piece in self._slices(inputs[0])]
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         [x] = inputs
-        return [x if piece.size == x.shape else x.apply(piece) for piece in self._slices(x.info)]
+        return [x if piece.keeps_all(x.shape) else x.apply(piece) for piece in self._slices(x.info)]

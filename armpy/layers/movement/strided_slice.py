@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import attrs
-import numpy as np
 
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.network.primitives.reshape import ReshapeDescriptor
-from armpy.network.primitives.slice import slice_for_index
+from armpy.network.primitives.slice import indexed_shape, slice_for_index
 from armpy.tensor import TensorInfo
 
 
@@ -58,7 +57,7 @@ class StridedSliceDescriptor(Descriptor):
             return None
         start = None if self.begin_mask & bit else self.begin[position]
         if self.shrink_axis_mask & bit:
-            return start or 0
+            return 0 if start is None else start
         stop = None if self.end_mask & bit else self.end[position]
         return slice(start, stop, self.stride[position] if self.stride else 1)
 
@@ -70,10 +69,10 @@ class StridedSliceDescriptor(Descriptor):
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         [x] = inputs
         try:
-            shape = np.broadcast_to(False, x.shape)[self.key].shape
+            piece = slice_for_index(x.shape, self.key)
         except (IndexError, ValueError) as error:
             raise self.error(f"{x} cannot be indexed so: {error}") from None
-        return ReshapeDescriptor(shape).infer(slice_for_index(x.shape, self.key).infer(inputs))
+        return ReshapeDescriptor(indexed_shape(piece.size, self.key)).infer(piece.infer(inputs))
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         return [inputs[0][self.key]]

@@ -38,7 +38,7 @@ class TileDescriptor(StridedCopyDescriptor):
     multiples: tuple[int, ...]
 
     def validate(self) -> None:
-        if min(self.multiples, default=0) < 0:
+        if any(count < 0 for count in self.multiples):
             raise self.error(f"a multiple in {self.multiples} is negative")
 
     def view(self, shape: Shape) -> StridedView:

@@ -18,6 +18,7 @@ from armpy.network.primitives.reduce import (
     ReduceDescriptor,
     adjacent_runs,
 )
+from armpy.sizes import largest
 from armpy.tensor import DataType
 
 
@@ -83,5 +84,5 @@ def _statistic(layer: ReduceDescriptor, x: Tensor, axes: tuple[int, ...]) -> Ten
         total = x.map(lambda each, top: np.exp(each - top), peak).sum(axes, True)
         return total.map(lambda each, top: np.log(each) + top, peak)
     deviations = x - x.mean(axes, True)
-    variance = deviations.reduce("sum_square", axes) / max(count - layer.ddof, 0)
+    variance = deviations.reduce("sum_square", axes) / largest(count - layer.ddof, 0)
     return variance.map(np.sqrt) if layer.operation == "std" else variance

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import operator
 
 import attrs
 
 from armpy.network.descriptor import Descriptor, Infos
+from armpy.sizes import same
 from armpy.tensor import TensorInfo
 
 
@@ -30,19 +32,22 @@ class ReshapeDescriptor(Descriptor):
     shape: tuple[int, ...]
 
     def validate(self) -> None:
-        if self.shape.count(-1) > 1 or min(self.shape, default=0) < -1:
+        if self.shape.count(-1) > 1 or any(size < -1 for size in self.shape):
             raise self.error(f"shape {self.shape} may have one -1, and no other negative size")
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         [x] = inputs
         known = math.prod(size for size in self.shape if size != -1)
-        shape = tuple(x.size // max(known, 1) if size == -1 else size for size in self.shape)
+        shape = tuple(x.size // (known or 1) if size == -1 else size for size in self.shape)
         if math.prod(shape) != x.size:
             raise self.error(f"{x} cannot be reshaped to {self.shape}")
         if not x.quantization or x.quantization.axis is None:
             return [x.with_shape(shape)]
         old = x.quantization.axis % x.rank
-        for axis, size in enumerate(shape):
-            if size == x.shape[old] and math.prod(shape[:axis]) == math.prod(x.shape[:old]):
-                return [TensorInfo(shape, x.dtype, attrs.evolve(x.quantization, axis=axis))]
+        wanted = (math.prod(x.shape[:old]), x.shape[old])
+        # A match that holds for all sizes is better than one that needs a guard.
+        for matches in (same, operator.eq):
+            for axis, size in enumerate(shape):
+                if matches((math.prod(shape[:axis]), size), wanted):
+                    return [TensorInfo(shape, x.dtype, attrs.evolve(x.quantization, axis=axis))]
         raise self.error(f"shape {shape} breaks up the axis that {x} is quantised along")

@@ -8,13 +8,16 @@ from typing import Any
 import attrs
 import numpy as np
 
+from armpy.expressions import Symbol, as_symbol
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.strided_copy import (
     StridedCopyDescriptor,
     StridedView,
     contiguous_strides,
 )
-from armpy.tensor import Quantization, Shape, TensorInfo
+from armpy.sizes import Size, at_least, choose, largest, same, smallest, surely_at_least
+from armpy.sizes import index as to_index
+from armpy.tensor import MAX_ELEMENTS, Quantization, Shape, TensorInfo
 
 
 @attrs.frozen
@@ -43,12 +46,27 @@ class SliceDescriptor(StridedCopyDescriptor):
     def validate(self) -> None:
         if not len(self.begin) == len(self.size) == len(self.steps):
             raise self.error("begin, size and step differ in length")
-        if 0 in self.steps or min(self.size, default=0) < 0:
+        if 0 in self.steps or any(size < 0 for size in self.size):
             raise self.error("a step is zero or a size is negative")
 
     @property
     def steps(self) -> tuple[int, ...]:
         return (1,) * len(self.size) if self.step is None else self.step
+
+    def keeps_all(self, shape: Shape) -> bool:
+        """Whether the output is a plain copy of an input of this shape."""
+        return same(self.size, shape) and all(same(step, 1) for step in self.steps)
+
+    def takes(self, position: Symbol, shape: Shape) -> Symbol:
+        """Whether the slice holds the element at a flat position of an input of this shape."""
+        inside = as_symbol(True)
+        axes = zip(self.begin, self.size, self.steps, shape, contiguous_strides(shape), strict=True)
+        for begin, size, step, limit, stride in axes:
+            if not same(size, limit):
+                distance = position // stride % limit - begin
+                steps = distance // step
+                inside &= (distance % step == 0) & (steps >= 0) & (steps < size)
+        return inside
 
     def view(self, shape: Shape) -> StridedView:
         if len(shape) != len(self.size) or not all(
@@ -75,18 +93,80 @@ class SliceDescriptor(StridedCopyDescriptor):
         return [TensorInfo(shape, x.dtype, quantization)]
 
 
-def slice_for_index(shape: Shape, key: Sequence[Any]) -> SliceDescriptor:
-    """The elements that a valid NumPy index of integers, slices, None and an ellipsis picks."""
-    items = [item for item in key if item is not None]
-    gap = items.index(...) if ... in items else len(items)
-    before, after = items[:gap], items[gap + 1 :]
-    items = [*before, *[slice(None)] * (len(shape) - len(before) - len(after)), *after]
-    kept = [
-        range(size)[item if isinstance(item, slice) else slice(item, item + 1 or None)]
-        for item, size in zip(items, shape, strict=True)
-    ]
-    return SliceDescriptor(
-        tuple(each.start if each else 0 for each in kept),
-        tuple(len(each) for each in kept),
-        tuple(each.step if len(each) > 1 else 1 for each in kept),
+def is_basic_index(key: Sequence[Any]) -> bool:
+    """Whether a NumPy index holds only integers, slices, None and ellipses."""
+    return all(
+        item is None
+        or item is ...
+        or (isinstance(item, int | np.integer | Size | slice) and not isinstance(item, bool))
+        for item in key
     )
+
+
+def slice_for_index(shape: Shape, key: Sequence[Any]) -> SliceDescriptor:
+    """The elements that a basic NumPy index picks. It raises what NumPy would for a bad one."""
+    items = [item for item in _without_ellipsis(key, len(shape)) if item is not None]
+    runs = [_run(item, size) for item, size in zip(items, shape, strict=True)]
+    return SliceDescriptor(*(tuple(run[field] for run in runs) for field in range(3)))
+
+
+def indexed_shape(sliced: Shape, key: Sequence[Any]) -> Shape:
+    """The shape that a basic NumPy index gives, from that of its `slice_for_index`."""
+    sizes, shape = iter(sliced), []
+    for item in _without_ellipsis(key, len(sliced)):
+        size = 1 if item is None else next(sizes)
+        if item is None or isinstance(item, slice):
+            shape.append(size)
+    return tuple(shape)
+
+
+def _without_ellipsis(key: Sequence[Any], rank: int) -> list[Any]:
+    """The same index with one item for each axis, besides each None."""
+    gaps = [position for position, item in enumerate(key) if item is ...]
+    count = sum(item is not None for item in key) - len(gaps)
+    if len(gaps) > 1:
+        raise IndexError("an index may have only one ellipsis")
+    if count > rank:
+        raise IndexError(f"too many indices: {count} for rank {rank}")
+    gap = gaps[0] if gaps else len(key)
+    return [*key[:gap], *[slice(None)] * (rank - count), *key[gap + 1 :]]
+
+
+def _run(item: int | slice, size: int) -> tuple[int, int, int]:
+    """The first position, the count and the step that one item of an index picks from its axis."""
+    if not isinstance(item, slice):
+        item = to_index(item)
+        if not -size <= item < size:
+            raise IndexError(f"index {item} is out of bounds for an axis of size {size}")
+        return choose(at_least(item, 0), item, item + size), 1, 1
+    step = 1 if item.step is None else to_index(item.step)
+    if not step:
+        raise ValueError("a slice's step cannot be zero")
+    lowest, highest = (0, size) if step > 0 else (-1, size - 1)
+    start, stop = (lowest, highest) if step > 0 else (highest, lowest)
+    if item.start is not None:
+        start = _clamped(to_index(item.start), size, lowest, highest)
+    if item.stop is not None:
+        stop = _clamped(to_index(item.stop), size, lowest, highest)
+    length = stop - start if step > 0 else start - stop
+    if item.start is not None and item.stop is not None:
+        length = largest(length, 0)
+    if surely_at_least(abs(step), MAX_ELEMENTS):
+        return start if length else 0, smallest(length, 1), 1
+    count = (length + abs(step) - 1) // abs(step)
+    return start if count else 0, count, 1 if surely_at_least(1, count) else step
+
+
+def _clamped(bound: int, size: int, lowest: int, highest: int) -> int:
+    """A slice's bound as a position between two limits. A negative one counts from the end."""
+    # Model files write "to the end" as the largest integer, which no size can reach.
+    if surely_at_least(bound, MAX_ELEMENTS):
+        return highest
+    if surely_at_least(-MAX_ELEMENTS - 1, bound):
+        return lowest
+    if surely_at_least(bound, 0):
+        return smallest(bound, highest)
+    from_end = largest(bound + size, lowest)
+    if surely_at_least(-1, bound):
+        return from_end
+    return choose(at_least(bound, 0), smallest(bound, highest), from_end)
