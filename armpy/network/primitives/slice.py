@@ -125,7 +125,7 @@ def _without_ellipsis(key: Sequence[Any], rank: int) -> list[Any]:
     gaps = [position for position, item in enumerate(key) if item is ...]
     count = sum(item is not None for item in key) - len(gaps)
     if len(gaps) > 1:
-        raise IndexError("an index may have only one ellipsis")
+        raise IndexError("an index can have only a single ellipsis")
     if count > rank:
         raise IndexError(f"too many indices: {count} for rank {rank}")
     gap = gaps[0] if gaps else len(key)
