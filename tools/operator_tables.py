@@ -35,7 +35,6 @@ REASONS = {
     ),
     "No strings or hash tables": "HASHTABLE.*|SKIP_GRAM|LSH_PROJECTION|String.*|Regex.*",
     "No complex numbers": "RFFT2D|REAL|IMAG|COMPLEX_ABS",
-    "They draw random numbers": "RANDOM_.*|MULTINOMIAL|Random.*|Multinomial|Bernoulli",
     "No sequences or optional values": ".*Sequence.*|Optional.*",
     "No loops at run time": "Loop|Scan",
     "LiteRT has no kernel for them either": "CALL|DELEGATE|CONCAT_EMBEDDINGS",

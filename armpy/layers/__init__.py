@@ -36,7 +36,7 @@ from armpy.layers.elementwise.logic import (
     LogicalOperation,
     WhereDescriptor,
 )
-from armpy.layers.elementwise.random_uniform import RandomUniformDescriptor
+from armpy.layers.elementwise.random import RandomNormalDescriptor, RandomUniformDescriptor
 from armpy.layers.image.detection import DetectionPostProcessDescriptor
 from armpy.layers.image.pooling import (
     OutputShapeRounding,
@@ -180,6 +180,7 @@ __all__ = [
     "PoolingAlgorithm",
     "PreluDescriptor",
     "QuantizeDescriptor",
+    "RandomNormalDescriptor",
     "RandomUniformDescriptor",
     "RankDescriptor",
     "ReduceDescriptor",

@@ -1,6 +1,7 @@
 """ONNX's own node tests, from the installed package: each passes or is refused."""
 
 import collections
+import re
 import warnings
 
 import numpy as np
@@ -35,6 +36,9 @@ DISPUTED = {
     # The stored answer counts a window's overhang beyond the pads as padding.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": by_onnxruntime,
 }
+#: The stored answers of these cases are one draw of NumPy's generator, so only their shapes and
+#: types are checked here. They do not count as passed either.
+RANDOM = re.compile(r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?")
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +71,9 @@ def outcome(case, cases, **choice):
     for actuals, (inputs, outputs) in zip(results, case.data_sets, strict=True):
         outputs = [np.asarray(array(each)) for each in outputs]
         assert [each.dtype for each in actuals] == [each.dtype for each in outputs]
+        if RANDOM.fullmatch(plain):
+            assert [each.shape for each in actuals] == [each.shape for each in outputs]
+            return "random"
         if plain in DISPUTED:
             feeds = dict(zip(prepared.session.inputs, map(array, inputs), strict=True))
             outputs = DISPUTED[plain](cases[plain], feeds)

@@ -141,14 +141,14 @@ def test_everything_unsupported_is_listed_at_load():
         make_node("Relu", ["a"], ["b"], slope=2.0),
         make_node("Pad", ["b", "x"], ["c"], mode="mirror"),
         make_node("Cast", ["c"], ["d"], to=TensorProto.STRING),
-        make_node("Bernoulli", ["d"], ["e"]),
+        make_node("StringNormalizer", ["d"], ["e"]),
         make_node("If", ["e"], ["y"], then_branch=branch, else_branch=branch),
         make_node("Unused", ["x"], ["z"]),
     ]
     with pytest.raises(armpy.UnsupportedError) as caught:
         load(make_model(make_graph(nodes, ["x"])))
     message = str(caught.value)
-    for part in ("vendor.Mystery", "'first'", "'slope'", "'mirror'", "string", "Random", "Hidden"):
+    for part in ("vendor.Mystery", "'first'", "'slope'", "'mirror'", "string", "Normal", "Hidden"):
         assert part in message
     assert "Unused" not in message
 

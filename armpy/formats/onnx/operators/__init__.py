@@ -26,6 +26,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     pooling,
     qlinear,
     quantization,
+    random,
     recurrent,
     reductions,
     resizing,

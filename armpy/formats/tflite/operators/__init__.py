@@ -19,6 +19,7 @@ from armpy.formats.tflite.operators import (  # noqa: F401
     normalization,
     pooling,
     quantization,
+    random,
     recurrent,
     reductions,
     resizing,

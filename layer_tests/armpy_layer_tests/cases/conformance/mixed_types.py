@@ -15,7 +15,7 @@ import numpy as np
 from armpy import Descriptor, Network, Tensor, TensorInfo, layers, result_type
 from armpy.network.descriptor import Infos
 from armpy_layer_tests.case import LayerCase, Refusal
-from armpy_layer_tests.cases.elementwise.random_uniform import uniform_case
+from armpy_layer_tests.cases.elementwise.random import uniform_case
 from armpy_layer_tests.operands import literal
 
 Record = dict[str, Any]
