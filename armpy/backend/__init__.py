@@ -1,6 +1,6 @@
 """The contract that backends implement, and the registry that finds them."""
 
-from armpy.backend.contract import IBackend, ILayerSupport, IWorkloadFactory
+from armpy.backend.contract import IBackend, ILayerSupport, IWorkloadFactory, ResizableSequence
 from armpy.backend.expansion import CompositeWorkload
 from armpy.backend.handles import (
     HostTensorHandle,
@@ -38,6 +38,7 @@ __all__ = [
     "IWorkload",
     "IWorkloadFactory",
     "QueueDescriptor",
+    "ResizableSequence",
     "TableBackend",
     "WorkloadError",
     "WorkloadInfo",

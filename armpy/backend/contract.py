@@ -37,6 +37,48 @@ class ILayerSupport(abc.ABC):
         return self.why_unsupported(descriptor, info)
 
 
+class ResizableSequence:
+    """The workloads of a stage with free sizes, which are created once and serve every request.
+
+    This class configures, reshapes and runs them one by one. A subclass may do so in one go.
+
+    Args:
+        workloads: The workloads in order. Only their constants have memory yet.
+
+    Raises:
+        WorkloadError: Some of the workloads turn out to be unable to run.
+    """
+
+    def __init__(self, workloads: Sequence[IWorkload]) -> None:
+        self._workloads = workloads
+        for workload in workloads:
+            workload.configure()
+
+    def reshape(self, values: Sequence[int], moved: bool) -> None:
+        """Prepare for a request's sizes. An earlier run may still be under way.
+
+        If this fails, it is called again before the next run, with `moved` set.
+
+        Args:
+            values: The values of the plan's variables, for `armpy.sizes.evaluator`.
+            moved: Whether the handles have new places since the last call, as in the first one.
+        """
+        for workload in self._workloads:
+            workload.reshape(values)
+
+    def run(self) -> None:
+        """Run the workloads in order, or only enqueue them."""
+        for workload in self._workloads:
+            workload.run()
+
+    def create_timer(self) -> Callable[[], list[WorkloadTime]]:
+        """Like `IWorkloadFactory.create_timer`, until the next `reshape`.
+
+        By default each `run` is timed on the host's clock, which misses work that is only enqueued.
+        """
+        return lambda: [_time_on_host(workload, waits=False) for workload in self._workloads]
+
+
 class IWorkloadFactory(abc.ABC):
     """Turns queue descriptors into workloads."""
 
@@ -73,6 +115,17 @@ class IWorkloadFactory(abc.ABC):
 
         return run
 
+    def create_resizable_sequence(self, workloads: Sequence[IWorkload]) -> ResizableSequence:
+        """Takes the place of `create_sequence` for free sizes, on a backend that `resizes`.
+
+        Args:
+            workloads: The workloads in order. Only their constants have memory yet.
+
+        Raises:
+            WorkloadError: Some of the workloads turn out to be unable to run.
+        """
+        return ResizableSequence(workloads)
+
     def create_timer(self, workloads: Sequence[IWorkload]) -> Callable[[], list[WorkloadTime]]:
         """Configure workloads for profiling. By default, each one is timed on the host's clock.
 
@@ -90,10 +143,10 @@ class IWorkloadFactory(abc.ABC):
         return lambda: [_time_on_host(workload) for workload in workloads]
 
 
-def _time_on_host(workload: IWorkload) -> WorkloadTime:
+def _time_on_host(workload: IWorkload, waits: bool = True) -> WorkloadTime:
     started = time.perf_counter()
     workload.run()
-    if not isinstance(workload.outputs[0], HostTensorHandle):
+    if waits and not isinstance(workload.outputs[0], HostTensorHandle):
         workload.outputs[0].read()  # the contract's only way to wait for a device
     return WorkloadTime(time.perf_counter() - started, (workload.descriptor.kind,))
 
@@ -179,3 +232,14 @@ class IBackend(abc.ABC):
             subgraph: The layers to change in place, as `armpy.network.rewrite` does. The backend
                 must support every layer that it leaves there.
         """
+
+    def can_resize(self, subgraph: Network) -> bool:
+        """Whether this stage is resized, on a backend that `resizes`.
+
+        Args:
+            subgraph: The stage's layers, after `optimize_subgraph`.
+
+        Returns:
+            False to get new workloads for each new shape instead, with plain integers.
+        """
+        return True

@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from armpy.backend.arrays import conform
 from armpy.errors import LifecycleError
+from armpy.sizes import largest
 from armpy.tensor import Array, TensorInfo
 
 
@@ -162,11 +163,12 @@ class IMemoryManager(abc.ABC):
 
     def aligned_footprint(self, info: TensorInfo) -> int:
         """The footprint in whole units of the alignment, of which a tensor takes at least one."""
-        return max(-(-self.footprint(info) // self.alignment), 1) * self.alignment
+        return largest(-(-self.footprint(info) // self.alignment), 1) * self.alignment
 
     def holds(self, info: TensorInfo) -> bool:
         """Whether the largest arena has room for the tensor."""
-        return self.aligned_footprint(info) <= self.largest_arena
+        room = self.largest_arena - self.largest_arena % self.alignment
+        return room > 0 and self.footprint(info) <= room
 
     @abc.abstractmethod
     def create_arena(self, nbytes: int) -> Any:
@@ -189,13 +191,25 @@ class IMemoryManager(abc.ABC):
             info: The tensor's shape and type.
         """
 
+    def move(self, handle: Any, arena: Any, offset: int, nbytes: int) -> None:
+        """Give a handle a new place in an arena. Only a backend that `resizes` needs this.
+
+        Args:
+            handle: A result of `create_tensor_handle`, whose shape may hold free sizes. Its
+                contents may be lost, and it counts as allocated from now on.
+            arena: A result of `create_arena`.
+            offset: Where the tensor starts, in bytes.
+            nbytes: The room that it has there, which is at least its footprint.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs move() to resize tensors")
+
 
 class HostTensorHandle(ITensorHandle):
     """A tensor in host memory. Backends use these unless they bring handles of their own.
 
     Attributes:
         array: The memory itself, which workloads read and write. It exists once the handle is
-            allocated.
+            allocated. In a stage that is resized it is flat, and may be longer than the tensor.
     """
 
     array: Array
@@ -232,3 +246,7 @@ class HostMemory(ITensorHandleFactory, IMemoryManager):
     def create_view(self, arena: Array, offset: int, info: TensorInfo) -> HostTensorHandle:
         view = arena[offset : offset + info.nbytes].view(info.dtype.numpy)
         return HostTensorHandle.over(view.reshape(info.shape), info)
+
+    def move(self, handle: HostTensorHandle, arena: Array, offset: int, nbytes: int) -> None:
+        handle.array = arena[offset : offset + nbytes].view(handle.info.dtype.numpy)
+        handle.is_allocated, handle.version = True, 1

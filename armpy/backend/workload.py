@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Protocol
 
 import attrs
@@ -146,6 +146,8 @@ class IWorkload(abc.ABC):
         descriptor: The layer.
         inputs: The handles that the workload reads.
         outputs: The handles that it writes.
+        scratch: Handles with free sizes that only this workload uses. A stage that is resized
+            places them in its arenas, so each run finds garbage in them.
 
     Examples:
         >>> backend = armpy.get_backend("CpuRef")
@@ -168,6 +170,7 @@ class IWorkload(abc.ABC):
         self.inputs: tuple[Any, ...] = queue.inputs
         self.outputs: tuple[Any, ...] = queue.outputs
         self.backend: Any = backend
+        self.scratch: list[Any] = []
         self._constant_versions: list[int] | None = None
 
     def __repr__(self) -> str:
@@ -192,6 +195,13 @@ class IWorkload(abc.ABC):
 
         Raises:
             WorkloadError: The device cannot run the layer after all.
+        """
+
+    def reshape(self, values: Sequence[int]) -> None:  # noqa: B027 - optional
+        """Prepare for a request's sizes, on a backend that `resizes`. The handles may have moved.
+
+        Args:
+            values: The values of the plan's variables, for `armpy.sizes.evaluator`.
         """
 
     @abc.abstractmethod

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import attrs
 
 from armpy.backend import IMemoryManager
 from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer, Network, Tensor
+from armpy.sizes import example
 
 
 @attrs.frozen
 class MemoryLayout:
-    """The arenas' sizes in bytes, and each variable tensor's arena and offset."""
+    """The arenas' sizes in bytes, and each variable tensor's arena and offset, in the example."""
 
     arenas: list[int]
     places: dict[Tensor, tuple[int, int]]
 
     def is_view(self, layer: Layer) -> bool:
         """Whether the layer is a reshape whose output is its input's memory."""
-        return isinstance(layer.descriptor, ReshapeDescriptor) and layer.inputs[0] in self.places
+        return is_view(layer)
 
 
 class _Arena:
@@ -50,61 +54,100 @@ class _Arena:
 
 
 def needed_bytes(network: Network) -> int:
-    """The size of the constants, plus the peak size of the tensors that are needed at one time."""
+    """The size of the constants, plus the example's peak of tensors that are needed at one time."""
+
+    def nbytes(tensor: Tensor) -> int:
+        return math.prod(example(tensor.shape)) * tensor.dtype.itemsize
+
     alive = {tensor for tensor in network.outputs.values() if not tensor.constant}
-    size = peak = sum(tensor.info.nbytes for tensor in alive)
-    constants = {x.constant: x.info.nbytes for x in network.outputs.values() if x.constant}
+    size = peak = sum(map(nbytes, alive))
+    constants = {x.constant: nbytes(x) for x in network.outputs.values() if x.constant}
     for layer in reversed(network.layers):
         for tensor in (*layer.inputs, *layer.outputs):
             if tensor.constant:
-                constants[tensor.constant] = tensor.info.nbytes
+                constants[tensor.constant] = nbytes(tensor)
             elif tensor not in alive:
                 alive.add(tensor)
-                size += tensor.info.nbytes
+                size += nbytes(tensor)
         peak = max(peak, size)
         alive.difference_update(layer.outputs)
-        size -= sum(tensor.info.nbytes for tensor in layer.outputs)
-    unread = sum(x.info.nbytes for x in network.inputs.values() if x not in alive)
+        size -= sum(map(nbytes, layer.outputs))
+    unread = sum(nbytes(x) for x in network.inputs.values() if x not in alive)
     return max(peak, size + unread) + sum(constants.values())
 
 
-def plan_memory(network: Network, manager: IMemoryManager) -> MemoryLayout:
-    """Give each tensor a place from when it is written until it is last read.
+class Lifetimes:
+    """The blocks of memory that a network needs, and from when until when. No size matters here.
 
-    A reshape's output shares the place of its input, which is called its owner.
+    A tensor has a block from when it is written until it is last read. A reshape's output shares
+    the block of its input.
+
+    Args:
+        network: The layers, in the order in which they run.
+        scratch: Anything else that needs a block while one layer runs.
+
+    Attributes:
+        blocks: The number of the block of each variable tensor, and of each item of scratch.
+        owners: For each block, the first of these that it holds.
     """
-    owners = {tensor: tensor for tensor in network.inputs.values()}
-    last_read: dict[Tensor, int] = {}
-    for step, layer in enumerate(network.layers):
-        is_view = isinstance(layer.descriptor, ReshapeDescriptor) and layer.inputs[0] in owners
-        for tensor in layer.outputs:
-            owners[tensor] = owners[layer.inputs[0]] if is_view else tensor
-        last_read.update((owners[t], step) for t in (*layer.inputs, *layer.outputs) if t in owners)
-    for tensor in network.outputs.values():
-        if tensor in owners:
-            last_read[owners[tensor]] = len(network.layers)
 
-    arenas: list[_Arena] = []
-    places: dict[Tensor, tuple[int, int]] = {}
+    def __init__(
+        self, network: Network, scratch: Mapping[Layer, Sequence[Hashable]] | None = None
+    ) -> None:
+        self.blocks: dict[Any, int] = {}
+        self.owners: list[Any] = []
+        #: For the inputs and then for each layer: the blocks that it takes, and those it frees.
+        self._steps: list[tuple[list[int], list[int]]] = []
+        self._add_step(network.inputs.values())
+        last_use = {}
+        for layer in network.layers:
+            own = (*layer.outputs, *(scratch or {}).get(layer, ()))
+            if is_view(layer):
+                self.blocks[layer.outputs[0]] = self.blocks[layer.inputs[0]]
+            self._add_step(each for each in own if each not in self.blocks)
+            for each in (*layer.inputs, *own):
+                if each in self.blocks:
+                    last_use[self.blocks[each]] = self._steps[-1]
+        results = {self.blocks.get(tensor) for tensor in network.outputs.values()}
+        for block, (_, freed) in last_use.items():
+            if block not in results:
+                freed.append(block)
 
-    def place(tensor: Tensor) -> None:
-        length = manager.aligned_footprint(tensor.info)
-        for number in itertools.count():
-            if number == len(arenas):
-                arenas.append(_Arena(manager.largest_arena))
-            if (offset := arenas[number].take(length)) is not None:
-                places[tensor] = (number, offset)
-                return
+    def _add_step(self, owners: Iterable[Hashable]) -> None:
+        first = len(self.owners)
+        for owner in owners:
+            self.blocks[owner] = len(self.owners)
+            self.owners.append(owner)
+        self._steps.append((list(range(first, len(self.owners))), []))
 
-    for tensor in network.inputs.values():
-        place(tensor)
-    for step, layer in enumerate(network.layers):
-        for tensor in layer.outputs:
-            if owners[tensor] is tensor:
-                place(tensor)
-        for owner in {owners[each] for each in (*layer.inputs, *layer.outputs) if each in owners}:
-            if last_read[owner] == step:
-                number, offset = places[owner]
+    def lay_out(
+        self, lengths: Sequence[int], largest_arena: int
+    ) -> tuple[list[int], list[tuple[int, int]]]:
+        """For blocks of these lengths: the arenas' sizes, and each block's arena and offset."""
+        arenas: list[_Arena] = []
+        places: list[tuple[int, int]] = []
+        for taken, freed in self._steps:
+            for block in taken:
+                for number in itertools.count():
+                    if number == len(arenas):
+                        arenas.append(_Arena(largest_arena))
+                    if (offset := arenas[number].take(lengths[block])) is not None:
+                        places.append((number, offset))
+                        break
+            for block in freed:
+                number, offset = places[block]
                 arenas[number].release(offset)
-    sizes = [arena.size for arena in arenas]
-    return MemoryLayout(sizes, {tensor: places[owner] for tensor, owner in owners.items()})
+        return [arena.size for arena in arenas], places
+
+
+def is_view(layer: Layer) -> bool:
+    """Whether the layer is a reshape whose output, in an arena, is its input's memory."""
+    return isinstance(layer.descriptor, ReshapeDescriptor) and not layer.inputs[0].constant
+
+
+def plan_memory(network: Network, manager: IMemoryManager) -> MemoryLayout:
+    """Place the tensors at the sizes that they have in the example. This leaves no guard."""
+    lifetimes = Lifetimes(network)
+    lengths = [manager.aligned_footprint(example(each.info)) for each in lifetimes.owners]
+    arenas, places = lifetimes.lay_out(lengths, manager.largest_arena)
+    return MemoryLayout(arenas, {x: places[block] for x, block in lifetimes.blocks.items()})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import attrs
 
@@ -17,14 +17,17 @@ from armpy.backend import (
     WorkloadTime,
 )
 from armpy.layers import Descriptor
-from armpy.network import Network
+from armpy.network import Layer, Network
 from armpy_opencl.compile import disk_cache
+from armpy_opencl.device.device import Device
 from armpy_opencl.device.discovery import describe_devices
 from armpy_opencl.device.selection import get_device
 from armpy_opencl.execute import single_launch
 from armpy_opencl.execute.addresses import finds_addresses, shared_memory
 from armpy_opencl.execute.launch import Launches
+from armpy_opencl.execute.resizing import ResizableLaunches
 from armpy_opencl.execute.sequence import WorkloadSequence
+from armpy_opencl.execute.single_launch import SingleLaunch
 from armpy_opencl.execute.timing import EventTimer
 from armpy_opencl.kernel_checks import families
 from armpy_opencl.kernel_checks.ledger import Ledger
@@ -34,7 +37,10 @@ from armpy_opencl.options import Settings
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.schedule.scheduler import Scheduler
+from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.schedules import WORKLOADS, schedule_of
+
+_Joined = TypeVar("_Joined")
 
 
 class OpenClBackend(TableBackend):
@@ -146,23 +152,46 @@ class OpenClBackend(TableBackend):
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
         sequence = WorkloadSequence(self.device, workloads)
-        if self.settings.single_launch and (run := self._as_one_launch(sequence.as_launches())):
+        if run := self._as_one_launch(sequence.as_launches(), single_launch.enqueuer):
             return run
         with self.ledger.noting_failures():
             sequence.configure()
         return sequence.enqueuer()
+
+    def can_resize(self, subgraph: Network) -> bool:
+        return all(map(self._is_only_launches, subgraph.layers))
+
+    def _is_only_launches(self, layer: Layer) -> bool:
+        """A workload that a program has registered may expect plain integers and fixed buffers."""
+        descriptor, info = layer.descriptor, WorkloadInfo.of(layer)
+        if isinstance(descriptor, HalfStorageDescriptor) or not any(x.size for x in info.outputs):
+            return True
+        workload = self._workload_class(descriptor)
+        return (
+            workload is not None
+            and workload.run is KernelWorkload.run
+            and workload.configure is KernelWorkload.configure
+            and not self.why_not_direct(descriptor, info)
+        )
+
+    def create_resizable_sequence(self, workloads: Sequence[IWorkload]) -> ResizableLaunches:
+        def join(launches: Launches) -> SingleLaunch | None:
+            return self._as_one_launch(launches, SingleLaunch)
+
+        return ResizableLaunches(self.device, workloads, join, self.ledger.noting_failures)
 
     def create_timer(self, workloads: Sequence[IWorkload]) -> Callable[[], list[WorkloadTime]]:
         with self.ledger.noting_failures():
             WorkloadSequence(self.device, workloads).configure()
         return EventTimer(self.device, workloads)
 
-    def _as_one_launch(self, launches: Launches) -> Callable[[], None] | None:
-        if len(launches) < self._fewest_joined_launches or not finds_addresses(self.device):
+    def _as_one_launch(
+        self, launches: Launches, join: Callable[[Device, Launches], _Joined]
+    ) -> _Joined | None:
+        is_wanted = self.settings.single_launch and len(launches) >= self._fewest_joined_launches
+        if not is_wanted or not finds_addresses(self.device):
             return None
-        return self.ledger.attempt(
-            families.SINGLE_LAUNCH, lambda: single_launch.enqueuer(self.device, launches)
-        )
+        return self.ledger.attempt(families.SINGLE_LAUNCH, lambda: join(self.device, launches))
 
     # Variants, on which kernels are tuned and checked
 

@@ -20,6 +20,7 @@ __all__ = [
     "device_errors",
     "is_cpu",
     "refuse_forked_child",
+    "set_scalar",
 ]
 
 MAY_LACK_MEMORY = "the device may be out of memory: close other sessions, or use smaller inputs"
@@ -33,6 +34,10 @@ vars(_invoker).update(
         _invoker._generate_enqueue_and_set_args_module
     )
 )
+
+#: Takes a kernel, an argument's position and its bytes. `set_arg` takes 90 times as long, because
+#: it first fails to treat them as each kind of buffer.
+set_scalar = getattr(cl.Kernel, "_set_arg_buf", cl.Kernel.set_arg)
 
 #: The id of the process that started the drivers.
 _owner: int | None = None

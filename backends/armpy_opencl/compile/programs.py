@@ -32,6 +32,9 @@ class Built:
 class Programs:
     """One context's programs, by their source. Any thread may use them."""
 
+    #: The most work-items along one axis of a launch that the driver runs without compiling again.
+    widest_grid = 1 << 62
+
     def __init__(self, context: cl.Context, options: Sequence[str] = ()) -> None:
         self._context = context
         self._device = device = context.devices[0]

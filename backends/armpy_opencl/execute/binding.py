@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from armpy.errors import BackendError, DeviceError
-from armpy_opencl.cl_api import cl, device_error, device_errors
+from armpy_opencl.cl_api import cl, device_error, device_errors, set_scalar
 from armpy_opencl.compile.programs import progress
 from armpy_opencl.compile.templates import KERNEL_NAME
 from armpy_opencl.device.deferred_errors import Fault
@@ -21,14 +21,15 @@ from armpy_opencl.execute.source import launch_source, scalar_argument
 _GROUP_SIZE = 64
 
 
-@attrs.frozen
+@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
 class BoundLaunch:
     """A kernel object of its own, with its arguments set. `owner` keeps their buffers alive."""
 
     owner: object
     kernel: cl.Kernel
-    global_size: tuple[int]
-    local_size: tuple[int]
+    #: Empty while the launch has no task.
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
     faults: tuple[Fault, ...]
 
 
@@ -83,7 +84,7 @@ def try_binding(
         ):
             bound = _bind(device, launch, source, faults.get(launch.fault or ""))
             rehearse(device, source, bound)
-            bound.kernel.set_arg(0, np.int32(launch.tasks))
+            set_scalar(bound.kernel, 0, np.int32(launch.tasks).tobytes())
         return bound
 
     def bind_group(group: list[tuple[Launch, str]]) -> list[BoundLaunch] | LaunchError:
@@ -109,7 +110,7 @@ def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> B
         raise BackendError(f"{foreign[0]} was created for another OpenCL device or target")
     arguments: list[Any] = [
         np.int32(0),
-        *(handle.buffer for handle in handles),
+        *(handle.buffer if handle.is_allocated else None for handle in handles),
         *map(scalar_argument, launch.scalars.values()),
         *([fault.buffer] if fault else []),
     ]
@@ -128,7 +129,10 @@ def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> B
         raise LaunchError.of_group(launch, launch.group // 2, error) from error
     kernel = cl.Kernel(program, KERNEL_NAME)
     for position, argument in enumerate(arguments):
-        kernel.set_arg(position, argument)
+        if isinstance(argument, np.generic):
+            set_scalar(kernel, position, argument.tobytes())
+        else:
+            kernel.set_arg(position, argument)
     group = _group_size(device, launch, kernel)
     size = group * (launch.tasks if launch.group else -(-launch.tasks // group))
     return BoundLaunch(launch, kernel, (size,), (group,), (fault,) if fault else ())
@@ -151,23 +155,23 @@ def _group_size(device: Device, launch: Launch, kernel: cl.Kernel) -> int:
 
 def rehearse(device: Device, source: str, bound: BoundLaunch) -> None:
     """Let the driver finish a kernel, while its number of tasks is still 0."""
-    sizes = *bound.global_size, *bound.local_size
-    device.programs.rehearse(source, device.queue, bound.kernel, *sizes)
+    [size], [group] = bound.global_size, bound.local_size
+    device.programs.rehearse(source, device.queue, bound.kernel, size, group)
 
 
 def enqueuer(device: Device, launches: Sequence[BoundLaunch]) -> Callable[[], None]:
-    """A function that enqueues the launches in order."""
+    """A function that enqueues the launches in order, with the sizes that they have by then."""
     enqueue, queue, pending = cl.enqueue_nd_range_kernel, device.queue, device.faults
-    calls = [(each.kernel, each.global_size, each.local_size, each) for each in launches]
     faults = dict.fromkeys(fault for each in launches for fault in each.faults)
 
     def run() -> None:
         if faults:
             pending.watched.update(faults)
         try:
-            events = pending.events[id(calls)] = []
-            for kernel, global_size, local_size, _ in calls:
-                events.append(enqueue(queue, kernel, global_size, local_size))
+            events = pending.events[id(launches)] = []
+            for each in launches:
+                if each.global_size:
+                    events.append(enqueue(queue, each.kernel, each.global_size, each.local_size))
         except cl.Error as error:
             raise device_error("run a kernel", error) from error
 

@@ -11,10 +11,11 @@ import functools
 import os
 import weakref
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from armpy_opencl.cl_api import cl, device_errors
+from armpy_opencl.cl_api import cl, device_errors, refuse_forked_child
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.programs import progress
 from armpy_opencl.compile.templates import Body, lookup
@@ -22,8 +23,11 @@ from armpy_opencl.device.deferred_errors import Fault
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute import binding
 from armpy_opencl.execute.addresses import buffer_addresses
-from armpy_opencl.execute.launch import Launches
+from armpy_opencl.execute.free_arguments import FreeArguments, is_free
+from armpy_opencl.execute.launch import Launches, Scalar
 from armpy_opencl.execute.source import launch_body, scalar_argument
+from armpy_opencl.memory.handles import OpenClTensorHandle
+from armpy_opencl.memory.host_memory import host_bytes
 
 #: The space of one counter, in int32s. It is two cache lines, which processors fetch together.
 _LINE_COUNTERS = 32
@@ -31,8 +35,125 @@ _LINE_COUNTERS = 32
 _CLAIMS_PER_WORKER, _LEAST_FINE_CLAIM = 16, 256
 
 
-def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
-    """A function that enqueues the launches, like `binding.enqueuer`."""
+class SingleLaunch:
+    """The kernel and the table of some launches. Call `find_buffers` and `reshape` before `run`."""
+
+    def __init__(self, device: Device, launches: Launches) -> None:
+        self._device = device
+        source, numbers = _program(device, launches)
+        faults = {each.fault: Fault(device.context, each.fault) for each in launches if each.fault}
+        self._free = FreeArguments()
+        self._steps = _Steps(launches, numbers, faults, self._free)
+        lines = len(launches) * (device.compute_units + 1) + 1
+        contents = (
+            np.array(self._steps.slots, np.int64),
+            np.zeros(lines * _LINE_COUNTERS, np.int32),
+        )
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        with device_errors("prepare a plan's arguments"):
+            buffers = [cl.Buffer(device.context, flags, hostbuf=each) for each in contents]
+        self._table_buffer = buffers[0]
+        #: The buffers that the table points to, which this keeps alive.
+        self._addresses: dict[cl.Buffer, int] = {}
+        with device_errors("prepare a plan's kernel"), device.programs.first_use(source):
+            kernel = cl.Kernel(device.programs.get(source), "run_steps")
+            kernel.set_args(*buffers, np.int32(0))
+            self._bound = binding.BoundLaunch(
+                (launches, buffers, self._addresses), kernel, (1,), (1,), tuple(faults.values())
+            )
+            binding.rehearse(device, source, self._bound)
+            kernel.set_arg(2, np.int32(len(launches)))
+        #: Enqueues the kernel.
+        self.run = binding.enqueuer(device, [self._bound])
+        weakref.finalize(self.run, _outlast_kernel, device.queue, os.getpid(), self._bound)
+
+    def find_buffers(self) -> None:
+        """Write the addresses that the handles now have into the table."""
+        pointers, known = self._steps.pointers, self._addresses
+        needed = dict.fromkeys([self._table_buffer, *(each.root for each in pointers.values())])
+        with device_errors("prepare a plan's arguments"):
+            if new := [buffer for buffer in needed if buffer not in known]:
+                known.update(buffer_addresses(self._device, new))
+        self._wait()
+        table = host_bytes(known[self._table_buffer], self._table_buffer.size)
+        self._table = table.view(np.int64)
+        self._table[list(pointers)] = [known[x.root] + x.offset for x in pointers.values()]
+        for buffer in known.keys() - needed.keys():
+            del known[buffer]
+
+    def reshape(self, values: Sequence[int]) -> None:
+        """Write the free sizes into the table, and choose the number of workers."""
+        steps, bits = self._steps, self._free.bits(values)
+        if bits:
+            self._wait()
+            self._table[steps.free_slots] = np.array(bits, np.int64)[steps.free_numbers]
+        is_shared = steps.always_shared or any(bits[each] > 1 for each in steps.coarse_tasks)
+        self._bound.global_size = (self._device.compute_units if is_shared else 1,)
+
+    def _wait(self) -> None:
+        """An earlier run may still be reading the table."""
+        refuse_forked_child()
+        try:
+            self._device.queue.finish()
+        except cl.Error as error:
+            raise self._device.faults.failed_wait("finish a run", error) from error
+
+
+class _Flag(NamedTuple):
+    """A fault's flag, described as a handle is."""
+
+    root: cl.Buffer
+    offset: int = 0
+
+
+class _Steps:
+    """For each launch: its body's number, tasks, least claim, argument count and arguments."""
+
+    def __init__(
+        self,
+        launches: Launches,
+        numbers: Sequence[int],
+        faults: dict[str, Fault],
+        free: FreeArguments,
+    ) -> None:
+        self.slots: list[int] = []
+        #: By slot, the memory whose address it takes.
+        self.pointers: dict[int, OpenClTensorHandle | _Flag] = {}
+        arguments: dict[int, int] = {}
+
+        def add_scalar(value: Scalar) -> None:
+            if is_free(value):
+                arguments[len(self.slots)] = free.number_of(value)
+                value = 0
+            data = scalar_argument(value).tobytes()
+            self.slots.append(int.from_bytes(data, "little", signed=True))
+
+        def add_pointer(memory: OpenClTensorHandle | _Flag) -> None:
+            self.pointers[len(self.slots)] = memory
+            self.slots.append(0)
+
+        for launch, number in zip(launches, numbers, strict=True):
+            self.slots.append(number)
+            add_scalar(launch.tasks)
+            self.slots.append(1 if launch.coarse else _LEAST_FINE_CLAIM)
+            self.slots.append(len(launch.buffers) + len(launch.scalars) + bool(launch.fault))
+            for buffer in launch.buffers.values():
+                add_pointer(buffer.handle)
+            for value in launch.scalars.values():
+                add_scalar(value)
+            if launch.fault:
+                add_pointer(_Flag(faults[launch.fault].buffer))
+        #: The slots that depend on the request, and the number of the free argument in each.
+        self.free_slots = np.array(list(arguments), np.intp)
+        self.free_numbers = np.array(list(arguments.values()), np.intp)
+        # One worker does everything, unless some launch has several long tasks.
+        coarse = [each.tasks for each in launches if each.coarse]
+        self.always_shared = any(tasks > 1 for tasks in coarse if not is_free(tasks))
+        self.coarse_tasks = {free.number_of(tasks) for tasks in coarse if is_free(tasks)}
+
+
+def _program(device: Device, launches: Launches) -> tuple[str, list[int]]:
+    """The source that holds each distinct body once, and the number of each launch's body."""
     keys = [launch_body(launch, device.target) for launch in launches]
     examples = dict(zip(keys, launches, strict=True))
     numbers = {key: number for number, key in enumerate(sorted(examples))}
@@ -42,27 +163,15 @@ def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
     source = _source(bodies, device.target)
     if device.programs.needs_compiling(source):
         progress.info("compiling %d kernels as one program", len(bodies))
+    return source, [numbers[key] for key in keys]
 
-    faults = {each.fault: Fault(device.context, each.fault) for each in launches if each.fault}
-    workers = (
-        device.compute_units if any(each.coarse and each.tasks > 1 for each in launches) else 1
-    )
-    with device_errors("prepare a plan's arguments"):
-        table = _table(device, launches, [numbers[key] for key in keys], faults, workers)
-        counters = np.zeros((len(launches) * (workers + 1) + 1) * _LINE_COUNTERS, np.int32)
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        buffers = [cl.Buffer(device.context, flags, hostbuf=each) for each in (table, counters)]
-    with device_errors("prepare a plan's kernel"), device.programs.first_use(source):
-        kernel = cl.Kernel(device.programs.get(source), "run_steps")
-        kernel.set_args(*buffers, np.int32(0))
-        bound = binding.BoundLaunch(
-            (launches, buffers), kernel, (workers,), (1,), tuple(faults.values())
-        )
-        binding.rehearse(device, source, bound)
-        kernel.set_arg(2, np.int32(len(launches)))
-    run = binding.enqueuer(device, [bound])
-    weakref.finalize(run, _outlast_kernel, device.queue, os.getpid(), bound)
-    return run
+
+def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
+    """A function that enqueues launches of fixed sizes, like `binding.enqueuer`."""
+    joined = SingleLaunch(device, launches)
+    joined.find_buffers()
+    joined.reshape(())
+    return joined.run
 
 
 def _outlast_kernel(queue: cl.CommandQueue, process: int, kept: binding.BoundLaunch) -> None:
@@ -74,34 +183,6 @@ def _outlast_kernel(queue: cl.CommandQueue, process: int, kept: binding.BoundLau
 @functools.lru_cache(maxsize=64)
 def _source(bodies: tuple[Body, ...], target: Target) -> str:
     template = lookup.get_template("single_launch.cl.mako")
-    return template.render(bodies=bodies, target=target, line_counters=_LINE_COUNTERS)
-
-
-def _table(
-    device: Device,
-    launches: Launches,
-    numbers: Sequence[int],
-    faults: dict[str, Fault],
-    workers: int,
-) -> np.ndarray:
-    """For each launch: its body's number, tasks, tasks per claim, argument count and arguments."""
-    handles = [buffer.handle for launch in launches for buffer in launch.buffers.values()]
-    roots = [handle.root for handle in handles] + [fault.buffer for fault in faults.values()]
-    address_of = buffer_addresses(device, list(dict.fromkeys(roots)))
-    slots: list[int] = []
-    for launch, number in zip(launches, numbers, strict=True):
-        arguments = [
-            *(
-                address_of[each.handle.root] + each.handle.offset
-                for each in launch.buffers.values()
-            ),
-            *(
-                int.from_bytes(scalar_argument(value).tobytes(), "little")
-                for value in launch.scalars.values()
-            ),
-            *([address_of[faults[launch.fault].buffer]] if launch.fault else []),
-        ]
-        grain = launch.tasks // (workers * _CLAIMS_PER_WORKER)
-        grain = max(grain, 1 if launch.coarse else _LEAST_FINE_CLAIM)
-        slots += [number, launch.tasks, grain, len(arguments), *arguments]
-    return np.array(slots, np.uint64)
+    return template.render(
+        bodies=bodies, target=target, line_counters=_LINE_COUNTERS, pieces=_CLAIMS_PER_WORKER
+    )

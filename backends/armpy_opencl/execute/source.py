@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +26,21 @@ def launch_source(launch: Launch, target: Target) -> str:
 
 
 def scalar_argument(value: Scalar) -> np.generic:
+    """A scalar as the kernel takes it. This pins a free size."""
     if isinstance(value, ConvertedSize):
-        return np.int64(value.size).astype(value.dtype)
-    return value if isinstance(value, np.generic) else np.int32(value)
+        return converted_size(int(value.size), value.dtype)
+    return value if isinstance(value, np.generic) else np.int32(int(value))
+
+
+def converted_size(size: int, dtype: np.dtype[Any]) -> np.generic:
+    """As a cast from int64 gives it: an integer wraps around, and a float may be infinite."""
+    wrapped = (size + (1 << 63)) % (1 << 64) - (1 << 63)
+    with np.errstate(over="ignore"):
+        return np.int64(wrapped).astype(dtype)
+
+
+def scalar_type(value: Scalar) -> np.dtype[Any]:
+    return value.dtype if isinstance(value, np.generic | ConvertedSize) else np.dtype(np.int32)
 
 
 def _arguments(launch: Launch) -> Iterator[tuple[str, str]]:
@@ -35,6 +48,6 @@ def _arguments(launch: Launch) -> Iterator[tuple[str, str]]:
         element = storage_type(buffer.dtype or buffer.handle.info.dtype)
         yield f"__global {'' if buffer.written else 'const '}{element} *", name
     for name, value in launch.scalars.items():
-        yield f"const {storage_type(DataType(scalar_argument(value).dtype))}", name
+        yield f"const {storage_type(DataType(scalar_type(value)))}", name
     if launch.fault:
         yield "__global int *", "fault"

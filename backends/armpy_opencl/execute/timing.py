@@ -42,6 +42,7 @@ class EventTimer:
             return [
                 (b.owner.template, enqueue(self._queue, b.kernel, b.global_size, b.local_size))
                 for b in part.bound
+                if b.global_size
             ]
         self._queue.finish()
         started = time.perf_counter()

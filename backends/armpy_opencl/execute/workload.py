@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from armpy import TensorInfo
 from armpy.backend import CompositeWorkload, IWorkload
 from armpy.errors import DeviceError
+from armpy.sizes import holds_sizes
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.binding import BoundLaunch, LaunchError, enqueuer, try_binding
 from armpy_opencl.execute.launch import Launches
@@ -39,7 +40,10 @@ class LaunchingWorkload(IWorkload):
     def create_scratch(self, info: TensorInfo) -> OpenClTensorHandle:
         """A tensor that passes between this workload's launches. A run finds garbage in it."""
         handle = OpenClTensorHandle(info, self.device)
-        handle.allocate()
+        if holds_sizes(info):
+            self.scratch.append(handle)
+        else:
+            handle.allocate()
         return handle
 
     def configure(self) -> None:
@@ -63,8 +67,12 @@ class BindingError(DeviceError):
         return DeviceError, self.args  # a workload holds buffers, which cannot be pickled
 
 
-def bind_workloads(device: Device, launches: Mapping[LaunchingWorkload, Launches]) -> None:
-    """Set each workload's `prebound`. Where its work-groups do not fit, ask for smaller ones."""
+def bind_workloads(
+    device: Device,
+    launches: Mapping[LaunchingWorkload, Launches],
+    describe: Callable[[LaunchingWorkload], Launches] = lambda workload: workload.launches(),
+) -> None:
+    """Set each workload's `prebound`. Where its work-groups do not fit, `describe` smaller ones."""
     pending, bound, failures = dict(launches), {}, {}
     while pending:
         results, pending = zip(pending, try_binding(device, pending.values()), strict=True), {}
@@ -73,7 +81,7 @@ def bind_workloads(device: Device, launches: Mapping[LaunchingWorkload, Launches
                 bound[workload] = result
             elif 0 < result.group_limit < workload.work_group_limit:
                 workload.work_group_limit = result.group_limit
-                pending[workload] = workload.launches()
+                pending[workload] = describe(workload)
             else:
                 failures[workload] = result
     if failures:

@@ -9,6 +9,7 @@ import cachetools
 from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, WorkloadInfo
 from armpy.backend.expansion import expansion_network
 from armpy.network import Constant
+from armpy.sizes import example
 from armpy.tensor import Shape
 from armpy_opencl.memory.handles import OpenClMemory
 from armpy_opencl.schedule.choices import Choice, problem_key
@@ -22,7 +23,11 @@ _MOST_GROWTH = 512
 
 
 class SizeCheck:
-    """Each `why_` method gives the reason why something does not fit, or None if it fits."""
+    """Each `why_` method gives the reason why something does not fit, or None if it fits.
+
+    With free sizes the answer is the example's. Comparing a tensor with a limit leaves a guard, so
+    a request that does not fit gets a plan of its own, in which the layer is refused.
+    """
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler, self._memory = scheduler, OpenClMemory(scheduler.device)
@@ -49,14 +54,14 @@ class SizeCheck:
 
     def _once_fused(self, info: TensorInfo) -> TensorInfo:
         may_shrink = info.dtype is DataType.INT32 and not info.constant
-        if may_shrink and info.shape not in self._stored:
+        if may_shrink and example(info.shape) not in self._stored:
             return TensorInfo(info.shape, DataType.INT8)
         return info
 
     def note_stored_tensors(self, fused: Network) -> bool:
         """Remember the tensors that are still too large after fusing. True if any is new."""
         infos = (x.info for layer in fused.layers for x in (*layer.inputs, *layer.outputs))
-        new = {each.shape for each in infos if not self._memory.holds(each)} - self._stored
+        new = {example(each.shape) for each in infos if not self._memory.holds(each)} - self._stored
         self._stored |= new
         return bool(new)
 
@@ -73,6 +78,8 @@ class SizeCheck:
         Winograd's form needs the `weights`. With `packs_on_host`, as in a plan, the steps that pack
         constant weights take none of the device's memory.
         """
+        # The buffers of the kernel that is chosen get their guards when its workload is created.
+        layer, info = example(layer), example(info)
         largest = max(each.nbytes for each in (*info.inputs, *info.outputs))
         if largest * _MOST_GROWTH <= self._memory.largest_arena:
             return None  # this spares most layers the millisecond that finding the buffers takes

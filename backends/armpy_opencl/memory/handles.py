@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+import weakref
+from collections.abc import MutableMapping
 
 import attrs
 import numpy as np
@@ -26,6 +28,7 @@ class OpenClTensorHandle(ITensorHandle):
     buffer: cl.Buffer
     root: cl.Buffer
     offset = 0
+    region: _Region
 
     def __init__(self, info: TensorInfo, device: Device) -> None:
         super().__init__(info)
@@ -33,7 +36,7 @@ class OpenClTensorHandle(ITensorHandle):
         self._upload: cl.Event | None = None
 
     def reserve(self) -> None:
-        self.buffer = self.root = _allocate(self.device, self.info.nbytes + SLACK_BYTES)
+        self.buffer = self.root = _allocate(self.device, int(self.info.nbytes) + SLACK_BYTES)
 
     def write(self, values: Array) -> None:
         refuse_forked_child()
@@ -79,12 +82,20 @@ class OpenClTensorHandle(ITensorHandle):
 
 
 @attrs.frozen
+class _Region:
+    """A sub-buffer, wrapped because pyopencl's own objects cannot be referred to weakly."""
+
+    buffer: cl.Buffer
+
+
+@attrs.frozen
 class Arena:
     """One buffer that holds many tensors."""
 
     buffer: cl.Buffer
-    #: Views of the same bytes share a sub-buffer: a kernel must not get two that overlap.
-    regions: dict[tuple[int, int], cl.Buffer] = attrs.Factory(dict)
+    #: Views of the same bytes share a sub-buffer: a kernel must not get two that overlap. Each goes
+    #: with its last view, since every new shape brings new views of the inputs and outputs.
+    regions: MutableMapping[tuple[int, int], _Region] = attrs.Factory(weakref.WeakValueDictionary)
 
 
 class OpenClMemory(ITensorHandleFactory, IMemoryManager):
@@ -112,15 +123,18 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
 
     def create_view(self, arena: Arena, offset: int, info: TensorInfo) -> OpenClTensorHandle:
         handle = self.create_tensor_handle(info)
-        self.place(handle, arena, offset)
+        self.move(handle, arena, offset, self.footprint(info))
         return handle
 
-    def place(self, handle: OpenClTensorHandle, arena: Arena, offset: int) -> None:
-        region = (offset, self.footprint(handle.info))
-        if region not in arena.regions:
-            with device_errors(f"place {handle.info} at offset {offset}"):
-                arena.regions[region] = arena.buffer.get_sub_region(*region)
-        handle.buffer, handle.root, handle.offset = arena.regions[region], arena.buffer, offset
+    def move(self, handle: OpenClTensorHandle, arena: Arena, offset: int, nbytes: int) -> None:
+        if (region := arena.regions.get((offset, nbytes))) is None:
+            try:
+                region = _Region(arena.buffer.get_sub_region(offset, nbytes))
+            except cl.Error as error:
+                raise device_error(f"place {handle.info} at offset {offset}", error) from error
+            arena.regions[offset, nbytes] = region
+        handle.region, handle.buffer = region, region.buffer
+        handle.root, handle.offset = arena.buffer, offset
         handle.is_allocated, handle.version = True, 1
 
 

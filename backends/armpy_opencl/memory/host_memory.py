@@ -50,12 +50,19 @@ class SharedMemory(OpenClMemory):
         arena = super().create_arena(nbytes)
         with device_errors("find an arena's address"):
             address = self._address_of(arena.buffer)
-        layout = {"data": (address, False), "shape": (arena.buffer.size,), "typestr": "|u1"}
-        return arena, np.asarray(SimpleNamespace(__array_interface__={**layout, "version": 3}))
+        return arena, host_bytes(address, arena.buffer.size)
 
     def create_view(self, arena: Any, offset: int, info: TensorInfo) -> OpenClTensorHandle:
-        on_device, on_host = arena
         handle = _SharedHandle(info, self.device)
-        self.place(handle, on_device, offset)
-        handle.array = np.ndarray(info.shape, info.dtype.numpy, on_host, offset)
+        self.move(handle, arena, offset, self.footprint(info))
+        handle.array = np.ndarray(info.shape, info.dtype.numpy, arena[1], offset)
         return handle
+
+    def move(self, handle: OpenClTensorHandle, arena: Any, offset: int, nbytes: int) -> None:
+        super().move(handle, arena[0], offset, nbytes)
+
+
+def host_bytes(address: int, nbytes: int) -> Array:
+    """An array over a buffer's memory. It does not keep the buffer alive."""
+    layout = {"data": (address, False), "shape": (nbytes,), "typestr": "|u1", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=layout))

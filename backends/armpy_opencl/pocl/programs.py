@@ -29,6 +29,8 @@ class _PoclBuilt(Built):
 class PoclPrograms(Programs):
     """Keeps no binaries, but a checksum for each file that PoCL keeps."""
 
+    widest_grid = _LARGE_GRID - 1
+
     def __init__(self, context: cl.Context, options: Sequence[str] = ()) -> None:
         super().__init__(context, options)
         self._cache = PoclCache(cache_folder())

@@ -7,6 +7,7 @@
 ## In an ordinary launch a task is one work-item, and the statements get a function of their own,
 ## which is compiled for the target. In a cooperative launch a task is a work-group, and the
 ## statements stand in the kernel itself, the only place where OpenCL allows `__local` arrays.
+## A launch has a second axis only where its first would be too wide for the driver.
 <%def name="task_function(name, code)">
 ${code.helpers}
 ${target.function(inlined=False)} void ${name}(const int task${declared(code)}) {
@@ -19,7 +20,8 @@ ${code.statements}
 ${launched.helpers}
 __kernel __attribute__((reqd_work_group_size(${group}, 1, 1)))
 void run_tasks(const int task_count${declared(launched)}) {
-const int task = (int)get_group_id(0), lane = (int)get_local_id(0);
+const int task = (int)(get_group_id(1) * get_num_groups(0) + get_group_id(0));
+const int lane = (int)get_local_id(0);
 if (task >= task_count) return;
 ${launched.statements}
 }
@@ -27,7 +29,8 @@ ${launched.statements}
 ${task_function("run_task", launched)}
 
 __kernel void run_tasks(const int task_count${declared(launched)}) {
-    if (get_global_id(0) < (size_t)task_count)
-        run_task((int)get_global_id(0)${"".join(f", {name}" for _, name in launched.arguments)});
+    const size_t task = get_global_id(1) * get_global_size(0) + get_global_id(0);
+    if (task < (size_t)task_count)
+        run_task((int)task${"".join(f", {name}" for _, name in launched.arguments)});
 }
 % endif

@@ -4,10 +4,11 @@
 ## Template parameters
 ##   bodies          the plan's distinct Bodies
 ##   line_counters   how many counters fill a cache line. Only the first of each line is used.
+##   pieces          in about how many pieces a worker claims its share of a step
 ## Buffers
 ##   table           the steps one after another, in 64-bit slots: the body's number, the number
-##                   of tasks, how many a worker claims at once, the number of arguments, and then
-##                   the arguments
+##                   of tasks, the fewest that a worker claims at once, the number of arguments,
+##                   and then the arguments
 ##   counters        for each step, the tasks claimed from each worker's share and the tasks that
 ##                   are finished; after the last step, the workers that have left
 ## Scalars
@@ -56,7 +57,7 @@ __kernel void run_steps(
     volatile __global int *claims = counters;
     for (int left = steps; left; left--, table += 4 + table[3], claims += (workers + 1) * LINE) {
         volatile __global int *finished = claims + workers * LINE;
-        const int tasks = table[1], grain = table[2];
+        const int tasks = table[1], grain = max(tasks / (workers * ${pieces}), (int)table[2]);
         int done = 0;
         for (int turn = 0; turn < workers; turn++) {
             const int owner = (worker + turn) % workers;

@@ -1,0 +1,97 @@
+"""Memory for tensors with free sizes, which follows the largest recent request."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from armpy.backend import IMemoryManager
+from armpy.errors import DeviceError, UnsupportedError
+from armpy.optimizer.memory import Lifetimes
+from armpy.sizes import Size, evaluator
+from armpy.tensor import check_total_bytes
+
+#: After each so many requests, the arenas shrink if all of those would fit in half of the room.
+REVIEW_INTERVAL = 32
+#: Smaller arenas are not worth shrinking.
+_LEAST_SHRUNK_BYTES = 1 << 20
+_NO_ROOM = (DeviceError, MemoryError, UnsupportedError)
+
+
+class GrowingArenas:
+    """Gives each block some room, and lays the blocks out anew only when one outgrows its own.
+
+    The first request gets exactly what it needs, since many programs never use a second shape.
+    Later ones get half as much again, so a slowly growing size moves the blocks only now and then.
+
+    Args:
+        lifetimes: The blocks. Each owner has an `info`.
+        manager: Makes the arenas.
+        weight_bytes: What else counts towards armpy's limit on memory.
+
+    Attributes:
+        places: Each block's arena, offset and room in bytes. It is a new list after each move.
+        nbytes: The size of the arenas.
+    """
+
+    def __init__(self, lifetimes: Lifetimes, manager: IMemoryManager, weight_bytes: int) -> None:
+        self._lifetimes, self._manager, self._weight_bytes = lifetimes, manager, weight_bytes
+        footprints = [manager.footprint(owner.info) for owner in lifetimes.owners]
+        # Most tensors are as large as some other, so needs and rooms are kept once for each size.
+        keys = [each.terms if type(each) is Size else each for each in footprints]
+        distinct = dict(zip(keys, footprints, strict=True))
+        numbers = {key: number for number, key in enumerate(distinct)}
+        self._size_of_block = [numbers[key] for key in keys]
+        self._is_free = [type(each) is Size for each in distinct.values()]
+        self._evaluate = evaluator(distinct.values())
+        self._needs: Sequence[int] = ()
+        self._recent_needs: Sequence[int] = [0] * len(distinct)
+        self._requests = 0
+        #: None while there are no arenas.
+        self._rooms: Sequence[int] | None = None
+        self.places: list[tuple[Any, int, int]] = []
+        self.nbytes = 0
+
+    def fit(self, values: Sequence[int]) -> None:
+        """Make room for a request. If that fails, everything stays where it was."""
+        needs = self._evaluate(values)
+        if self._rooms is None:
+            self._allocate(needs)
+        elif any(map(operator.gt, needs, self._rooms)):
+            try:
+                self._allocate(list(map(max, self._rooms, self._with_headroom(needs))))
+            except _NO_ROOM:  # headroom must never be the reason why a request fails
+                self._allocate(needs)
+        self._needs, self._recent_needs = needs, list(map(max, needs, self._recent_needs))
+
+    def count_request(self) -> None:
+        """Note a request of the sizes that were last fitted, and shrink if it is time to."""
+        self._requests += 1
+        if self._requests < REVIEW_INTERVAL:
+            return
+        self._requests, recent, self._recent_needs = 0, self._recent_needs, self._needs
+        if self.nbytes >= _LEAST_SHRUNK_BYTES and 2 * sum(self._lay_out(recent)[0]) <= self.nbytes:
+            with contextlib.suppress(*_NO_ROOM):
+                self._allocate(self._with_headroom(recent))
+
+    def _with_headroom(self, needs: Sequence[int]) -> list[int]:
+        return [need + need // 2 * free for need, free in zip(needs, self._is_free, strict=True)]
+
+    def _allocate(self, rooms: Sequence[int]) -> None:
+        sizes, places, lengths = self._lay_out(rooms)
+        check_total_bytes(sum(sizes) + self._weight_bytes, "the network's tensors")
+        arenas = [self._manager.create_arena(size) for size in sizes]
+        self._rooms = None  # in case of Ctrl-C between these lines
+        self.places = [
+            (arenas[number], offset, length)
+            for (number, offset), length in zip(places, lengths, strict=True)
+        ]
+        self.nbytes, self._rooms = sum(sizes), rooms
+
+    def _lay_out(self, rooms: Sequence[int]) -> tuple[list[int], list[tuple[int, int]], list[int]]:
+        unit = self._manager.alignment
+        aligned = [max(-(-room // unit), 1) * unit for room in rooms]
+        lengths = [aligned[number] for number in self._size_of_block]
+        return *self._lifetimes.lay_out(lengths, self._manager.largest_arena), lengths

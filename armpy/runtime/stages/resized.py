@@ -1,0 +1,116 @@
+"""A stage whose workloads are created once, and told the sizes of each request."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from armpy.backend import IMemoryManager, ITensorHandle, QueueDescriptor, WorkloadTime
+from armpy.network import Tensor
+from armpy.optimizer import Stage
+from armpy.optimizer.memory import Lifetimes, is_view
+from armpy.runtime.loaded_network import WeightCache
+from armpy.runtime.stages.growing_arenas import GrowingArenas
+from armpy.sizes import evaluator
+from armpy.tensor import TensorInfo
+
+
+class ResizedStage:
+    """For a backend that `resizes`. Its workloads see free sizes, and its callers plain integers.
+
+    Attributes:
+        inputs: The name and handle of each input, as of the latest `reshape`.
+        outputs: The same for each output.
+    """
+
+    def __init__(self, stage: Stage, manager: IMemoryManager, weights: WeightCache) -> None:
+        backend, network = stage.backend, stage.network
+        self._manager, self._network = manager, network
+        self._handles: dict[Tensor, ITensorHandle] = {}
+        create_handle = backend.create_tensor_handle_factory().create_tensor_handle
+
+        def handle_for(tensor: Tensor) -> ITensorHandle:
+            if tensor not in self._handles and tensor.constant:
+                self._handles[tensor] = weights.handle_for(tensor, backend)
+            elif tensor not in self._handles:
+                self._handles[tensor] = create_handle(tensor.info)
+            return self._handles[tensor]
+
+        factory = backend.create_workload_factory()
+        #: The layers that have a workload.
+        self.layers = [layer for layer in network.layers if not is_view(layer)]
+        self.workloads = [
+            factory.create_workload(
+                QueueDescriptor(
+                    layer.descriptor, map(handle_for, layer.inputs), map(handle_for, layer.outputs)
+                )
+            )
+            for layer in self.layers
+        ]
+        self._sequence = factory.create_resizable_sequence(self.workloads)
+        self.run = self._sequence.run
+
+        scratch = {layer: x.scratch for layer, x in zip(self.layers, self.workloads, strict=True)}
+        lifetimes = Lifetimes(network, scratch)
+        self._blocks = lifetimes.blocks
+        #: Each handle that lies in an arena, with its block.
+        self._movable = [
+            *(
+                (x, self._blocks[tensor])
+                for tensor, x in self._handles.items()
+                if not tensor.constant
+            ),
+            *((x, self._blocks[x]) for own in scratch.values() for x in own),
+        ]
+        self._ends = list(dict.fromkeys([*network.inputs.values(), *network.outputs.values()]))
+        self._end_sizes = evaluator(size for tensor in self._ends for size in tensor.shape)
+        self._handles.update((x, handle_for(x)) for x in self._ends if x.constant)
+        constants = {handle for tensor, handle in self._handles.items() if tensor.constant}
+        self._arenas = GrowingArenas(lifetimes, manager, sum(x.info.nbytes for x in constants))
+
+        #: What the last `reshape` that succeeded was given, and the places that it used.
+        self._values: tuple[int, ...] | None = None
+        self._places: object = None
+        self._views: dict[Tensor, ITensorHandle] = {}
+        self.inputs: list[tuple[str, ITensorHandle]] = []
+        self.outputs: list[tuple[str, ITensorHandle]] = []
+
+    @property
+    def arena_bytes(self) -> int:
+        return self._arenas.nbytes
+
+    def reshape(self, values: Sequence[int]) -> None:
+        """Prepare for a request. After a failure, nothing is taken to be in place."""
+        arenas, values = self._arenas, tuple(values)
+        if values != self._values:
+            self._values = None
+            arenas.fit(values)
+        arenas.count_request()
+        moved = arenas.places is not self._places
+        if self._values is not None and not moved:
+            return
+        self._values = self._places = None
+        if moved:
+            for handle, block in self._movable:
+                self._manager.move(handle, *arenas.places[block])
+        self._sequence.reshape(values, moved)
+        self._view_ends(values, {} if moved else self._views)
+        self._values, self._places = values, arenas.places
+
+    def create_timer(self) -> Callable[[], list[WorkloadTime]]:
+        """A function that runs the workloads at the latest sizes, and gives the time of each."""
+        return self._sequence.create_timer()
+
+    def _view_ends(self, values: Sequence[int], earlier: Mapping[Tensor, ITensorHandle]) -> None:
+        sizes, views = self._end_sizes(values), {}
+        for tensor in self._ends:
+            info = tensor.info
+            shape, sizes = sizes[: info.rank], sizes[info.rank :]
+            view = self._handles[tensor] if tensor.constant else earlier.get(tensor)
+            if view is None or view.info.shape != shape:
+                arena, offset, _ = self._arenas.places[self._blocks[tensor]]
+                plain = TensorInfo(shape, info.dtype, info.quantization)
+                view = self._manager.create_view(arena, offset, plain)
+            views[tensor] = view
+        self._views = views
+        self.inputs = [(name, views[x]) for name, x in self._network.inputs.items()]
+        self.outputs = [(name, views[x]) for name, x in self._network.outputs.items()]

@@ -1,0 +1,69 @@
+"""Computes the kernel arguments that depend on the request."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy.errors import UnsupportedError
+from armpy.sizes import Size, evaluator
+from armpy.sizes.evaluation import Evaluator
+from armpy_opencl.execute.launch import ConvertedSize, Scalar
+from armpy_opencl.execute.source import converted_size
+
+_INT32 = np.dtype(np.int32)
+_LOWEST, _HIGHEST = -(1 << 31), (1 << 31) - 1
+
+
+def is_free(scalar: Scalar) -> bool:
+    return type(scalar) is Size or type(scalar) is ConvertedSize
+
+
+class FreeArguments:
+    """Numbers the distinct free scalars of some launches, and then evaluates them together."""
+
+    def __init__(self) -> None:
+        #: Each argument's type.
+        self.types: list[np.dtype[Any]] = []
+        self._sizes: list[int] = []
+        self._numbers: dict[object, int] = {}
+        self._converted: list[int] = []
+
+    def number_of(self, scalar: Any) -> int:
+        converted = type(scalar) is ConvertedSize
+        size, dtype = (scalar.size, scalar.dtype) if converted else (scalar, _INT32)
+        key = size.terms, dtype, converted
+        if key not in self._numbers:
+            if converted:
+                self._converted.append(len(self._sizes))
+            self._numbers[key] = len(self._sizes)
+            self._sizes.append(size)
+            self.types.append(dtype)
+        return self._numbers[key]
+
+    @functools.cached_property
+    def _evaluate(self) -> Evaluator:
+        return evaluator(self._sizes)
+
+    def bits(self, values: Sequence[int]) -> Sequence[int]:
+        """Each argument as an int64 whose first bytes are those of the argument.
+
+        Raises:
+            UnsupportedError: An argument does not fit in 32 bits.
+        """
+        results = list(self._evaluate(values))
+        converted = [(number, results[number]) for number in self._converted]
+        for number in self._converted:
+            results[number] = 0
+        if results and (max(results) > _HIGHEST or min(results) < _LOWEST):
+            raise UnsupportedError(
+                f"a kernel's argument would be {max(results, key=abs):,} at these sizes, "
+                "and GpuAcc's kernels count with 32 bits"
+            )
+        for number, value in converted:
+            data = converted_size(value, self.types[number]).tobytes()
+            results[number] = int.from_bytes(data, "little", signed=True)
+        return results

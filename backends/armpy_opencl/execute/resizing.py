@@ -1,0 +1,90 @@
+"""The sequence of a stage with free sizes: its launches are described and compiled once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+import attrs
+
+from armpy.backend import IWorkload, ResizableSequence, WorkloadTime
+from armpy.sizes import pinned, same
+from armpy_opencl.device.device import Device
+from armpy_opencl.execute.launch import Launch, Launches
+from armpy_opencl.execute.separate_launches import SeparateLaunches, stand_in
+from armpy_opencl.execute.single_launch import SingleLaunch
+from armpy_opencl.execute.timing import EventTimer
+from armpy_opencl.execute.workload import LaunchingWorkload, bind_workloads
+
+
+class ResizableLaunches(ResizableSequence):
+    """Workloads that consist of launches, or have nothing to do.
+
+    Args:
+        device: Where they run.
+        workloads: The workloads, in order.
+        join: Makes one launch of several, or gives None if they are to stay apart.
+        noting_failures: Surrounds binding, so that a kernel that fails can give way to another.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        workloads: Sequence[IWorkload],
+        join: Callable[[Launches], SingleLaunch | None],
+        noting_failures: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._device, self._workloads = device, workloads
+        self._launches: dict[LaunchingWorkload, Launches] = {}
+        for workload in workloads:
+            if isinstance(workload, LaunchingWorkload):
+                self._describe(workload)
+        with noting_failures():
+            self._kernels = join(self._in_order()) or self._bind_separately()
+        self._values: Sequence[int] = ()
+
+    def reshape(self, values: Sequence[int], moved: bool) -> None:
+        if moved:
+            self._kernels.find_buffers()
+        self._kernels.reshape(values)
+        self._values = values
+
+    def run(self) -> None:
+        self._kernels.run()
+
+    def create_timer(self) -> Callable[[], list[WorkloadTime]]:
+        if not isinstance(self._kernels, SeparateLaunches):
+            kernels = self._bind_separately()
+            kernels.find_buffers()
+            kernels.reshape(self._values)
+        return EventTimer(self._device, self._workloads)
+
+    def _describe(self, workload: LaunchingWorkload) -> Launches:
+        workload.scratch.clear()
+        launches = [_settled(each) for each in workload.launches() if not same(each.tasks, 0)]
+        self._launches[workload] = launches
+        return launches
+
+    def _in_order(self) -> Launches:
+        return [launch for own in self._launches.values() for launch in own]
+
+    def _bind_separately(self) -> SeparateLaunches:
+        stand_ins = {each: list(map(stand_in, own)) for each, own in self._launches.items()}
+        bind_workloads(
+            self._device, stand_ins, lambda each: list(map(stand_in, self._describe(each)))
+        )
+        for workload in self._launches:
+            workload.configure()
+        bound = [each for workload in self._launches for each in workload.bound]
+        return SeparateLaunches(self._device, self._in_order(), bound)
+
+
+def _settled(launch: Launch) -> Launch:
+    """The launch with every size pinned that decides its kernel's source or its work-groups."""
+    return attrs.evolve(
+        launch,
+        parameters={name: pinned(value) for name, value in launch.parameters.items()},
+        coarse=bool(launch.coarse),
+        group=pinned(launch.group),
+        local_size=pinned(launch.local_size),
+    )
