@@ -141,10 +141,10 @@ def inspect(
 
 def _build(model: Model, shapes: Mapping[str, Shape], given: Mapping[str, Array]) -> Network:
     try:
-        network = model.network_for(Request(shapes, {}))
+        network = model.trace(Request(shapes, {}))
     except NotConstantError:
         values = {name: x for name, x in given.items() if x.size <= DECIDING_INPUT_SIZE}
-        network = model.network_for(Request(shapes, values))
+        network = model.trace(Request(shapes, values))
     network.prune()
     return network
 

@@ -159,7 +159,7 @@ class _TimedWalk:
         self._arrays = {f"in:{name}": array for name, array in {**inputs, **states}.items()}
         self._stages = []
         for planned, stage in zip(loaded.plan.stages, loaded.stages, strict=True):
-            timer = planned.backend.create_workload_factory().create_timer(stage.workloads)
+            timer = stage.create_timer()
             self._stages.append((planned.backend.id, stage, timer))
 
     def steps(self) -> Iterator[LayerTime]:

@@ -173,6 +173,7 @@ class IBackend(abc.ABC):
     id: ClassVar[str]
     priority: ClassVar[int] = 0
     option_names: ClassVar[tuple[str, ...]] = ()
+    resizes: ClassVar[bool] = False
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
         if not isinstance(options, Mapping | None):
@@ -237,7 +238,7 @@ class IBackend(abc.ABC):
         """Whether this stage is resized, on a backend that `resizes`.
 
         Args:
-            subgraph: The stage's layers, after `optimize_subgraph`.
+            subgraph: The stage's layers, before `optimize_subgraph`.
 
         Returns:
             False to get new workloads for each new shape instead, with plain integers.

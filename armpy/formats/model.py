@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import attrs
 
 from armpy.backend.single_layer import fold_layer
 from armpy.errors import UnsupportedError, reporting_memory
 from armpy.files import Source
+from armpy.formats.foresight import foresee
 from armpy.formats.outline import Outline
 from armpy.network import Network, Tensor
+from armpy.sizes.free_sizes import Observed
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
 
 #: Only an input with at most this many elements may decide a shape or a branch by its values.
@@ -80,13 +83,28 @@ class TensorSpec:
 
 @attrs.frozen(eq=False)
 class Request:
-    """The inputs that a network is built for.
+    """The example that a network is built for.
 
-    It has every input's shape, and the values of those inputs that decide a shape or a branch.
+    Attributes:
+        shapes: The shape of each input that is given.
+        values: The values of some small inputs. They spare a run that would find them out.
+        observed: The readings that a run has found so far.
+        state_shapes: The states that no longer have the shape of their initial value.
     """
 
     shapes: Mapping[str, Shape]
-    values: Mapping[str, Array]
+    values: Mapping[str, Array] = attrs.Factory(dict)
+    observed: Observed = attrs.Factory(dict)
+    state_shapes: Mapping[str, Shape] = attrs.Factory(dict)
+
+
+class InputSizes(NamedTuple):
+    """The free sizes of a request's inputs, which are the first variables of its plan."""
+
+    names: list[str]
+    values: list[int]
+    #: For each input and changed state, each axis's variable, or None if its size is fixed.
+    layout: dict[str, tuple[int | None, ...]]
 
 
 class Model(abc.ABC):
@@ -117,6 +135,10 @@ class Model(abc.ABC):
     def saved_shapes(self) -> list[Mapping[str, Shape]]:
         return [request.shapes for request in self.saved_requests]
 
+    @property
+    def has_fixed_inputs(self) -> bool:
+        return all(spec.static_shape is not None for spec in self.inputs.values())
+
     def own_name(self, name: str) -> str | None:
         """The input that a caller means by this name or alias, if there is one."""
         known = name in self.inputs or name in self.optional_inputs
@@ -142,28 +164,58 @@ class Model(abc.ABC):
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         """Add the model's layers, states and outputs to a network that holds only `inputs`.
 
-        Where a shape or a branch depends on a tensor, read its `value`. If that raises
-        NotConstantError, let it pass: the session builds again with the deciding inputs constant.
+        Where a shape or a branch depends on a tensor, use `network.read_sizes`, or else its
+        `value`. If that raises NotConstantError, let it pass: the session builds again.
         """
 
-    @reporting_memory()
-    def network_for(self, request: Request) -> Network:
-        network = Network(fold_layer)
-        self.build_request(network, request)
-        return network
+    def input_sizes(self, request: Request) -> InputSizes:
+        """Give each free axis a variable. Axes of one name share it, as long as they are equal."""
+        found = InputSizes([], [], {})
+        numbers: dict[object, int] = {}
 
-    def build_request(self, network: Network, request: Request) -> dict[str, Tensor]:
-        """Build the model in an empty network, and return the tensor for each input."""
+        def variable(name: str, axis: int, declared: int | str, size: int) -> int | None:
+            if not isinstance(declared, str):
+                return None
+            key = (name, axis) if declared == "?" else (declared, size, "by name")
+            if key not in numbers:
+                numbers[key] = len(numbers)
+                found.names.append(f"{name}[{axis}]" if declared == "?" else declared)
+                found.values.append(size)
+            return numbers[key]
+
+        specs = {**self.inputs, **self.optional_inputs}
+        shapes = {name: request.shapes[name] for name in specs if name in request.shapes}
+        for name, shape in (*shapes.items(), *sorted(request.state_shapes.items())):
+            declared = (specs[name].shape if name in specs else None) or ("?",) * len(shape)
+            axes = zip(range(len(shape)), declared, shape, strict=True)
+            found.layout[name] = tuple(variable(name, *axis) for axis in axes)
+        return found
+
+    @reporting_memory()
+    def trace(self, request: Request, network: Network | None = None) -> Network:
+        """Build the model with free sizes, in a new network or in the empty one that is given."""
+        network = network or Network(fold_layer)
         network.unpin()
-        inputs, specs = {}, {**self.optional_inputs, **self.inputs}
-        for name, shape in request.shapes.items():
-            dtype, quantization = specs[name].dtype, specs[name].quantization
-            if name in request.values:
-                inputs[name] = network.add_constant(request.values[name], quantization)
+        sizes, free = network.sizes, self.input_sizes(request)
+        variables = list(map(sizes.add_size, free.names, free.values))
+        sizes.input_count, sizes.observed = len(variables), dict(request.observed)
+        specs, examples = (
+            {**self.inputs, **self.optional_inputs},
+            {**request.shapes, **request.state_shapes},
+        )
+        for name, numbers in free.layout.items():
+            axes = zip(numbers, examples[name], strict=True)
+            shape = tuple(size if number is None else variables[number] for number, size in axes)
+            if spec := specs.get(name):
+                network.add_input(name, TensorInfo(shape, spec.dtype, spec.quantization))
             else:
-                inputs[name] = network.add_input(name, TensorInfo(shape, dtype, quantization))
-        self.build(network, inputs)
-        return inputs
+                network.state_shapes[name] = shape
+        network.foresee = functools.partial(foresee, request.values)
+        try:
+            self.build(network, dict(network.inputs))
+        finally:
+            network.foresee = None
+        return network
 
 
 class NetworkModel(Model):
@@ -182,7 +234,7 @@ class NetworkModel(Model):
         for state in self._network.states:
             quantization = self._network.inputs[state.name].info.quantization
             sources[state.name] = network.add_state(state.name, state.initial, quantization)
-        network.outputs = network.add_network(self._network, sources)
+        network.outputs |= network.add_network(self._network, sources)
 
 
 class IncompleteModelError(UnsupportedError):

@@ -10,6 +10,9 @@ import numpy as np
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.tensor import Array, TensorInfo
 
+#: The most elements that a tensor may have if its values decide a shape or an option.
+MOST_READ_VALUES = 4096
+
 
 @attrs.frozen
 class DrivenDescriptor(Descriptor):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -14,7 +14,13 @@ from armpy.errors import InvalidLayerError, UnsupportedError
 from armpy.network.constant import Constant
 from armpy.network.constant_folding import LayerEvaluator, can_fold, folded_constants
 from armpy.network.descriptor import Descriptor
-from armpy.network.driven import DrivenDescriptor, ReadDescriptor, reading_name, values_of_reading
+from armpy.network.driven import (
+    DrivenDescriptor,
+    ReadDescriptor,
+    reading_name,
+    reading_of_values,
+    values_of_reading,
+)
 from armpy.network.network_link import NetworkLink
 from armpy.network.primitives.elementwise import ElementwiseDescriptor
 from armpy.network.tensor_methods import TensorMethods
@@ -45,6 +51,11 @@ class NotConstantError(UnsupportedError):
     def __init__(self, tensor: Tensor) -> None:
         super().__init__("a shape or an option depends on values that only a run can compute")
         self.tensor, self._network = tensor, tensor.network  # the planner will look at both
+
+    def as_refusal(self) -> UnsupportedError:
+        """The error for a caller who cannot find the values out."""
+        where = "".join(f"{note}: " for note in getattr(self, "__notes__", ()))
+        return UnsupportedError(f"{where}{self}, those of a tensor of {self.tensor.info}")
 
 
 class Tensor(TensorMethods):
@@ -223,6 +234,10 @@ class Network:
         self.named_results: list[NamedResult] = []
         self.evaluate_constants = evaluate_constants
         self.sizes = sizes or FreeSizes()
+        #: For importers: gives a tensor's values in the example, if that takes no run.
+        self.foresee: Callable[[Tensor], Array | None] | None = None
+        #: For importers: the states that no longer have the shape of their initial value.
+        self.state_shapes: dict[str, Shape] = {}
         self._values_read: dict[Tensor, Array] = {}
         self._link = NetworkLink(self)
         self._folding_growth = 0
@@ -308,7 +323,8 @@ class Network:
         if name in self.outputs:
             raise InvalidLayerError(f"add the state {name!r} before the output that updates it")
         value = _own_copy(initial)
-        tensor = self.add_input(name, TensorInfo(value.shape, value.dtype, quantization))
+        shape = self.state_shapes.get(name, value.shape)
+        tensor = self.add_input(name, TensorInfo(shape, value.dtype, quantization))
         self.states.append(State(name, value))
         return tensor
 
@@ -381,11 +397,15 @@ class Network:
         infos = descriptor.resolve_outputs([tensor.info for tensor in tensors], outputs)
         return self._append(descriptor, tensors, infos, name)
 
-    def repeat_layer(self, layer: Layer, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def repeat_layer(
+        self, layer: Layer, inputs: Sequence[Tensor], resize: Callable[[Any], Any] | None = None
+    ) -> list[Tensor]:
         """Add a copy of any network's layer, on inputs of the same shapes and types."""
+        descriptor, infos = layer.descriptor, [output.info for output in layer.outputs]
+        if resize:
+            descriptor, infos = resize(descriptor), resize(infos)
         with self.named(layer.name, layer.placement):
-            infos = [output.info for output in layer.outputs]
-            return self._append(layer.descriptor, list(inputs), infos, None)
+            return self._append(descriptor, list(inputs), infos, None)
 
     def _append(
         self,
@@ -440,7 +460,7 @@ class Network:
             guess: A likely value for each element. The first plan is made for these.
             name: What messages call the sizes.
         """
-        examples = self.sizes.next_observed or example(tuple(guess))
+        examples = self._next_reading(tensor) or example(tuple(guess))
         found = tuple(self.sizes.add_variable(name, each) for each in examples)
         self.add_driven_layer(ReadDescriptor(len(self.sizes.readings)), [tensor], found)
         return found
@@ -448,11 +468,17 @@ class Network:
     def read_values(self, tensor: Tensor) -> Array:
         """The values that a run has found in a small tensor. Other values need another plan."""
         if tensor not in self._values_read:
-            if (observed := self.sizes.next_observed) is None:
+            if (observed := self._next_reading(tensor)) is None:
                 raise NotConstantError(tensor)
             self.add_driven_layer(ReadDescriptor(len(self.sizes.readings)), [tensor], observed)
             self._values_read[tensor] = values_of_reading(observed, pinned(tensor.info))
         return self._values_read[tensor]
+
+    def _next_reading(self, tensor: Tensor) -> tuple[int, ...] | None:
+        if (observed := self.sizes.next_observed) is not None or not self.foresee:
+            return observed
+        values = self.foresee(tensor)
+        return None if values is None else reading_of_values(values)
 
     def named(self, name: str, placement: Placement | None = None) -> _Naming:
         """Give this name to the layers that are added meanwhile."""
@@ -474,8 +500,16 @@ class Network:
                 live.update(tensor.producer for tensor in layer.inputs)
         self.layers = [layer for layer in self.layers if layer in live]
 
-    def add_network(self, other: Network, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Repeat another network's layers on these inputs, and return its outputs by name."""
+    def add_network(
+        self,
+        other: Network,
+        inputs: dict[str, Tensor],
+        resize: Callable[[Any], Any] | None = None,
+    ) -> dict[str, Tensor]:
+        """Repeat another network's layers on these inputs, and return its outputs by name.
+
+        `resize` replaces the free sizes in a descriptor or in a list of infos.
+        """
         twins = {other.inputs[name]: tensor for name, tensor in inputs.items()}
 
         def twin(tensor: Tensor) -> Tensor:
@@ -484,7 +518,7 @@ class Network:
             return twins[tensor]
 
         for layer in other.layers:
-            results = self.repeat_layer(layer, [twin(tensor) for tensor in layer.inputs])
+            results = self.repeat_layer(layer, [twin(tensor) for tensor in layer.inputs], resize)
             twins.update(zip(layer.outputs, results, strict=True))
         return {name: twin(tensor) for name, tensor in other.outputs.items()}
 

@@ -1,5 +1,6 @@
 """Turns a network into a plan: simplify, assign to backends, fuse, and lay out memory."""
 
-from armpy.optimizer.plan import Plan, Stage, optimize
+from armpy.optimizer.plan import Plan, optimize
+from armpy.optimizer.stages import Stage
 
 __all__ = ["Plan", "Stage", "optimize"]

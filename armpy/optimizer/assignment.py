@@ -12,6 +12,9 @@ from armpy.backend.expansion import expand_layer
 from armpy.errors import UnsupportedError
 from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer, Network, Placement, Tensor, Uses, rewrite
+from armpy.network.driven import DrivenDescriptor
+from armpy.optimizer.plain_support import layer_support
+from armpy.sizes import example
 
 #: Why layers failed when a plan was loaded, by their backend's id and their name.
 Failures = Mapping[tuple[str, str], str]
@@ -24,10 +27,12 @@ class _RefusalError(Exception):
 def assign_backends(
     network: Network, backends: Sequence[IBackend], failures: Failures | None = None
 ) -> None:
-    """Leave only layers that have a placement and that their backend runs directly."""
+    """Leave only layers that their backend runs directly, and those that the runtime drives."""
     refused: dict[str, list[str]] = {}
 
     def assign(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+        if isinstance(layer.descriptor, DrivenDescriptor):
+            return None
         try:
             return _place(layer, backends, failures or {})
         except _RefusalError as refusal:
@@ -70,7 +75,7 @@ def _is_view(layer: Layer, backend: IBackend) -> bool:
     if not isinstance(layer.descriptor, ReshapeDescriptor):
         return False
     manager = backend.create_memory_manager()
-    return manager is not None and manager.holds(layer.inputs[0].info)
+    return manager is not None and manager.holds(example(layer.inputs[0].info))
 
 
 def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Tensor]:
@@ -82,7 +87,8 @@ def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Te
             for each in layer.outputs
         ]
     layer.placement = placement
-    reason = backend.get_layer_support().why_not_direct(layer.descriptor, WorkloadInfo.of(layer))
+    support = layer_support(backend, network)
+    reason = support.why_not_direct(layer.descriptor, WorkloadInfo.of(layer))
     if reason is None:
         return network.repeat_layer(layer, layer.inputs)
 
@@ -94,7 +100,6 @@ def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Te
     try:
         results = _expand(layer, placement, lower_part)
     except _RefusalError:
-        support = backend.get_layer_support()
         raise _RefusalError(
             support.why_unsupported(layer.descriptor, WorkloadInfo.of(layer)) or reason
         ) from None

@@ -4,36 +4,76 @@ from __future__ import annotations
 
 import itertools
 
+import attrs
+
 from armpy.network import Layer, Network, Tensor
+from armpy.network.driven import DrivenDescriptor, ReadDescriptor
+from armpy.optimizer.stages import DrivenStep
 
 
-def _backend_of(layer: Layer) -> str:
-    assert layer.placement is not None
-    return layer.placement.backend
+@attrs.frozen(eq=False)
+class Subgraph:
+    backend_id: str
+    network: Network
 
 
-def partition(network: Network) -> tuple[list[tuple[str, Network]], dict[Tensor, str]]:
-    """Subgraphs with their backend's id, and the names of the tensors that pass between them.
+def _runner(layer: Layer) -> str | Layer:
+    """The id of the layer's backend. A layer that the runtime drives is a step by itself."""
+    return layer.placement.backend if layer.placement else layer
+
+
+def partition(network: Network) -> tuple[list[Subgraph | DrivenStep], dict[Tensor, str]]:
+    """The steps in order, and the names of the tensors that pass between them.
 
     The network's inputs are passed under their own names with "in:" before them.
     """
-    runs = [(key, list(run)) for key, run in itertools.groupby(network.layers, _backend_of)]
+    layers = _with_early_readings(network.layers)
+    runs = [(key, list(run)) for key, run in itertools.groupby(layers, _runner)]
     names = {tensor: f"in:{name}" for name, tensor in network.inputs.items()}
     home = {layer: position for position, (_, run) in enumerate(runs) for layer in run}
     crossing = [tensor for tensor in network.outputs.values() if tensor.producer] + [
         tensor
-        for layer in network.layers
+        for layer in layers
         for tensor in layer.inputs
         if tensor.producer and home[tensor.producer] != home[layer]
     ]
+    crossing += [tensor for layer in layers if not layer.placement for tensor in layer.outputs]
     for tensor in crossing:
         names.setdefault(tensor, f"between:{len(names)}")
-    return [(backend, _subgraph(network, run, names)) for backend, run in runs], names
+    steps = [
+        Subgraph(key, _subgraph(network, run, names)) if isinstance(key, str) else _step(key, names)
+        for key, run in runs
+    ]
+    return steps, names
+
+
+def _with_early_readings(layers: list[Layer]) -> list[Layer]:
+    """Move each reading up to the driven layer before it, if its tensor is known by then.
+
+    It then cuts no stage in two. Nothing moves past a driven layer, on whose guards it may rely.
+    """
+    ordered: list[Layer] = []
+    waiting: dict[Layer | None, Layer] = {}
+    for layer in layers:
+        if not isinstance(layer.descriptor, DrivenDescriptor):
+            waiting[layer] = layer
+            continue
+        if not isinstance(layer.descriptor, ReadDescriptor) or layer.inputs[0].producer in waiting:
+            ordered += waiting.values()
+            waiting.clear()
+        ordered.append(layer)
+    return [*ordered, *waiting.values()]
+
+
+def _step(layer: Layer, names: dict[Tensor, str]) -> DrivenStep:
+    assert isinstance(layer.descriptor, DrivenDescriptor)
+    inputs = [tensor.constant or names[tensor] for tensor in layer.inputs]
+    return DrivenStep(layer.descriptor, layer.name, inputs, [names[x] for x in layer.outputs])
 
 
 def _subgraph(network: Network, layers: list[Layer], names: dict[Tensor, str]) -> Network:
     """Move these layers into a network of their own."""
-    subgraph = Network(network.evaluate_constants)
+    subgraph = Network(network.evaluate_constants, network.sizes)
     subgraph.unpin()
     subgraph.layers = layers
     inside, twins = set(layers), {}

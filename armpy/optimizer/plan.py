@@ -12,24 +12,17 @@ from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.backend.single_layer import fold_layer
 from armpy.errors import InvalidLayerError, reporting_memory
-from armpy.network import Constant, Network, Placement
+from armpy.network import Network, Placement
+from armpy.network.driven import DrivenDescriptor, is_reading_name
 from armpy.optimizer.assignment import Failures, assign_backends
-from armpy.optimizer.memory import MemoryLayout, needed_bytes, plan_memory
-from armpy.optimizer.partitioning import partition
+from armpy.optimizer.memory import needed_bytes
+from armpy.optimizer.partitioning import Subgraph, partition
 from armpy.optimizer.passes.fusion import fuse
 from armpy.optimizer.passes.order import simplify
+from armpy.optimizer.stages import DrivenStep, Source, Stage, as_backend_sees, finished_stage
 from armpy.tensor import check_total_bytes
 
 _log = logging.getLogger("armpy")
-
-
-@attrs.frozen
-class Stage:
-    """Layers that run on one backend. Its inputs are copied in, and its outputs copied out."""
-
-    backend: IBackend
-    network: Network
-    memory: MemoryLayout | None
 
 
 @attrs.frozen(repr=False)
@@ -39,7 +32,7 @@ class Plan:
     Attributes:
         network: The network that was planned, before any backend's rewrites.
         backends: The backends that could be used, in order of preference.
-        stages: The runs of layers that share a backend, in the order in which they run.
+        steps: The stages, and the layers between them that the runtime runs itself, in order.
         results: For each output, its name among the tensors that pass between stages, or its value
             if that is constant.
         placement: Where each layer runs. A layer that was folded, or fused into another, has no
@@ -48,8 +41,8 @@ class Plan:
 
     network: Network
     backends: list[IBackend]
-    stages: list[Stage]
-    results: dict[str, str | Constant]
+    steps: list[Stage | DrivenStep]
+    results: dict[str, Source]
     placement: list[Placement]
 
     def __repr__(self) -> str:
@@ -59,6 +52,11 @@ class Plan:
     def __reduce__(self) -> tuple[Any, ...]:
         options = {backend.id: backend.options for backend in self.backends}
         return optimize, (self.network, list(options), options)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The runs of layers that share a backend, in the order in which they run."""
+        return [step for step in self.steps if isinstance(step, Stage)]
 
     @property
     def arena_bytes(self) -> int:
@@ -114,20 +112,28 @@ def plan_network(network: Network, backends: Sequence[IBackend], failures: Failu
         working = neutral.copy(fold_layer)
         simplify(working)
         assign_backends(working, backends, failures)
-        subgraphs, names = partition(working)
-        for backend_id, subgraph in subgraphs:
-            fuse(subgraph, chosen[backend_id])
-        confirmed = all(chosen[backend_id].confirm_subgraph(each) for backend_id, each in subgraphs)
+        parts, names = partition(working)
+        subgraphs = [each for each in parts if isinstance(each, Subgraph)]
+        seen = {}
+        for subgraph in subgraphs:
+            backend = chosen[subgraph.backend_id]
+            fuse(subgraph.network, backend)
+            seen[subgraph] = as_backend_sees(backend, subgraph.network)
+        confirmed = all(chosen[each.backend_id].confirm_subgraph(seen[each]) for each in subgraphs)
 
-    stages, placement = [], {}
-    for backend_id, subgraph in subgraphs:
-        backend = chosen[backend_id]
-        placement.update(dict.fromkeys(layer.placement for layer in subgraph.layers))
-        backend.optimize_subgraph(subgraph)
-        manager = backend.create_memory_manager()
-        stages.append(Stage(backend, subgraph, plan_memory(subgraph, manager) if manager else None))
-    results = {name: tensor.constant or names[tensor] for name, tensor in working.outputs.items()}
-    return Plan(neutral, list(chosen.values()), stages, results, list(filter(None, placement)))
+    placement = dict.fromkeys(x.placement for each in subgraphs for x in each.network.layers)
+
+    def finished(subgraph: Subgraph) -> Stage:
+        template = None if seen[subgraph] is subgraph.network else subgraph.network
+        return finished_stage(chosen[subgraph.backend_id], seen[subgraph], template)
+
+    steps = [finished(each) if isinstance(each, Subgraph) else each for each in parts]
+    results = {
+        name: tensor.constant or names[tensor]
+        for name, tensor in working.outputs.items()
+        if not tensor.made_by(DrivenDescriptor) or not is_reading_name(name)
+    }
+    return Plan(neutral, list(chosen.values()), steps, results, list(filter(None, placement)))
 
 
 def warn_of_fallbacks(plan: Plan) -> None:

@@ -10,7 +10,8 @@ from armpy.backend import IBackend
 from armpy.backend.registry import choose_backends
 from armpy.formats import Model
 from armpy.optimizer import Plan
-from armpy.runtime.plan_cache import KeyedPlan, PlanCache
+from armpy.runtime.drivers import Resources
+from armpy.runtime.program import Program
 
 #: Each backend's options by its id, in order of preference.
 BackendSettings = dict[str, dict[str, Any]]
@@ -29,15 +30,16 @@ class Engine:
         """Needs no device: without `backends`, they are made from `settings` on opening."""
         self.model, self.settings, self.backends = model, settings, list(backends)
         self.lock = threading.Lock()
-        #: The plan for the model's declared shapes, if it has no free size and needs no values.
-        self.declared: KeyedPlan | None = None
-        self._plans: PlanCache | None = None
+        self._program: Program | None = None
 
-    def open(self, plan: Plan | None = None) -> PlanCache:
-        """The plan cache. The first call opens the backends, and plans for the declared shapes."""
-        if self._plans is None:
+    def open(self, plan: Plan | None = None) -> Program:
+        """The model's program. The first call opens the backends, and plans if it can."""
+        if self._program is None:
             self.backends = self.backends or choose_backends(list(self.settings), self.settings)
-            plans = PlanCache(self.model, self.backends)
-            self.declared = plans.adopt(plan) if plan else plans.for_declared_shapes()
-            self._plans = plans
-        return self._plans
+            program = Program(self.model, Resources(self.backends))
+            if plan:
+                program.adopt(plan)
+            else:
+                program.prepare()
+            self._program = program
+        return self._program

@@ -5,26 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from armpy.backend import IBackend, ITensorHandle
 from armpy.backend.arrays import as_array, conform
 from armpy.errors import InputError
 from armpy.formats import Model, TensorSpec
-from armpy.tensor import Array, Shape
-
-
-@attrs.frozen
-class DeviceInput:
-    """An input on a device. It stands in for an array, and is read only if the host needs it."""
-
-    handle: ITensorHandle
-    shape: Shape
-    dtype: np.dtype[Any]
-
-    def __array__(self, dtype: object = None, copy: object = None) -> Array:
-        return self.handle.read()
+from armpy.runtime.values import DeviceValue, Value
+from armpy.tensor import Array
 
 
 def device_handle(values: Any, what: str, backends: Sequence[IBackend]) -> ITensorHandle | None:
@@ -76,7 +64,7 @@ def named_inputs(model: Model, given: Any) -> Mapping[str, Any]:
 def checked_inputs(
     model: Model, given: Mapping[str, Any], backends: Sequence[IBackend] = ()
 ) -> dict[str, Any]:
-    """Contiguous arrays or DeviceInputs of the declared types, under the model's own names."""
+    """Contiguous arrays or DeviceValues of the declared types, under the model's own names."""
     arrays = {}
     for key, values in given.items():
         name = model.own_name(key)
@@ -95,13 +83,11 @@ def spec_of(model: Model, name: str) -> TensorSpec:
     return model.inputs.get(name) or model.optional_inputs[name]
 
 
-def _checked(
-    name: str, values: Any, spec: TensorSpec, backends: Sequence[IBackend]
-) -> Array | DeviceInput:
+def _checked(name: str, values: Any, spec: TensorSpec, backends: Sequence[IBackend]) -> Value:
     what = f"input {name!r}"
-    array: Array | DeviceInput
+    array: Value
     if handle := device_handle(values, what, backends):
-        array = DeviceInput(handle, handle.info.shape, handle.info.dtype.numpy)
+        array = DeviceValue.of(handle)
         if handle.info.dtype is not spec.dtype:
             raise InputError(f"{what} has type {array.dtype} on its device, but {spec} is expected")
     elif spec.quantization and "float" in as_array(values, what).dtype.name:

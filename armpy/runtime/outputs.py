@@ -1,4 +1,4 @@
-"""Checks the arrays into which a caller wants a run's outputs."""
+"""Hands a run's outputs to the caller, as new arrays or in those that it has given."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from armpy.backend import IBackend, ITensorHandle
 from armpy.backend.handles import HostTensorHandle
 from armpy.errors import InputError
 from armpy.formats import Model
-from armpy.optimizer import Plan
 from armpy.runtime.inputs import device_handle
-from armpy.tensor import TensorInfo
+from armpy.runtime.values import DeviceValue, Value, is_on_backend, to_array
+from armpy.tensor import Array, TensorInfo
 
 
 def named_outputs(model: Model, out: Any) -> Mapping[str, Any]:
@@ -29,12 +29,26 @@ def named_outputs(model: Model, out: Any) -> Mapping[str, Any]:
     return out
 
 
-def output_handles(plan: Plan, out: Mapping[str, Any]) -> dict[str, ITensorHandle]:
-    """A handle over each array, which must have exactly its output's shape and type."""
-    return {
-        name: _handle(f"out[{name!r}]", array, plan.network.outputs[name].info, plan.backends)
+def delivered(
+    results: Mapping[str, Value], out: Mapping[str, Any], backends: list[IBackend]
+) -> dict[str, Array]:
+    """The results as arrays. Those in `out` must have exactly their output's shape and type."""
+    handles = {
+        name: _handle(
+            f"out[{name!r}]", array, TensorInfo(results[name].shape, results[name].dtype), backends
+        )
         for name, array in out.items()
     }
+    # An array in `out` may be an input too, so nothing is written until the others have been read.
+    safe = {
+        name: x if name in out and is_on_backend(x) else to_array(x) for name, x in results.items()
+    }
+    for name, handle in handles.items():
+        if isinstance(value := safe[name], DeviceValue):
+            value.handle.copy_to(handle)
+        else:
+            handle.write(value)
+    return {name: out.get(name, value) for name, value in safe.items()}
 
 
 def _handle(what: str, array: Any, info: TensorInfo, backends: list[IBackend]) -> ITensorHandle:

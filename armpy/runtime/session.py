@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import pickle
 import weakref
+from collections.abc import Mapping
 from typing import Any, Self
+
+from cachetools import LRUCache
 
 from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
@@ -20,10 +23,13 @@ from armpy.runtime.call_queue import CallQueue, RunFuture
 from armpy.runtime.engine import BackendSettings, Engine
 from armpy.runtime.inputs import InputSignature, checked_inputs, named_inputs
 from armpy.runtime.loaded_network import LoadedNetwork
-from armpy.runtime.outputs import named_outputs, output_handles
-from armpy.runtime.plan_cache import PlanKey
+from armpy.runtime.outputs import delivered, named_outputs
+from armpy.runtime.program import Program
+from armpy.runtime.states import States
+from armpy.runtime.values import Value, to_array
 from armpy.tensor import Array
 
+_KEPT_REQUESTS = 1024
 _CLOSED = "the session is closed; load the model again"
 
 #: Every session of this process, so that a forked child can refuse them all.
@@ -63,13 +69,13 @@ class Session:
             _ = spec.dtype.numpy  # NumPy knows the name "bfloat16" only after this
         self._backends = engine.backends
         self._queue = CallQueue()
-        self._state: dict[str, Array] = {}
-        #: The plans that this session has used, which `save` writes. None until it is opened.
-        self._requested: set[PlanKey] | None = None
+        self._states = States()
+        #: A request for each plan that this session has used, for `save`. None until it is opened.
+        self._requested: LRUCache[Request, None] | None = None
         self._latest: LoadedNetwork | None = None
         #: Why the session can no longer run.
         self._refusal = ""
-        #: Inputs like these go straight to the latest plan.
+        #: Inputs like these need no checks.
         self._repeated: InputSignature | None = None
         _sessions.add(self)
 
@@ -89,9 +95,10 @@ class Session:
         engine = self._usable_engine()
         if self._requested is None:
             with engine.lock:
-                engine.open(plan)
-                key, self._latest = engine.declared or (None, None)
-                self._backends, self._requested = engine.backends, {key} if key else set()
+                program = engine.open(plan)
+                self._backends, self._requested = engine.backends, LRUCache(_KEPT_REQUESTS)
+                if program.plans and engine.model.has_fixed_inputs:
+                    self._note_plan(program)
         return engine
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -114,7 +121,8 @@ class Session:
         engine, twin = self._usable_engine(), type(self).__new__(type(self))
         twin._attach(Engine(engine.model, engine.settings, engine.backends))
         twin._option_files = self._option_files
-        twin._state = dict(self._state)  # a run replaces these arrays, and changes none
+        with engine.lock:
+            twin._states = self._states.copy()
         return twin
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -154,7 +162,7 @@ class Session:
     def placement(self) -> list[Placement]:
         """Where each layer of the latest plan runs; empty until a model with free sizes has run."""
         latest = self._latest  # read once, because another thread may close the session
-        return list(latest.plan.placement) if latest else []
+        return latest.placement if latest else []
 
     def run(self, inputs: Any = None, *, out: Any = None) -> dict[str, Array]:
         """Run the model, and wait for its outputs.
@@ -199,42 +207,42 @@ class Session:
             engine = self._open()
         given = named_inputs(engine.model, inputs)
         with engine.lock:
-            loaded = self._latest
             arrays = self._repeated.match(given) if self._repeated else None
-            if loaded is None or arrays is None:
+            if arrays is None:
                 arrays = checked_inputs(engine.model, given, self._backends)
-                loaded = self._choose_plan(engine, arrays)
-            states = loaded.plan.network.states
-            for state in states:
-                kept = self._state.get(state.name, state.initial)
-                arrays[state.name] = kept if kept.shape == state.initial.shape else state.initial
+                self._repeated = InputSignature(arrays)
+            out = None if out is None else named_outputs(engine.model, out)
+            program = engine.open()
             try:
-                if out is None:
-                    outputs = loaded.run(arrays)
-                else:
-                    out = named_outputs(engine.model, out)
-                    outputs = loaded.run(arrays, output_handles(loaded.plan, out)) | dict(out)
-                    outputs = {name: outputs[name] for name in loaded.plan.results}
+                results = program.run(arrays, self._states)
+                if program.plans[0].loaded is not self._latest:
+                    self._note_plan(program)
+                return self._finish(results, out)
             except BaseException as error:
-                loaded.settle()
+                if program.plans:
+                    program.plans[0].loaded.settle()
                 if isinstance(error, MemoryError):
                     raise out_of_memory(error) from error
                 raise
-            for state in states:
-                self._state[state.name] = outputs.pop(state.name, arrays[state.name])
-            return outputs
 
-    def _choose_plan(self, engine: Engine, arrays: dict[str, Array]) -> LoadedNetwork:
-        plans = engine.open()
-        self._repeated = None  # an interrupt must not leave it with another plan
-        key, loaded = plans.for_arrays(arrays)
-        self._latest = loaded
-        self._repeated = None if plans.depends_on_values else InputSignature(arrays)
+    def _note_plan(self, program: Program) -> None:
         assert self._requested is not None
-        self._requested.add(key)
-        if len(self._requested) > 2 * len(plans.history):
-            self._requested.intersection_update(plans.history)
-        return loaded
+        self._requested[program.plans[0].request] = None
+        self._latest = program.plans[0].loaded
+
+    def _finish(self, results: dict[str, Value], out: Mapping[str, Any] | None) -> dict[str, Array]:
+        """Wait for the outputs. The states change only once those show that the run was good."""
+        assert self._latest is not None
+        updates = self._states.take_updates(self._latest.plan.network.states, results)
+        if out:
+            outputs = delivered(results, out, self._backends)
+        else:
+            outputs = {}
+            for name, value in results.items():  # quicker than a comprehension before Python 3.12
+                outputs[name] = to_array(value)
+        for state, value in updates:
+            self._states.keep(state, value)
+        return outputs
 
     def submit(self, inputs: Any = None, *, out: Any = None) -> RunFuture:
         """Queue a run, and return at once. Leave its arrays alone until the run is done.
@@ -291,13 +299,11 @@ class Session:
 
     def _planned(self) -> tuple[Model, list[Request]]:
         engine = self._open()
-        with engine.lock:
-            own = self._requested or ()
-            return engine.model, [key.request for key in engine.open().history if key in own]
+        return engine.model, list(self._requested or ())
 
     def reset_state(self) -> None:
         """Return the values that last between runs, such as an LSTM's, to their initial ones."""
-        self._queue.call(self._state.clear)
+        self._queue.call(self._states.clear)
 
     def close(self) -> None:
         """Finish the submitted runs, and free the model, the plans and their device memory.
@@ -312,7 +318,7 @@ class Session:
         if self._engine:
             shared_engines.forget(self._engine)
         self._engine = self._latest = self._requested = None
-        self._state.clear()
+        self._states.clear()
 
     def __enter__(self) -> Self:
         return self

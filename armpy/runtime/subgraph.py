@@ -10,7 +10,7 @@ from armpy.backend import IBackend
 from armpy.network import Network
 from armpy.optimizer import Stage
 from armpy.optimizer.memory import plan_memory
-from armpy.runtime.loaded_network import LoadedStage, WeightCache
+from armpy.runtime.stages import WeightCache, load_stage
 from armpy.tensor import Array
 
 #: A number that every type can hold, and that is unlikely to be a right answer.
@@ -27,7 +27,7 @@ class LoadedSubgraph:
     def __init__(self, network: Network, backend: IBackend, *, share_memory: bool = False) -> None:
         manager = backend.create_memory_manager() if share_memory else None
         layout = plan_memory(network, manager) if manager else None
-        self._stage = LoadedStage(Stage(backend, network, layout), WeightCache())
+        self._stage = load_stage(Stage(backend, network, layout), WeightCache())
 
     def write_inputs(self, inputs: Mapping[str, Array]) -> None:
         for name, handle in self._stage.inputs:

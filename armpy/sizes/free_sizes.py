@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from armpy.sizes import polynomials
+from armpy.sizes.atoms import VARIABLE
 from armpy.sizes.guards import Guard, Guards
 from armpy.sizes.size import Size
 
@@ -27,8 +28,11 @@ class FreeSizes:
         self.observed = dict(observed or {})
         #: What each reading is expected to give. Its own new variables fit any value.
         self.readings: list[tuple[int, ...]] = []
-        #: The variables by number.
+        #: How many variables are known once each reading has been made.
+        self.variable_counts: list[int] = []
+        #: The variables by number. The first `input_count` are sizes of the inputs.
         self.variables: list[Size] = []
+        self.input_count = 0
         self._guards = Guards()
 
     def add_size(self, name: str, example: int) -> int:
@@ -58,12 +62,19 @@ class FreeSizes:
     def add_reading(self, expected: Sequence[int]) -> int:
         """Add a reading, and return its number. Its new variables must be the latest ones."""
         self.readings.append(tuple(expected))
+        self.variable_counts.append(len(self.variables))
         return len(self.readings) - 1
 
     @property
     def has_guessed(self) -> bool:
-        """Whether some reading's example is a guess, so that an error in planning proves nothing."""
+        """Whether some reading's example is a guess, which an error in planning may be due to."""
         return any(number not in self.observed for number in range(len(self.readings)))
+
+    def variables_in(self, sizes: Sequence[Size]) -> list[Size]:
+        """The variables that some sizes depend on."""
+        guards = self._guards
+        atoms = (guards.atoms[x] for x in guards.needed_by([size.terms for size in sizes]))
+        return [self.variables[atom.detail] for atom in atoms if atom.operation == VARIABLE]
 
     def guards(self) -> list[tuple[Size, Guard]]:
         """Each expression that planning has compared, with the values that it may have."""

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import armpy
-from armpy.runtime import plan_cache
+from armpy.runtime import planning
 from support import onnx_models
 
 ONE = np.float32([1])
@@ -146,7 +146,7 @@ def test_unpickled_copies_share_their_plans_and_nothing_else(backend, monkeypatc
     session.run(ONE)
     pickled = pickle.dumps(session)
     assert pickle.loads(pickled).run(ONE)["y"] == 1
-    monkeypatch.delattr(plan_cache, "plan_network")
+    monkeypatch.delattr(planning, "plan_network")
     first, second = pickle.loads(pickled), pickle.loads(pickle.dumps(session))
     assert [each.run(ONE)["y"] for each in (first, first, second, session)] == [1, 2, 1, 2]
     first.reset_state()

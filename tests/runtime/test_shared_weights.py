@@ -7,7 +7,7 @@ import armpy
 from armpy import DataType, TensorSpec, layers
 from armpy.formats import Model
 from armpy.network import Constant
-from armpy.runtime.loaded_network import WeightCache
+from armpy.runtime.stages import WeightCache
 from support.graphs import noise
 
 
@@ -32,7 +32,7 @@ def handles(monkeypatch):
             handle = super().handle_for(*arguments)
             return found.setdefault(id(handle), handle)
 
-    monkeypatch.setattr("armpy.runtime.plan_cache.WeightCache", NotingCache)
+    monkeypatch.setattr("armpy.runtime.drivers.WeightCache", NotingCache)
     return found
 
 

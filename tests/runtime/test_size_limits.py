@@ -8,7 +8,7 @@ import pytest
 
 import armpy
 from armpy import layers
-from armpy.runtime import plan_cache
+from armpy.runtime import session as session_module
 from support import onnx_models
 
 X = np.float32([[1, 2], [3, 4]])
@@ -65,7 +65,7 @@ def test_the_device_leaves_its_offsets_room(backend):
 
 
 def test_a_session_forgets_its_oldest_requests(monkeypatch):
-    monkeypatch.setattr(plan_cache, "_KEPT_REQUESTS", 10)
+    monkeypatch.setattr(session_module, "_KEPT_REQUESTS", 10)
     session = free_sized("CpuRef")
     for size in range(2, 20):
         session.run(np.ones(1, np.float32))

@@ -42,8 +42,9 @@ class UnfoldingNetwork(Network):
         tensors = [self.to_tensor(each) for each in inputs]
         return self._noted(descriptor, tensors, super().add_layer(descriptor, *tensors, **options))
 
-    def repeat_layer(self, layer: Layer, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return self._noted(layer.descriptor, list(inputs), super().repeat_layer(layer, inputs))
+    def repeat_layer(self, layer: Layer, inputs: Sequence[Tensor], *resize: Any) -> list[Tensor]:
+        results = super().repeat_layer(layer, inputs, *resize)
+        return self._noted(layer.descriptor, list(inputs), results)
 
     def _noted(
         self, descriptor: layers.Descriptor, inputs: list[Tensor], outputs: list[Tensor]

@@ -53,7 +53,8 @@ def write_networks(
         for count, request in enumerate(requests, 1):
             _progress.info("saving network %d of %d", count, len(requests))
             network = UnfoldingNetwork()
-            networks.append(tables.record(network, model.build_request(network, request)))
+            model.trace(request, network)
+            networks.append(tables.record(network, {x: network.inputs[x] for x in request.shapes}))
         manifest = Manifest(
             dict(model.inputs),
             dict(model.optional_inputs),

@@ -21,6 +21,7 @@ from armpy.layers import (
 )
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.optimizer.passes.merge_reshapes import merge_reshapes
+from armpy.optimizer.plain_support import layer_support
 from armpy.tensor import Shape, TensorInfo
 
 #: The layers that can take an elementwise layer into their kernel.
@@ -33,7 +34,7 @@ _MAX_STEPS, _MAX_INPUTS = 96, 12
 
 def fuse(network: Network, backend: IBackend) -> None:
     """Fuse wherever the backend runs the result directly."""
-    support, sample = backend.get_layer_support(), [TensorInfo((1,))]
+    support, sample = layer_support(backend, network), [TensorInfo((1,))]
     no_reshape = support.why_not_direct(ReshapeDescriptor((1,)), WorkloadInfo(sample, sample))
     if no_reshape and not backend.create_memory_manager():
         return  # fusing adds reshapes, which need a workload or an arena

@@ -8,13 +8,14 @@ from armpy.backend import IMemoryManager, ITensorHandle, QueueDescriptor, Worklo
 from armpy.network import Tensor
 from armpy.optimizer import Stage
 from armpy.optimizer.memory import Lifetimes, is_view
-from armpy.runtime.loaded_network import WeightCache
 from armpy.runtime.stages.growing_arenas import GrowingArenas
+from armpy.runtime.stages.loaded_stage import LoadedStage
+from armpy.runtime.stages.weights import WeightCache
 from armpy.sizes import evaluator
 from armpy.tensor import TensorInfo
 
 
-class ResizedStage:
+class ResizedStage(LoadedStage):
     """For a backend that `resizes`. Its workloads see free sizes, and its callers plain integers.
 
     Attributes:
@@ -24,7 +25,7 @@ class ResizedStage:
 
     def __init__(self, stage: Stage, manager: IMemoryManager, weights: WeightCache) -> None:
         backend, network = stage.backend, stage.network
-        self._manager, self._network = manager, network
+        self.backend, self._manager, self._network = backend, manager, network
         self._handles: dict[Tensor, ITensorHandle] = {}
         create_handle = backend.create_tensor_handle_factory().create_tensor_handle
 

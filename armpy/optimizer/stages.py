@@ -1,0 +1,62 @@
+"""The steps of a plan, and the last touches that a backend gives its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from armpy.backend import IBackend, WorkloadError
+from armpy.network import Constant, Network
+from armpy.network.driven import DrivenDescriptor
+from armpy.network.resizing import sizes_of, with_values
+from armpy.optimizer.memory import MemoryLayout, needed_bytes, plan_memory
+from armpy.tensor import check_total_bytes
+
+#: Where a value comes from: its name among those that pass between steps, or a constant.
+Source = str | Constant
+
+
+@attrs.frozen
+class Stage:
+    """Layers that run on one backend. Its inputs are copied in, and its outputs copied out."""
+
+    backend: IBackend
+    network: Network
+    memory: MemoryLayout | None
+    #: The layers with their free sizes, if the backend cannot take those. `network` is then the
+    #: stage as it is in the request that was planned.
+    template: Network | None = None
+
+
+@attrs.frozen
+class DrivenStep:
+    """A layer that the runtime runs itself, between stages."""
+
+    descriptor: DrivenDescriptor
+    name: str
+    inputs: list[Source]
+    outputs: list[str]
+
+
+def as_backend_sees(backend: IBackend, subgraph: Network) -> Network:
+    """The subgraph itself, or a copy with plain integers if the backend needs that."""
+    if not sizes_of(subgraph) or (backend.resizes and backend.can_resize(subgraph)):
+        return subgraph
+    return with_values(subgraph, [variable.example for variable in subgraph.sizes.variables])
+
+
+def finished_stage(backend: IBackend, subgraph: Network, template: Network | None = None) -> Stage:
+    """Let the backend rewrite a subgraph that it has confirmed, and lay out its memory."""
+    backend.optimize_subgraph(subgraph)
+    manager = backend.create_memory_manager()
+    return Stage(backend, subgraph, plan_memory(subgraph, manager) if manager else None, template)
+
+
+def stage_for_sizes(backend: IBackend, template: Network, variables: Sequence[int]) -> Stage:
+    """A stage with plain integers, for other sizes than it was planned with."""
+    subgraph = with_values(template, variables)
+    check_total_bytes(needed_bytes(subgraph), "the network's tensors")
+    if not backend.confirm_subgraph(subgraph):
+        raise WorkloadError(f"{backend.id} refuses some layers at these sizes", retry=True)
+    return finished_stage(backend, subgraph)

@@ -1,0 +1,55 @@
+"""The runtime's own workloads, for the layers that no backend runs."""
+
+from __future__ import annotations
+
+import abc
+import functools
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from armpy.backend import IBackend
+from armpy.network import Placement
+from armpy.network.driven import DrivenDescriptor, ReadDescriptor, reading_of_values
+from armpy.runtime.stages import WeightCache
+from armpy.runtime.values import Value
+
+_NOTHING = np.empty(0, np.float32)
+
+
+@attrs.frozen
+class Resources:
+    """What all the plans of a session share."""
+
+    backends: list[IBackend]
+    weights: WeightCache = attrs.Factory(WeightCache)
+
+
+class Driver(abc.ABC):
+    @abc.abstractmethod
+    def run(
+        self, inputs: list[Value], variables: Sequence[int]
+    ) -> tuple[list[Value], tuple[int, ...]]:
+        """Give the layer's outputs, which must last until the next call, and its reading."""
+
+    @property
+    def placement(self) -> list[Placement]:
+        """Where the layers that this one holds have run."""
+        return []
+
+
+@functools.singledispatch
+def create_driver(descriptor: DrivenDescriptor, resources: Resources) -> Driver:
+    raise NotImplementedError(descriptor.kind)
+
+
+@create_driver.register(ReadDescriptor)
+class _Reader(Driver):
+    def __init__(self, descriptor: ReadDescriptor, resources: Resources) -> None:
+        pass
+
+    def run(
+        self, inputs: list[Value], variables: Sequence[int]
+    ) -> tuple[list[Value], tuple[int, ...]]:
+        return [_NOTHING], reading_of_values(np.asarray(inputs[0]))

@@ -1,0 +1,85 @@
+"""Imports, plans and loads a model for one request, and for all others that pass its guards."""
+
+from __future__ import annotations
+
+from armpy.backend import WorkloadError, WorkloadInfo
+from armpy.backend.single_layer import fold_layer
+from armpy.errors import ArmpyError, UnsupportedError
+from armpy.formats.model import Model, Request
+from armpy.network import Network, NotConstantError
+from armpy.network.driven import MOST_READ_VALUES, ReadDescriptor, reading_name
+from armpy.optimizer import Plan
+from armpy.optimizer.assignment import Failures
+from armpy.optimizer.plan import plan_network, warn_of_fallbacks
+from armpy.runtime.drivers import Resources
+from armpy.runtime.loaded_network import LoadedNetwork
+from armpy.sizes import example, pinned
+
+
+class UnobservedError(Exception):
+    """Planning cannot go on until a run has found the next reading of this unfinished network."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+
+def plan_request(model: Model, request: Request, resources: Resources) -> LoadedNetwork:
+    network = Network(fold_layer)
+    try:
+        model.trace(request, network)
+        plan = plan_network(network, resources.backends, {})
+        loaded = load_plan(plan, resources)
+    except ArmpyError as error:
+        if network.sizes.has_guessed:  # the guess may be to blame
+            raise UnobservedError(network) from None
+        if not isinstance(error, NotConstantError):
+            raise
+        if error.tensor.network is not network or example(error.tensor.size) > MOST_READ_VALUES:
+            raise error.as_refusal() from None
+        network.add_driven_layer(ReadDescriptor(len(network.sizes.readings)), [error.tensor], ())
+        raise UnobservedError(network) from None
+    if loaded.plan is plan:
+        warn_of_fallbacks(plan)
+    return loaded
+
+
+def load_probe(error: UnobservedError, resources: Resources) -> LoadedNetwork:
+    """The start of an unfinished network, up to its first reading that no run has found."""
+    network = error.network
+    names = map(reading_name, range(len(network.sizes.observed) + 1))
+    network.outputs = {name: network.outputs[name] for name in names}
+    return load_plan(plan_network(network, resources.backends, {}), resources)
+
+
+def load_plan(plan: Plan, resources: Resources) -> LoadedNetwork:
+    """Load a plan. Where workloads fail, plan again with their layers on the next backend."""
+    failures: dict[tuple[str, str], str] = {}
+    first = plan
+    while True:
+        try:
+            loaded = LoadedNetwork(plan, resources)
+            break
+        except WorkloadError as error:
+            failed = _failed_layers(plan, error)
+            if not error.retry and failed.keys() <= failures.keys():
+                raise
+            failures |= failed
+            if not error.retry:
+                pinned(plan.network.sizes.variables)  # other sizes may not need the fallback
+            try:
+                plan = plan_network(plan.network, plan.backends, failures)
+            except UnsupportedError as refusal:
+                raise WorkloadError(str(refusal)) from error
+    if plan is not first:
+        warn_of_fallbacks(plan)
+    return loaded
+
+
+def _failed_layers(plan: Plan, error: WorkloadError) -> Failures:
+    return {
+        (layer.placement.backend, layer.placement.name): reason
+        for descriptor, info, reason in error.reasons
+        for stage in plan.stages
+        for layer in stage.network.layers
+        if layer.placement and layer.descriptor is descriptor and WorkloadInfo.of(layer) == info
+    }

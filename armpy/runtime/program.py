@@ -1,0 +1,145 @@
+"""Runs a model on any inputs, with the plan whose guards they pass."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+
+import attrs
+import numpy as np
+
+from armpy.backend import WorkloadError
+from armpy.errors import UnsupportedError
+from armpy.formats.model import InputSizes, Model, Request
+from armpy.network.driven import MOST_READ_VALUES
+from armpy.optimizer import Plan
+from armpy.runtime.drivers import Resources
+from armpy.runtime.loaded_network import LoadedNetwork, MismatchError
+from armpy.runtime.planning import UnobservedError, load_plan, load_probe, plan_request
+from armpy.runtime.states import States
+from armpy.runtime.values import Value
+from armpy.sizes import example
+from armpy.sizes.free_sizes import Observed
+
+_KEPT_PLANS = 16
+#: How often a request may be started again without a new reading to show for it.
+_MOST_SETBACKS = 8
+
+
+@attrs.frozen(eq=False)
+class KeptPlan:
+    loaded: LoadedNetwork
+    #: A request that leads to this plan. It holds no input's values.
+    request: Request
+    #: Which inputs it takes, and which of their axes share a size.
+    layout: object
+
+
+class Program:
+    """A model with its most recently used plans. It is not thread-safe."""
+
+    def __init__(self, model: Model, resources: Resources) -> None:
+        self.model, self._resources = model, resources
+        #: The most recently used comes first.
+        self.plans: list[KeptPlan] = []
+        #: The latest run's shapes, and their variables, which pass the first plan's guards.
+        self._repeated: tuple[object, Sequence[int]] = (None, ())
+
+    def prepare(self) -> None:
+        """Plan ahead of the first run, if the model has no free sizes and needs no values."""
+        if self.model.has_fixed_inputs:
+            shapes = {name: spec.static_shape or () for name, spec in self.model.inputs.items()}
+            with contextlib.suppress(UnobservedError):
+                self._plan(Request(shapes))
+
+    def adopt(self, plan: Plan) -> None:
+        """Load and keep a plan that the caller made with `optimize`."""
+        shapes = {name: example(plan.network.inputs[name].shape) for name in self.model.inputs}
+        self._keep(Request(shapes), load_plan(plan, self._resources))
+
+    def run(self, inputs: Mapping[str, Value], states: States | None = None) -> dict[str, Value]:
+        """Give the outputs and the states' next values. They last until the next run.
+
+        An output may be one of the inputs. No input may be an output of this program's last run:
+        pass a `detached` copy instead. The plan that has run is then the first of `plans`.
+        """
+        shapes: object = [(name, value.shape) for name, value in inputs.items()]
+        given = inputs
+        if states:
+            given = {**inputs, **states.values}
+            shapes = (shapes, dict(states.changed_shapes)) if states.changed_shapes else shapes
+        observed: dict[int, tuple[int, ...]] = {}
+        latest_shapes, variables = self._repeated
+        if shapes == latest_shapes:
+            try:
+                return self.plans[0].loaded.run(given, variables, observed)
+            except (MismatchError, WorkloadError):
+                pass
+        request = Request(
+            {name: value.shape for name, value in inputs.items()},
+            state_shapes=dict(states.changed_shapes) if states else {},
+        )
+        sizes = self.model.input_sizes(request)
+        results = self._search(request, sizes, given, observed)
+        self._repeated = (shapes, sizes.values)
+        return results
+
+    def _search(
+        self,
+        request: Request,
+        sizes: InputSizes,
+        given: Mapping[str, Value],
+        observed: dict[int, tuple[int, ...]],
+    ) -> dict[str, Value]:
+        """Try plans until one fits. Each that does not leaves a reading that rules it out."""
+        self._repeated, setbacks = (None, ()), 0
+        unable: set[KeptPlan] = set()
+        while setbacks <= _MOST_SETBACKS:
+            known = len(observed)
+            kept = self._find(sizes, observed, unable)
+            is_new, earlier, observed = kept is None, observed, {}
+            try:
+                if kept is None:
+                    values = _small_values(request, given)
+                    kept = self._plan(attrs.evolve(request, values=values, observed=earlier))
+                return kept.loaded.run(given, sizes.values, observed)
+            except UnobservedError as error:
+                with contextlib.suppress(MismatchError):
+                    load_probe(error, self._resources).run(given, sizes.values, observed)
+            except MismatchError:
+                pass
+            except WorkloadError:
+                # A backend cannot take these sizes. A plan that is made for them falls back.
+                if kept is None or (is_new and len(observed) <= known):
+                    raise
+                unable.add(kept)
+            setbacks += len(observed) <= known
+        raise UnsupportedError(
+            "values that decide a shape or a branch change each time that they are computed"
+        )
+
+    def _find(
+        self, sizes: InputSizes, observed: Observed, unable: set[KeptPlan]
+    ) -> KeptPlan | None:
+        for position, kept in enumerate(self.plans):
+            is_candidate = kept.layout == sizes.layout and kept not in unable
+            if is_candidate and kept.loaded.conditions.admit(sizes.values, observed):
+                self.plans.insert(0, self.plans.pop(position))
+                return kept
+        return None
+
+    def _plan(self, request: Request) -> KeptPlan:
+        return self._keep(request, plan_request(self.model, request, self._resources))
+
+    def _keep(self, request: Request, loaded: LoadedNetwork) -> KeptPlan:
+        readings = dict(enumerate(example(loaded.plan.network.sizes.readings)))
+        request = attrs.evolve(request, values={}, observed=readings)
+        kept = KeptPlan(loaded, request, self.model.input_sizes(request).layout)
+        self.plans = [kept, *self.plans[: _KEPT_PLANS - 1]]
+        return kept
+
+
+def _small_values(request: Request, given: Mapping[str, Value]) -> dict[str, np.ndarray]:
+    small = (name for name, shape in request.shapes.items() if math.prod(shape) <= MOST_READ_VALUES)
+    return {name: np.array(given[name]) for name in small}

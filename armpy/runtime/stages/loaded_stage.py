@@ -1,0 +1,43 @@
+"""What a run needs of a stage."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+
+from armpy.backend import IBackend, ITensorHandle, IWorkload
+from armpy.backend.workload import WorkloadTime
+from armpy.network import Layer
+
+
+class LoadedStage(abc.ABC):
+    """One backend's part of a plan. Its attributes hold for the sizes of the latest `reshape`."""
+
+    backend: IBackend
+    #: The layers that have a workload, and those workloads.
+    layers: list[Layer]
+    workloads: list[IWorkload]
+    #: Handles by the names under which tensors pass between stages. Their shapes hold no `Size`.
+    inputs: list[tuple[str, ITensorHandle]]
+    outputs: list[tuple[str, ITensorHandle]]
+    #: Only starts the work. Reading an output waits for it.
+    run: Callable[[], None]
+
+    @property
+    @abc.abstractmethod
+    def arena_bytes(self) -> int:
+        """The memory for its inputs, its outputs and the tensors between its layers."""
+
+    @abc.abstractmethod
+    def reshape(self, variables: Sequence[int]) -> None:
+        """Make the stage ready for these values of the plan's variables, as far as they are known.
+
+        It is called before every run. The outputs of earlier runs may be lost.
+
+        Raises:
+            WorkloadError: The backend cannot run some layers at these sizes.
+        """
+
+    def create_timer(self) -> Callable[[], list[WorkloadTime]]:
+        """A function that runs the workloads at the present sizes, and gives the time of each."""
+        return self.backend.create_workload_factory().create_timer(self.workloads)

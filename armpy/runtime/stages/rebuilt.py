@@ -1,0 +1,62 @@
+"""A stage with free sizes on a backend that knows only plain integers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from cachetools import LRUCache
+
+from armpy.backend import IMemoryManager
+from armpy.network.resizing import variables_of
+from armpy.optimizer import Stage
+from armpy.optimizer.stages import stage_for_sizes
+from armpy.runtime.stages.fixed import FixedStage
+from armpy.runtime.stages.loaded_stage import LoadedStage
+from armpy.runtime.stages.weights import WeightCache
+
+_KEPT_SHAPES = 8
+#: Arenas are made again once they are this many times what the kept shapes need.
+_MOST_WASTE = 4
+
+
+class RebuiltStage(LoadedStage):
+    """Makes new workloads for each new shape. The latest few are kept, and share their arenas."""
+
+    def __init__(self, stage: Stage, weights: WeightCache) -> None:
+        assert stage.template is not None
+        self.backend, self._template, self._weights = stage.backend, stage.template, weights
+        used = variables_of(stage.template)
+        self._numbers = [variable.last_variable for variable in used]
+        self._kept: LRUCache[tuple[int, ...], FixedStage] = LRUCache(_KEPT_SHAPES)
+        self._arenas: list[Any] = []
+        self._arena_sizes: list[int] = []
+        self._select(self._load(stage, tuple(variable.example for variable in used)))
+
+    @property
+    def arena_bytes(self) -> int:
+        return sum(self._arena_sizes)
+
+    def reshape(self, variables: Sequence[int]) -> None:
+        key = tuple(variables[number] for number in self._numbers)
+        if (loaded := self._kept.get(key)) is None:
+            loaded = self._load(stage_for_sizes(self.backend, self._template, variables), key)
+        self._select(loaded)
+
+    def _select(self, loaded: FixedStage) -> None:
+        self.layers, self.workloads, self.run = loaded.layers, loaded.workloads, loaded.run
+        self.inputs, self.outputs = loaded.inputs, loaded.outputs
+
+    def _load(self, stage: Stage, key: tuple[int, ...]) -> FixedStage:
+        if stage.memory and (manager := self.backend.create_memory_manager()):
+            self._provide_arenas(manager, stage.memory.arenas)
+        loaded = self._kept[key] = FixedStage(stage, self._weights, self._arenas)
+        return loaded
+
+    def _provide_arenas(self, manager: IMemoryManager, wanted: list[int]) -> None:
+        held = self._arena_sizes
+        fits = len(wanted) <= len(held) and all(map(int.__le__, wanted, held))
+        needed = max([sum(wanted), *(each.arena_bytes for each in self._kept.values())])
+        if not fits or sum(held) > _MOST_WASTE * needed:
+            self._kept.clear()
+            self._arenas, self._arena_sizes = [manager.create_arena(x) for x in wanted], wanted

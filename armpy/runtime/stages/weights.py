@@ -1,0 +1,28 @@
+"""The constants that a session has put on its backends."""
+
+from __future__ import annotations
+
+import weakref
+
+from armpy.backend import IBackend, ITensorHandle
+from armpy.network import Tensor
+from armpy.tensor import TensorInfo
+
+
+class WeightCache:
+    """Constants on their backends, shared by content for as long as some plan uses them."""
+
+    def __init__(self) -> None:
+        self._handles: weakref.WeakValueDictionary[tuple[str, bytes, TensorInfo], ITensorHandle]
+        self._handles = weakref.WeakValueDictionary()
+
+    def handle_for(self, tensor: Tensor, backend: IBackend) -> ITensorHandle:
+        assert tensor.constant is not None
+        key = (backend.id, tensor.constant.key, tensor.info)
+        handle = self._handles.get(key)
+        if handle is None:
+            handle = backend.create_tensor_handle_factory().create_tensor_handle(tensor.info)
+            handle.allocate()
+            handle.copy_from(tensor.value)
+            self._handles[key] = handle
+        return handle
