@@ -7,13 +7,14 @@ Every tensor starts aligned, so these work wherever the offset is a multiple of 
 from __future__ import annotations
 
 from armpy import DataType
+from armpy.sizes import same
 from armpy_opencl.codegen.types import storage_type, vector_of
 from armpy_opencl.codegen.vectors import decode, encode
 
 
 def aligned_width(row_length: int) -> int:
     """The vector width at which every row of this length starts aligned: 4, or else 1."""
-    return 1 if row_length % 4 else 4
+    return 4 if same(row_length % 4, 0) else 1
 
 
 def load_aligned(dtype: DataType, width: int, pointer: str) -> str:

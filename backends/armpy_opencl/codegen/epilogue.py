@@ -10,6 +10,7 @@ import attrs
 
 from armpy import DataType, TensorInfo
 from armpy.expressions import Expression, typed
+from armpy.sizes import same
 from armpy.tensor import Shape
 from armpy_opencl.codegen.expressions import ExpressionCode
 
@@ -28,10 +29,10 @@ class Access(enum.StrEnum):
     def of(cls, operand: Shape, result: Shape) -> Access | None:
         """None if the operand varies along only some of the axes that make the rows."""
         rows, channels = math.prod(operand[:-1]), math.prod(operand[-1:])
-        if rows == 1:
-            return cls.SCALAR if channels == 1 else cls.CHANNEL
-        if rows == math.prod(result[:-1]):
-            return cls.ROW if channels == 1 else cls.FULL
+        if same(rows, 1):
+            return cls.SCALAR if same(channels, 1) else cls.CHANNEL
+        if same(rows, math.prod(result[:-1])):
+            return cls.ROW if same(channels, 1) else cls.FULL
         return None
 
 

@@ -8,6 +8,7 @@ import attrs
 
 from armpy import Descriptor, TensorInfo, layers
 from armpy.expressions import Expression, trace
+from armpy.sizes import example
 
 #: The product in a layer, without the elementwise epilogue that may be fused after it.
 Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
@@ -56,11 +57,15 @@ def anchor_of(descriptor: Descriptor) -> Anchor:
 
 
 def problem_key(descriptor: Descriptor, inputs: Sequence[TensorInfo]) -> str:
-    """Names a product by what decides its speed. The epilogue and zero points are left out."""
-    anchor = anchor_of(descriptor)
+    """Names a product by what decides its speed. The epilogue and zero points are left out.
+
+    Free sizes are named by their values in the request that is being planned.
+    """
+    anchor = example(anchor_of(descriptor))
     words = [anchor.kind]
     for info in inputs[:2]:
-        words.append(f"{'constant ' if info.constant else ''}{info.dtype}{list(info.shape)}")
+        shape = list(example(info.shape))
+        words.append(f"{'constant ' if info.constant else ''}{info.dtype}{shape}")
     if isinstance(anchor, layers.Convolution2dDescriptor):
         names = ("stride", "dilation", "padding", "groups")
         words += [f"{name}={getattr(anchor, name)}" for name in names]

@@ -87,7 +87,7 @@ def _converts(layer: Layer) -> bool:
     return (
         isinstance(layer.descriptor, _CONVERTING_LAYERS)
         and x.dtype is DataType.FLOAT32
-        and y.size > 0
+        and all(y.shape)
     )
 
 

@@ -11,6 +11,7 @@ import attrs
 from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
 from armpy.network import Layer, Uses, rewrite
 from armpy.optimizer.rounding_sensitivity import Decisions
+from armpy.sizes import same
 from armpy_opencl.device.device import Device
 from armpy_opencl.options import Settings
 from armpy_opencl.schedule.choices import (
@@ -23,6 +24,7 @@ from armpy_opencl.schedule.choices import (
 )
 from armpy_opencl.schedule.common.packing import ProductPacker
 from armpy_opencl.schedule.common.product_size import ProductSize
+from armpy_opencl.schedule.common.typical_sizes import typical_images
 from armpy_opencl.schedule.common.winograd import channel_importance, cheapest_winograd_size
 
 
@@ -99,7 +101,7 @@ class Scheduler(abc.ABC):
         if isinstance(anchor, layers.BatchMatMulDescriptor):
             return ["direct"]
         filters, *window, channels = weights.shape
-        if anchor.groups > 1 and channels == 1:
+        if anchor.groups > 1 and same(channels, 1):
             return ["depthwise"]
         if not (
             self.settings.winograd
@@ -111,7 +113,7 @@ class Scheduler(abc.ABC):
         ):
             return ["direct"]
         is_deep = min(channels, filters) >= self.least_winograd_channels
-        size = cheapest_winograd_size(sums.shape, channels) if is_deep else None
+        size = cheapest_winograd_size(typical_images(sums.shape), channels) if is_deep else None
         algorithms = ["direct", *WINOGRAD_SIZES]
         return sorted(algorithms, key=lambda name: WINOGRAD_SIZES.get(name) != size)
 

@@ -6,6 +6,7 @@
 ##
 ## Template parameters
 ##   tile_rows, tile_vectors   the tile of sums that stays in registers
+##   single_rows               up to this many rows after the last tile are computed one by one
 ##   lanes                     the sums in a vector. A block is tile_vectors * lanes filters.
 ##   dot                       the depth that one multiply-add covers: 1, or 2 or 4 for 8-bit inputs
 ##   input_type, weight_type   the types as which the input and the weights are read
@@ -49,7 +50,7 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
 </%def>
 
 ## Adds `depth` products to the tile, from the rows x0, x1, ... and the weights at `w`.
-<%def name="accumulate()">
+<%def name="accumulate(tile_height)">
 <% vector = value_type(epilogue.sum_type, lanes) %>\
     #pragma nounroll
     for (index_t k = 0; k < depth; k += ${dot}, w += weight_step) {
@@ -60,7 +61,7 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
 % for v in range(tile_vectors):
         const ${vector} w${v} = ${load_factor(target, weight_type, lanes, f"(w + {v * lanes})")};
 % endfor
-% for m in range(tile_rows):
+% for m in range(tile_height):
         ${broadcast(target, vector, input_type, dot, f"value{m}", f"x{m} + k")}
   % for v in range(tile_vectors):
         ${multiply_add(target, vector, dot, f"sum{m}_{v}", f"value{m}", f"w{v}")}
@@ -70,10 +71,10 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
 </%def>
 
 ## Finds the window of each row of the tile, and accumulates once for each tap.
-<%def name="accumulate_window()">
+<%def name="accumulate_window(tile_height)">
     int pixel = row % (output_height * output_width), image = row / (output_height * output_width);
     int down = pixel / output_width, across = pixel % output_width;
-% for m in range(tile_rows):
+% for m in range(tile_height):
     const int top${m} = down * stride_down - pad_top, left${m} = across * stride_across - pad_left;
     const index_t corner${m} =
         (((index_t)image * height + top${m}) * width + left${m}) * pixel_step;
@@ -87,20 +88,58 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
     #pragma nounroll
     for (int dx = 0; dx < span_across; dx += dilation_across) {
         const index_t tap = ((index_t)dy * width + dx) * pixel_step;
-% for m in range(tile_rows):
+% for m in range(tile_height):
         __global const ${storage_type(input_type)} *x${m} =
             ((uint)(top${m} + dy) < (uint)height) & ((uint)(left${m} + dx) < (uint)width)
             ? channels + (corner${m} + tap) : border;
 % endfor
-        ${accumulate()}
+        ${accumulate(tile_height)}
+    }
+</%def>
+
+## Sums and stores the tile of `tile_height` rows that starts at `row`.
+<%def name="compute_tile(tile_height)">
+<%
+vector = value_type(epilogue.sum_type, lanes)
+rows, vectors = range(tile_height), range(tile_vectors)
+%>\
+    __global const ${storage_type(weight_type)} *w = block_weights;
+% for m in rows:
+    ${vector} ${", ".join(f"sum{m}_{v} = 0" for v in vectors)};
+% endfor
+% if target.has_prefetch:
+    ${finish.prefetch(epilogue, "row", tile_height, "column", tile_vectors * lanes)}
+% endif
+% if windowed:
+    ${accumulate_window(tile_height)}
+% else:
+  % for m in rows:
+    __global const ${storage_type(input_type)} *x${m} =
+        channels + (size_t)(row + ${m} < end_row ? row + ${m} : row) * pixel_step;
+  % endfor
+    ${accumulate(tile_height)}
+% endif
+
+    ## An array lets a long epilogue be a loop, which keeps the program small.
+    const ${vector} tile[${tile_height}][${tile_vectors}] = {
+% for m in rows:
+        {${", ".join(f"sum{m}_{v}" for v in vectors)}},
+% endfor
+    };
+    #pragma ${"unroll" if epilogue.is_short else "nounroll"}
+    for (int v = 0; v < ${tile_vectors}; v++) {
+        const int first = column + v * ${lanes}, left = count - v * ${lanes};
+        if (left <= 0) break;
+        ${finish.load_shared(epilogue, lanes, "first")}
+        #pragma unroll
+        for (int m = 0; m < ${tile_height}; m++) {
+            if (row + m >= end_row) break;
+            ${finish.store(epilogue, lanes, "tile[m][v]", "row + m", "first", "left")}
+        }
     }
 </%def>
 
 <%def name="body()">
-<%
-vector = value_type(epilogue.sum_type, lanes)
-rows, vectors = range(tile_rows), range(tile_vectors)
-%>\
     const int chunk = task / chunk_divisor % chunks, span = task / span_divisor % spans;
     const int batch = task / (chunks * spans);
     const int first_row = batch * batch_rows + chunk * chunk_rows;
@@ -119,41 +158,14 @@ rows, vectors = range(tile_rows), range(tile_vectors)
         size_t next_block = (size_t)(block_weights + block_step);
 % endif
 
-        for (int row = first_row; row < end_row; row += ${tile_rows}) {
-            __global const ${storage_type(weight_type)} *w = block_weights;
-% for m in rows:
-            ${vector} ${", ".join(f"sum{m}_{v} = 0" for v in vectors)};
-% endfor
-% if target.has_prefetch:
-            ${finish.prefetch(epilogue, "row", tile_rows, "column", tile_vectors * lanes)}
-% endif
-% if windowed:
-            ${accumulate_window()}
-% else:
-  % for m in rows:
-            __global const ${storage_type(input_type)} *x${m} =
-                channels + (size_t)(row + ${m} < end_row ? row + ${m} : row) * pixel_step;
-  % endfor
-            ${accumulate()}
-% endif
-
-            ## An array lets a long epilogue be a loop, which keeps the program small.
-            const ${vector} tile[${tile_rows}][${tile_vectors}] = {
-% for m in rows:
-                {${", ".join(f"sum{m}_{v}" for v in vectors)}},
-% endfor
-            };
-            #pragma ${"unroll" if epilogue.is_short else "nounroll"}
-            for (int v = 0; v < ${tile_vectors}; v++) {
-                const int first = column + v * ${lanes}, left = count - v * ${lanes};
-                if (left <= 0) break;
-                ${finish.load_shared(epilogue, lanes, "first")}
-                #pragma unroll
-                for (int m = 0; m < ${tile_rows}; m++) {
-                    if (row + m >= end_row) break;
-                    ${finish.store(epilogue, lanes, "tile[m][v]", "row + m", "first", "left")}
-                }
-            }
+        int row = first_row;
+        for (; row < end_row - ${single_rows}; row += ${tile_rows}) {
+            ${compute_tile(tile_rows)}
         }
+% if single_rows:
+        for (; row < end_row; row++) {
+            ${compute_tile(1)}
+        }
+% endif
     }
 </%def>

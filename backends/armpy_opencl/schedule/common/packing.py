@@ -16,6 +16,7 @@ import numpy as np
 
 from armpy import Descriptor, Tensor, TensorInfo, layers
 from armpy.expressions import Expression
+from armpy.sizes import same
 from armpy_opencl.codegen import winograd
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Anchor, Choice, split_product
@@ -103,7 +104,7 @@ class ProductPacker(abc.ABC):
 
     def broadcast_batches(self) -> None:
         """If the weights are several matrices, give both operands the result's whole batch."""
-        if math.prod(self.weights.shape[:-2]) > 1:
+        if not same(math.prod(self.weights.shape[:-2]), 1):
             batch = self.sums.shape[:-2]
             self.x, self.weights = _broadcast(self.x, batch), _broadcast(self.weights, batch)
 
@@ -154,7 +155,7 @@ class ProductPacker(abc.ABC):
 
 def _broadcast(matrices: Tensor, batch: Sequence[int]) -> Tensor:
     shape = (*batch, *matrices.shape[-2:])
-    if matrices.size == math.prod(shape):
+    if same(matrices.size, math.prod(shape)):
         return matrices
     return matrices.apply(layers.ElementwiseDescriptor(lambda x: x, shape))
 

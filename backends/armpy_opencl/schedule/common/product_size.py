@@ -7,13 +7,18 @@ import math
 import attrs
 
 from armpy import DataType, TensorInfo, layers
+from armpy.sizes import holds_sizes, same
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Anchor
 from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.common.typical_sizes import typical, typical_images
 
 
 @attrs.frozen
 class ProductSize:
-    """`matrices` results of `rows` by `filters`, in which each value is a sum of `depth` terms."""
+    """`matrices` results of `rows` by `filters`, in which each value is a sum of `depth` terms.
+
+    The fields are plain integers, with typical values in place of free sizes.
+    """
 
     dtype: DataType
     matrices: int
@@ -22,20 +27,30 @@ class ProductSize:
     depth: int
     #: False where a matrix product's second operand is computed, or differs across the batch.
     packed: bool = True
+    #: For a matrix product whose rows are a free size, that size.
+    free_rows: int | None = None
 
     @classmethod
     def of(
         cls, algorithm: str, anchor: Anchor, weights: TensorInfo, sums: TensorInfo
     ) -> ProductSize:
-        rows, filters = math.prod(sums.shape[:-1]), sums.shape[-1]
         if isinstance(anchor, layers.BatchMatMulDescriptor):
-            matrices = math.prod(sums.shape[:-2]) if math.prod(weights.shape[:-2]) > 1 else 1
-            packed = matrices == 1 and weights.constant
-            rows //= matrices or 1
-            return cls(sums.dtype, matrices, rows, filters, weights.shape[-2], packed)
+            return cls._of_matrices(weights, sums)
+        images, height, width, filters = typical_images(sums.shape)
         if size := WINOGRAD_SIZES.get(algorithm):
-            images, height, width, _ = sums.shape
             tiles = images * ceil_div(height, size) * ceil_div(width, size)
             return cls(sums.dtype, (size + 2) ** 2, tiles, filters, weights.shape[-1])
         groups = 1 if algorithm == "depthwise" else anchor.groups
-        return cls(sums.dtype, groups, rows, filters // groups, math.prod(weights.shape[1:]))
+        depth = typical(math.prod(weights.shape[1:]))
+        return cls(sums.dtype, groups, images * height * width, filters // groups, depth)
+
+    @classmethod
+    def _of_matrices(cls, weights: TensorInfo, sums: TensorInfo) -> ProductSize:
+        *batch, rows, filters = sums.shape
+        shares_weights = same(math.prod(weights.shape[:-2]), 1)
+        if shares_weights:
+            batch, rows = [], math.prod(batch) * rows
+        matrices = math.prod(size for size in batch if not holds_sizes(size))
+        sizes = map(typical, (rows, filters, weights.shape[-2]))
+        packed = shares_weights and weights.constant
+        return cls(sums.dtype, matrices, *sizes, packed, rows if holds_sizes(rows) else None)

@@ -1,7 +1,16 @@
 """Rounds sizes to whole tiles and work-groups."""
 
+from armpy.sizes import Size, per_request
+
 
 def ceil_div(a: int, b: int) -> int:
+    """Either may be a free size. `b` must be positive in every request."""
+    # Plain division would guard each free divisor against 0, for every request to check.
+    return _quotient_per_request(a, b) if type(b) is Size else -(-a // b)
+
+
+@per_request
+def _quotient_per_request(a: int, b: int) -> int:
     return -(-a // b)
 
 

@@ -8,10 +8,12 @@ import attrs
 
 from armpy import DataType, Tensor, TensorInfo, layers
 from armpy.expressions import inline, trace
+from armpy.sizes import same
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.schedule.choices import NO_EPILOGUE
 from armpy_opencl.schedule.common.packing import ProductPacker
 from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.common.typical_sizes import typical
 from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_vectors
 from armpy_opencl.schedule.descriptors import (
     PadImageDescriptor,
@@ -30,7 +32,7 @@ _UNPACKED_VECTORS = 2
 class CpuPacker(ProductPacker):
     def matrix_product(self) -> Tensor:
         *batch, depth, filters = self.weights.shape
-        if math.prod(batch) == 1 and self.weights.info.constant:
+        if self.weights.info.constant and math.prod(batch) == 1:
             self.weights = self.weights.reshape(depth, filters).transpose(1, 0)
             self._choose_arithmetic()
             packed, vectors = self._packed(groups=1, taps=1)
@@ -45,7 +47,7 @@ class CpuPacker(ProductPacker):
         border = self.zero_points[0]
         shallow = depth * self.x.dtype.itemsize < _SHALLOW_PIXEL_BYTES
         if shallow and columns > 1 and geometry.groups == geometry.dilation[1] == 1:
-            if any(map(any, geometry.padding)):
+            if not same(geometry.padding, ((0, 0), (0, 0))):
                 self.x = self.x.apply(PadImageDescriptor(geometry.padding, border))
             geometry = attrs.evolve(geometry, padding=((0, 0), (0, 0)))
             columns, depth = 1, columns * depth
@@ -108,7 +110,9 @@ class CpuPacker(ProductPacker):
         """
         weights = self.weights.reshape(groups, self.weights.shape[0] // groups, taps, -1)
         _, filters, _, depth = weights.shape
-        vectors = self.choice.tile[1] or tile_vectors(self.target, self.sums.dtype, filters)
+        vectors = self.choice.tile[1] or tile_vectors(
+            self.target, self.sums.dtype, typical(filters)
+        )
         block, dot = vectors * lanes_for(self.target, self.sums.dtype), self.dot
         if filters % block or depth % dot:
             padding = ((0, 0), (0, -filters % block), (0, 0), (0, -depth % dot))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from armpy import DataType
+from armpy.sizes import holds_sizes
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.schedule.common.rounding import ceil_div
 
@@ -40,10 +41,22 @@ def tile_rows(target: Target, vectors: int, rows: int, fitted: bool) -> int:
     """The tile height for a result of `rows` rows.
 
     Each height needs a program of its own. So it is the same for any number of rows above one,
-    unless it is `fitted`, which picks the height that wastes least in the last tile.
+    unless it is `fitted`, which picks the height that wastes least in the last tile. Rows that
+    are a free size get the full height.
     """
     most = min(_most_rows(target, vectors), 8 if vectors > 2 else _MOST_ROWS)
+    if holds_sizes(rows):
+        return most
     if rows == 1:
         return 1
     heights = (most, most * 5 // 6, most * 2 // 3) if fitted else (most,)
     return min(heights, key=lambda height: ceil_div(rows, height) * (height + 0.5))
+
+
+def single_rows(height: int, rows: int) -> int:
+    """How many rows that are left after the whole tiles are computed one by one, at most.
+
+    A free size cannot have a fitted tile, and may well be 1. A single row waits for each of its
+    multiply-adds, and so takes about as long as three rows of a tile.
+    """
+    return max((height - 1) // 3, 1) if holds_sizes(rows) else 0

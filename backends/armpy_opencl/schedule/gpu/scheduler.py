@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import attrs
+
 from armpy import DataType, layers
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.common.product_size import ProductSize
@@ -28,6 +30,8 @@ _MOST_VECTORS = {"arm": 4, "qualcomm": 8, "intel": 8}
 _VENDORS_THAT_DO_NOT_STAGE = ("arm", "qualcomm")
 #: By default, shorter sums are not split among the work-items of a group.
 _LEAST_SPLIT_DEPTH = 256
+#: Up to this many rows, a matrix product is run as if it had one.
+_FEW_ROWS = 4
 
 
 class GpuScheduler(Scheduler):
@@ -37,6 +41,11 @@ class GpuScheduler(Scheduler):
     least_winograd_channels = 64
 
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
+        # No one kernel suits both a single row and many, if the sums are long enough to be split.
+        # The comparison leaves a guard, so each class of size gets a plan of its own.
+        may_split = size.packed and size.depth >= _LEAST_SPLIT_DEPTH
+        if may_split and size.free_rows is not None and size.free_rows <= _FEW_ROWS:
+            size = attrs.evolve(size, rows=1)
         options = list(self._options(algorithm, size))
         return [self._default(options, size), *options]
 

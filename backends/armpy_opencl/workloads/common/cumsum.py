@@ -6,7 +6,7 @@ from armpy_opencl.codegen.reductions import wrapping_type
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
-from armpy_opencl.workloads.common.task_tiles import LONG_LINE, outer_axis_inner
+from armpy_opencl.workloads.common.task_tiles import may_be_long, outer_axis_inner
 
 
 class CumSumWorkload(TaskSizing):
@@ -14,7 +14,7 @@ class CumSumWorkload(TaskSizing):
         [x], [y], layer = self.inputs, self.outputs, self.descriptor
         outer, size, inner = outer_axis_inner(x.info.shape, layer.axis)
         dtype = wrapping_type(layer.operation, x.info.dtype)
-        width = self.vector_width(dtype) if inner > 1 else 1
+        width = self.width_across(dtype, inner)
         launch = Launch(
             "cumsum",
             {"dtype": dtype, "width": width, "operation": layer.operation},
@@ -26,6 +26,6 @@ class CumSumWorkload(TaskSizing):
                 "reverse": int(layer.reverse),
             },
             outer * ceil_div(inner, width),
-            coarse=size >= LONG_LINE,
+            coarse=may_be_long(size),
         )
         return [launch]

@@ -11,6 +11,7 @@ from typing import Any
 from armpy import (
     WorkloadInfo,
 )
+from armpy.sizes import same
 from armpy.tensor import Shape
 from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
@@ -38,8 +39,8 @@ class ElementwiseWorkload(TaskSizing):
 
     def launches(self) -> Launches:
         (output,) = self.outputs
-        total = math.prod(output.info.shape)
-        if not total:
+        total = output.info.size
+        if not all(output.info.shape):
             return []
         code = ExpressionCode(self.descriptor.typed_for([each.info for each in self.inputs]))
         inputs = {position: self.inputs[position] for position in code.input_types}
@@ -53,7 +54,7 @@ class ElementwiseWorkload(TaskSizing):
         parameters = {
             "code": code,
             "rank": len(sizes),
-            "repeated": frozenset(i for i, s in zip(inputs, strides, strict=True) if not s[0]),
+            "repeated": frozenset(i for i, s in zip(inputs, strides, strict=True) if same(s[0], 0)),
             "width": width,
             "chunk": chunk,
         }
@@ -65,12 +66,13 @@ class ElementwiseWorkload(TaskSizing):
 def _collapse(shape: Shape, inputs: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
     """Merge the neighbouring axes that broadcast alike.
 
-    Returns their sizes and each input's strides, innermost first.
+    Returns their sizes and each input's strides, innermost first. A free size counts as varying
+    even where it is 1, which reads the same elements.
     """
     axes = [
-        (size, [own > 1 for own in owns])
+        (size, [not same(own, 1) for own in owns])
         for size, *owns in itertools.zip_longest(*map(reversed, (shape, *inputs)), fillvalue=1)
-        if size > 1
+        if not same(size, 1)
     ] or [(1, [True] * len(inputs))]
     sizes: list[int] = []
     strides: list[list[int]] = [[] for _ in inputs]

@@ -15,8 +15,9 @@ class GatherWorkload(TaskSizing):
         shape, dtype = data.info.shape, bits_of(data)
         axis = layer.axis % len(shape)
         inner = math.prod(shape[axis + 1 :])
-        width = self.vector_width(dtype) if inner > 1 else 1
-        tiles = self.task_tiles((y.info.size // inner, inner), (1, width))
+        width = self.width_across(dtype, inner)
+        picks = math.prod(indices.info.shape[layer.batch_dims :])
+        tiles = self.task_tiles((math.prod(shape[:axis]) * picks, inner), (1, width))
         sign = "u" if indices.info.dtype.is_unsigned else ""
         wide = "long" if self.device.has_int64 else "int"
         launch = Launch(
@@ -31,7 +32,7 @@ class GatherWorkload(TaskSizing):
                 **tiles.scalars,
                 "size": shape[axis],
                 "tables_per_batch": math.prod(shape[layer.batch_dims : axis]),
-                "picks": math.prod(indices.info.shape[layer.batch_dims :]),
+                "picks": picks,
             },
             tiles.count,
             coarse=True,

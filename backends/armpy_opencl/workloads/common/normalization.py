@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,9 @@ class NormalizationWorkload(TaskSizing):
 
     def launches(self) -> Launches:
         [y], layer = self.outputs, self.descriptor
-        if not y.info.size:
+        if not all(y.info.shape):
             return []
-        length = y.info.shape[-1]
-        rows = y.info.size // length
+        rows, length = math.prod(y.info.shape[:-1]), y.info.shape[-1]
         scalars: dict[str, Any] = {"rows": rows, "row_length": length}
         if isinstance(layer, layers.LayerNormalizationDescriptor):
             form, exp = "rms" if layer.rms else "standard", None

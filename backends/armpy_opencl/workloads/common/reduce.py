@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import attrs
@@ -10,6 +11,7 @@ from armpy import (
     DataType,
     TensorInfo,
 )
+from armpy.sizes import at_least, holds_sizes, largest, per_request, same, surely_at_least
 from armpy_opencl.codegen.reductions import wrapping_type
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
@@ -35,10 +37,12 @@ class ReducePass:
     length: int
     inner: int
     part: int
+    #: 1 in the requests that need this pass, and 0 in the others.
+    needed: int = 1
 
     @property
     def parts(self) -> int:
-        return ceil_div(self.length, self.part)
+        return 1 if same(self.length, self.part) else ceil_div(self.length, self.part)
 
     @property
     def dtype(self) -> DataType:
@@ -50,7 +54,7 @@ class ReducePass:
             "operation": self.operation,
             "dtype": self.dtype,
             "result_dtype": wrapping_type(self.operation, self.result.info.dtype),
-            "dense": self.inner == 1,
+            "dense": same(self.inner, 1),
             "width": width,
         }
 
@@ -75,16 +79,42 @@ class ReduceWorkload(TaskSizing):
     def launches(self) -> Launches:
         [x], [y], operation = self.inputs, self.outputs, str(self.descriptor.operation)
         outer, length, inner = self.descriptor.extents(x.info.shape)
-        dtype = DataType.FLOAT32 if x.info.dtype.is_half else x.info.dtype
-        passes = []
-        while (part := self.part_length(outer, length, inner)) < length:
-            parts = ceil_div(length, part)
-            partial = OpenClTensorHandle(TensorInfo((outer, parts, inner), dtype), self.device)
-            partial.allocate()
-            passes.append(ReducePass(x, partial, operation, outer, length, inner, part))
-            x, length = partial, parts
-        passes.append(ReducePass(x, y, operation, outer, length, inner, length))
-        return [self.launch_for(each) for each in passes]
+        whole = ReducePass(x, y, operation, outer, length, inner, length)
+        is_free = holds_sizes((outer, length, inner))
+        launches = []
+        for step in self._free_passes(whole) if is_free else self._fixed_passes(whole):
+            launch = self.launch_for(step)
+            launches.append(attrs.evolve(launch, tasks=launch.tasks * step.needed))
+        return launches
+
+    def _fixed_passes(self, rest: ReducePass) -> Iterator[ReducePass]:
+        while (part := self.part_length(rest.outer, rest.length, rest.inner)) < rest.length:
+            results = rest.outer * ceil_div(rest.length, part) * rest.inner
+            first, rest = self._split(rest, part, results)
+            yield first
+        yield rest
+
+    def _free_passes(self, whole: ReducePass) -> list[ReducePass]:
+        """Each request takes either the one pass or the two."""
+        part = self.part_length(whole.outer, whole.length, whole.inner)
+        if surely_at_least(part, whole.length):
+            return [whole]
+        is_short = at_least(part, whole.length)
+        # An axis is split only as far as this many tasks, each with one vector of results.
+        most_results = self._wanted_tasks * self.vector_width(whole.source.info.dtype)
+        split = self._split(attrs.evolve(whole, needed=1 - is_short), part, most_results)
+        return [attrs.evolve(whole, needed=is_short), *split]
+
+    def _split(self, whole: ReducePass, part: int, results: int) -> tuple[ReducePass, ReducePass]:
+        """A pass that gives up to `results` partial results, and one that reduces those."""
+        dtype = DataType.FLOAT32 if whole.source.info.dtype.is_half else whole.source.info.dtype
+        partial = self.create_scratch(TensorInfo((results,), dtype))
+        first = attrs.evolve(whole, result=partial, part=part)
+        return first, attrs.evolve(whole, source=partial, length=first.parts, part=first.parts)
+
+    @property
+    def _wanted_tasks(self) -> int:
+        return self.tasks_per_unit * self.device.compute_units
 
     def part_length(self, outer: int, length: int, inner: int) -> int:
         """How much of the axis is reduced to one value in the next pass."""
@@ -94,13 +124,17 @@ class ReduceWorkload(TaskSizing):
         """The same, where `team` work-items share each part."""
         width = self.vector_width(self.inputs[0].info.dtype)
         unsplit_tasks = outer * ceil_div(inner, width) * team
-        parts = max(self.tasks_per_unit * self.device.compute_units // unsplit_tasks, 1)
-        shortest = self.fewest_vectors * team * (width if inner == 1 else 1)
-        return max(ceil_div(length, parts), shortest)
+        shortest = self.fewest_vectors * team * (width if same(inner, 1) else 1)
+        return largest(_even_part(length, self._wanted_tasks, unsplit_tasks), shortest)
 
     def launch_for(self, step: ReducePass) -> Launch:
         width = self.vector_width(step.dtype)
-        block = (1, width if step.inner > 1 else 1)
+        block = (1, self.width_across(step.dtype, step.inner))
         tiles = self.task_tiles((step.outer * step.parts, step.inner), block, reads=step.part)
         scalars = tiles.scalars | step.scalars
         return Launch("reduce", step.parameters(width), step.buffers, scalars, tiles.count, True)
+
+
+@per_request
+def _even_part(length: int, wanted_tasks: int, unsplit_tasks: int) -> int:
+    return ceil_div(length, max(wanted_tasks // unsplit_tasks, 1))

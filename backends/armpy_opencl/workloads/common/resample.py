@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from armpy.sizes import same
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
 from armpy_opencl.workloads.common.task_tiles import outer_axis_inner
@@ -14,16 +15,16 @@ class ResampleWorkload(TaskSizing):
     def launches(self) -> Launches:
         [x, sources, weights], [y] = self.inputs, self.outputs
         dtype, (picks, taps) = y.info.dtype, sources.info.shape
-        _, size, inner = outer_axis_inner(x.info.shape, self.descriptor.axis)
-        width = self.vector_width(dtype) if inner > 1 else 1
-        tiles = self.task_tiles((y.info.size // inner, inner), (1, width))
+        outer, size, inner = outer_axis_inner(x.info.shape, self.descriptor.axis)
+        width = self.width_across(dtype, inner)
+        tiles = self.task_tiles((outer * picks, inner), (1, width))
         launch = Launch(
             "resample",
             {
                 "source_type": x.info.dtype,
                 "dtype": dtype,
                 "width": width,
-                "unrolled": taps if taps in _UNROLLED_TAPS else 0,
+                "unrolled": next((each for each in _UNROLLED_TAPS if same(taps, each)), 0),
             },
             {
                 "source": Buffer(x),

@@ -6,8 +6,10 @@ A copy is seen as a stack of matrices. Its kernels know an element's size, but n
 from __future__ import annotations
 
 import abc
+import functools
+import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -17,6 +19,7 @@ from armpy import (
     layers,
 )
 from armpy.network.primitives.strided_copy import contiguous_strides
+from armpy.sizes import at_least, choose, largest, per_request, same, smallest, surely_at_least
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
@@ -43,6 +46,11 @@ class _Axis(NamedTuple):
 _UNIT_AXIS = _Axis(1, 1, 1)
 
 
+def _is_run(axis: _Axis) -> bool:
+    """Whether the axis can be copied in whole vectors."""
+    return any(same(axis.source_stride, step) for step in (0, 1)) and same(axis.result_stride, 1)
+
+
 @attrs.frozen
 class MatrixCopy:
     """One copy, arranged for a kernel. `stack` holds the axes outside the rows and columns."""
@@ -54,8 +62,6 @@ class MatrixCopy:
     stack: list[_Axis]
     rows: _Axis
     columns: _Axis
-    #: The side of the square blocks in which a transpose can move, or 0.
-    block_side: int
 
     @property
     def matrix(self) -> tuple[int, int]:
@@ -64,7 +70,26 @@ class MatrixCopy:
     @property
     def is_interleaved(self) -> bool:
         """Whether a row's elements lie apart, in the source or in the result."""
-        return self.columns.source_stride not in (0, 1) or self.columns.result_stride != 1
+        return not _is_run(self.columns)
+
+    @property
+    def is_transpose(self) -> bool:
+        """Whether the source is contiguous down the rows, and the result across the columns."""
+        strides = self.rows.source_stride, self.columns.result_stride
+        return self.is_interleaved and same(strides, (1, 1))
+
+    def block_side(self, width: int) -> int:
+        """The side of the square blocks in which the elements can move, or 0."""
+        return _block_side(width, *self.matrix) if self.is_transpose else 0
+
+    def with_long_rows(self, width: int) -> MatrixCopy:
+        """Where elements go one by one, swap rows and columns if that makes the inner loop long."""
+        if not self.is_interleaved:
+            return self
+        is_short = at_least(smallest(width, self.rows.size), self.columns.size + 1)
+        swaps = is_short * at_least(0, self.block_side(width))
+        rows, columns = _swapped_if(swaps, self.rows, self.columns)
+        return attrs.evolve(self, rows=rows, columns=columns)
 
     def launch(
         self, template: str, tiles: TaskTiles, parameters: Mapping[str, Any], **more_scalars: int
@@ -108,26 +133,27 @@ class CopyWorkload(TaskSizing):
 
     def plain_launch(self, copy: MatrixCopy, width: int, block_side: int, run: int) -> Launch:
         """Moves blocks of `block_side` or, if that is 0, `run` elements of a row at a time."""
-        tiles = self.task_tiles(
-            copy.matrix,
-            (block_side or 1, block_side or run),
-            shared_rows=_INTERLEAVED_ROWS if copy.is_interleaved else 1,
-        )
+        shared_rows = _INTERLEAVED_ROWS if copy.is_interleaved else 1
         # A transpose's program holds the code for every side of block, and a scalar picks one. So
         # a free size that changes the side causes no compile.
         strides = copy.rows.source_stride, copy.columns.source_stride
-        transposes = copy.is_interleaved and 1 in strides
+        transposes = copy.is_interleaved and any(same(stride, 1) for stride in strides)
         sides = tuple(sorted({width, _NARROWEST_VECTOR})) if transposes else ()
+        copy = copy.with_long_rows(width)
+        block = largest(block_side, 1), choose(at_least(block_side, 1), block_side, run)
+        tiles = self.task_tiles(copy.matrix, block, shared_rows=shared_rows)
         launch = copy.launch("copy", tiles, {"width": width, "sides": sides}, side=block_side)
         return attrs.evolve(launch, coarse=True)
 
     def _concatenate(self) -> Launches:
         [y] = self.outputs
-        outer = math.prod(y.info.shape[: self.descriptor.axis])
+        axis = self.descriptor.axis
+        outer, line = math.prod(y.info.shape[:axis]), math.prod(y.info.shape[axis:])
         launches, offset = [], 0
         for x in self.inputs:
-            if run := x.info.size // outer:
-                axes = [_Axis(outer, run, y.info.size // outer), _Axis(run, 1, 1)]
+            if all(x.info.shape):
+                run = math.prod(x.info.shape[axis:])
+                axes = [_Axis(outer, run, line), _Axis(run, 1, 1)]
                 launches.append(self._copy(x, axes, result_offset=offset))
                 offset += run
         return launches
@@ -141,10 +167,10 @@ class CopyWorkload(TaskSizing):
     ) -> Launch:
         """Copy to the output along `axes`, none of which is empty."""
         width = self.vector_width(bits_of(source))
-        stack, rows, columns, side = _as_matrices(_merged(axes), width)
+        stack, rows, columns = _as_matrices(_merged(axes), width)
         stack += [_UNIT_AXIS] * (_SHARED_STACK_AXES - len(stack))
         offsets = source_offset, result_offset
-        copy = MatrixCopy(source, self.outputs[0], *offsets, stack, rows, columns, side)
+        copy = MatrixCopy(source, self.outputs[0], *offsets, stack, rows, columns)
         return self.launch_for(copy, width)
 
 
@@ -152,34 +178,47 @@ def _merged(axes: Iterable[_Axis]) -> list[_Axis]:
     """The same copy with the fewest axes: neighbours that continue each other become one."""
     merged: list[_Axis] = []
     for axis in axes:
-        if axis.size == 1:
+        if same(axis.size, 1):
             continue
         span = axis.size * axis.source_stride, axis.size * axis.result_stride
-        if merged and span == (merged[-1].source_stride, merged[-1].result_stride):
+        if merged and same(span, (merged[-1].source_stride, merged[-1].result_stride)):
             axis = axis._replace(size=merged.pop().size * axis.size)
         merged.append(axis)
     return merged
 
 
-def _as_matrices(axes: list[_Axis], width: int) -> tuple[list[_Axis], _Axis, _Axis, int]:
-    """Choose the rows and columns. Gives the last four fields of a `MatrixCopy`."""
+def _as_matrices(axes: list[_Axis], width: int) -> tuple[list[_Axis], _Axis, _Axis]:
+    """Choose the rows and columns. Gives the last three fields of a `MatrixCopy`."""
     *stack, columns = axes or [_UNIT_AXIS]
-    in_runs = columns.source_stride in (0, 1) and columns.result_stride == 1
     if not stack:
-        return [], _UNIT_AXIS, columns, 0
-    dense = [axis for axis in stack if axis.source_stride == 1]
-    if dense and not in_runs:
-        rows = dense[-1]
-    elif stack[-1].size * columns.size < width**2:
-        rows = max(stack, key=lambda axis: axis.size)  # or a task would have too little to do
-    else:
-        rows = stack[-1]
-    stack.remove(rows)
-    if in_runs:
-        return stack, rows, columns, 0
-    shorter = min(rows.size, columns.size)
-    if rows.source_stride == columns.result_stride == 1 and shorter >= _NARROWEST_VECTOR:
-        return stack, rows, columns, width if shorter >= width else _NARROWEST_VECTOR
-    if columns.size < min(width, rows.size):
-        rows, columns = columns, rows  # elements go one by one, so make the inner loop long
-    return stack, rows, columns, 0
+        return [], _UNIT_AXIS, columns
+    dense = [at for at, axis in enumerate(stack) if same(axis.source_stride, 1)]
+    if dense and not _is_run(columns):
+        return stack, stack.pop(dense[-1]), columns
+    if len(stack) > 1 and not surely_at_least(stack[-1].size * columns.size, width**2):
+        fields = _with_rows_last(width, columns.size, *itertools.chain(*stack))
+        stack = _axes_of(fields)
+    return stack, stack.pop(), columns
+
+
+def _axes_of(fields: Sequence[int]) -> list[_Axis]:
+    return list(map(_Axis, fields[0::3], fields[1::3], fields[2::3]))
+
+
+@per_request
+def _with_rows_last(width: int, columns: int, *fields: int) -> tuple[int, ...]:
+    """If the last axis would leave a task too little to do, move the longest one there."""
+    stack = _axes_of(fields)
+    if stack[-1].size * columns < width**2:
+        stack.append(stack.pop(max(range(len(stack)), key=lambda at: stack[at].size)))
+    return tuple(itertools.chain(*stack))
+
+
+@per_request
+def _block_side(width: int, rows: int, columns: int) -> int:
+    return next((side for side in (width, _NARROWEST_VECTOR) if side <= min(rows, columns)), 0)
+
+
+def _swapped_if(condition: int, a: _Axis, b: _Axis) -> tuple[_Axis, _Axis]:
+    pick = functools.partial(choose, condition)
+    return _Axis(*map(pick, b, a)), _Axis(*map(pick, a, b))

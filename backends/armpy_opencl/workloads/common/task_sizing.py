@@ -8,6 +8,7 @@ from typing import ClassVar
 from armpy import (
     DataType,
 )
+from armpy.sizes import same
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.task_tiles import TaskTiles
 
@@ -44,6 +45,10 @@ class TaskSizing(KernelWorkload):
         The image has `tiles` tiles, each with `vectors` vectors of channels. All of them together
         cost as much as `cost` multiply-adds.
         """
+
+    def width_across(self, dtype: DataType, columns: int) -> int:
+        """`vector_width` for the rows of a matrix, or 1 if they always hold one element."""
+        return 1 if same(columns, 1) else self.vector_width(dtype)
 
     def vector_width(self, dtype: DataType) -> int:
         """How many elements a kernel handles at once. float16 is computed as float32."""

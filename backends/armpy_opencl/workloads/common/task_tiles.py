@@ -6,11 +6,17 @@ import math
 
 import attrs
 
+from armpy.sizes import surely_at_least
 from armpy.tensor import Shape
 from armpy_opencl.schedule.common.rounding import ceil_div
 
 #: A task that goes through a line this long is worth a work-group of its own on a CPU.
-LONG_LINE = 1024
+_LONG_LINE = 1024
+
+
+def may_be_long(line: int) -> bool:
+    """Whether tasks that each go through a line of this length count as coarse."""
+    return not surely_at_least(_LONG_LINE - 1, line)
 
 
 def outer_axis_inner(shape: Shape, axis: int) -> tuple[int, int, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.base import KernelWorkload
-from armpy_opencl.workloads.common.task_tiles import LONG_LINE, outer_axis_inner
+from armpy_opencl.workloads.common.task_tiles import may_be_long, outer_axis_inner
 
 
 class TopKWorkload(KernelWorkload):
@@ -17,6 +17,6 @@ class TopKWorkload(KernelWorkload):
             {"source": Buffer(x), "values": Buffer(values, True), "indices": Buffer(indices, True)},
             {"size": size, "inner": inner, "k": layer.k},
             outer * inner,
-            coarse=size >= LONG_LINE,
+            coarse=may_be_long(size),
         )
         return [launch]

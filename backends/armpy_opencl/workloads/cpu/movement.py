@@ -12,7 +12,7 @@ from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
 
 class CpuCopyWorkload(CpuTasks, CopyWorkload):
     def launch_for(self, copy: MatrixCopy, width: int) -> Launch:
-        return self.plain_launch(copy, width, copy.block_side, run=width)
+        return self.plain_launch(copy, width, copy.block_side(width), run=width)
 
 
 class CpuGatherWorkload(CpuTasks, GatherWorkload):

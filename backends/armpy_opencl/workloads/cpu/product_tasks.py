@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import attrs
+from typing import NamedTuple
 
+from armpy.sizes import per_request
 from armpy_opencl.schedule.common.rounding import ceil_div
 
 #: This much input stays in the second-level cache, beside a block of weights.
 _CHUNK_BYTES = 192 << 10
 
 
-@attrs.frozen
-class ProductTasks:
+class ProductTasks(NamedTuple):
     """Scalars of kernels/cpu/product.cl.mako. A task is one chunk of rows by one span of blocks.
 
     A block is the filters of one tile. Dividing a task's number by the divisors gives its chunk and
@@ -26,6 +26,7 @@ class ProductTasks:
     span_divisor: int
 
 
+@per_request
 def split_product_tasks(
     wanted: int, rows: int, tile_height: int, row_bytes: int, blocks: int, block_bytes: int
 ) -> ProductTasks:

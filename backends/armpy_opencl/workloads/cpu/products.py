@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-import attrs
 import numpy as np
 
 from armpy import (
     TensorInfo,
 )
+from armpy.sizes import per_request, same, smallest, surely_at_least
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.rounding import ceil_div
-from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_rows
+from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, single_rows, tile_rows
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.depthwise import DepthwiseWorkload
 from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
@@ -29,6 +29,12 @@ _PREFETCHED_BYTES = 64 << 10
 _FITTED_PRODUCTS = 1 << 21
 #: About how many elements of a padded image one task writes.
 _PADDED_PER_TASK = 8192
+
+
+@per_request
+def _row_bytes(input_bytes: int, rows: int, window_bytes: int) -> int:
+    """How much more input each further row reads. Neighbouring windows may overlap."""
+    return min(input_bytes // rows, window_bytes) or 1
 
 
 class _ProductWorkload(CpuTasks, EpilogueWorkload):
@@ -46,14 +52,14 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
         x, weights = (handle.info for handle in self.inputs[:2])
         filters, block = sums.shape[-1], layer.tile_vectors * self.lanes
         batches = weights.shape[0] // groups if packed else math.prod(weights.shape[:-2])
-        rows = sums.size // filters // batches
-        # Only an image gets a tile that is fitted to its rows. A sequence's length changes from run
-        # to run, and that must not cause a compile.
+        rows = math.prod(sums.shape[:-1]) if same(batches, 1) else sums.shape[-2]
+        # Only an image gets a tile that is fitted to its rows, so that a model's matrix products
+        # share their programs.
         is_image = isinstance(layer, descriptors.TiledConvolutionDescriptor) or (
             packed and batches > 1
         )
         products = sums.size * taps * depth
-        fitted = is_image and products > _FITTED_PRODUCTS
+        fitted = is_image and not surely_at_least(_FITTED_PRODUCTS, products)
         tile = tile_rows(self.target, layer.tile_vectors, rows, fitted)
         group_blocks = ceil_div(filters // groups, block)
         blocks, block_size = groups * group_blocks, taps * ceil_div(depth, layer.dot) * block
@@ -61,14 +67,14 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
             ceil_div(self.wanted_tasks(products), batches),
             rows,
             tile,
-            min(x.nbytes // (rows * batches), taps * depth * x.dtype.itemsize * groups) or 1,
+            _row_bytes(x.nbytes, rows * batches, taps * depth * x.dtype.itemsize * groups),
             blocks,
             block_size * sums.dtype.itemsize,
         )
         step_bytes = ceil_div(block * sums.dtype.itemsize, tasks.chunk_rows // tile)
-        prefetches = packed and weights.nbytes > _PREFETCHED_BYTES
+        prefetches = packed and not surely_at_least(_PREFETCHED_BYTES, weights.nbytes)
         scalars = {
-            **attrs.asdict(tasks),
+            **tasks._asdict(),
             "batch_rows": rows,
             "blocks": blocks,
             "group_blocks": group_blocks,
@@ -78,11 +84,12 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
             "weight_step": block if packed else filters,
             "block_step": block_size if packed else block,
             "batch_step": blocks * block_size if packed else depth * filters,
-            "prefetch_step": min(step_bytes, _CACHE_LINE) if prefetches else 0,
+            "prefetch_step": smallest(step_bytes, _CACHE_LINE) if prefetches else 0,
             **(window or {}),
         }
         parameters = {
             "tile_rows": tile,
+            "single_rows": single_rows(tile, rows),
             "tile_vectors": layer.tile_vectors,
             "windowed": bool(window),
         }
@@ -99,7 +106,7 @@ class CpuConvolutionWorkload(_ProductWorkload):
     def launches(self) -> Launches:
         layer, geometry, x = self.descriptor, self.descriptor.geometry, self.inputs[0].info
         taps = math.prod(layer.window)
-        if taps == 1 and geometry.stride == (1, 1) and x.shape[:3] == layer.sums.shape[:3]:
+        if taps == 1 and geometry.stride == (1, 1) and same(x.shape[:3], layer.sums.shape[:3]):
             return self.product_launches(layer.depth, groups=geometry.groups)
         # A tap that falls in the padding reads this pixel instead.
         border = OpenClTensorHandle(TensorInfo((layer.depth,), x.dtype), self.device)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from armpy.sizes import same
 from armpy_opencl.workloads.common.cumsum import CumSumWorkload
 from armpy_opencl.workloads.common.pooling import PoolingWorkload
 from armpy_opencl.workloads.common.reduce import ReduceWorkload
@@ -18,7 +19,7 @@ class CpuReduceWorkload(CpuTasks, ReduceWorkload):
 
 class CpuPoolingWorkload(CpuTasks, PoolingWorkload):
     def vectors_per_window(self, channels: int, width: int) -> int:
-        return 1 if channels % (_POOLED_VECTORS * width) else _POOLED_VECTORS
+        return _POOLED_VECTORS if same(channels % (_POOLED_VECTORS * width), 0) else 1
 
 
 class CpuCumSumWorkload(CpuTasks, CumSumWorkload):

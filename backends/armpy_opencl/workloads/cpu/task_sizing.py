@@ -5,6 +5,7 @@ from __future__ import annotations
 from armpy import (
     DataType,
 )
+from armpy.sizes import largest, per_request, smallest
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.cpu.tile_sizes import lanes_for
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
@@ -31,13 +32,8 @@ class CpuTasks(TaskSizing):
     def task_tiles(
         self, matrix: tuple[int, int], block: tuple[int, int], reads: int = 1, shared_rows: int = 1
     ) -> TaskTiles:
-        """A tile is as wide as it can be at `shared_rows` high, and then as high as it can be."""
-        (rows, columns), (height, width) = matrix, block
-        elements = _TASK_READS // reads
-        most_blocks = max(elements // min(rows, shared_rows) // width, 1)
-        width *= min(ceil_div(columns, width), most_blocks)
-        height *= max(elements // width // height, 1)
-        return TaskTiles(rows, columns, height, width)
+        rows, columns = matrix
+        return TaskTiles(rows, columns, *_tile(smallest(rows, shared_rows), columns, *block, reads))
 
     def image_tasks(self, tiles: int, vectors: int, cost: int) -> tuple[int, dict[str, int]]:
         chunk = ceil_div(tiles, self.wanted_tasks(cost))
@@ -46,4 +42,13 @@ class CpuTasks(TaskSizing):
     def wanted_tasks(self, cost: int) -> int:
         """How many tasks to aim for, for work that costs as much as `cost` multiply-adds."""
         most = self.device.compute_units * _TASKS_PER_CORE
-        return max(min(most, cost // _LEAST_TASK_PRODUCTS), 1)
+        return largest(smallest(most, cost // _LEAST_TASK_PRODUCTS), 1)
+
+
+@per_request
+def _tile(shared_rows: int, columns: int, height: int, width: int, reads: int) -> tuple[int, int]:
+    """A tile is as wide as it can be at `shared_rows` high, and then as high as it can be."""
+    elements = _TASK_READS // reads
+    most_blocks = max(elements // shared_rows // width, 1)
+    width *= min(ceil_div(columns, width), most_blocks)
+    return height * max(elements // width // height, 1), width

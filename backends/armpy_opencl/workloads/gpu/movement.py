@@ -10,8 +10,10 @@ import attrs
 from armpy import (
     WorkloadInfo,
 )
+from armpy.sizes import per_request
 from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.common.rounding import ceil_div, power_of_two_within
+from armpy_opencl.schedule.common.typical_sizes import typical
 from armpy_opencl.workloads.common.gather import GatherWorkload
 from armpy_opencl.workloads.common.resample import ResampleWorkload
 from armpy_opencl.workloads.common.scatter import ScatterWorkload
@@ -28,16 +30,21 @@ _LEAST_STAGED_SIDE = 12
 _STAGED_PER_WORK_ITEM = 8
 
 
+@per_request
+def _if_it_divides(side: int, rows: int, columns: int) -> int:
+    """Otherwise 0, because the last block would overlap one that another work-item writes."""
+    return side if side and rows % side == columns % side == 0 else 0
+
+
 class GpuCopyWorkload(GpuTasks, CopyWorkload):
     """A large transpose passes through local memory, so that it reads and writes whole runs."""
 
     def launch_for(self, copy: MatrixCopy, width: int) -> Launch:
-        side, has_local_memory = copy.block_side, self.device.limits.has_local_memory
-        stages = side and has_local_memory and min(copy.matrix) >= _LEAST_STAGED_SIDE
+        is_wide = copy.is_transpose and min(map(typical, copy.matrix)) >= _LEAST_STAGED_SIDE
+        stages = is_wide and self.device.limits.has_local_memory
         if stages and self.backend.ledger.passes(STAGED_TRANSPOSE):
             return self._staged_transpose(copy)
-        if side and any(size % side for size in copy.matrix):
-            side = 0  # the last block would overlap one that another work-item writes
+        side = _if_it_divides(copy.block_side(width), *copy.matrix) if copy.is_transpose else 0
         # Neighbouring work-items should move neighbouring elements.
         return self.plain_launch(copy, width, side, run=1 if copy.is_interleaved else width)
 

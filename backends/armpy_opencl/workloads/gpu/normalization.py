@@ -6,10 +6,9 @@ from typing import Any
 
 from armpy_opencl.codegen.aligned_access import aligned_width
 from armpy_opencl.execute.launch import Buffer, Launch
-from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.workloads.common.normalization import NormalizationWorkload
 from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
-from armpy_opencl.workloads.gpu.work_groups import group_size, team_size
+from armpy_opencl.workloads.gpu.work_groups import group_size, groups_for, team_size
 
 
 class GpuNormalizationWorkload(GpuTasks, NormalizationWorkload):
@@ -21,6 +20,6 @@ class GpuNormalizationWorkload(GpuTasks, NormalizationWorkload):
     ) -> Launch:
         group = group_size(self)
         team = team_size(scalars["row_length"] // parameters["width"], group)
-        tasks = ceil_div(scalars["rows"], group // team)
+        tasks = groups_for(scalars["rows"], group, team)
         scalars = scalars | {"team": team}
         return Launch("team_normalize_rows", parameters, buffers, scalars, tasks, group=group)

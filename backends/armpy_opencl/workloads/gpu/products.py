@@ -6,6 +6,8 @@ import math
 
 import attrs
 
+from armpy.sizes import same
+from armpy_opencl.codegen.aligned_access import aligned_width
 from armpy_opencl.execute.launch import Buffer, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.gpu.packing import GPU_LANES
@@ -23,9 +25,10 @@ class GpuProductWorkload(GpuTasks, EpilogueWorkload):
         x, weights = (handle.info for handle in self.inputs[:2])
         groups = layer.geometry.groups if layer.geometry else 1
         matrices, group_filters = math.prod(weights.shape[:-2]), sums.shape[-1] // groups
-        if not sums.size:
+        if not all(sums.shape):
             return []
-        rows = sums.size // (matrices * group_filters)
+        shares_weights = layer.geometry or same(matrices, 1)
+        rows = math.prod(sums.shape[:-1]) if shares_weights else sums.shape[-2]
         depth, window = self._depth_and_window()
         form = "staged" if choice.local else "split" if choice.algorithm == "split" else "direct"
         (tile_rows, tile_vectors), (down, across) = choice.tile, self._group()
@@ -56,8 +59,8 @@ class GpuProductWorkload(GpuTasks, EpilogueWorkload):
             "tile_vectors": tile_vectors,
             "windowed": bool(window),
             "weight_type": weights.dtype,
-            "input_aligned": depth % GPU_LANES == x.shape[-1] % GPU_LANES == 0,
-            "weights_aligned": weights.shape[-1] % GPU_LANES == 0,
+            "input_aligned": aligned_width(depth) == aligned_width(x.shape[-1]) == GPU_LANES,
+            "weights_aligned": aligned_width(weights.shape[-1]) == GPU_LANES,
         }
         tasks = matrices * row_blocks * filter_blocks
         launch = self.epilogue_launch(
@@ -81,7 +84,7 @@ class GpuProductWorkload(GpuTasks, EpilogueWorkload):
         if geometry is None:
             return x.shape[-1], {}
         (rows, columns), depth = layer.window, x.shape[-1] // geometry.groups
-        if layer.window == geometry.stride == (1, 1) and x.shape[:3] == layer.sums.shape[:3]:
+        if layer.window == geometry.stride == (1, 1) and same(x.shape[:3], layer.sums.shape[:3]):
             return depth, {}
         if depth < _SHALLOW_CHANNELS and geometry.groups == geometry.dilation[1] == 1:
             columns, depth = 1, columns * depth

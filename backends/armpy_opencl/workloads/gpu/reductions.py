@@ -7,16 +7,17 @@ from typing import Any
 from armpy import (
     WorkloadInfo,
 )
+from armpy.sizes import holds_sizes, largest, same, smallest
+from armpy.tensor import MAX_ELEMENTS
 from armpy_opencl.codegen.aligned_access import aligned_width
 from armpy_opencl.execute.launch import Launch
-from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.workloads.common.cumsum import CumSumWorkload
 from armpy_opencl.workloads.common.pooling import PoolingWorkload
 from armpy_opencl.workloads.common.reduce import ReducePass, ReduceWorkload, reduces_in_teams
 from armpy_opencl.workloads.common.top_k import TopKWorkload
 from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
 from armpy_opencl.workloads.gpu.watchdog import WatchdogLimit
-from armpy_opencl.workloads.gpu.work_groups import group_size, team_size
+from armpy_opencl.workloads.gpu.work_groups import group_size, groups_for, team_size
 
 #: How many teams read side by side in a row, so that together they fill a GPU's memory access.
 _NEIGHBOURING_TEAMS = 16
@@ -38,11 +39,11 @@ class GpuReduceWorkload(GpuTasks, ReduceWorkload):
         if not self._in_teams:
             return super().launch_for(step)
         inner = step.inner
-        parameters = step.parameters(aligned_width(step.length if inner == 1 else inner))
+        parameters = step.parameters(aligned_width(step.length if same(inner, 1) else inner))
         group, team = group_size(self), self._team(step.part, inner)
         items = step.outer * step.parts * inner // aligned_width(inner)
         scalars = step.scalars | {"columns": inner, "items": items, "team": team}
-        tasks = ceil_div(items, group // team)
+        tasks = groups_for(items, group, team)
         return Launch("team_reduce", parameters, step.buffers, scalars, tasks, group=group)
 
     @property
@@ -50,9 +51,9 @@ class GpuReduceWorkload(GpuTasks, ReduceWorkload):
         return reduces_in_teams(self.descriptor, self.inputs[0].info.dtype, self.backend)
 
     def _team(self, length: int, inner: int) -> int:
-        if inner == 1:
+        if same(inner, 1):
             return team_size(length // aligned_width(length), group_size(self))
-        neighbours = min(inner // aligned_width(inner), _NEIGHBOURING_TEAMS)
+        neighbours = largest(smallest(inner // aligned_width(inner), _NEIGHBOURING_TEAMS), 1)
         return team_size(length, group_size(self) // neighbours)
 
 
@@ -70,4 +71,5 @@ class GpuTopKWorkload(WatchdogLimit, TopKWorkload):
     @classmethod
     def steps(cls, layer: Any, info: WorkloadInfo) -> int:
         """The line is read once. Each result sinks through the heap on its way in and out."""
-        return info.inputs[0].shape[layer.axis] + 2 * layer.k * layer.k.bit_length()
+        levels = (MAX_ELEMENTS if holds_sizes(layer.k) else layer.k).bit_length()
+        return info.inputs[0].shape[layer.axis] + 2 * layer.k * levels
