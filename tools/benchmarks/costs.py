@@ -1,4 +1,4 @@
-"""The report's other costs: starting, new shapes, a run's overhead, memory and batches."""
+"""The report's other costs: starting, a run's overhead, memory and batches."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ import numpy as np
 import onnx
 from classifiers import classifier_file
 from compare import cores
-from measurement import measure, run_times
+from measurement import measure
 from peers import Arrays, Run
-from speeds import Rows, latest_plan, minilm_file, opencl_device, sentence, summary
+from speeds import Rows, latest_plan, opencl_device, summary
 
 import armpy
 from armpy_opencl.cl_api import cl
@@ -48,14 +48,6 @@ def start(rounds: int) -> Rows:
     yield "Start to ResNet-50's first result, warm caches, s", summary([s for s, _ in warm])
     ratios = [kilobytes / theirs for _, kilobytes in warm]
     yield "Peak memory on ResNet-50, warm, over ONNX Runtime's", summary(ratios)
-
-
-def length(rounds: int) -> Rows:
-    with armpy.load(minilm_file(), backends=["GpuAcc"]) as session:
-        session.run(sentence(128))
-        lengths = np.random.default_rng(0).permutation(np.arange(8, 128))[:rounds]
-        seconds = [run_times(session.run, sentence(each), 0, 1)[0] / 1000 for each in lengths]
-    yield "First run of MiniLM at a new length, s", summary(seconds)
 
 
 def _ratio(run: Run, baseline: Run, x: Arrays, rounds: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from peers import Arrays, Run
 
 #: Idle thread pools spin for a while, and would take cores from the next runtime.
-_PAUSE_SECONDS = 0.25
+PAUSE_SECONDS = 0.25
 _WARM_UP_SECONDS = 0.05
 _ROUND_SECONDS = 0.25
 _FEWEST_RUNS = 3
@@ -40,7 +40,7 @@ def measure(
     order = list(runs)
     for _ in range(rounds):
         for name in order:
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(PAUSE_SECONDS)
             run_times(runs[name], inputs, _WARM_UP_SECONDS, 1)
             times[name].append(
                 statistics.median(run_times(runs[name], inputs, _ROUND_SECONDS, _FEWEST_RUNS))

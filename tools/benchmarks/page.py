@@ -63,7 +63,9 @@ def _section(name: str, build: Json) -> list[str]:
     main, others = _main_and_other_models(build)
     if main:
         blocks += ["### Main models", _speed_table(main, peak)]
-    parts = ("start", "length", "overhead", "batch", "dask", "reference")
+    if streams := build.get("streams"):
+        blocks += ["### A new shape in every request", _speed_table(streams)]
+    parts = ("start", "new_shape", "overhead", "batch", "dask", "reference")
     if costs := [[k, figure(v)] for p in parts for k, v in build.get(p, {}).items()]:
         blocks += ["### Costs", _table(["Cost", "Measured (range)"], costs)]
     for title, rows in ("Other models", others), ("On the same device", build.get("tinygrad")):

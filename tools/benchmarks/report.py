@@ -15,6 +15,7 @@ import costs
 import cpuinfo
 import page
 import speeds
+import streams
 import typer
 from compare import cores
 
@@ -25,8 +26,8 @@ _DOCS = Path(__file__).parents[2] / "docs/reference"
 _PARTS = {
     part.__name__: part
     for part in (
-        *(speeds.peak, speeds.headline, speeds.models),
-        *(costs.start, costs.length, costs.overhead, costs.batch, cluster.dask),
+        *(speeds.peak, speeds.headline, speeds.models, streams.streams),
+        *(costs.start, streams.new_shape, costs.overhead, costs.batch, cluster.dask),
         *(speeds.reference, speeds.tinygrad),
     )
 }

@@ -51,8 +51,8 @@ def minilm_file() -> Path:
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
-def sentence(length: int) -> Arrays:
-    ones = np.ones((1, length), np.int64)
+def sentence(length: int, batch: int = 1) -> Arrays:
+    ones = np.ones((batch, length), np.int64)
     words = np.random.default_rng(0).integers(1000, 30000, ones.shape)
     return {"input_ids": words, "attention_mask": ones, "token_type_ids": 0 * ones}
 
