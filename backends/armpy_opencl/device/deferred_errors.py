@@ -18,6 +18,8 @@ class Fault:
         self.message = message
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         self.buffer = cl.Buffer(context, flags, hostbuf=np.zeros(1, np.int32))
+        #: The buffer's memory, once the host has found a way to read it in place.
+        self.on_host: Array | None = None
 
 
 class PendingFaults(threading.local):

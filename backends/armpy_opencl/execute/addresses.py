@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import logging
+import threading
 from collections.abc import Sequence
 
 import numpy as np
 
 from armpy import DataType, TensorInfo
 from armpy.errors import DeviceError
-from armpy_opencl.cl_api import cl
+from armpy_opencl.cl_api import cl, device_errors, set_scalar
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute import binding
 from armpy_opencl.execute.launch import Buffer, Launch
@@ -18,18 +19,28 @@ from armpy_opencl.memory.handles import OpenClMemory, OpenClTensorHandle
 from armpy_opencl.memory.host_memory import SharedMemory
 
 
+@functools.cache
+def _address_kernel(device: Device) -> tuple[Device, cl.Kernel, threading.Lock]:
+    """The kernel on a twin of the device, and a lock for its arguments."""
+    twin = device.for_checks()
+    unset = OpenClTensorHandle(TensorInfo((1,), DataType.UINT64), twin)
+    arguments = {"memory": Buffer(unset), "addresses": Buffer(unset, written=True)}
+    [bound] = binding.bind(twin, [Launch("buffer_address", {}, arguments, {"slot": 0}, 1, True)])
+    return twin, bound.kernel, threading.Lock()
+
+
 def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Buffer, int]:
     """Ask a kernel where it sees each buffer. Mapping one might give the address of a copy."""
-    device = device.for_checks()
-    found = OpenClTensorHandle(TensorInfo((len(buffers),), DataType.UINT64), device)
+    twin, kernel, lock = _address_kernel(device)
+    found = OpenClTensorHandle(TensorInfo((len(buffers),), DataType.UINT64), twin)
     found.allocate()
-    arguments = {"memory": Buffer(found), "addresses": Buffer(found, written=True)}
-    [bound] = binding.bind(device, [Launch("buffer_address", {}, arguments, {"slot": 0}, 1, True)])
-    events = device.faults.events[id(found)] = []
-    for slot, buffer in enumerate(buffers):
-        bound.kernel.set_arg(1, buffer)
-        bound.kernel.set_arg(3, np.int32(slot))
-        events.append(cl.enqueue_nd_range_kernel(device.queue, bound.kernel, (1,), (1,)))
+    events = twin.faults.events[id(found)] = []
+    with lock, device_errors("find a buffer's address"):
+        kernel.set_arg(2, found.buffer)
+        for slot, buffer in enumerate(buffers):
+            kernel.set_arg(1, buffer)
+            set_scalar(kernel, 3, np.int32(slot).tobytes())
+            events.append(cl.enqueue_nd_range_kernel(twin.queue, kernel, (1,), (1,)))
     return dict(zip(buffers, found.read().tolist(), strict=True))
 
 

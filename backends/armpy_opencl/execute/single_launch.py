@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armpy_opencl.cl_api import cl, device_errors, refuse_forked_child
+from armpy_opencl.cl_api import cl, device_errors
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.programs import progress
 from armpy_opencl.compile.templates import Body, lookup
@@ -27,7 +27,7 @@ from armpy_opencl.execute.free_arguments import FreeArguments, is_free
 from armpy_opencl.execute.launch import Launches, Scalar
 from armpy_opencl.execute.source import launch_body, scalar_argument
 from armpy_opencl.memory.handles import OpenClTensorHandle
-from armpy_opencl.memory.host_memory import host_bytes
+from armpy_opencl.memory.host_memory import host_bytes, wait_for
 
 #: The space of one counter, in int32s. It is two cache lines, which processors fetch together.
 _LINE_COUNTERS = 32
@@ -71,10 +71,9 @@ class SingleLaunch:
         """Write the addresses that the handles now have into the table."""
         pointers, known = self._steps.pointers, self._addresses
         needed = dict.fromkeys([self._table_buffer, *(each.root for each in pointers.values())])
-        with device_errors("prepare a plan's arguments"):
-            if new := [buffer for buffer in needed if buffer not in known]:
-                known.update(buffer_addresses(self._device, new))
-        self._wait()
+        if new := [buffer for buffer in needed if buffer not in known]:
+            known.update(buffer_addresses(self._device, new))
+        wait_for(self._device)
         table = host_bytes(known[self._table_buffer], self._table_buffer.size)
         self._table = table.view(np.int64)
         self._table[list(pointers)] = [known[x.root] + x.offset for x in pointers.values()]
@@ -85,18 +84,10 @@ class SingleLaunch:
         """Write the free sizes into the table, and choose the number of workers."""
         steps, bits = self._steps, self._free.bits(values)
         if bits:
-            self._wait()
+            wait_for(self._device)  # an earlier run may still be reading the table
             self._table[steps.free_slots] = np.array(bits, np.int64)[steps.free_numbers]
         is_shared = steps.always_shared or any(bits[each] > 1 for each in steps.coarse_tasks)
         self._bound.global_size = (self._device.compute_units if is_shared else 1,)
-
-    def _wait(self) -> None:
-        """An earlier run may still be reading the table."""
-        refuse_forked_child()
-        try:
-            self._device.queue.finish()
-        except cl.Error as error:
-            raise self._device.faults.failed_wait("finish a run", error) from error
 
 
 class _Flag(NamedTuple):

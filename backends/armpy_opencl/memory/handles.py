@@ -29,6 +29,8 @@ class OpenClTensorHandle(ITensorHandle):
     root: cl.Buffer
     offset = 0
     region: _Region
+    #: Where the tensor starts in the host's memory, once `SharedMemory` has found that out.
+    address: int | None = None
 
     def __init__(self, info: TensorInfo, device: Device) -> None:
         super().__init__(info)
@@ -69,6 +71,8 @@ class OpenClTensorHandle(ITensorHandle):
 
     def copy_to(self, target: ITensorHandle) -> None:
         device = self.device
+        if isinstance(target, OpenClTensorHandle) and target.device is device:
+            return target.take_from(self)
         if not isinstance(target, CallerArray) or target.device is not device:
             return super().copy_to(target)
         copy_on_device(self, target)
@@ -79,6 +83,12 @@ class OpenClTensorHandle(ITensorHandle):
             device.faults.check_events()
         except cl.Error as error:
             raise device.faults.failed_wait(f"compute {self.info}", error) from error
+
+    def take_from(self, source: OpenClTensorHandle) -> None:
+        """Copy from a handle on the same device. Only a later read raises a kernel's fault."""
+        refuse_forked_child()
+        if (source.root, source.offset) != (self.root, self.offset):
+            copy_on_device(source, self)
 
 
 @attrs.frozen
@@ -134,7 +144,7 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
                 raise device_error(f"place {handle.info} at offset {offset}", error) from error
             arena.regions[offset, nbytes] = region
         handle.region, handle.buffer = region, region.buffer
-        handle.root, handle.offset = arena.buffer, offset
+        handle.root, handle.offset, handle.address = arena.buffer, offset, None
         handle.is_allocated, handle.version = True, 1
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from armpy import TensorInfo
+from armpy import InputError, ITensorHandle, TensorInfo
 from armpy.tensor import Array
-from armpy_opencl.cl_api import cl, device_errors, refuse_forked_child
+from armpy_opencl.cl_api import cl, refuse_forked_child
+from armpy_opencl.device.deferred_errors import Fault
 from armpy_opencl.device.device import Device
 from armpy_opencl.memory.handles import OpenClMemory, OpenClTensorHandle
 
@@ -19,24 +21,30 @@ class _SharedHandle(OpenClTensorHandle):
     """Copied to and from directly, which saves waking the device's threads for each copy."""
 
     array: Array
+    memory: SharedMemory
 
     def write(self, values: Array) -> None:
-        self._wait()
+        wait_for(self.device)
         self.array[...] = values
 
     def read(self) -> Array:
-        if self.device.faults.watched:
-            return super().read()
-        self._wait()
-        self.device.faults.check_events()
+        wait_for(self.device)
+        faults = self.device.faults
+        if faults.watched:
+            if any(map(self.memory.is_raised, faults.watched)):
+                return super().read()
+            faults.watched = {}
+        faults.check_events()
         return self.array.copy()
 
-    def _wait(self) -> None:
-        refuse_forked_child()
-        try:
-            self.device.queue.finish()
-        except cl.Error as error:
-            raise self.device.faults.failed_wait(f"compute {self.info}", error) from error
+    def copy_to(self, target: ITensorHandle) -> None:
+        if isinstance(target, OpenClTensorHandle) and target.device is self.device:
+            self.memory.copy(self, target)
+        else:
+            super().copy_to(target)
+
+    def take_from(self, source: OpenClTensorHandle) -> None:
+        self.memory.copy(source, self)
 
 
 class SharedMemory(OpenClMemory):
@@ -48,18 +56,48 @@ class SharedMemory(OpenClMemory):
 
     def create_arena(self, nbytes: int) -> Any:
         arena = super().create_arena(nbytes)
-        with device_errors("find an arena's address"):
-            address = self._address_of(arena.buffer)
-        return arena, host_bytes(address, arena.buffer.size)
+        address = self._address_of(arena.buffer)
+        return arena, address, host_bytes(address, arena.buffer.size)
 
     def create_view(self, arena: Any, offset: int, info: TensorInfo) -> OpenClTensorHandle:
         handle = _SharedHandle(info, self.device)
         self.move(handle, arena, offset, self.footprint(info))
-        handle.array = np.ndarray(info.shape, info.dtype.numpy, arena[1], offset)
+        handle.array = np.ndarray(info.shape, info.dtype.numpy, arena[2], offset)
+        handle.memory = self
         return handle
 
     def move(self, handle: OpenClTensorHandle, arena: Any, offset: int, nbytes: int) -> None:
-        super().move(handle, arena[0], offset, nbytes)
+        on_device, address, _ = arena
+        super().move(handle, on_device, offset, nbytes)
+        handle.address = address + offset
+
+    def copy(self, source: OpenClTensorHandle, target: OpenClTensorHandle) -> None:
+        """Copy between two handles of the device, of which one may have a buffer of its own."""
+        if (nbytes := source.info.nbytes) != target.info.nbytes:
+            raise InputError(f"{source} cannot be copied to {target}")
+        wait_for(self.device)
+        ctypes.memmove(
+            target.address or self._find(target), source.address or self._find(source), nbytes
+        )
+
+    def is_raised(self, fault: Fault) -> bool:
+        """Whether a finished kernel has set the fault's flag."""
+        if fault.on_host is None:
+            fault.on_host = host_bytes(self._address_of(fault.buffer), 4).view(np.int32)
+        return bool(fault.on_host[0])
+
+    def _find(self, handle: OpenClTensorHandle) -> int:
+        handle.address = self._address_of(handle.root) + handle.offset
+        return handle.address
+
+
+def wait_for(device: Device) -> None:
+    """Wait until no kernel is using the device's memory."""
+    refuse_forked_child()
+    try:
+        device.queue.finish()
+    except cl.Error as error:
+        raise device.faults.failed_wait("finish a run", error) from error
 
 
 def host_bytes(address: int, nbytes: int) -> Array:
