@@ -10,6 +10,7 @@ import numpy as np
 
 from armpy import DataType
 from armpy.expressions import Expression, Step
+from armpy.sizes import holds_sizes
 from armpy_opencl.codegen import operations, vectors
 from armpy_opencl.codegen.statements import StatementWriter
 from armpy_opencl.codegen.target import Target
@@ -29,14 +30,19 @@ class ExpressionCode:
     def __init__(self, expression: Expression, scalar_prefix: str = "constant") -> None:
         steps = list(expression.steps)
         constants = [at for at, step in enumerate(steps) if step.operation == "constant"]
-        self._names = {at: f"{scalar_prefix}_{at}" for at in constants[:_MOST_SCALARS]}
-        #: What the launch must pass, under these names.
-        self.scalars = {name: _as_scalar(steps[at]) for at, name in self._names.items()}
+        names = {at: f"{scalar_prefix}_{at}" for at in constants}
+        #: The scalars that are free sizes, by step. The sizes themselves are not kept, because the
+        #: cache of programs holds this object for longer than a plan lives.
+        self.size_names = {at: names[at] for at in constants if holds_sizes(steps[at].value)}
+        numbers = [at for at in constants if at not in self.size_names][:_MOST_SCALARS]
+        #: What else the launch must pass, under these names.
+        self.scalars = {names[at]: _as_scalar(steps[at]) for at in numbers}
+        self._names = {at: names[at] for at in sorted([*numbers, *self.size_names])}
         for at in self._names:
             # The generated code depends only on whether a constant is NaN.
             steps[at] = attrs.evolve(steps[at], value=math.nan if _is_nan(steps[at]) else 0)
         self._expression = attrs.evolve(expression, steps=tuple(steps))
-        self._key = (self._expression, scalar_prefix)
+        self._key = (self._expression, tuple(self._names.values()))
         self.result_type = expression.type_of()
         #: The type of each input that is read, by position.
         self.input_types = {
@@ -83,7 +89,7 @@ class ExpressionCode:
         self, name: str, operands: Sequence[str] | Mapping[int, str], index: str | None = None
     ) -> str:
         """A call of the function, with `operands` by position and the flat `index` of lane 0."""
-        arguments = [*(operands[position] for position in self.input_types), *self.scalars]
+        arguments = [*(operands[position] for position in self.input_types), *self._names.values()]
         if self._expression.uses_index:
             assert index is not None, "the expression reads its index"
             arguments.append(index)
@@ -125,7 +131,7 @@ class ExpressionCode:
 
 
 def _is_nan(constant: Step) -> bool:
-    return math.isnan(constant.value)
+    return not holds_sizes(constant.value) and math.isnan(constant.value)
 
 
 def _as_scalar(constant: Step) -> np.generic:

@@ -9,6 +9,7 @@ import numpy as np
 from armpy import DataType, Network, Tensor, layers
 from armpy.expressions import Expression, Step, typed
 from armpy.network import Layer
+from armpy.sizes import holds_sizes
 from armpy_opencl.codegen.operations import rounds_to_whole
 from armpy_opencl.schedule.descriptors import EpilogueDescriptor
 
@@ -65,7 +66,7 @@ def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
     def is_large(step: Step, dtype: DataType) -> bool:
         name, operands = step.operation, step.operands
         if name == "constant":
-            return float(HALF.max) < abs(step.value) < np.inf
+            return holds_sizes(step.value) or float(HALF.max) < abs(step.value) < np.inf
         if not dtype.is_float:
             return dtype.itemsize > 1
         if name == "input":
@@ -82,7 +83,9 @@ def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
             operands = tuple(
                 at
                 for at in operands
-                if steps[at].operation != "constant" or side * steps[at].value < 0
+                if steps[at].operation != "constant"
+                or holds_sizes(steps[at].value)
+                or side * steps[at].value < 0
             )
         return name not in _SHRINKING and any(large[at] for at in operands)
 

@@ -16,6 +16,7 @@ from armpy.tensor import Shape
 from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.workloads.common.expression_scalars import expression_scalars
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
 from armpy_opencl.workloads.context import WorkloadContext
 
@@ -42,7 +43,8 @@ class ElementwiseWorkload(TaskSizing):
         total = output.info.size
         if not all(output.info.shape):
             return []
-        code = ExpressionCode(self.descriptor.typed_for([each.info for each in self.inputs]))
+        expression = self.descriptor.typed_for([each.info for each in self.inputs])
+        code = ExpressionCode(expression)
         inputs = {position: self.inputs[position] for position in code.input_types}
         sizes, strides = _collapse(output.info.shape, [x.info.shape for x in inputs.values()])
         buffers = {f"x{position}": Buffer(handle) for position, handle in inputs.items()}
@@ -60,7 +62,8 @@ class ElementwiseWorkload(TaskSizing):
         }
         buffers["y"] = Buffer(output, written=True)
         tasks, coarse = ceil_div(total, chunk), not self.spread
-        return [Launch("elementwise", parameters, buffers, scalars | code.scalars, tasks, coarse)]
+        arguments = {**scalars, **expression_scalars(code, expression)}
+        return [Launch("elementwise", parameters, buffers, arguments, tasks, coarse)]
 
 
 def _collapse(shape: Shape, inputs: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:

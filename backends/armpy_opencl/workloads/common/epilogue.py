@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from armpy.expressions import typed
 from armpy.layers.sliding_window import window_span
 from armpy_opencl.codegen.epilogue import Epilogue
 from armpy_opencl.execute.launch import Buffer, Launch
+from armpy_opencl.workloads.common.expression_scalars import expression_scalars
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
 
 
@@ -51,7 +53,9 @@ class EpilogueWorkload(TaskSizing):
             "spread": self.spread,
             **parameters,
         }
-        scalars = {"filters": sums.shape[-1], **epilogue.code.scalars, **scalars}
+        expression = typed(layer.epilogue, (sums.dtype, *(each.info.dtype for each in operands)))
+        constants = expression_scalars(epilogue.code, expression)
+        scalars = {"filters": sums.shape[-1], **constants, **scalars}
         return Launch(template, parameters, buffers, scalars, tasks, coarse=not self.spread)
 
     def window_scalars(self, window: tuple[int, ...]) -> dict[str, int]:
