@@ -64,7 +64,7 @@ from armpy.layers.movement.scatter import (
     ScatterFunction,
     ScatterNdDescriptor,
 )
-from armpy.layers.movement.shape import RankDescriptor, ShapeDescriptor
+from armpy.layers.movement.shape import RankDescriptor, ShapeDescriptor, SizesDescriptor
 from armpy.layers.movement.space_to_batch import BatchToSpaceDescriptor, SpaceToBatchDescriptor
 from armpy.layers.movement.space_to_depth import (
     DepthOrder,
@@ -196,6 +196,7 @@ __all__ = [
     "ScatterFunction",
     "ScatterNdDescriptor",
     "ShapeDescriptor",
+    "SizesDescriptor",
     "SliceDescriptor",
     "SoftmaxDescriptor",
     "SpaceToBatchDescriptor",

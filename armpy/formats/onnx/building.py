@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from armpy.errors import ModelError, UnsupportedError
+from armpy.formats.common.shape_arithmetic import folded
 from armpy.formats.onnx.graph import Graph, Node, blaming
 from armpy.formats.onnx.half_precision import HalfPrecision, as_declared
 from armpy.formats.onnx.registration import NodeContext, Operator, TensorList
@@ -75,7 +76,8 @@ def _build_node(
     if not node.schema:
         operator.check_call(inputs, attributes)
     results = operator.function(*inputs, **attributes)
-    return [results] if isinstance(results, Tensor | TensorList) else results
+    results = [results] if isinstance(results, Tensor | TensorList) else results
+    return [folded(each) if isinstance(each, Tensor) else each for each in results]
 
 
 def _infos(values: Sequence[object]) -> tuple[TensorInfo | None, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import attrs
@@ -10,9 +9,10 @@ import numpy as np
 
 from armpy.formats.common.arguments import require
 from armpy.formats.onnx.registration import Ints
+from armpy.layers.positions import positions
 from armpy.layers.sliding_window import Pair, same_padding, window_span
-from armpy.network import Tensor
-from armpy.tensor import Array
+from armpy.network import Network, Tensor
+from armpy.network.primitives.strided_copy import contiguous_strides
 
 AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
@@ -50,33 +50,41 @@ def window_axes(
         f"window {window}, strides {strides}, dilations {dilations} and pads {pads} "
         f"do not all fit {x.info}",
     )
-    require(min(*window, *strides, *dilations) > 0, "a window, stride or dilation is below 1")
+    require(
+        all(n > 0 for n in (*window, *strides, *dilations)),
+        "a window, stride or dilation is below 1",
+    )
     axes = []
     for i, size in enumerate(x.shape[2:]):
-        small, large = same_padding(size, window[i], strides[i], dilations[i])
-        padding = {
-            "NOTSET": (pads[i], pads[rank + i]),
-            "VALID": (0, 0),
-            "SAME_UPPER": (small, large),
-            "SAME_LOWER": (large, small),
-        }[auto_pad or "NOTSET"]
+        padding = (0, 0) if auto_pad == "VALID" else (pads[i], pads[rank + i])
+        if auto_pad.startswith("SAME"):
+            small, large = same_padding(size, window[i], strides[i], dilations[i])
+            padding = (small, large) if auto_pad == "SAME_UPPER" else (large, small)
         axes.append(WindowAxis(window[i], strides[i], padding, dilations[i]))
     return axes
 
 
-def window_cells(axes: list[WindowAxis], counts: Ints) -> Sequence[Array]:
+def window_cells(network: Network, axes: list[WindowAxis], counts: Ints) -> list[Tensor]:
     """For each axis, the image coordinate of every cell of every window.
 
-    Each array is indexed by the cell's place in the window, and then by the window's place in the
-    output.
+    The tensors broadcast to one that is indexed by the cell's place in the window, and then by the
+    window's place in the output.
     """
-    grid = np.indices((*(axis.window for axis in axes), *counts), sparse=True)
-    return np.broadcast_arrays(
-        *(
-            grid[i] * axis.dilation + grid[len(axes) + i] * axis.stride - axis.padding[0]
-            for i, axis in enumerate(axes)
-        )
+    rank, cells = len(axes), []
+    for i, (axis, count) in enumerate(zip(axes, counts, strict=True)):
+        taps = positions(network, axis.window).along(i, 2 * rank)
+        places = positions(network, count).along(rank + i, 2 * rank)
+        cells.append(taps * axis.dilation + (places * axis.stride - axis.padding[0]))
+    return cells
+
+
+def flat_cells(cells: list[Tensor], image: Ints) -> Tensor:
+    """The row-major position of each cell in an image. One outside it moves to the edge."""
+    first, *others = (
+        np.clip(at, 0, size - 1) * stride
+        for at, size, stride in zip(cells, image, contiguous_strides(image), strict=True)
     )
+    return sum(others, first)
 
 
 def window_fields(axes: list[WindowAxis]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 import attrs
 
 from armpy.errors import ModelError
+from armpy.formats.common.shape_arithmetic import folded
 from armpy.formats.common.signatures import OperatorFunction
 from armpy.formats.tflite.fused_activation import with_fused_activation
 from armpy.formats.tflite.node import Node, as_declared
@@ -53,7 +54,8 @@ class Operator(OperatorFunction):
         if not results:
             return []
         first, *others = map(as_declared, results, record.outputs)
-        return [with_fused_activation(first, options.get("fused_activation_function", 0)), *others]
+        first = with_fused_activation(first, options.get("fused_activation_function", 0))
+        return list(map(folded, (first, *others)))
 
 
 BUILTIN_OPERATORS: dict[str, Operator] = {}

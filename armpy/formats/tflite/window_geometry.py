@@ -11,6 +11,7 @@ from armpy.errors import ModelError
 from armpy.formats.common.arguments import require_rank
 from armpy.layers.sliding_window import Pair, same_padding, window_span
 from armpy.network import Tensor
+from armpy.sizes import largest
 
 
 def spatial_padding(
@@ -55,5 +56,5 @@ def transposed_geometry(
             x.shape[1:-1], stride, spans, pads, image, strict=True
         )
     ]
-    crops = tuple((before, max(more, 0)) for (before, _), more in zip(pads, excess, strict=True))
-    return stride, crops, dilation, tuple(max(-more, 0) for more in excess)
+    crops = tuple((pair[0], largest(more, 0)) for pair, more in zip(pads, excess, strict=True))
+    return stride, crops, dilation, tuple(largest(more, 0) - more for more in excess)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from armpy.formats.common.arguments import integers, require, scalar
-from armpy.formats.common.shapes import (
-    progression,
-)
+from armpy.formats.common.arguments import require, scalar
+from armpy.formats.common.ranges import number_range
+from armpy.formats.common.shapes import shape_argument
 from armpy.formats.onnx.registration import Ints, NodeContext, operator
 from armpy.layers import ElementwiseDescriptor
 from armpy.network import Tensor
@@ -40,19 +38,17 @@ def constant(
 @operator("ConstantOfShape")
 def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
     dtype, number = (DataType.FLOAT32, 0) if value is None else (value.dtype, scalar(value))
-    return shape.network.fill(TensorInfo(integers(shape), dtype), number)
+    return shape.network.fill(TensorInfo(shape_argument(shape), dtype), number)
 
 
 @operator("Range")
 def range_(
     start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: DataType | None = None
 ) -> Tensor:
-    first, end, step = scalar(start), scalar(limit), scalar(delta)
-    require(step and math.isfinite((end - first) / step), f"steps of {step} never reach {end}")
-    dtype = start.dtype
-    count = math.ceil((end - first) / step) if dtype.is_float else len(range(first, end, step))
-    working = (stash_type or DataType.FLOAT32) if dtype.is_half else dtype
-    return progression(start.network, first, step, max(count, 0), dtype, working)
+    working = (stash_type or DataType.FLOAT32) if start.dtype.is_half else start.dtype
+    return number_range(
+        start, limit, delta, working=working, counting=DataType.FLOAT64, may_lead_away=True
+    )
 
 
 @operator("EyeLike")

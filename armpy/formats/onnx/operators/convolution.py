@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 import attrs
-import numpy as np
 
 from armpy import layers
-from armpy.formats.common.arguments import integers, require
+from armpy.formats.common.arguments import integers, require, valid_shape
 from armpy.formats.onnx.registration import Ints, operator
 from armpy.formats.onnx.window_geometry import (
     AutoPad,
     WindowAxis,
     as_image,
+    flat_cells,
     from_image,
     window_axes,
     window_cells,
@@ -27,6 +27,7 @@ from armpy.layers.products.convolution_nd import ConvolutionNdDescriptor
 from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
 from armpy.layers.sliding_window import window_span
 from armpy.network import Tensor
+from armpy.sizes import example, largest
 from armpy.tensor import TensorInfo
 
 
@@ -106,10 +107,10 @@ def conv_transpose(
         wanted = whole - before - after
         if output_shape or auto_pad.startswith("SAME"):
             wanted = output_shape[i] if output_shape else size * axis.stride
-            before = max(whole - wanted + (auto_pad != "SAME_UPPER"), 0) // 2
+            before = largest(whole - wanted + (auto_pad != "SAME_UPPER"), 0) // 2
         spare = whole - extras[i] - before - wanted
-        axes[i] = attrs.evolve(axis, padding=(before, max(spare, 0)))
-        growth.append(max(-spare, 0))
+        axes[i] = attrs.evolve(axis, padding=(before, largest(spare, 0)))
+        growth.append(largest(spare, 0) - spare)
     depth, filters, window = channels // group, weights.shape[1], weights.shape[2:]
     swapped = weights.reshape(group, depth, filters, *window).transpose(
         0, 2, 1, *range(3, rank + 3)
@@ -131,20 +132,24 @@ def col2im(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    image, block = integers(image_shape), integers(block_shape)
+    require(x.rank == 3, f"the input has rank 3, not {x.info}")
+    block = integers(block_shape)
+    # The guess is an image whose blocks all lie along its last axis.
+    likely = [*block[:-1], sum(block[-1:]) + x.shape[2] - 1]
+    image = valid_shape(integers(image_shape, guess=likely), "the image's shape")
     one_plane = x.network.fill(TensorInfo((1, 1, *image), x.dtype), 0)
     axes = window_axes(one_plane, block, strides, pads, dilations, "NOTSET")
-    counts = [max(axis.count(size), 0) for axis, size in zip(axes, image, strict=True)]
+    counts = [largest(axis.count(size), 0) for axis, size in zip(axes, image, strict=True)]
     area, cells = math.prod(image), math.prod(block)
     require(
-        x.rank == 3 and x.shape[1] % cells == 0 and x.shape[2] == math.prod(counts),
-        f"{x.info} is not the blocks {block} of images {image}",
+        x.shape[1] % cells == 0 and x.shape[2] == math.prod(counts),
+        f"{x.info} is not the blocks {example(block)} of images {list(example(image))}",
     )
     planes = x.shape[0] * x.shape[1] // cells
     # Values that fall in the padding go to a border of one pixel, which is then cut off.
     bordered = [size + 2 for size in image]
-    coordinates = [each + 1 for each in window_cells(axes, counts)]
-    targets = np.ravel_multi_index(coordinates, bordered, mode="clip").reshape(-1, 1)
+    coordinates = [each + 1 for each in window_cells(x.network, axes, counts)]
+    targets = flat_cells(coordinates, bordered).reshape(cells * x.shape[2], 1)
     sums = x.network.fill(TensorInfo((math.prod(bordered), planes), x.dtype), 0).apply(
         layers.ScatterNdDescriptor("add"), targets, x.reshape(planes, targets.size).transpose(1, 0)
     )

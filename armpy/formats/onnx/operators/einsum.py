@@ -6,12 +6,14 @@ import math
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from armpy import layers
+from armpy.expressions import Symbol
 from armpy.formats.common.arguments import require
 from armpy.formats.onnx.registration import operator
+from armpy.layers.positions import positions
 from armpy.network import Tensor
+from armpy.network.primitives.strided_copy import contiguous_strides
+from armpy.sizes import same
 
 #: An axis's label is its letter. The axes that an ellipsis stands for are numbered from its end.
 _Labels = list[str | int]
@@ -31,8 +33,7 @@ def einsum(*inputs: Tensor, equation: str) -> Tensor:
     for x, names in zip(inputs, labels, strict=True):
         require(len(names) == x.rank, f"{equation!r} does not fit {x.info}")
         for name, size in zip(names, x.shape, strict=True):
-            require(size == 1 or sizes.get(name, 1) in (1, size), f"the sizes of {name!r} differ")
-            sizes[name] = sizes.get(name, 1) if size == 1 else size
+            sizes[name] = _common_size(name, sizes.get(name, 1), size)
     if not arrow:
         once = sorted(each for each in left if each.isalpha() and left.count(each) == 1)
         right = "..." + "".join(once)
@@ -59,6 +60,16 @@ def einsum(*inputs: Tensor, equation: str) -> Tensor:
     return _grouped(x, names, *([name] for name in wanted)).cast(inputs[0].dtype)
 
 
+def _common_size(label: str | int, a: int, b: int) -> int:
+    """Comparing a free size with 1 comes last, so that one plan can serve both cases."""
+    if same(a, 1):
+        return b
+    if same(b, 1) or a == b or b == 1:
+        return a
+    require(a == 1, f"the sizes of {label!r} differ")
+    return b
+
+
 def _labels(term: str, rank: int) -> _Labels:
     before, ellipsis, after = term.partition("...")
     return [*before, *range(rank - len(before + after) if ellipsis else 0, 0, -1), *after]
@@ -66,14 +77,21 @@ def _labels(term: str, rank: int) -> _Labels:
 
 def _expanded(x: Tensor, names: _Labels, sizes: dict[str | int, int]) -> tuple[Tensor, _Labels]:
     """The operand at its labels' full sizes, with the diagonal taken where a label repeats."""
-    if x.shape != (shape := tuple(sizes[name] for name in names)):
+    if not same(x.shape, shape := tuple(sizes[name] for name in names)):
         x = x.apply(layers.BroadcastDescriptor(shape))
     unique = list(dict.fromkeys(names))
     if unique == names:
         return x, names
-    grid = dict(zip(unique, np.indices([sizes[name] for name in unique]), strict=True))
-    positions = np.ravel_multi_index([grid[name] for name in names], shape)
-    return x.reshape(x.size).apply(layers.GatherDescriptor(), positions), unique
+    kept = [sizes[name] for name in unique]
+    places = dict(zip(unique, contiguous_strides(kept), strict=True))
+
+    def source(index: Symbol) -> Symbol:
+        axes = zip(names, contiguous_strides(shape), strict=True)
+        first, *others = (index // places[name] % sizes[name] * step for name, step in axes)
+        return sum(others, first)
+
+    sources = positions(x.network, math.prod(kept), source).reshape(*kept)
+    return x.reshape(x.size).apply(layers.GatherDescriptor(), sources), unique
 
 
 def _grouped(x: Tensor, names: _Labels, *groups: Sequence[str | int]) -> Tensor:

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Literal
 
 from armpy import layers
-from armpy.formats.common.arguments import axis_of, require, scalar
-from armpy.formats.common.shapes import coordinates, slice_axis
+from armpy.formats.common.arguments import axis_of, require, scalar, valid_shape
+from armpy.formats.common.shape_arithmetic import known_sizes
+from armpy.formats.common.shapes import coordinates
 from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.network import Tensor
+from armpy.sizes import example, same
 from armpy.tensor import TensorInfo
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -20,12 +22,13 @@ _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 @operator("Gather")
 def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = axis_of(axis, x.rank)
+    size, problem = x.shape[axis], f"an index is outside axis {axis} of {x.info}"
+    if same(indices.size, 1) and (known := known_sizes(indices)):
+        require(-size <= known[0] < size, problem)
+        shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+        return x[(*[slice(None)] * axis, *known, None)].reshape(*shape)
     if indices.constant and indices.size:
-        low, high, size = int(indices.value.min()), int(indices.value.max()), x.shape[axis]
-        require(-size <= low and high < size, f"an index is outside axis {axis} of {x.info}")
-        if indices.size == 1:
-            shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-            return slice_axis(x, axis, slice(low, low + 1 or None)).reshape(*shape)
+        require(-size <= int(indices.value.min()) and int(indices.value.max()) < size, problem)
     return x.apply(layers.GatherDescriptor(axis), indices)
 
 
@@ -94,8 +97,11 @@ def tensor_scatter(
 def one_hot(
     node: NodeContext, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1
 ) -> Tensor:
-    count = scalar(depth)
-    require(math.isfinite(count), f"the depth is {count}")
+    if depth.constant:
+        require(math.isfinite(scalar(depth)), f"the depth is {scalar(depth)}")
+    count = scalar(depth.cast("int64"))
+    require(count >= 0, f"the depth is negative: {example(count)}")
+    valid_shape((*indices.shape, count))
     require(values.shape == (2,), f"values are off and on, not {values.info}")
-    layer = layers.OneHotDescriptor(int(count), axis, wrap_negative=node.opset >= 11)
+    layer = layers.OneHotDescriptor(count, axis, wrap_negative=node.opset >= 11)
     return indices.cast("int64").apply(layer, values[1], values[0])

@@ -19,7 +19,8 @@ from armpy.formats.onnx.operators.quantization import (
 from armpy.formats.onnx.registration import operator, with_attributes_of
 from armpy.layers import BatchMatMulDescriptor
 from armpy.network import Tensor
-from armpy.tensor import DataType, Shape
+from armpy.sizes import same
+from armpy.tensor import DataType, Shape, TensorInfo
 
 #: A zero point, which may be omitted.
 Zero = Tensor | None
@@ -52,7 +53,7 @@ def _sums(
     (x_fixed, p), (w_fixed, q) = map(split_zero_point, zeros)
 
     def ones(side: int) -> Tensor:
-        return x.network.add_constant(np.ones(unit_shapes[side], operands[side].dtype.numpy))
+        return x.network.fill(TensorInfo(unit_shapes[side], operands[side].dtype), 1)
 
     def times(right: Tensor, fixed: int) -> Tensor:
         sums = product(x, right, (x_fixed, fixed))
@@ -72,11 +73,13 @@ def per_filter(values: Tensor, rank: int) -> Tensor:
 
 
 def _per_row(values: Tensor) -> Tensor:
-    return values.reshape() if values.size == 1 else values[:, None] if values.rank == 1 else values
+    if same(values.size, 1):
+        return values.reshape()
+    return values[:, None] if values.rank == 1 else values
 
 
 def _per_column(values: Tensor) -> Tensor:
-    return values.reshape() if values.size == 1 else values
+    return values.reshape() if same(values.size, 1) else values
 
 
 @operator("ConvInteger")

@@ -10,25 +10,26 @@ from armpy import layers
 from armpy.formats.common.arguments import (
     axes_of,
     axis_of,
+    fixed_integers,
     integers,
     require,
     scalar,
     single,
+    valid_shape,
 )
-from armpy.formats.common.shapes import (
-    slice_axis,
-)
+from armpy.formats.common.shapes import slice_axis, tiled
 from armpy.formats.onnx.registration import Ints, NodeContext, operator
-from armpy.layers import TileDescriptor
+from armpy.layers.positions import positions
 from armpy.network import Tensor
-from armpy.tensor import TensorInfo
+from armpy.sizes import example, largest, same, smallest
+from armpy.tensor import DataType, TensorInfo
 
 _PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
 
 @operator("Transpose")
 def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
-    return x.transpose(*integers(perm, default=reversed(range(x.rank))))
+    return x.transpose(*fixed_integers(perm, default=reversed(range(x.rank))))
 
 
 @operator("Concat", since=4)
@@ -53,13 +54,16 @@ def split(
     axis, count = axis_of(axis, x.rank), node.output_count
     total = x.shape[axis]
     require(num_outputs in (None, count), f"num_outputs is {num_outputs}, but it has {count}")
-    sizes = integers(split if split_input is None else split_input)
+    even = [total // count] * (count - 1)
+    sizes = integers(
+        split if split_input is None else split_input, guess=[*even, total - sum(even)]
+    )
     if not sizes:
         each = -(-total // count)
         sizes = [each] * (count - 1) + [total - each * (count - 1) if num_outputs else each]
     require(
-        len(sizes) == count and sum(sizes) == total and min(sizes) >= 0,
-        f"sizes {sizes} do not split axis {axis} of {x.info} into {count}",
+        len(sizes) == count and sum(sizes) == total and all(size >= 0 for size in sizes),
+        f"sizes {example(sizes)} do not split axis {axis} of {x.info} into {count}",
     )
     return x.network.add_layer(layers.SplitDescriptor(tuple(sizes), axis), x)
 
@@ -77,9 +81,11 @@ def slice_(
     axes: Tensor | Ints | None = None,
     steps: Tensor | None = None,
 ) -> Tensor:
-    starts, ends = integers(starts), integers(ends)
-    axes = axes_of(integers(axes, default=range(len(starts))), x.rank)
-    strides = integers(steps, default=[1] * len(starts))
+    count = int(starts.size) if isinstance(starts, Tensor) else len(starts)
+    axes = axes_of(fixed_integers(axes, default=range(count)), x.rank)
+    strides = integers(steps, default=[1] * count)
+    sizes = [x.shape[axis] for axis in axes]
+    starts, ends = integers(starts, guess=[0] * count), integers(ends, guess=sizes)
     require(
         len(starts) == len(ends) == len(axes) == len(strides),
         "starts, ends, axes and steps differ in length",
@@ -87,7 +93,7 @@ def slice_(
     key = [slice(None)] * x.rank
     for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
         # ONNX clamps a start to the first element even for a negative step, and Python does not.
-        key[axis] = slice(max(start, -x.shape[axis]), end, step)
+        key[axis] = slice(largest(start, -x.shape[axis]) if step < 0 else start, end, step)
     return x[tuple(key)]
 
 
@@ -105,7 +111,8 @@ def pad(
     *,
     mode: _PadMode = "constant",
 ) -> Tensor:
-    where = integers(pads), axes_of(integers(axes, default=range(x.rank)), x.rank)
+    chosen = axes_of(fixed_integers(axes, default=range(x.rank)), x.rank)
+    where = integers(pads, guess=[0] * 2 * len(chosen)), chosen
     if mode != "constant" or value is None or not value.size:
         return padded(x, *where, mode)
     if value.constant:
@@ -116,16 +123,18 @@ def pad(
 
 def padded(x: Tensor, pads: Ints, axes: Ints, mode: str = "constant", value: float = 0) -> Tensor:
     """Negative padding crops."""
-    require(len(pads) == 2 * len(axes), f"pads {pads} do not fit {len(axes)} axes")
-    pairs = [(0, 0)] * x.rank
+    require(len(pads) == 2 * len(axes), f"pads {example(pads)} do not fit {len(axes)} axes")
+    pairs, shape = [(0, 0)] * x.rank, list(x.shape)
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         size = x.shape[axis]
-        total = size + before + after
-        require(total >= 0, f"pads {pads} crop more than {x.info} holds")
-        x = slice_axis(x, axis, slice(max(-before, 0), max(size + min(after, 0), 0)))
-        ahead = min(max(before, 0), total)
+        shape[axis] = total = size + before + after
+        require(total >= 0, f"pads {example(pads)} crop more than {x.info} holds")
+        x = slice_axis(x, axis, slice(largest(-before, 0), largest(size + smallest(after, 0), 0)))
+        ahead = smallest(largest(before, 0), total)
         pairs[axis] = (ahead, total - ahead - x.shape[axis])
-    return x.apply(layers.PadDescriptor(tuple(pairs), mode, value)) if any(map(any, pairs)) else x
+    if same(valid_shape(shape, "the padded shape"), x.shape):
+        return x
+    return x.apply(layers.PadDescriptor(tuple(pairs), mode, value))
 
 
 @operator("DepthToSpace")
@@ -140,7 +149,7 @@ def space_to_depth(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "
 
 @operator("Tile", since=6)
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
-    return x.apply(TileDescriptor(tuple(integers(repeats))))
+    return tiled(x, integers(repeats))
 
 
 @operator("ReverseSequence")
@@ -154,6 +163,6 @@ def reverse_sequence(
     order = (batch_axis, time_axis, *range(2, x.rank))
     source = lengths[:, None].map(
         lambda length, step: np.where(step < length, length - 1 - step, step),
-        np.arange(x.shape[time_axis]),
+        positions(x.network, x.shape[time_axis], dtype=DataType.INT64),
     )
     return x.transpose(*order).apply(layers.GatherDescriptor(1, 1), source).transpose(*order)

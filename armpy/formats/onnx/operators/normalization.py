@@ -11,6 +11,7 @@ from armpy import layers
 from armpy.errors import UnsupportedError
 from armpy.expressions import call
 from armpy.formats.common.arguments import axis_of, require
+from armpy.formats.common.shapes import coordinates
 from armpy.formats.onnx.operators.reductions import first_extreme
 from armpy.formats.onnx.registration import NodeContext, operator, operator_family
 from armpy.network import Tensor
@@ -113,8 +114,7 @@ def _log_softmax(x: Tensor, axis: int) -> Tensor:
 def _hardmax(x: Tensor, axis: int) -> Tensor:
     if not x.size:
         return x
-    positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.rank - 1 - axis))
-    return (first_extreme("max", x, axis=axis) == positions).cast(x.dtype)
+    return (first_extreme("max", x, axis=axis) == coordinates(x, axis)).cast(x.dtype)
 
 
 def along_axis(

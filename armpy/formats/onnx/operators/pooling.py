@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, Literal
 
 import attrs
-import numpy as np
 
 from armpy import layers
-from armpy.expressions import call
-from armpy.formats.common.arguments import integers, require
+from armpy.expressions import Symbol, call
+from armpy.formats.common.arguments import require
+from armpy.formats.common.shapes import shape_argument
 from armpy.formats.onnx.registration import Ints, NodeContext, operator, operator_family
 from armpy.formats.onnx.window_geometry import (
     AutoPad,
     WindowAxis,
     as_image,
+    flat_cells,
     from_image,
     window_axes,
     window_cells,
@@ -25,6 +27,7 @@ from armpy.layers import GatherDescriptor, Pooling2dDescriptor
 from armpy.layers.data_layout import channels_first, channels_last
 from armpy.layers.image.pooling_nd import PoolingNdDescriptor
 from armpy.network import Tensor
+from armpy.network.primitives.strided_copy import contiguous_strides
 from armpy.tensor import TensorInfo
 
 
@@ -108,22 +111,27 @@ def _maximum_positions(
 ) -> Tensor:
     """The flat position in `x` of each window's first maximum, or its first NaN."""
     image, area = x.shape[2:], math.prod(x.shape[2:])
-    cells = window_cells(axes, maxima.shape[2:])
-    inside = np.all(
-        [(at >= 0) & (at < size) for at, size in zip(cells, image, strict=True)], axis=0
-    )
-    taps = (-1, *maxima.shape[2:])
-    sources = np.ravel_multi_index(cells, image, mode="clip").astype(np.int32).reshape(taps)
+    cells = window_cells(x.network, axes, maxima.shape[2:])
+    within = ((at >= 0) & (at < size) for at, size in zip(cells, image, strict=True))
+    inside = functools.reduce(lambda a, b: a & b, within)
+    taps = (math.prod(axis.window for axis in axes), *maxima.shape[2:])
+    sources = flat_cells(cells, image).reshape(*taps)
     windows = x.reshape(*x.shape[:2], area).apply(GatherDescriptor(2), sources)
     first = windows.map(
         lambda v, top, at, valid: call("where", valid & ((v == top) | (v != v)), at, area - 1),
         maxima[:, :, None],
         sources,
-        inside.reshape(taps),
+        inside.reshape(*taps),
     ).min([2])
-    numbering = x.network.add_constant(np.arange(area).reshape(image, order=order).ravel())
-    planes = np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(axes))
-    return numbering.apply(GatherDescriptor(), first) + planes * area
+    places = contiguous_strides(image)
+    steps = places if order == "C" else contiguous_strides(image[::-1])[::-1]
+
+    def numbered(at: Symbol, index: Symbol) -> Symbol:
+        plane = index // math.prod(maxima.shape[2:]) * area
+        axes = zip(places, image, steps, strict=True)
+        return sum((at // place % size * step for place, size, step in axes), plane)
+
+    return first.map(numbered)
 
 
 def global_pool(operation: str, x: Tensor) -> Tensor:
@@ -156,7 +164,10 @@ def max_unpool(
         (size - 1) * axis.stride + axis.window - sum(axis.padding)
         for axis, size in zip(axes, x.shape[2:], strict=True)
     )
-    output = TensorInfo(integers(output_shape, default=(*x.shape[:2], *image)), x.dtype)
+    shape = (*x.shape[:2], *image)
+    if output_shape is not None:
+        shape = shape_argument(output_shape, shape)
+    output = TensorInfo(shape, x.dtype)
     zeros = x.network.fill(TensorInfo((output.size,), x.dtype), 0)
     spread = zeros.apply(
         layers.ScatterNdDescriptor(), indices.reshape(x.size, 1), x.reshape(x.size)

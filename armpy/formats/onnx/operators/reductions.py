@@ -9,10 +9,8 @@ import numpy as np
 
 from armpy import layers
 from armpy.expressions import call
-from armpy.formats.common.arguments import axis_set, integers, scalar
-from armpy.formats.common.shapes import (
-    without_axes,
-)
+from armpy.formats.common.arguments import axis_of, axis_set, fixed_integers, scalar
+from armpy.formats.common.shapes import without_axes
 from armpy.formats.onnx.registration import Ints, operator, operator_family
 from armpy.network import Tensor
 
@@ -29,7 +27,7 @@ def reduce(
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
 ) -> Tensor:
-    chosen = axis_set(integers(axes if axes_input is None else axes_input), x.rank)
+    chosen = axis_set(fixed_integers(axes if axes_input is None else axes_input), x.rank)
     if not chosen and not noop_with_empty_axes:
         chosen = list(range(x.rank))
     result = reduction(x if reduction in (_sum, _max) else x.decoded(), chosen).cast(x.dtype)
@@ -102,7 +100,8 @@ def top_k(
 def cumulative(
     operation: str, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
 ) -> Tensor:
-    return x.apply(layers.CumSumDescriptor(scalar(axis), bool(exclusive), bool(reverse), operation))
+    along = axis_of(axis, x.rank)
+    return x.apply(layers.CumSumDescriptor(along, bool(exclusive), bool(reverse), operation))
 
 
 operator_family(cumulative, CumSum="sum", CumProd="prod")

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 
-from armpy.formats.common.arguments import integers, require
+from armpy.formats.common.arguments import fixed_integers, require
 from armpy.formats.common.shapes import (
-    sizes_as_tensor,
+    broadcast_shape,
+    reshape_argument,
+    reshaped,
+    shape_argument,
     squeezed,
     unsqueezed,
 )
 from armpy.formats.onnx.registration import Ints, operator
 from armpy.layers import ElementwiseDescriptor
+from armpy.layers.movement.shape import sizes_as_tensor
 from armpy.network import Tensor
+from armpy.sizes import same
 
 
 @operator("Shape")
@@ -27,11 +32,7 @@ def size_of(x: Tensor) -> Tensor:
 
 @operator("Reshape", since=5)
 def reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
-    sizes = integers(shape)
-    if not allowzero:
-        require(0 not in sizes[x.rank :], f"shape {sizes} copies a size that {x.info} lacks")
-        sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
-    return x.reshape(*sizes)
+    return reshaped(x, reshape_argument(shape, x), zeros_copy=not allowzero)
 
 
 @operator("Flatten")
@@ -42,17 +43,17 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 
 @operator("Squeeze")
 def squeeze(x: Tensor, axes_input: Tensor | None = None, *, axes: Ints | None = None) -> Tensor:
-    return squeezed(x, integers(axes if axes_input is None else axes_input))
+    return squeezed(x, fixed_integers(axes if axes_input is None else axes_input))
 
 
 @operator("Unsqueeze")
 def unsqueeze(x: Tensor, axes_input: Tensor | None = None, *, axes: Ints | None = None) -> Tensor:
-    return unsqueezed(x, integers(axes if axes_input is None else axes_input))
+    return unsqueezed(x, fixed_integers(axes if axes_input is None else axes_input))
 
 
 @operator("Expand")
 def expand(x: Tensor, shape: Tensor) -> Tensor:
-    sizes = tuple(integers(shape))
-    require(min(sizes, default=0) >= 0, f"a size in {sizes} is negative")
-    widened = x.apply(ElementwiseDescriptor(lambda value: value, sizes))
-    return x.reshape(*widened.shape) if widened.size == x.size else widened
+    sizes = broadcast_shape(x.shape, shape_argument(shape, x.shape))
+    if same(math.prod(sizes), x.size):
+        return x.reshape(*sizes)
+    return x.apply(ElementwiseDescriptor(lambda value: value, sizes))

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from armpy.errors import ModelError
-from armpy.formats.common.shapes import (
-    progression,
-)
+from armpy.formats.common.ranges import number_range
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.operators.shapes import broadcast_to
 from armpy.formats.tflite.registration import operator
@@ -27,13 +22,8 @@ def zeros_like(node: Node, x: Tensor) -> Tensor:
 
 @operator("RANGE")
 def range_of(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
-    first, end, step = (each.reshape().value[()] for each in (start, limit, delta))
-    with np.errstate(all="ignore"):
-        span = end - first if start.dtype.is_float else float(int(end) - int(first))
-        count = np.ceil(np.divide(span, step))
-    if not 0 <= count < np.inf:
-        raise ModelError(f"steps of {step} do not lead from {first} to {end}")
-    return progression(node.network, first, step, int(count), start.dtype, working=start.dtype)
+    dtype = start.dtype
+    return number_range(start, limit, delta, working=dtype, counting=dtype, may_lead_away=False)
 
 
 @operator("DENSIFY")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tflite import Padding, TensorType
 
 from armpy import layers
-from armpy.formats.common.arguments import integers, require_rank
+from armpy.formats.common.arguments import integers, require_rank, valid_shape
 from armpy.formats.tflite import dynamic_range
 from armpy.formats.tflite.custom_options import native_window
 from armpy.formats.tflite.node import Node
@@ -18,9 +19,10 @@ from armpy.formats.tflite.window_geometry import (
     spatial_padding,
     transposed_geometry,
 )
+from armpy.layers.movement.shape import sizes_as_tensor
 from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
 from armpy.network import Tensor
-from armpy.tensor import DataType
+from armpy.tensor import DataType, Shape
 
 
 @operator("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -66,10 +68,10 @@ def transpose_conv(
     stride_w: int,
     quantized_bias_type: int = TensorType.FLOAT32,
 ) -> Tensor:
-    image = integers(shape, "the output shape", 4)[1:3]
     require_rank(x, 4)
     require_rank(weights, 4)
     stride = (stride_h, stride_w)
+    image = _output_image(shape, x, stride)
     geometry = transposed_geometry(padding, x, image, weights.shape[1:3], stride, (1, 1))
     layer = layers.TransposeConvolution2dDescriptor(*geometry)
     if bias is None and x.dtype is DataType.INT16 and quantized_bias_type == TensorType.INT32:
@@ -77,6 +79,13 @@ def transpose_conv(
     dynamic_range.refuse_unsigned(x, weights)
     x = dynamic_range.rounded_images(x, weights)
     return node.apply(layer, *product_operands(x, weights, bias))
+
+
+def _output_image(shape: Tensor, x: Tensor, stride: Sequence[int]) -> Shape:
+    """The spatial sizes in a transposed convolution's output shape."""
+    likely = [size * step for size, step in zip(x.shape, (1, *stride, 1), strict=True)]
+    sizes = integers(shape, "the output shape", x.rank, guess=likely)
+    return valid_shape(sizes[1:-1], "the output's image")
 
 
 @operator("Convolution2DTransposeBias", custom=native_window("stride_w", "stride_h"))
@@ -99,7 +108,7 @@ def transpose_conv_with_bias(
             x.shape[1:3], (stride_h, stride_w), weights.shape[1:3], strict=True
         )
     ]
-    shape = node.network.to_tensor([x.shape[0], *image, weights.shape[0]])
+    shape = sizes_as_tensor(node.network, [x.shape[0], *image, weights.shape[0]])
     return transpose_conv(
         node, shape, weights, x, bias, padding=padding, stride_h=stride_h, stride_w=stride_w
     )
@@ -125,8 +134,8 @@ def conv_3d_transpose(
     *,
     padding: int,
 ) -> Tensor:
-    image = integers(shape, "the output shape", 5)[1:4]
     steps = _stride_and_dilation_3d(node, x, weights)
+    image = _output_image(shape, x, steps[0])
     geometry = transposed_geometry(padding, x, image, weights.shape[:3], *steps)
     layer = TransposeConvolutionNdDescriptor(*geometry)
     return node.apply(layer, *product_operands(x, weights.transpose(3, 0, 1, 2, 4), bias))

@@ -6,10 +6,11 @@ import numpy as np
 
 from armpy import layers
 from armpy.errors import ModelError
-from armpy.formats.common.arguments import integers, require_rank
+from armpy.formats.common.arguments import integers, require, require_rank, valid_shape
 from armpy.formats.common.shapes import (
     broadcast,
     coordinates,
+    shape_argument,
 )
 from armpy.formats.tflite.dynamic_range import real_weights
 from armpy.formats.tflite.node import Node
@@ -17,6 +18,7 @@ from armpy.formats.tflite.operators.arithmetic import select_v2
 from armpy.formats.tflite.operators.shapes import broadcast_to
 from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
+from armpy.sizes import example, same
 from armpy.tensor import TensorInfo
 
 _SEGMENT_FUNCTIONS = {
@@ -50,7 +52,9 @@ def gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 
 @operator("SCATTER_ND")
 def scatter_nd(node: Node, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
-    zeros = node.network.fill(TensorInfo(integers(shape, "the shape"), updates.dtype), 0)
+    zeros = node.network.fill(
+        TensorInfo(shape_argument(shape, node.output.shape), updates.dtype), 0
+    )
     function = "max" if updates.dtype == "bool" else "add"
     return zeros.apply(layers.ScatterNdDescriptor(function), indices, updates.stored())
 
@@ -74,6 +78,7 @@ def segment_sum(node: Node, x: Tensor, segments: Tensor) -> Tensor:
 @operator(*_SEGMENT_FUNCTIONS)
 def unsorted_segments(node: Node, x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
     [rows] = integers(count, "the number of segments", 1)
+    valid_shape((rows, *x.shape[segments.rank :]))
     return _segments(x, segments, rows, _SEGMENT_FUNCTIONS[node.record.kind])
 
 
@@ -94,6 +99,8 @@ def one_hot(
     node: Node, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: int = 0
 ) -> Tensor:
     [size] = integers(depth, "the depth", 1)
+    require(size >= 0, f"the depth is negative: {example(size)}")
+    valid_shape((*indices.shape, size))
     return indices.apply(layers.OneHotDescriptor(size, axis), on.stored(), off.stored())
 
 
@@ -101,13 +108,13 @@ def one_hot(
 def dynamic_update_slice(node: Node, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
     """The starts are clamped so that the update fits."""
     require_rank(update, x.rank)
-    if starts.shape != (x.rank,) or np.greater(update.shape, x.shape).any():
+    if starts.shape != (x.rank,) or any(a > b for a, b in zip(update.shape, x.shape, strict=True)):
         raise ModelError(f"{update.info} cannot be placed in {x.info} at {starts.info}")
     if not update.size:
         return x
     inside = node.network.add_constant(np.True_)
     for axis, (size, limit) in enumerate(zip(update.shape, x.shape, strict=True)):
-        if size < limit:
+        if not same(size, limit):
             offsets = coordinates(x, axis) - _clamped(starts[axis], limit - size)
             sources = _clamped(offsets, size - 1)
             update = update.apply(layers.GatherDescriptor(axis), sources.reshape(limit))

@@ -6,13 +6,16 @@ from tflite import FullyConnectedOptionsWeightsFormat as WeightsFormat
 
 from armpy import layers
 from armpy.errors import ModelError, UnsupportedError
+from armpy.expressions import call
 from armpy.formats.common.shapes import coordinates
 from armpy.formats.tflite import dynamic_range
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.operators.arithmetic import select_v2
 from armpy.formats.tflite.product_operands import product_operands
 from armpy.formats.tflite.registration import operator
+from armpy.layers.positions import positions
 from armpy.network import Tensor
+from armpy.sizes import smallest, surely_at_least
 from armpy.tensor import DataType, TensorInfo
 
 
@@ -62,9 +65,16 @@ def batch_matmul(
 
 @operator("MATRIX_SET_DIAG")
 def matrix_set_diag(node: Node, x: Tensor, diagonal: Tensor) -> Tensor:
-    if x.rank < 2 or diagonal.shape != (*x.shape[:-2], min(x.shape[-2:])):
+    if x.rank < 2 or diagonal.shape != (*x.shape[:-2], smallest(*x.shape[-2:])):
         raise ModelError(f"{diagonal.info} is not a diagonal of {x.info}")
-    laid = diagonal[..., None] if x.shape[-2] <= x.shape[-1] else diagonal[..., None, :]
+    rows, columns = x.shape[-2:]
+    if surely_at_least(columns, rows):
+        laid = diagonal[..., None]
+    elif surely_at_least(rows, columns):
+        laid = diagonal[..., None, :]
+    else:
+        sources = positions(node.network, rows, lambda row: call("min", row, columns - 1))
+        laid = diagonal.take(sources, -1)[..., None]
     return select_v2(node, coordinates(x, -2) == coordinates(x, -1), laid, x)
 
 

@@ -10,16 +10,26 @@ from tflite import MirrorPadMode
 
 from armpy import layers
 from armpy.errors import ModelError
-from armpy.formats.common.arguments import axis_of, axis_set, integer_pairs, integers
+from armpy.formats.common.arguments import (
+    axis_of,
+    axis_set,
+    fixed_integers,
+    integer_pairs,
+    integers,
+    require,
+    valid_shape,
+)
 from armpy.formats.common.shapes import (
     broadcast,
     coordinates,
+    tiled,
     without_axes,
 )
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.operators.arithmetic import select_v2
 from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
+from armpy.sizes import at_least, choose, example, largest, same, smallest, surely_at_least
 from armpy.tensor import DataType, Shape, TensorInfo
 
 _MIRROR_MODES = {MirrorPadMode.REFLECT: "reflect", MirrorPadMode.SYMMETRIC: "symmetric"}
@@ -28,19 +38,19 @@ _MIRROR_MODES = {MirrorPadMode.REFLECT: "reflect", MirrorPadMode.SYMMETRIC: "sym
 def _blocks(
     x: Tensor, block: Tensor, margins: Tensor, name: str
 ) -> tuple[Shape, tuple[tuple[int, int], ...]]:
-    sizes = tuple(integers(block, "the block shape", x.rank - 2))
+    sizes = tuple(fixed_integers(block, "the block shape", x.rank - 2))
     return sizes, tuple(integer_pairs(margins, name, len(sizes)))
 
 
 @operator("TRANSPOSE")
 def transpose(node: Node, x: Tensor, permutation: Tensor) -> Tensor:
-    order = integers(permutation, "the permutation", x.rank)
+    order = fixed_integers(permutation, "the permutation", x.rank)
     return x.transpose(*(axis_of(axis, x.rank) for axis in order))
 
 
 @operator("TILE")
 def tile(node: Node, x: Tensor, multiples: Tensor) -> Tensor:
-    return x.apply(layers.TileDescriptor(tuple(integers(multiples, "the multiples", x.rank))))
+    return tiled(x, integers(multiples, "the multiples", x.rank))
 
 
 @operator("SPACE_TO_DEPTH")
@@ -73,9 +83,17 @@ def pack(node: Node, *inputs: Tensor, axis: int = 0) -> Tensor:
     return node.apply(layers.StackDescriptor(axis), *inputs)
 
 
+def _padding(x: Tensor, paddings: Tensor) -> tuple[tuple[int, int], ...]:
+    pairs = tuple(integer_pairs(paddings, "the padding", x.rank))
+    negative = any(width < 0 for pair in pairs for width in pair)
+    require(not negative, f"padding {example(pairs)} is negative")
+    valid_shape(map(sum, pairs, x.shape), "the padded shape")
+    return pairs
+
+
 @operator("PAD", "PADV2")
 def pad(node: Node, x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Tensor:
-    pairs = tuple(integer_pairs(paddings, "the padding", x.rank))
+    pairs = _padding(x, paddings)
     x = x.labelled(node.output.quantization)  # LiteRT pads with the output's zero point
     if value is None or value.constant:
         real = 0 if value is None else value.reshape().decoded().value.item()
@@ -91,7 +109,7 @@ def mirror_pad(
 ) -> Tensor:
     if mode not in _MIRROR_MODES:
         raise ModelError(f"mode {mode} is neither REFLECT nor SYMMETRIC")
-    pairs = tuple(integer_pairs(paddings, "the padding", x.rank))
+    pairs = _padding(x, paddings)
     return x.apply(layers.PadDescriptor(pairs, _MIRROR_MODES[mode]))
 
 
@@ -107,10 +125,24 @@ def split(node: Node, axis: Tensor, x: Tensor) -> list[Tensor]:
 
 @operator("SPLIT_V")
 def split_v(node: Node, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
-    along, given = axis_of(axis, x.rank), integers(sizes, "the sizes")
-    if given.count(-1) == 1:
-        given[given.index(-1)] = x.shape[along] - sum(given) - 1
-    return _pieces(x, along, given)
+    along, count = axis_of(axis, x.rank), len(node.record.outputs)
+    total = x.shape[along]
+    even = [total // count] * (count - 1)
+    given = integers(sizes, "the sizes", guess=[*even, total - sum(even)])
+    problem = f"axis {along} of {x.info} cannot be split into sizes {example(given)}"
+    require(all(size >= -1 for size in given), problem)
+    require(sum(at_least(-1, size) for size in given) < 2, problem)
+    rest = total - sum(largest(size, 0) for size in given)
+    pieces = [_unless_minus_one(size, rest) for size in given]
+    require(rest >= 0 and sum(pieces) == total, problem)
+    return _pieces(x, along, pieces)
+
+
+def _unless_minus_one(size: int, rest: int) -> int:
+    """A size that is -1 stands for the rest of its axis. The caller checks that this is a size."""
+    if surely_at_least(size, 0):
+        return size
+    return rest if same(size, -1) else largest(size, rest * at_least(-1, size))
 
 
 @operator("UNPACK")
@@ -123,10 +155,20 @@ def unpack(node: Node, x: Tensor, *, axis: int = 0) -> list[Tensor]:
 
 @operator("SLICE")
 def slice_of(node: Node, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
-    starts = tuple(integers(begin, "begin", x.rank))
-    sizes = zip(integers(size, "size", x.rank), starts, x.shape, strict=True)
-    counts = tuple(limit - start if count == -1 else count for count, start, limit in sizes)
-    return x.apply(layers.SliceDescriptor(starts, counts))
+    starts = integers(begin, "begin", x.rank, guess=[0] * x.rank)
+    rests = [limit - start for start, limit in zip(starts, x.shape, strict=True)]
+    sizes = integers(size, "size", x.rank, guess=_likely_sizes(node, rests))
+    problem = f"size {example(sizes)} from {example(starts)} does not fit shape {example(x.shape)}"
+    require(all(count >= -1 for count in sizes), problem)
+    counts = list(map(_unless_minus_one, sizes, rests))
+    axes = zip(starts, counts, rests, strict=True)
+    require(all(not count or (at >= 0 and 0 < count <= rest) for at, count, rest in axes), problem)
+    return x.apply(layers.SliceDescriptor(tuple(starts), tuple(counts)))
+
+
+def _likely_sizes(node: Node, most: Sequence[int]) -> Sequence[int]:
+    declared = node.output.shape
+    return list(map(min, declared, example(most))) if len(declared) == len(most) else most
 
 
 @operator("STRIDED_SLICE")
@@ -145,9 +187,11 @@ def strided_slice(
     offset: bool = False,
 ) -> Tensor:
     """With `offset`, `end` counts from `begin`."""
+    count = int(begin.size)
+    guesses = [0] * count, (*x.shape, *[1] * count)[:count], [1] * count
     starts, stops, steps = (
-        tuple(integers(each, "begin, end and strides", begin.size))
-        for each in (begin, end, strides)
+        tuple(integers(each, "begin, end and strides", count, guess=guess))
+        for each, guess in zip((begin, end, strides), guesses, strict=True)
     )
     layer = layers.StridedSliceDescriptor(
         starts, stops, steps, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
@@ -158,19 +202,29 @@ def strided_slice(
 def _absolute_ends(layer: layers.StridedSliceDescriptor, x: Tensor) -> tuple[int, ...]:
     """The ends as positions in `x`, for a slice whose ends count from its starts."""
     layer.infer([x.info])
-    skipped = x.rank - sum(item not in (None, ...) for item in layer.key)
+    skipped = x.rank - sum(item is not None and item is not ... for item in layer.key)
     ends, axis = list(layer.end), 0
     for position, item in enumerate(layer.key):
         if isinstance(item, slice):
-            end = ends[position] + item.indices(x.shape[axis])[0]
-            ends[position] = end if end >= 0 else -x.shape[axis] - 1  # before the first element
+            end = ends[position] + _first_position(item, x.shape[axis])
+            before_all = -x.shape[axis] - 1
+            ends[position] = choose(at_least(end, 0), end, before_all)
         axis += skipped if item is ... else item is not None
     return tuple(ends)
 
 
+def _first_position(item: slice, size: int) -> int:
+    """Like `item.indices(size)[0]`, for free sizes."""
+    lowest, highest = (0, size) if item.step > 0 else (-1, size - 1)
+    if item.start is None:
+        return lowest if item.step > 0 else highest
+    start = choose(at_least(item.start, 0), item.start, item.start + size)
+    return smallest(largest(start, lowest), highest)
+
+
 @operator("REVERSE_V2")
 def reverse_v2(node: Node, x: Tensor, axes: Tensor) -> Tensor:
-    flipped = axis_set(integers(axes, "the axes"), x.rank)
+    flipped = axis_set(fixed_integers(axes, "the axes"), x.rank)
     return x.apply(layers.ReverseDescriptor(tuple(flipped)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from armpy import layers
-from armpy.formats.common.arguments import axis_of, axis_set, integers
+from armpy.formats.common.arguments import axis_of, axis_set, fixed_integers, integers
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.registration import operator
 from armpy.layers.quantized.scales import is_narrow
@@ -24,7 +24,7 @@ _OPERATIONS = {
 
 @operator(*_OPERATIONS)
 def reduce(node: Node, x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
-    listed = integers(axes, "the axes") if x.rank else []
+    listed = fixed_integers(axes, "the axes") if x.rank else []
     distinct = tuple(axis_set(listed, x.rank))
     operation = _OPERATIONS[node.record.kind]
     if operation == "mean" and x.dtype.is_integer and not x.info.quantization:

@@ -6,12 +6,14 @@ import numpy as np
 
 from armpy import layers
 from armpy.errors import ModelError
-from armpy.expressions import Symbol
-from armpy.formats.common.arguments import integers, require_rank
+from armpy.expressions import Symbol, as_symbol, call
+from armpy.formats.common.arguments import integers, require_rank, valid_shape
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.registration import operator
+from armpy.layers.positions import positions
 from armpy.network import Tensor
-from armpy.tensor import Array, DataType
+from armpy.sizes import at_least, example, largest
+from armpy.tensor import DataType
 
 #: LiteRT interpolates signed images at fixed-point positions with this many fraction bits.
 _FRACTION_BITS = 10
@@ -19,9 +21,10 @@ _FRACTION_BITS = 10
 
 def _new_size(x: Tensor, size: Tensor) -> tuple[int, ...]:
     require_rank(x, 4)
-    sizes = tuple(integers(size, "the size", 2))
-    if min(*sizes, *x.shape[1:3]) < 1:
-        raise ModelError(f"{x.info} cannot be resized to {sizes}")
+    sizes = tuple(integers(size, "the size", 2, guess=[2 * each for each in x.shape[1:3]]))
+    if any(each < 1 for each in (*sizes, *x.shape[1:3])):
+        raise ModelError(f"{x.info} cannot be resized to {example(sizes)}")
+    valid_shape((x.shape[0], *sizes, x.shape[3]), "the resized shape")
     return sizes
 
 
@@ -37,9 +40,8 @@ def resize_nearest_neighbor(
     sizes = _new_size(x, size)
     if align_corners and half_pixel_centers:  # Resize has no mode for both together
         for axis, count in enumerate(sizes, 1):
-            last = x.shape[axis] - 1
-            at = (np.arange(count, dtype=np.float32) + 0.5) * _ratio(last + 1, count, True)
-            x = _picked(x, axis, np.minimum(np.floor(at.astype(float) + 0.5), last))
+            at = _scaled_positions(x, axis, count, True, 0.5)
+            x = _picked(x, axis, at.map(lambda each: call("round_away", each)))
         return x
     if align_corners:
         return x.apply(
@@ -71,12 +73,25 @@ def resize_bilinear(
     )
 
 
-def _ratio(size: int, count: int, align_corners: bool) -> float:
-    return (size - 1) / (count - 1) if align_corners and count > 1 else size / count
+def _ratio(size: int, count: int, align_corners: bool) -> tuple[int, int]:
+    """How far apart two outputs lie in the input, as a numerator and a denominator."""
+    corner = at_least(count, 2) if align_corners else 0
+    return size - corner, largest(count - 1, 1) if align_corners else count
 
 
-def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
-    return x.apply(layers.GatherDescriptor(axis), positions.astype(np.int32))
+def _scaled_positions(
+    x: Tensor, axis: int, count: int, align_corners: bool, offset: float
+) -> Tensor:
+    """Each output's number plus `offset`, times the ratio of the sizes, in float32."""
+    old, new = (as_symbol(n).cast("float32") for n in _ratio(x.shape[axis], count, align_corners))
+    return positions(
+        x.network, count, lambda i: (i.cast("float32") + offset) * (old / new), DataType.FLOAT32
+    )
+
+
+def _picked(x: Tensor, axis: int, at: Tensor) -> Tensor:
+    """The pixels at these whole positions. One outside the image moves to its edge."""
+    return x.take(np.clip(at.cast("int32"), 0, x.shape[axis] - 1), axis)
 
 
 def _uint8_bilinear(
@@ -86,8 +101,8 @@ def _uint8_bilinear(
 
     The products and sums keep LiteRT's order, because their roundings decide a result near a tie.
     """
-    rows, down = _neighbours(x.shape[1], sizes[0], align_corners, half_pixel)
-    columns, across = _neighbours(x.shape[2], sizes[1], align_corners, half_pixel)
+    rows, down = _neighbours(x, 1, sizes[0], align_corners, half_pixel)
+    columns, across = _neighbours(x, 2, sizes[1], align_corners, half_pixel)
     bands = [_picked(x.stored(), 1, each) for each in rows]
     first, *others = (_picked(band, 2, each) for each in columns for band in bands)
 
@@ -103,17 +118,16 @@ def _uint8_bilinear(
         )
         return (total + 0.5).cast("uint8")
 
-    return first.map(blend, *others, down.reshape(-1, 1, 1), across.reshape(-1, 1))
+    return first.map(blend, *others, down.along(1, 4), across.along(2, 4))
 
 
 def _neighbours(
-    size: int, count: int, align_corners: bool, half_pixel: bool
-) -> tuple[list[Array], Array]:
+    x: Tensor, axis: int, count: int, align_corners: bool, half_pixel: bool
+) -> tuple[list[Tensor], Tensor]:
     """The pixels before and after each output along one axis, and its distance from the first."""
-    offset, ratio = np.float32(half_pixel / 2), np.float32(_ratio(size, count, align_corners))
-    at = (np.arange(count, dtype=np.float32) + offset) * ratio - offset
-    before, after = (each.clip(0, size - 1) for each in (np.floor(at), np.ceil(at)))
-    return [before, after], at - before
+    at = _scaled_positions(x, axis, count, align_corners, half_pixel / 2) - half_pixel / 2
+    before = np.clip(np.floor(at), 0, x.shape[axis] - 1)
+    return [before, np.ceil(at)], at - before
 
 
 def _fixed_point_bilinear(
@@ -128,14 +142,14 @@ def _fixed_point_bilinear(
     one, wide = 1 << bits, "int32" if x.dtype.itemsize == 1 else "int64"
     total = x.stored()
     for axis, count in enumerate(sizes, 1):
-        step, last = one * _ratio(x.shape[axis], count, align_corners), x.shape[axis] - 1
-        step = np.floor(step + 0.5)
-        at = np.arange(count) * step + half_pixel * (step - one) // 2
-        lower, fraction = np.divmod(np.rint(at).clip(0, last * one), one)
-        total = _picked(total, axis, lower).map(
+        old, new = _ratio(x.shape[axis], count, align_corners)
+        step, last = (2 * one * old + new) // (2 * new), x.shape[axis] - 1
+        at = positions(x.network, count, dtype=DataType.INT64) * step
+        at = np.clip(at + half_pixel * (step - one) // 2, 0, last * one)
+        total = _picked(total, axis, at // one).map(
             lambda near, far, weight: near.cast(wide) * (one - weight) + far.cast(wide) * weight,
-            _picked(total, axis, np.minimum(lower + 1, last)),
-            fraction.astype(wide).reshape(count, *[1] * (3 - axis)),
+            _picked(total, axis, at // one + 1),
+            (at % one).cast(wide).along(axis, 4),
         )
     half = one * one // 2
     return total.map(lambda v: ((v + half - (v < 0).cast(wide)) >> 2 * bits).cast(x.dtype))

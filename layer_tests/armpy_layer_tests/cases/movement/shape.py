@@ -1,4 +1,4 @@
-"""Shape and Rank."""
+"""Shape, Rank and Sizes."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,5 +17,8 @@ def cases() -> Iterator[LayerCase]:
         case = partial(LayerCase, name, exact=True)
         yield case(layers.ShapeDescriptor("int64"), [random(shape)], list(shape), "int64")
         yield case(layers.RankDescriptor(), [random(shape)], len(shape), "int32")
+    yield LayerCase("vector", layers.SizesDescriptor((2, -3)), [], [2, -3], "int64")
+    yield LayerCase("scalar", layers.SizesDescriptor((7,), (), "float32"), [], 7, "float32")
+    yield invalid("do not fill", partial(layers.SizesDescriptor, (1, 2), (3,)))
     yield invalid("int32 or int64", partial(layers.ShapeDescriptor, "float32"), (2,))
     yield invalid("takes 1 inputs", layers.RankDescriptor(), (2,), (2,))
