@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -36,6 +37,9 @@ class DataType(enum.StrEnum):
     The values are NumPy's names, and `DataType(x)` also takes a NumPy dtype or scalar type. A
     member equals its name, its NumPy dtype and its scalar type. It hashes as its name does.
 
+    The floats of up to 8 bits and the integers of under 8 are *storage-only*. An element takes a
+    byte, as in `ml_dtypes`, and can be moved and cast, but takes no part in arithmetic.
+
     Raises:
         InvalidLayerError: `DataType(x)` is given something that is no tensor type.
 
@@ -59,6 +63,18 @@ class DataType(enum.StrEnum):
     BFLOAT16 = "bfloat16"
     FLOAT32 = "float32"
     FLOAT64 = "float64"
+    FLOAT8_E4M3FN = "float8_e4m3fn"
+    FLOAT8_E4M3FNUZ = "float8_e4m3fnuz"
+    FLOAT8_E5M2 = "float8_e5m2"
+    FLOAT8_E5M2FNUZ = "float8_e5m2fnuz"
+    FLOAT8_E8M0FNU = "float8_e8m0fnu"
+    FLOAT6_E2M3FN = "float6_e2m3fn"
+    FLOAT6_E3M2FN = "float6_e3m2fn"
+    FLOAT4_E2M1FN = "float4_e2m1fn"
+    INT4 = "int4"
+    UINT4 = "uint4"
+    INT2 = "int2"
+    UINT2 = "uint2"
 
     if TYPE_CHECKING:
 
@@ -91,31 +107,45 @@ class DataType(enum.StrEnum):
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
-        """The NumPy dtype. For bfloat16 it comes from `ml_dtypes`."""
-        if self is DataType.BFLOAT16:
-            import ml_dtypes
+        """The NumPy dtype. For bfloat16 and the storage-only types it comes from `ml_dtypes`."""
+        if self._is_numpy_type:
+            return np.dtype(self.value)
+        import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(self.value)
+        return np.dtype(getattr(ml_dtypes, self.value))
+
+    @property
+    def _is_numpy_type(self) -> bool:
+        return self is not DataType.BFLOAT16 and not self.is_storage_only
+
+    @functools.cached_property
+    def bits(self) -> int:
+        """How many bits hold an element's value. A Boolean counts as 8."""
+        return int(digits[0]) if (digits := re.search(r"\d+", self.value)) else 8
 
     @functools.cached_property
     def itemsize(self) -> int:
         """The size of one element in bytes."""
-        return 2 if self is DataType.BFLOAT16 else self.numpy.itemsize
+        return max(self.bits // 8, 1)
+
+    @functools.cached_property
+    def is_storage_only(self) -> bool:
+        """Whether elements can only be moved and cast. Such a type is no float and no integer."""
+        return self.bits < 8 or self.value.startswith("float8")
 
     @functools.cached_property
     def is_float(self) -> bool:
-        """Whether this is a floating type, of any width."""
-        return "float" in self.value
+        """Whether this is a floating type, of 16 bits or more."""
+        return "float" in self.value and not self.is_storage_only
 
     @functools.cached_property
     def is_integer(self) -> bool:
         """Whether this is a signed or unsigned integer type. Boolean is not one."""
-        return "int" in self.value
+        return "int" in self.value and not self.is_storage_only
 
     @functools.cached_property
     def is_unsigned(self) -> bool:
-        return self.value.startswith("uint")
+        return self.is_integer and self.value.startswith("uint")
 
     @functools.cached_property
     def is_half(self) -> bool:
@@ -125,16 +155,16 @@ class DataType(enum.StrEnum):
     @functools.cached_property
     def limits(self) -> tuple[float, float]:
         """The lowest and the highest value; the infinities for a floating type."""
-        if self.is_float:
+        if "float" in self.value:
             return -math.inf, math.inf
         if self is DataType.BOOLEAN:
             return False, True
-        bounds = np.iinfo(self.numpy)
-        return bounds.min, bounds.max
+        lowest = 0 if self.value.startswith("uint") else -(2 ** (self.bits - 1))
+        return lowest, lowest + 2**self.bits - 1
 
 
-#: Speeds up the usual look-up, by dtype. bfloat16 is left out because its import is slow.
-_BY_NUMPY_TYPE = {each.numpy: each for each in DataType if each is not DataType.BFLOAT16}
+#: Speeds up the usual look-up, by dtype. The types of `ml_dtypes` are left out: its import is slow.
+_BY_NUMPY_TYPE = {each.numpy: each for each in DataType if each._is_numpy_type}
 #: The classes that stand for exactly one dtype, unlike abstract ones such as np.floating.
 _NUMBER_TYPES = {bool, int, float, *(np.dtype(code).type for code in np.typecodes["All"])}
 

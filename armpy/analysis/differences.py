@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from armpy.errors import InputError
+from armpy.expressions.storage_types import working_type
 from armpy.tensor import Array, DataType
 
 #: A magnitude this many times above all smaller ones, and above 1, is a fill value or an outlier.
@@ -74,7 +75,7 @@ class Difference:
 
 def bound_for(dtype: DataType, quantized: bool) -> str:
     """The `bound` of a Difference."""
-    if dtype.is_float:
+    if working_type(dtype).is_float:
         return "float"
     return "steps" if quantized or (dtype.is_integer and dtype.itemsize <= 2) else "exact"
 
@@ -86,9 +87,13 @@ def measure(
     if actual.shape != expected.shape:
         return 0, 0, f"its shape is {actual.shape}, not {expected.shape}"
     dtype = DataType(actual.dtype)
-    if actual.dtype != expected.dtype and not (dtype.is_float and expected.dtype.kind == "f"):
+    is_comparable = working_type(dtype).is_float and expected.dtype.kind == "f"
+    if not is_comparable and expected.dtype not in (dtype.numpy, working_type(dtype).numpy):
         return 0, 0, f"its type is {dtype}, not {expected.dtype}"
     ours, theirs = actual.ravel(), expected.ravel()
+    if dtype.is_storage_only:
+        dtype = working_type(dtype)
+        ours, theirs = ours.astype(dtype.numpy), theirs.astype(dtype.numpy)
     if not ours.size:
         return 0, 0, ""
     if dtype.is_float:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from armpy.errors import InputError
+from armpy.expressions.storage_types import working_type
 from armpy.tensor import Array, DataType, Shape
 
 _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
@@ -55,9 +56,9 @@ def _check_conversion(array: Array, dtype: DataType, what: str, typeless: bool) 
     is_integer = array.dtype.kind in "iu"
     if typeless and not array.size:
         return
-    if dtype.is_float and ("float" in array.dtype.name or (is_integer and typeless)):
+    if working_type(dtype).is_float and ("float" in array.dtype.name or (is_integer and typeless)):
         return
-    if not (dtype.is_integer and is_integer):
+    if not (working_type(dtype).is_integer and is_integer):
         raise InputError(f"{what} has type {array.dtype.name}, but {dtype} is expected")
     low, high = dtype.limits
     if array.size and not low <= int(array.min()) <= int(array.max()) <= high:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from armpy.errors import InvalidLayerError
 from armpy.expressions.evaluation import convert
 from armpy.expressions.expression import FAMILIES, SIZE_TYPES, Expression, Family, Step
+from armpy.expressions.storage_types import from_storage, to_storage
+from armpy.expressions.tracing import trace
 from armpy.sizes import Size
 from armpy.tensor import DataType
 
@@ -64,15 +66,8 @@ def typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expressi
 
 def _typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expression:
     builder = _TypedSteps()
-    results: list[int] = []
-    for step in expression.steps:
-        if step.operation == "input":
-            results.append(builder.add("input", (), input_types[int(step.value)], step.value))
-            continue
-        operands = [results[operand] for operand in step.operands]
-        numbers = [expression.steps[operand].operation == "constant" for operand in step.operands]
-        results.append(builder.operate(step, operands, numbers))
-    return Expression(builder.steps_for(results[-1]), expression.input_count)
+    result = builder.include(expression, lambda at: builder.add("input", (), input_types[at], at))
+    return Expression(builder.steps_for(result), expression.input_count)
 
 
 _typed_once = functools.lru_cache(maxsize=4096)(_typed)
@@ -88,6 +83,18 @@ class _TypedSteps:
         self._types.append(dtype)
         return len(self._steps) - 1
 
+    def include(self, expression: Expression, input_at: Callable[[int], int]) -> int:
+        """Add an expression's steps, and return its result. `input_at` gives each input's step."""
+        steps, results = expression.steps, list[int]()
+        for step in steps:
+            if step.operation == "input":
+                results.append(input_at(int(step.value)))
+                continue
+            operands = [results[operand] for operand in step.operands]
+            numbers = [steps[operand].operation == "constant" for operand in step.operands]
+            results.append(self.operate(step, operands, numbers))
+        return results[-1]
+
     def operate(self, step: Step, operands: list[int], numbers: list[bool]) -> int:
         name, family = step.operation, FAMILIES[step.operation]
         if family is Family.SOURCE:
@@ -99,6 +106,9 @@ class _TypedSteps:
             dtype = self._promote(operands[1:], numbers[1:])
             choices = [self._cast(operand, dtype) for operand in operands[1:]]
             return self.add(name, [self._cast(operands[0], DataType.BOOLEAN), *choices], dtype)
+        for operand in operands:
+            if (given := self._types[operand]).is_storage_only:
+                raise InvalidLayerError(f"{name} is not defined for {given}; cast it first")
         if name in _DIVISIONS and self._types[operands[1]] is DataType.BOOLEAN:
             raise InvalidLayerError(f"a bool divisor is refused by {name}; cast it to a number")
 
@@ -134,6 +144,11 @@ class _TypedSteps:
         step, source = self._steps[operand], self._types[operand]
         if source is dtype:
             return operand
+        if dtype.is_storage_only:
+            return self.include(trace(lambda x: to_storage(x, source, dtype)), lambda _: operand)
+        if source.is_storage_only:
+            widened = self.include(trace(lambda x: from_storage(x, source)), lambda _: operand)
+            return self._cast(widened, dtype)
         if type(step.value) is Size:
             if source is DataType.INT64 and dtype in SIZE_TYPES:
                 return self.add("constant", (), dtype, step.value)

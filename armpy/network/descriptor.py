@@ -145,6 +145,12 @@ class Descriptor:
         """
         return InvalidLayerError(f"{self.kind}: {problem}")
 
+    def refuse_storage_types(self, inputs: Infos) -> None:
+        """Refuse the types that can only be moved and cast, for a layer that computes."""
+        for info in inputs:
+            if info.dtype.is_storage_only:
+                raise self.error(f"it cannot compute with {info.dtype}; cast it first")
+
     def axis_of(self, axis: int, rank: int) -> int:
         """Check an axis, and return it counted from the start.
 
@@ -194,6 +200,10 @@ class Descriptor:
 @attrs.frozen
 class RealTypedDescriptor(Descriptor):
     """The type rules of a layer on real numbers: quantised inputs may give any quantised output."""
+
+    def resolve_outputs(self, inputs: Infos, given: Infos | None = None) -> list[TensorInfo]:
+        self.refuse_storage_types(inputs)
+        return super().resolve_outputs(inputs, given)
 
     def can_store(self, inferred: TensorInfo, given: TensorInfo) -> bool:
         if inferred.quantization or given.quantization:

@@ -24,7 +24,7 @@ def fresh_random_state() -> Array:
 
 def random_state(network: Network) -> Tensor:
     """The state after the draws that the network has so far."""
-    if RANDOM_STATE not in network.inputs:
+    if RANDOM_STATE not in network.outputs:
         set_random_state(network, network.add_state(RANDOM_STATE, np.zeros(2, np.uint64)))
     return network.outputs[RANDOM_STATE]
 

@@ -61,7 +61,7 @@ def test_a_failure_shows_the_elements_and_how_to_rerun():
     ]
 
 
-@pytest.mark.parametrize("dtype", list(armpy.DataType))
+@pytest.mark.parametrize("dtype", [each for each in armpy.DataType if not each.is_storage_only])
 def test_an_unwritten_element_is_found_even_where_zero_is_expected(dtype):
     case = LayerCase("zeros", NEG, [np.zeros(3, dtype.numpy)], [0, 0, 0])
     message = failure(case, backend_that(lambda _, x, y: y[:2].fill(0)))

@@ -143,6 +143,8 @@ class HalfPrecision:
         rounding. A Cast to float16 that another of the model's Casts reads does round.
         """
         [name, *_], [output] = node.inputs, node.outputs
+        if result.dtype.is_storage_only:
+            return result
         if isinstance(source, Unrounded) and not source.is_cast:
             stays_inside = result.dtype is DataType.FLOAT32 and output not in self._outputs
             if _is_half(result):

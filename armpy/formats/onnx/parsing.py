@@ -20,7 +20,6 @@ from armpy.formats.model import IncompleteModelError, Model
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
 from armpy.formats.onnx.node_order import label, names_read, needed_nodes
 from armpy.formats.onnx.outline import kind_of
-from armpy.formats.onnx.packed_weights import only_dequantized, read_packed
 from armpy.formats.onnx.qdq import with_integer_products
 from armpy.formats.onnx.registration import Ints, Operator, find_operator
 from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
@@ -127,12 +126,10 @@ class Parser:
             if first is not each and first != each:
                 raise ModelError(f"tensor {tensor_name(each)!r} is defined twice")
         initializers: dict[str, StoredTensor] = {}
-        packed = only_dequantized(proto)
         used = {*inputs, *outputs}.union(*map(names_read, proto.node))
         for name in filter(used.__contains__, stored):
             with self.noting(name):
-                read = read_packed if name in packed else read_tensor
-                initializers[name] = self._stored(read, stored[name])
+                initializers[name] = self._stored(read_tensor, stored[name])
         nodes = self._nodes(proto.node, outputs, {*inputs, *stored}, scope)
         return Graph(inputs, outputs, initializers, nodes)
 

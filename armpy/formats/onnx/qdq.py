@@ -22,7 +22,7 @@ from armpy.formats.onnx.operators.integer_products import (
     scaled,
     split_zero_point,
 )
-from armpy.formats.onnx.operators.quantization import FLOAT, MICROSOFT
+from armpy.formats.onnx.operators.quantization import FLOAT, MICROSOFT, widened
 from armpy.formats.onnx.registration import NodeContext, Operator
 from armpy.layers import TileDescriptor
 from armpy.network import Tensor
@@ -68,8 +68,9 @@ def _fused(product: Node, left: Node, right: Node) -> Node:
 def _on_integers(
     kind: str, stored: Sequence[Any], axis: int, bias: Tensor | None, attributes: dict[str, Any]
 ) -> Tensor | None:
-    """The product on integers. None unless both operands have 8 bits and no sum mixes scales."""
-    x, x_scale, x_zero, w, w_scale, w_zero = stored
+    """The product on integers. None unless both operands fit 8 bits and no sum mixes scales."""
+    operands: list[Any] = [None if each is None else widened(each) for each in stored]
+    x, x_scale, x_zero, w, w_scale, w_zero = operands
     filter_axis = {"Conv": 0, "ConvTranspose": 1, "Gemm": 0 if attributes.get("transB") else 1}
     by_filter = w.rank > 1 and axis % w.rank == filter_axis.get(kind, w.rank - 1)
     if x.dtype.itemsize > 1 or w.dtype.itemsize > 1 or x_scale.size != 1:

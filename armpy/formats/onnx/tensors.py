@@ -10,18 +10,29 @@ import onnx
 from onnx import TensorProto
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
+from armpy.formats.common.packed_integers import packed_bytes
 from armpy.formats.common.sparse import densified
 from armpy.formats.model import TensorSpec
 from armpy.formats.onnx.external_data import read_external
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, TensorInfo
 
-#: Each type's name in ONNX's schemas.
-TYPE_NAMES = {dtype: dtype.value for dtype in DataType} | {
+_RENAMED = {
     DataType.FLOAT32: "float",
     DataType.FLOAT64: "double",
+    DataType.FLOAT8_E8M0FNU: "float8e8m0",
+    DataType.FLOAT6_E2M3FN: "float6e2m3",
+    DataType.FLOAT6_E3M2FN: "float6e3m2",
+    DataType.FLOAT4_E2M1FN: "float4e2m1",
 }
-TYPE_CODES = {dtype: TensorProto.DataType.Value(name.upper()) for dtype, name in TYPE_NAMES.items()}
+#: Each type's name in ONNX's schemas.
+TYPE_NAMES = {dtype: _RENAMED.get(dtype, dtype.value.replace("_", "")) for dtype in DataType}
+#: An older `onnx` lacks some of the smallest types.
+TYPE_CODES = {
+    dtype: code
+    for dtype, name in TYPE_NAMES.items()
+    if (code := getattr(TensorProto, name.upper(), None))
+}
 _TYPES = {code: dtype for dtype, code in TYPE_CODES.items()}
 
 
@@ -81,6 +92,10 @@ def _dense(proto: TensorProto, model_path: Path | None) -> Array:
     if not proto.data_type:
         raise ValueError("it has no element type")
     info = TensorInfo(proto.dims, data_type(proto.data_type))
+    if proto.data_location == TensorProto.EXTERNAL and info.dtype.bits < 8:
+        packed = TensorInfo([packed_bytes(info.size, info.dtype.bits)], DataType.UINT8)
+        data = read_external(proto, packed, model_path).tobytes()
+        proto = TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=data)
     if proto.data_location == TensorProto.EXTERNAL:
         values = read_external(proto, info, model_path)
     else:

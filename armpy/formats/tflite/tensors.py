@@ -75,7 +75,8 @@ def _unsupported(tensor: Any, type_name: str) -> str | None:
         return "tensors with newer fields"
     if (sparsity := tensor.Sparsity()) and not is_known_sparsity(sparsity):
         return "a newer form of sparsity"
-    return None if type_name in list(DataType) else f"{type_name} tensors"
+    is_known = type_name in list(DataType) and not DataType(type_name).is_storage_only
+    return None if is_known else f"{type_name} tensors"
 
 
 def _quantization(parameters: Any, dtype: DataType, rank: int) -> Quantization | None:

@@ -6,6 +6,7 @@ import attrs
 
 from armpy.expressions import Symbol
 from armpy.layers.elementwise.formula import FormulaDescriptor
+from armpy.network.descriptor import Infos
 from armpy.tensor import DataType
 
 
@@ -31,6 +32,9 @@ class CastDescriptor(FormulaDescriptor):
     """
 
     output_type: DataType | str
+
+    def refuse_storage_types(self, inputs: Infos) -> None:
+        """A cast takes every type."""
 
     def formula(self, *operands: Symbol) -> Symbol:
         return operands[0]

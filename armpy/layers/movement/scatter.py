@@ -131,6 +131,8 @@ def _check_updates(
     updates: TensorInfo,
     shape: Shape,
 ) -> None:
+    if layer.function != "update":
+        layer.refuse_storage_types([data])
     if updates.shape != shape:
         raise layer.error(f"the updates must have shape {shape}, not {updates.shape}")
     if updates.dtype is not data.dtype or bool(updates.quantization) != bool(data.quantization):

@@ -47,6 +47,7 @@ class TopKDescriptor(Descriptor):
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         [x] = inputs
+        self.refuse_storage_types(inputs)
         axis = self.axis_of(self.axis, x.rank)
         if not 0 <= self.k <= x.shape[axis]:
             raise self.error(f"k must be from 0 to {x.shape[axis]}, not {self.k}")

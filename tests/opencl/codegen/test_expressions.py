@@ -80,6 +80,7 @@ def conversions(a_bits):
             else a.cast(to)
         )
         for to in DataType
+        if not to.is_storage_only
     ] + [lambda a, b: a.bitcast(f"int{a_bits}")]
 
 

@@ -9,7 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from armpy import ArmpyError
+from armpy import ArmpyError, DataType
+from armpy.expressions.storage_types import working_type
 from armpy.tensor import Array
 from armpy_cli.outputs.files import writing
 
@@ -38,6 +39,8 @@ def save_array(path: Path, array: Array) -> None:
 
 
 def _write(file: IO[bytes], array: Array) -> None:
-    # The format would store bfloat16 as opaque bytes.
-    stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+    # The format would store the types of ml_dtypes as opaque bytes.
+    dtype = DataType(array.dtype)
+    wide = DataType.FLOAT32 if dtype is DataType.BFLOAT16 else working_type(dtype)
+    stored = array.astype(wide.numpy, copy=False)
     np.lib.format.write_array(file, stored, allow_pickle=False)

@@ -6,8 +6,10 @@ import numpy as np
 
 from armpy.errors import UnsupportedError
 from armpy.expressions import call
+from armpy.expressions.storage_types import working_type
 from armpy.formats.common.arguments import axis_of, require
 from armpy.formats.common.shapes import slice_axis
+from armpy.formats.onnx.operators.casting import cast
 from armpy.formats.onnx.registration import operator
 from armpy.formats.onnx.tensors import data_type
 from armpy.layers import DequantizeDescriptor, QuantizeDescriptor, RepeatDescriptor
@@ -36,6 +38,8 @@ def _broadcastable(values: Tensor, x: Tensor, axis: int, block_size: int) -> Ten
 
 def _constant_quantization(scale: Tensor, zero: Tensor | None) -> Quantization | None:
     """The quantisation, if it is one for the whole tensor and is known when planning."""
+    if zero is not None and zero.dtype.is_float:
+        return None
     if not all(each.constant and each.size == 1 for each in (scale, zero) if each is not None):
         return None
     step = float(scale.value.item())
@@ -55,12 +59,18 @@ def check_scale(scale: Tensor, divides: bool = False) -> None:
 
 
 def _zero_point(zero: Tensor | None, like: Tensor, dtype: DataType) -> Tensor:
-    if not dtype.is_integer:
+    """The zero point in the working type of `dtype`."""
+    if not (dtype.is_integer or dtype.is_storage_only):
         raise UnsupportedError(f"quantised values of type {dtype}")
     if zero is None:
-        return like.network.add_constant(np.zeros((), dtype.numpy))
+        return like.network.add_constant(np.zeros((), working_type(dtype).numpy))
     require(zero.dtype is dtype, f"the zero point is {zero.dtype}, not {dtype}")
-    return zero
+    return widened(zero)
+
+
+def widened(x: Tensor) -> Tensor:
+    """A tensor of a storage-only type in its working type, and any other as it is."""
+    return x.cast(working_type(x.dtype)) if x.dtype.is_storage_only else x
 
 
 def rounded(steps: Tensor, zero: Tensor) -> Tensor:
@@ -84,13 +94,22 @@ def quantize(
 ) -> Tensor:
     check_scale(scale, divides=True)
     implied = DataType.UINT8 if zero is None else zero.dtype
-    zero = _zero_point(zero, x, data_type(output_dtype) if output_dtype else implied)
+    dtype = data_type(output_dtype) if output_dtype else implied
+    zero = _zero_point(zero, x, dtype)
     working = data_type(precision) if precision else FLOAT
     x, scale = x.cast(working), scale.cast(working)
     if working is FLOAT and (quantization := _constant_quantization(scale, zero)):
-        return x.apply(QuantizeDescriptor(zero.dtype, quantization, ties_to_even=True)).stored()
-    steps = x / _broadcastable(scale, x, axis, block_size)
-    return rounded(steps.cast(FLOAT), _broadcastable(zero, x, axis, block_size))
+        result = x.apply(QuantizeDescriptor(zero.dtype, quantization, ties_to_even=True)).stored()
+    else:
+        scale, zero = (_broadcastable(each, x, axis, block_size) for each in (scale, zero))
+        steps = (x / scale).cast(FLOAT)
+        if zero.dtype.is_float:
+            # Unlike adding 0, subtracting it leaves -0 as it is.
+            return cast(steps - (0 - zero), to=dtype, saturate=saturate)
+        result = rounded(steps, zero)
+    if dtype.is_storage_only:
+        return result.map(lambda value: call("clip", value, *dtype.limits).cast(dtype))
+    return result
 
 
 @operator("DequantizeLinear", domain=MICROSOFT)
@@ -105,12 +124,13 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Tensor:
     check_scale(scale)
-    zero = _zero_point(zero, x, x.dtype)
+    x, scale, zero = widened(x), widened(scale), _zero_point(zero, x, x.dtype)
     dtype = data_type(output_dtype) if output_dtype else scale.dtype
     if quantization := _constant_quantization(scale, zero):
         return x.labelled(quantization).apply(DequantizeDescriptor(dtype))
     scale, zero = (_broadcastable(each, x, axis, block_size) for each in (scale, zero))
-    steps = x.cast(DataType.INT32) - zero.cast(DataType.INT32)
+    exact = FLOAT if x.dtype.is_float else DataType.INT32
+    steps = x.cast(exact) - zero.cast(exact)
     return (steps.cast(FLOAT) * scale.cast(FLOAT)).cast(dtype)
 
 

@@ -127,7 +127,7 @@ def test_qlinear_where_and_channels_last_pools():
 
 
 @pytest.mark.parametrize("code", [TensorProto.INT4, TensorProto.UINT4])
-def test_weights_of_four_bits_can_only_be_dequantised(code):
+def test_weights_and_zero_points_of_four_bits(code):
     values = np.arange(15) - 8 * (code == TensorProto.INT4)
     packed = [helper.make_tensor("w", code, (3, 5), values), helper.make_tensor("z", code, (), [3])]
 
@@ -139,8 +139,8 @@ def test_weights_of_four_bits_can_only_be_dequantised(code):
     weights = helper.make_node("DequantizeLinear", ["w", "s", "z"], ["y"])
     check_against_onnxruntime(model(weights), {"s": scales()})
     quantize = helper.make_node("QuantizeLinear", ["s", "s", "z"], ["q"])
-    with pytest.raises(armpy.UnsupportedError, match="int4"):
-        load(model(quantize, helper.make_node("DequantizeLinear", ["q", "s", "z"], ["y"])))
+    dequantize = helper.make_node("DequantizeLinear", ["q", "s", "z"], ["y"])
+    check_against_onnxruntime(model(quantize, dequantize), {"s": scales()})
 
 
 def test_scales_that_do_not_fit_are_refused():
