@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from armpy.network.descriptor import Descriptor
+from armpy.sizes import largest, same, surely_at_least
 from armpy.tensor import MAX_ELEMENTS, Shape
 
 Pair = tuple[int, int]
@@ -18,7 +19,10 @@ def window_span(window: int, dilation: int) -> int:
 
 def same_padding(size: int, window: int, stride: int = 1, dilation: int = 1) -> Pair:
     """The padding that gives `ceil(size / stride)` outputs. An odd total puts the extra after."""
-    total = max((-(-size // stride) - 1) * stride + window_span(window, dilation) - size, 0)
+    span = window_span(window, dilation)
+    total = 0 if same(span, 1) else (-(-size // stride) - 1) * stride + span - size
+    if not surely_at_least(span, stride):
+        total = largest(total, 0)
     return total // 2, total - total // 2
 
 
@@ -26,11 +30,11 @@ def check_window(
     layer: Descriptor, stride: Sequence[int], dilation: Sequence[int], padding: Sequence[Pair]
 ) -> None:
     """Refuse a stride, dilation or padding that no image could be used with."""
-    if min(*stride, *dilation) < 1:
+    if any(step < 1 for step in (*stride, *dilation)):
         raise layer.error(f"stride {stride} and dilation {dilation} must be at least 1")
-    if max(*stride, *dilation) > MAX_ELEMENTS:
+    if any(step > MAX_ELEMENTS for step in (*stride, *dilation)):
         raise layer.error(f"stride {stride} and dilation {dilation} must be at most {MAX_ELEMENTS}")
-    if any(min(pair) < 0 for pair in padding):
+    if any(width < 0 for pair in padding for width in pair):
         raise layer.error(f"padding {padding} is negative")
 
 
@@ -49,7 +53,7 @@ def window_counts(
     tensor's size, because kernels compute indices into it even where they do not store it.
     """
     padded = [size + sum(pair) for size, pair in zip(image, padding, strict=True)]
-    if max(planes, 1) * math.prod(padded) > MAX_ELEMENTS:
+    if (planes or 1) * math.prod(padded) > MAX_ELEMENTS:
         raise layer.error(
             f"with padding {tuple(padding)}, the input is above the limit of "
             f"{MAX_ELEMENTS} elements"
@@ -58,7 +62,7 @@ def window_counts(
         size - window_span(taps, gap)
         for size, taps, gap in zip(padded, window, dilation, strict=True)
     ]
-    if min(window) < 1 or min(spare) < 0:
+    if any(taps < 1 for taps in window) or any(room < 0 for room in spare):
         raise layer.error(
             f"window {tuple(window)} with dilation {tuple(dilation)} does not fit "
             f"image {tuple(image)} with padding {tuple(padding)}"

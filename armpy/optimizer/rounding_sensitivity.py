@@ -15,6 +15,7 @@ from armpy import layers
 from armpy.expressions import Expression
 from armpy.expressions.expression import FAMILIES, Family
 from armpy.network import Layer, Network, Tensor
+from armpy.network.driven import DrivenDescriptor
 from armpy.network.primitives.product import ProductDescriptor
 from armpy.optimizer.layer_expressions import expression_of
 from armpy.tensor import Array
@@ -79,7 +80,7 @@ class Decisions:
         elif expression := expression_of(layer):
             operands = _decisive_inputs(expression, decides)
             self.tensors.update(x for x, yes in zip(inputs, operands, strict=True) if yes)
-        elif decides:
+        elif decides or isinstance(descriptor, DrivenDescriptor):  # its bodies may decide
             self.tensors.update(inputs)
 
 

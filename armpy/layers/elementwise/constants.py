@@ -36,7 +36,7 @@ class FillDescriptor(Descriptor):
     quantization: Quantization | None = None
 
     def validate(self) -> None:
-        if min(self.shape, default=0) < 0:
+        if any(size < 0 for size in self.shape):
             raise self.error(f"a size in {self.shape} is negative")
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from armpy.expressions import Symbol, call
 from armpy.layers.data_layout import (
     DataLayout,
     between_transposes,
@@ -16,6 +17,7 @@ from armpy.layers.data_layout import (
     shape_in_layout,
 )
 from armpy.layers.descriptor import RealValuedDescriptor
+from armpy.layers.positions import Table, tabulated
 from armpy.layers.quantized.arithmetic import rescaled
 from armpy.layers.quantized.fixed_point import requantized, rounding_divide
 from armpy.layers.quantized.scales import is_narrow, scale_of, scale_ratio, steps_of, zero_of
@@ -23,7 +25,8 @@ from armpy.layers.sliding_window import Pair, check_window, window_counts, windo
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.arithmetic import Arithmetic
-from armpy.tensor import Array, DataType, TensorInfo
+from armpy.sizes import at_least, holds_sizes, same, surely_at_least
+from armpy.tensor import DataType, TensorInfo
 
 
 class PoolingAlgorithm(enum.StrEnum):
@@ -109,7 +112,7 @@ class Pooling2dDescriptor(RealValuedDescriptor):
 
     def validate(self) -> None:
         check_window(self, self.stride, self.dilation, self.padding)
-        if min(self.window) < 1:
+        if any(size < 1 for size in self.window):
             raise self.error(f"window {self.window} must be at least 1")
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
@@ -146,7 +149,7 @@ class Pooling2dDescriptor(RealValuedDescriptor):
                 return [rescaled(x.stored().apply(self).labelled(x.info.quantization), output)]
             if self.algorithm == "l2":
                 squares = self._pooled(steps_of(x) ** 2, "sum").cast("float32")
-                counts = self._divisors(x.shape[1:3], output.shape[1:3]).astype(np.float32)
+                counts = self._divisors(x, output, DataType.FLOAT32)
                 return [((squares / counts).map(np.sqrt) * scale_of(x.info)).encoded(output)]
             if math.prod(self.window) * 256**x.dtype.itemsize < 2**31:
                 return [self._summed_exactly(x, output)]
@@ -158,17 +161,20 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         An average that keeps its input's quantisation rounds the mean of the stored values, as
         TFLite does.
         """
-        images, zero = (x.shape[1:3], output.shape[1:3]), zero_of(x.info)
-        cells = attrs.evolve(self, padding_method=PaddingMethod.EXCLUDE)._cell_counts(*images)
-        counts = self._divisors(*images) if self.algorithm == "average" else np.array(1)
-        sums = self._pooled(x.stored(), "sum") - (cells * zero).astype(np.int32)
-        if self.algorithm == "average" and x.info.with_shape(output.shape) == output:
-            means = sums.map(
-                lambda total, count: rounding_divide(total + count * zero, count).cast(x.dtype),
-                counts.astype(np.int32),
-            )
-            return means.labelled(output.quantization)
-        return requantized(sums, scale_ratio(x.info, output) / counts, output, Arithmetic.NEAREST)
+        network, zero = x.network, zero_of(x.info)
+        cells = attrs.evolve(self, padding_method=PaddingMethod.EXCLUDE)._cell_counts(x, output)
+        offsets = tabulated(network, lambda count: (count * zero).cast("int32"), cells)
+        sums, ratio = self._pooled(x.stored(), "sum") - offsets, scale_ratio(x.info, output)
+        if self.algorithm == "sum":
+            return requantized(sums, np.array(ratio), output, Arithmetic.NEAREST)
+        if (x.dtype, x.info.quantization) != (output.dtype, output.quantization):
+            counts = self._divisors(x, output, DataType.FLOAT64)
+            return requantized(sums, ratio / counts, output, Arithmetic.NEAREST)
+        means = sums.map(
+            lambda total, count: rounding_divide(total + count * zero, count).cast(x.dtype),
+            self._divisors(x, output, DataType.INT32),
+        )
+        return means.labelled(output.quantization)
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         [x] = inputs
@@ -176,7 +182,7 @@ class Pooling2dDescriptor(RealValuedDescriptor):
             return None
         if self.algorithm in ("max", "sum"):
             return [self._pooled(x, self.algorithm)]
-        counts = self._divisors(x.shape[1:3], outputs[0].shape[1:3]).astype(x.dtype.numpy)
+        counts = self._divisors(x, outputs[0], x.dtype)
         if self.algorithm == "average":
             return [self._pooled(x, "sum") / counts]
         return [(self._pooled(x * x, "sum") / counts).map(np.sqrt)]
@@ -196,26 +202,41 @@ class Pooling2dDescriptor(RealValuedDescriptor):
                 span = window_span(self.window[axis], self.dilation[axis])
                 spare = image[axis] + before + after - span
                 extra = -spare % self.stride[axis]
-                if spare + extra < image[axis] + before:
-                    padding[axis] = (before, after + extra)
+                # The extra window is left out if it would start after the image.
+                if not surely_at_least(span - after, self.stride[axis]):
+                    extra *= at_least(span - after, extra + 1)
+                padding[axis] = (before, after + extra)
         return padding
 
-    def _divisors(self, image: Sequence[int], output: Sequence[int]) -> Array:
-        return np.maximum(self._cell_counts(image, output), 1)
+    def _divisors(self, x: Tensor, output: TensorInfo, dtype: DataType) -> Table:
+        cells = self._cell_counts(x, output)
+        return tabulated(x.network, lambda count: np.maximum(count, 1).cast(dtype), cells)
 
-    def _cell_counts(self, image: Sequence[int], output: Sequence[int]) -> Array:
+    def _cell_counts(self, x: Tensor, output: TensorInfo) -> Table:
         """How many cells count in each window, shaped to broadcast against the output."""
-        counts = []
-        for axis, (before, after) in enumerate(self.padding):
-            starts = np.arange(output[axis]) * self.stride[axis] - before
-            if self.padding_method == PaddingMethod.EXCLUDE:
-                before = after = 0
-            # Count each window's cells that lie before the near edge, and before the far edge.
-            # The difference is the number of cells between the edges.
+        rows, columns = (self._cells_along(axis, x, output.shape[1 + axis]) for axis in (0, 1))
+        table = rows.reshape(-1, 1, 1) * columns.reshape(-1, 1)
+        if isinstance(table, Tensor):
+            return table
+        if (table == table[0, 0]).all():
+            return table[:1, :1]
+        image = output.shape[1:3]
+        return table if holds_sizes(image) else np.broadcast_to(table, (*image, 1))
+
+    def _cells_along(self, axis: int, x: Tensor, count: int) -> Table:
+        """For each of the `count` windows along one axis, or once for all, how many cells count."""
+        size, window, padding = x.shape[1 + axis], self.window[axis], self.padding[axis]
+        before, after = (0, 0) if self.padding_method == PaddingMethod.EXCLUDE else padding
+        if same(self._rounded_padding(x.shape[1:3])[axis], (before, after)):
+            return tabulated(x.network, lambda: window, shape=(1,))
+
+        def between_edges(index: Symbol) -> Symbol:
+            start = index * self.stride[axis] - padding[0]
+            # Count the window's cells that lie before the near edge, and before the far edge.
             first, end = (
-                (-((starts - edge) // self.dilation[axis])).clip(0, self.window[axis])
-                for edge in (-before, image[axis] + after)
+                call("clip", -((start - edge) // self.dilation[axis]), 0, window)
+                for edge in (-before, size + after)
             )
-            counts.append(end - first)
-        table = np.outer(counts[0], counts[1])[..., None]
-        return table[:1, :1] if (table == table[0, 0]).all() else table
+            return end - first
+
+        return tabulated(x.network, between_edges, shape=(count,))

@@ -43,7 +43,7 @@ class PoolingNdDescriptor(RealValuedDescriptor):
 
     def validate(self) -> None:
         check_window(self, self.stride, self.dilation, self.padding)
-        if min(self.window) < 1:
+        if any(size < 1 for size in self.window):
             raise self.error(f"window {self.window} must be at least 1")
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:

@@ -10,8 +10,8 @@ import functools
 import operator
 
 import attrs
-import numpy as np
 
+from armpy.layers.positions import Table, positions, tabulated
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor
 from armpy.network.primitives.gather import GatherDescriptor
@@ -66,7 +66,7 @@ class _OffsetLookupDescriptor(GatherDescriptor):
 
 def _offsets(layer: Descriptor, coordinates: Tensor, size: int, stride: int) -> Tensor:
     """Multiply coordinates by their stride, through a table, whose lookup checks their range."""
-    table = coordinates.network.to_tensor((np.arange(size) * stride).astype(np.int32))
+    table = positions(coordinates.network, size, lambda place: place * stride)
     return table.apply(_OffsetLookupDescriptor(part_of=layer.kind), coordinates)
 
 
@@ -81,8 +81,13 @@ def slice_positions(layer: Descriptor, indices: Tensor, sizes: Shape) -> Tensor:
 
 def element_positions(layer: Descriptor, indices: Tensor, shape: Shape, axis: int) -> Tensor:
     """The row-major position, in a tensor of this shape, of the element that each index names."""
-    strides = list(contiguous_strides(shape))
-    stride, strides[axis] = strides[axis], 0
-    grid = np.indices(indices.shape, sparse=True)
-    starts = sum(place * step for place, step in zip(grid, strides, strict=True) if step)
-    return _offsets(layer, indices, shape[axis], stride) + np.asarray(starts, np.int32)
+    axis, strides = axis % len(shape), contiguous_strides(shape)
+
+    def offsets_along(other: int) -> Table:
+        sizes = (indices.shape[other], *[1] * (indices.rank - 1 - other))
+        return tabulated(
+            indices.network, lambda index: (index * strides[other]).cast("int32"), shape=sizes
+        )
+
+    starts = sum(offsets_along(other) for other in range(indices.rank) if other != axis)
+    return _offsets(layer, indices, shape[axis], strides[axis]) + starts

@@ -85,8 +85,8 @@ class PadDescriptor(Descriptor):
                 # one wider, and cropped at the end.
                 widths = [width + _may_be_empty(width) for width in pair]
                 begin[axis] = _may_be_empty(pair[0])
-                before, after = (self._border(x, axis, width) for width in widths)
-                x = before.apply(ConcatDescriptor(axis), x, after)
+                before, after = ([self._border(x, axis, n)] if n else [] for n in widths)
+                [x] = x.network.add_layer(ConcatDescriptor(axis), *before, x, *after)
             else:
                 x = x.apply(GatherDescriptor(axis), self._sources(x, axis))
         if not same(x.shape, output.shape):

@@ -15,6 +15,7 @@ from armpy.layers.movement.flat_indices import (
 )
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
+from armpy.sizes import same
 from armpy.tensor import DataType, Shape, TensorInfo
 
 
@@ -77,7 +78,8 @@ class ScatterNdDescriptor(Descriptor):
     def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
         data, indices, updates = inputs
         return (
-            (data.rank, indices.shape[1:], indices.dtype) == (2, (1,), DataType.INT32)
+            (data.rank, indices.dtype) == (2, DataType.INT32)
+            and same(indices.shape[1:], (1,))
             and updates.size > 0
             and not (data.quantization or data.dtype.is_half or data.dtype is DataType.BOOLEAN)
             and self.function != "sub"

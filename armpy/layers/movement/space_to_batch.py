@@ -25,7 +25,9 @@ class _BatchBlocks(Descriptor):
     def _check(self, pairs: Sequence[Shape] | None) -> None:
         if min(self.block_shape, default=0) < 1:
             raise self.error(f"the block shape {self.block_shape} must be at least 1 on each axis")
-        if pairs is not None and (len(pairs) != len(self.block_shape) or min(map(min, pairs)) < 0):
+        if pairs is not None and (
+            len(pairs) != len(self.block_shape) or any(n < 0 for pair in pairs for n in pair)
+        ):
             raise self.error(f"it takes one pair for each image axis, none negative, not {pairs}")
 
     def _per_axis(
@@ -114,7 +116,7 @@ class BatchToSpaceDescriptor(_BatchBlocks):
         shape = [
             n * block - sum(pair) for n, block, pair in zip(counts, blocks, margins, strict=True)
         ]
-        if min(shape) < 0:
+        if any(size < 0 for size in shape):
             raise self.error(f"crops {self.crops} remove more than the image holds")
         return [x.with_shape(shape)]
 

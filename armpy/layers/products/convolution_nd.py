@@ -22,6 +22,8 @@ from armpy.layers.sliding_window import Pair, check_window, window_counts
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.network.primitives.product import ProductDescriptor
+from armpy.network.primitives.slice import SliceDescriptor
+from armpy.sizes import same
 from armpy.tensor import Shape, TensorInfo
 
 
@@ -108,16 +110,19 @@ class ConvolutionNdDescriptor(GroupedProductDescriptor):
         self, x: Tensor, weights: Tensor, bias: Sequence[Tensor], output: TensorInfo
     ) -> Tensor:
         (batch, count, *plane), (filters, taps, *window, depth) = output.shape, weights.shape
-        if any(self.padding[0]):
+        if not same(self.padding[0], (0, 0)):
             pairs = ((0, 0), self.padding[0], *[(0, 0)] * (x.rank - 2))
             x = x.apply(PadDescriptor(pairs, value=self.zero_points[0] if self.zero_points else 0))
         image = (batch * count, *x.shape[2:-1])
-        first, *others = (
-            x[:, tap * self.dilation[0] :: self.stride[0]][:, :count].reshape(
-                math.prod(image) * self.groups, depth
-            )
-            for tap in range(taps)
-        )
+
+        def covered_by(tap: int) -> Tensor:
+            begin = (0, tap * self.dilation[0], *[0] * (x.rank - 2))
+            steps = (1, 1 if same(count, 1) else self.stride[0], *[1] * (x.rank - 2))
+            piece = SliceDescriptor(begin, (batch, count, *x.shape[2:]), steps)
+            slices = x if piece.keeps_all(x.shape) else x.apply(piece)
+            return slices.reshape(math.prod(image) * self.groups, depth)
+
+        first, *others = map(covered_by, range(taps))
         stacked = first.apply(ConcatDescriptor(1), *others) if others else first
         ordered = weights.stored().transpose(0, *range(2, x.rank - 1), 1, x.rank - 1)
         scaling = weights.info.quantization

@@ -28,6 +28,7 @@ from armpy.layers.sliding_window import Pair, window_span
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.gather import GatherDescriptor
+from armpy.sizes import Size, largest, smallest
 from armpy.tensor import MAX_ELEMENTS, Array, Quantization, Shape, TensorInfo
 
 
@@ -70,11 +71,13 @@ class _Phases:
 class _Axis:
     """How one spatial axis is computed.
 
-    Every phase is computed at each of `steps`. `kept` then crops the interleaved result.
+    Every phase is computed at `steps` steps, from the `first` on. `kept` then crops the interleaved
+    result.
     """
 
     phases: list[_Phases]
-    steps: range
+    first: int
+    steps: int
     kept: slice
 
 
@@ -90,7 +93,7 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
 
     def validate(self) -> None:
         super().validate()
-        if min(self.output_padding) < 0:
+        if any(extra < 0 for extra in self.output_padding):
             raise self.error(f"output padding {self.output_padding} is negative")
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
@@ -112,7 +115,7 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
             - sum(self.padding[i])
             for i, size in enumerate(image)
         )
-        if min(*counts, *image, *window) < 1:
+        if any(size < 1 for size in (*counts, *image, *window)):
             raise self.error(
                 f"window {tuple(window)} and padding {self.padding} "
                 f"leave nothing of image {tuple(image)}"
@@ -125,7 +128,7 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
         batch, *counts, filters = output.shape
         axes = [self._axis(i, x, weights, count) for i, count in enumerate(counts)]
         joined = _joined(functools.partial(self._block, x, weights, bias, output, axes), axes)
-        image = (len(axis.steps) * stride for axis, stride in zip(axes, self.stride, strict=True))
+        image = (axis.steps * stride for axis, stride in zip(axes, self.stride, strict=True))
         return joined.reshape(batch, *image, filters)[:, *(axis.kept for axis in axes)]
 
     def _axis(self, i: int, x: Tensor, weights: Tensor, count: int) -> _Axis:
@@ -135,16 +138,17 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
         if x.dtype.is_float:
             # Zero times a NaN or an infinity is NaN, so zeros cannot stand in for missing taps.
             phases = phases[0].without_gaps()
+        if x.dtype.is_float and type(before) is not Size:
             # Numbering the phases from the first output that is kept can save the final crop.
             aligned = _Phases.of(offsets - before, stride).without_gaps()
             if len(aligned) <= len(phases):
                 start, phases = 0, aligned
         # A convolution's padding cannot be negative, so every window must cover the whole input.
         lags = [each.lags for each in phases if each.lags]
-        first = min(start // stride, *(each[0] for each in lags))
-        end = max(-(-(start + count) // stride), *(size + each[-1] for each in lags))
+        first = smallest(start // stride, *(each[0] for each in lags))
+        end = largest(-(-(start + count) // stride), *(size + each[-1] for each in lags))
         start -= first * stride
-        return _Axis(phases, range(first, end), slice(start, start + count))
+        return _Axis(phases, first, end - first, slice(start, start + count))
 
     def _block(
         self,
@@ -157,14 +161,14 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
     ) -> Tensor:
         """Some phases' outputs, as (batch and step, phase, step, phase, ..., filter)."""
         (batch, *_, filters), rank = output.shape, len(axes)
-        sizes, counts = [len(axis.steps) for axis in axes], [len(each.taps) for each in phases]
+        sizes, counts = [axis.steps for axis in axes], [len(each.taps) for each in phases]
         merged = (batch * sizes[0], *sizes[1:])
         shape = (*itertools.chain(*zip(merged, counts, strict=True)), filters)
         if not all(each.lags for each in phases):
             level = bias[0].decoded() if bias else x.network.fill(output.with_shape(()), 0)
             return level.encoded(output.with_shape(level.shape)).apply(BroadcastDescriptor(shape))
         padding = tuple(
-            (each.lags[0] - axis.steps.start, axis.steps.stop - size - each.lags[-1])
+            (each.lags[0] - axis.first, axis.first + axis.steps - size - each.lags[-1])
             for axis, each, size in zip(axes, phases, x.shape[1:-1], strict=True)
         )
         # The new filters are ordered by group, then by phase, then by their original filter.

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from armpy.expressions import Symbol, call
+from armpy.expressions import Symbol, as_symbol, call
+from armpy.layers.positions import Table
 from armpy.layers.quantized.scales import saturated
 from armpy.network import Tensor
 from armpy.network.primitives.arithmetic import Arithmetic
+from armpy.sizes import Size
 from armpy.tensor import Array, DataType, TensorInfo
 
 
@@ -52,6 +54,8 @@ def scaled(x: Symbol, scale: npt.ArrayLike) -> Symbol:
 
 def multiplied(x: Symbol, multiplier: int, exponent: int) -> Symbol:
     """`scaled`, for a factor that has been split into a multiplier and an exponent."""
+    if type(exponent) is Size:
+        return _either_way(x, *(as_symbol(each).cast("int32") for each in (multiplier, exponent)))
     if exponent > 0:
         most = (2**31 - 1) >> exponent
         x = call("clip", x, -most, most) << exponent
@@ -65,20 +69,31 @@ def multiplied_by_operand(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Sy
     return call("where", exponent < 0, rounding_shift(high, call("max", ~exponent, 0)), high)
 
 
+def _either_way(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
+    """`multiplied_by_operand`, for values that the left shift could overflow."""
+    left = call("max", exponent, 0)
+    # A value that is clipped here saturates anyway.
+    most = np.int32(2**31 - 1) >> left
+    high = call("multiply_high", call("clip", x, -most, most) << left, multiplier)
+    return call("where", exponent < 0, rounding_shift(high, call("max", ~exponent, 0)), high)
+
+
 def rounding_divide(x: Symbol, count: Any) -> Symbol:
     """Divide an integer by a positive one, rounding ties away from zero."""
     return call("where", x < 0, x - (count >> 1), x + (count >> 1)) / count
 
 
-def requantized(sums: Tensor, scales: Array, output: TensorInfo, arithmetic: str) -> Tensor:
+def requantized(sums: Tensor, scales: Table, output: TensorInfo, arithmetic: str) -> Tensor:
     """Multiply int32 or int64 sums by `scales`, and store them in the output's quantisation.
 
     There is one scale, or one for each channel. They enter the network as tensors and not as
-    literals, so that layers which differ only in their scales share a kernel.
+    literals, so that layers which differ only in their scales share a kernel. Only `NEAREST`
+    takes scales that a layer computes.
     """
     if arithmetic == Arithmetic.NEAREST:
-        result = _rounded_once(sums, np.asarray(scales, np.float64), output)
-    elif sums.dtype is DataType.INT64:
+        return _rounded_once(sums, scales, output).labelled(output.quantization)
+    assert not isinstance(scales, Tensor)
+    if sums.dtype is DataType.INT64:
         result = _by_short_multiplier(sums, scales, output)
     else:
         result = _rounded_twice(sums, scales, output)
@@ -96,16 +111,11 @@ def _rounded_twice(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
             multipliers,
             np.asarray(-exponents - 1),
         )
-
-    def either_way(x: Symbol, multiplier: Symbol, exponent: Symbol) -> Symbol:
-        left = call("max", exponent, 0)
-        # Clipping keeps the left shift from overflowing. A value that large saturates anyway.
-        most = np.int32(2**31 - 1) >> left
-        high = call("multiply_high", call("clip", x, -most, most) << left, multiplier)
-        right = call("max", ~exponent, 0)
-        return saturated(call("where", exponent < 0, rounding_shift(high, right), high), output)
-
-    return sums.map(either_way, multipliers, exponents)
+    return sums.map(
+        lambda x, m, exponent: saturated(_either_way(x, m, exponent), output),
+        multipliers,
+        exponents,
+    )
 
 
 def _by_short_multiplier(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
@@ -121,24 +131,24 @@ def _by_short_multiplier(sums: Tensor, scales: Array, output: TensorInfo) -> Ten
     )
 
 
-def _rounded_once(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
+def _rounded_once(sums: Tensor, scales: Table, output: TensorInfo) -> Tensor:
     """Multiply in int64 and round once, with ties away from zero.
 
     The sums are first clipped to the range in which the output does not saturate. The product then
     fits an int64 even though the multiplier has 52 fractional bits (44 for a 16-bit output).
     """
     span = 2.0 ** (8 * output.dtype.itemsize)
-    places, scales = 60 - 8 * output.dtype.itemsize, np.minimum(scales, span)
+    places = 60 - 8 * output.dtype.itemsize
+    kept: Any = np.minimum(scales if isinstance(scales, Tensor) else np.float64(scales), span)
 
     def nearest(x: Symbol, most: Symbol, multiplier: Symbol) -> Symbol:
         product = call("clip", x.cast("int64"), -most, most) * multiplier
         whole = (product + (product >> 63) + 2 ** (places - 1)) >> places
         return saturated(whole.cast("int32"), output)
 
+    reals = np.ceil(np.minimum(span / kept, 2.0**60)), np.ceil(kept * 2.0**places)
     return sums.map(
-        nearest,
-        np.asarray(np.ceil(np.minimum(span / scales, 2.0**60)), np.int64),
-        np.asarray(np.ceil(scales * 2.0**places), np.int64),
+        nearest, *(x.cast("int64") if isinstance(x, Tensor) else np.int64(x) for x in reals)
     )
 
 

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armpy.expressions import Symbol
+from armpy.layers.positions import quotient
 from armpy.layers.quantized.arithmetic import rescaled
 from armpy.layers.quantized.fixed_point import (
     multiplied,
@@ -30,6 +31,7 @@ from armpy.layers.quantized.scales import (
 )
 from armpy.layers.quantized.softmax import integer_log_sum_exp
 from armpy.network import Tensor
+from armpy.sizes import at_least, largest
 from armpy.tensor import TensorInfo
 
 #: A coarse product takes a layer for each factor, so a longer one is computed in float32.
@@ -51,8 +53,10 @@ def integer_reduction(
         return None
     multiplier, exponent = (int(each) for each in split_scale(scale_ratio(x.info, output)))
     if operation == "mean":
-        places = min(count.bit_length() - 1, 31 + exponent)
-        multiplier, exponent = (multiplier << places) // count, exponent - places
+        # The multiplier is first doubled as often as the count can be halved, to keep its bits.
+        halvings = [at_least(count, 2 << place) for place in range(min(23, 31 + exponent))]
+        power = 1 + sum(halved << place for place, halved in enumerate(halvings))
+        multiplier, exponent = multiplier * power // count, exponent - sum(halvings)
     offset = zero_of(x.info) * count
     sums = x.cast("int32").sum(axes).reshape(*output.shape)
     result = sums.map(
@@ -98,11 +102,12 @@ def real_reduction(operation: str, x: Tensor, axes: tuple[int, ...], ddof: int) 
     steps, scale, count = steps_of(x), scale_of(x.info), element_count(x, axes)
     if operation in ("sum", "mean", "l1"):
         total = (abs(steps) if operation == "l1" else steps).sum(axes, True).cast("float32")
-        return total * (scale / count if operation == "mean" else scale)
+        divisor = count if operation == "mean" else 1
+        return total.map(lambda each: each * quotient(scale, divisor))
     if operation in ("sum_square", "l2"):
         squares = sum_of_squares(steps, axes)
     elif operation in ("variance", "std"):
-        squares = deviations(steps, axes)[1] / max(count - ddof, 0)
+        squares = deviations(steps, axes)[1] / largest(count - ddof, 0)
     else:
         return None
     return squares.map(np.sqrt) * scale if operation in ("l2", "std") else squares * scale * scale

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from armpy.expressions import call
+from armpy.layers.positions import positions
 from armpy.layers.reductions.value_order import check_index_type, comparable_values
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
@@ -85,7 +86,7 @@ class ArgMinMaxDescriptor(Descriptor):
         candidates = x.map(
             lambda value, best, at: call("where", (value == best) | (value != value), at, miss),
             x.reduce("min" if self.function == "min" else "max", axes, keep_dims=True),
-            np.arange(count, dtype=np.int32).reshape(searched),
+            positions(x.network, count).reshape(*searched),
         )
         return [candidates.reduce(choice, axes, self.keep_dims).cast(self.output_type)]
 
@@ -124,5 +125,5 @@ class IsMaxDescriptor(Descriptor):
         def position(each: Any, peak: Any, index: Any) -> Any:
             return np.where((each == peak) | np.isnan(each), index.cast("int32"), beyond)
 
-        positions = x.map(position, x.max(self.axes, True))
-        return [positions == positions.min(self.axes, True)]
+        places = x.map(position, x.max(self.axes, True))
+        return [places == places.min(self.axes, True)]

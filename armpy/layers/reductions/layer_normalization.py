@@ -14,6 +14,7 @@ from armpy.layers.quantized.normalization import layer_normalized
 from armpy.layers.quantized.scales import is_narrow
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
+from armpy.sizes import same
 from armpy.tensor import TensorInfo
 
 
@@ -60,7 +61,8 @@ class LayerNormalizationDescriptor(RealValuedDescriptor):
             super().is_basic(inputs, outputs)
             and self.axes_of(self.axes, x.rank) == (x.rank - 1,)
             and all(info.dtype is x.dtype for info in factors)
-            and all(info.shape[-1:] == (info.size,) == x.shape[-1:] for info in factors)
+            and all(same(info.shape[-1:], x.shape[-1:]) for info in factors)
+            and all(same(info.size, x.shape[-1]) for info in factors)
         )
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:

@@ -15,6 +15,7 @@ from armpy.layers.quantized.lookup_tables import of_binary_parts
 from armpy.layers.quantized.scales import is_narrow, scale_of, steps_of
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
+from armpy.sizes import largest, smallest
 from armpy.tensor import TensorInfo
 
 
@@ -94,7 +95,8 @@ class NormalizationDescriptor(RealValuedDescriptor):
         sizes = (*x.shape[start:stop], 1)[:2]
         image = (x**2).reshape(math.prod(x.shape[:start]), *sizes, math.prod(x.shape[stop:]))
         before, after = (self.norm_size - 1) // 2, self.norm_size // 2
-        rows, columns = ((min(before, n), min(after, n)) for n in (max(n - 1, 0) for n in sizes))
+        reaches = (largest(size - 1, 0) for size in sizes)
+        rows, columns = ((smallest(before, reach), smallest(after, reach)) for reach in reaches)
         window = Pooling2dDescriptor(
             "sum", (sum(rows) + 1, sum(columns) + 1), padding=(rows, columns)
         )

@@ -152,9 +152,9 @@ def _run(item: int | slice, size: int) -> tuple[int, int, int]:
     if item.start is not None and item.stop is not None:
         length = largest(length, 0)
     if surely_at_least(abs(step), MAX_ELEMENTS):
-        return start if length else 0, smallest(length, 1), 1
+        return 0 if same(length, 0) else start, smallest(length, 1), 1
     count = (length + abs(step) - 1) // abs(step)
-    return start if count else 0, count, 1 if surely_at_least(1, count) else step
+    return 0 if same(count, 0) else start, count, 1 if surely_at_least(1, count) else step
 
 
 def _clamped(bound: int, size: int, lowest: int, highest: int) -> int:

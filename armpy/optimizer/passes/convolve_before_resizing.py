@@ -16,6 +16,7 @@ import attrs
 
 from armpy import layers
 from armpy.network import Layer, Tensor, Uses
+from armpy.sizes import example, holds_sizes, same
 
 _LEAST_GROWTH = 4
 _SPATIAL = {1, 2}
@@ -41,7 +42,7 @@ def convolve_before_resizing(layer: Layer, uses: Uses) -> Sequence[Tensor] | Non
     for resize, share in zip(resizes, shares, strict=True):
         if resize:
             small = resize.inputs[0].apply(layer.descriptor, share)
-            if kept and small.shape[1:3] == (1, 1):  # the sum broadcasts it
+            if kept and same(small.shape[1:3], (1, 1)):  # the sum broadcasts it
                 terms.append(small)
             else:
                 with layer.network.named(resize.name):
@@ -50,7 +51,10 @@ def convolve_before_resizing(layer: Layer, uses: Uses) -> Sequence[Tensor] | Non
 
 
 def _is_pointwise(layer: Layer) -> bool:
-    if layer.descriptor != layers.Convolution2dDescriptor():
+    descriptor = layer.descriptor
+    if type(descriptor) is not layers.Convolution2dDescriptor or holds_sizes(descriptor):
+        return False
+    if descriptor != layers.Convolution2dDescriptor():
         return False
     _, weights, *_ = layer.inputs
     dtype = layer.outputs[0].dtype
@@ -66,12 +70,12 @@ def _is_pointwise(layer: Layer) -> bool:
 def _enlargement(part: Tensor, filters: int, uses: Uses) -> Layer | None:
     """The Resize that makes `part`, if it enlarges enough and moving it adds no channels to it."""
     resize = uses.sole_producer(part, layers.ResizeDescriptor)
-    if resize is None or filters > part.shape[-1]:
+    if resize is None or resize.inputs[1:] or filters > example(part.shape[-1]):
         return None
     descriptor, [small] = cast(layers.ResizeDescriptor, resize.descriptor), resize.inputs
     if descriptor.exclude_outside or descriptor.coordinates == "tf_crop_and_resize":
         return None  # some of its pixels may be no average of the input's
-    grows = part.size >= _LEAST_GROWTH * small.size
+    grows = example(part.size) >= _LEAST_GROWTH * example(small.size)
     return resize if grows and descriptor.changed_axes(small.shape) <= _SPATIAL else None
 
 

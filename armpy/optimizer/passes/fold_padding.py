@@ -9,6 +9,7 @@ import attrs
 from armpy.layers import DataLayout, PadDescriptor, PaddingMode, TransposeDescriptor
 from armpy.layers.products.convolution import SlidingProductDescriptor
 from armpy.network import Layer, Tensor, Uses
+from armpy.sizes import Size, same
 
 
 def fold_padding(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
@@ -29,9 +30,10 @@ def fold_padding(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     batch, rows, columns, channels = (pad.pad_list[axis] for axis in order)
     if (
         pad.mode != PaddingMode.CONSTANT
-        or any((*batch, *channels))
+        or not same((*batch, *channels), (0, 0, 0, 0))
         or not source.size
         or source.info.quantization != image.info.quantization
+        or type(pad.value) is Size
         or pad.value != _implicit_value(convolution, source)
     ):
         return None

@@ -20,8 +20,10 @@ from armpy.layers import (
     StridedCopyDescriptor,
 )
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
+from armpy.optimizer.comparing import are_alike
 from armpy.optimizer.passes.merge_reshapes import merge_reshapes
 from armpy.optimizer.plain_support import layer_support
+from armpy.sizes import same
 from armpy.tensor import Shape, TensorInfo
 
 #: The layers that can take an elementwise layer into their kernel.
@@ -57,7 +59,8 @@ def _drop_labels(layer: Layer, uses: Uses) -> None:
     if not isinstance(layer.descriptor, ElementwiseDescriptor):
         return
     for position, tensor in enumerate(layer.inputs):
-        if (view := tensor.made_by(ReshapeDescriptor)) and view.inputs[0].shape == tensor.shape:
+        view = tensor.made_by(ReshapeDescriptor)
+        if view and same(view.inputs[0].shape, tensor.shape):
             uses.replace_input(layer, position, view.inputs[0])
 
 
@@ -69,7 +72,7 @@ def _before_copies(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     descriptor = layer.descriptor
     if not isinstance(descriptor, ElementwiseDescriptor) or descriptor.expression.uses_index:
         return None
-    if len(layer.inputs) != 1 or layer.inputs[0].info != layer.outputs[0].info:
+    if len(layer.inputs) != 1 or not are_alike(layer.inputs[0], layer.outputs[0]):
         return None
     # The input, and all that it is copied from. Each tensor comes before its sources.
     tensors = list(layer.inputs)
@@ -110,7 +113,7 @@ class _Fusion:
         # The latest producer goes first: all other operands exist by the time that it runs.
         for tensor in sorted(dict.fromkeys(layer.inputs), key=uses.age):
             readings = sum(each is tensor for each in layer.inputs)
-            if uses[tensor] != readings or tensor.size != layer.outputs[0].size:
+            if uses[tensor] != readings or not same(tensor.size, layer.outputs[0].size):
                 continue
             source = tensor
             if view := tensor.made_by(ReshapeDescriptor):
@@ -141,7 +144,7 @@ class _Fusion:
             fitted = _operand_shape(tensor.shape, output.shape, shape)
             if fitted is None:
                 return None
-            operand = tensor if fitted == tensor.shape else tensor.stored().reshape(*fitted)
+            operand = tensor if same(fitted, tensor.shape) else tensor.stored().reshape(*fitted)
             if not any(operand is known for known in operands):
                 operands.append(operand)
             slots.append(next(i for i, known in enumerate(operands) if known is operand))
@@ -181,10 +184,10 @@ def _as_expression(layer: Layer) -> tuple[Descriptor | None, Expression, list[Te
 def _operand_shape(operand: Shape, old: Shape, new: Shape) -> Shape | None:
     """The shape with which an operand broadcasts to `new` as it did to `old`, if there is one."""
     size = math.prod(operand)
-    if old == new:
+    if same(old, new):
         return operand
-    if size == math.prod(old):
+    if same(size, math.prod(old)):
         return new
-    if size == 1:
+    if same(size, 1):
         return ()
-    return (size,) if new and operand[-1] == size == new[-1] else None
+    return (size,) if new and same((operand[-1], new[-1]), (size, size)) else None

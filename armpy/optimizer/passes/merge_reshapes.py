@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer, Tensor, Uses
+from armpy.optimizer.comparing import are_alike
 
 
 def merge_reshapes(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
@@ -14,7 +15,7 @@ def merge_reshapes(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     [source], [output] = layer.inputs, layer.outputs
     while (view := source.made_by(ReshapeDescriptor)) and not view.inputs[0].info.is_per_axis:
         source = view.inputs[0]
-    if source.info == output.info:
+    if are_alike(source, output):
         return [source]
     if source is layer.inputs[0]:
         return None

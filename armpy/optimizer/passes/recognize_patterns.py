@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from armpy import layers
 from armpy.network import Layer, Tensor, Uses
+from armpy.optimizer.comparing import are_alike, is_row_of
 from armpy.optimizer.layer_expressions import expression_of
+from armpy.sizes import Size, same
 
 
 class _Call(NamedTuple):
@@ -33,9 +35,9 @@ def fuse_patterns(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     if y.dtype.is_half:
         return None
     for x, divisor in _quotients(call):
-        if isinstance(x, Tensor) and x.info == y.info:
+        if isinstance(x, Tensor) and are_alike(x, y):
             for recognise in (_normalization, _softmax):
-                if (whole := recognise(x, divisor)) is not None and whole.shape == y.shape:
+                if (whole := recognise(x, divisor)) is not None and same(whole.shape, y.shape):
                     return [whole]
     return _with_factor(call, y, uses)
 
@@ -61,7 +63,8 @@ def _softmax(powers: Tensor, divisor: _Term) -> Tensor | None:
     for [shifted] in _operands(powers, "exp"):
         for axis in range(powers.rank):
             x = _before_subtracting(shifted, "max", axis)
-            if x is not None and x.info == powers.info and _reduced(divisor, "sum", axis) is powers:
+            is_total = _reduced(divisor, "sum", axis) is powers
+            if x is not None and are_alike(x, powers) and is_total:
                 return x.apply(layers.SoftmaxDescriptor(axis=axis))
     return None
 
@@ -76,7 +79,7 @@ def _log_softmax(call: _Call, y: Tensor) -> Tensor | None:
             for axis in range(y.rank):
                 x = _before_subtracting(shifted, "max", axis)
                 exponents = _operands(_reduced(total, "sum", axis), "exp")
-                if x is not None and x.info == y.info and exponents and exponents[0][0] is shifted:
+                if x is not None and are_alike(x, y) and exponents and exponents[0][0] is shifted:
                     return x.apply(layers.LogSoftmaxDescriptor(axis=axis))
     return None
 
@@ -91,8 +94,8 @@ def _with_factor(call: _Call, y: Tensor, uses: Uses) -> list[Tensor] | None:
             if (
                 norm
                 and len(norm.inputs) == input_count
-                and x.shape == y.shape
-                and factor.shape[-1:] == (factor.size,) == x.shape[-1:]
+                and same(x.shape, y.shape)
+                and is_row_of(factor, x)
             ):
                 return y.network.add_layer(norm.descriptor, *norm.inputs, factor, name=norm.name)
     return None
@@ -130,7 +133,7 @@ def _reduced(term: _Term, operation: str, axis: int) -> Tensor | None:
     assert isinstance(reduce, layers.ReduceDescriptor)
     axes = reduce.axes_of(reduce.axes, x.rank)
     # Reducing an axis of size 1 as well changes nothing.
-    along_axis = axis in axes and all(x.shape[each] == 1 for each in axes if each != axis)
+    along_axis = axis in axes and all(same(x.shape[each], 1) for each in axes if each != axis)
     matches = reduce.operation == operation and reduce.keep_dims and along_axis
     return x if matches and x.dtype is term.dtype else None
 
@@ -163,7 +166,7 @@ def _formula_of(y: Tensor) -> _Term | None:
         if step.operation == "input":
             terms.append(layer.inputs[int(step.value)])
         elif step.operation == "constant":
-            terms.append(float(step.value))
+            terms.append(_Call("size", []) if type(step.value) is Size else float(step.value))
         elif step.operation == "cast" and step.dtype is y.dtype:
             terms.append(terms[step.operands[0]])
         else:

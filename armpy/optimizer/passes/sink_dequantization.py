@@ -43,6 +43,7 @@ def _picks_values(layer: Descriptor) -> bool:
     """Whether every output element is a copy of some input element."""
     if isinstance(layer, layers.Pooling2dDescriptor):
         sides = zip(layer.padding, layer.window, strict=True)
-        meets_image = layer.dilation == (1, 1) and all(max(pads) < size for pads, size in sides)
+        is_narrower = all(pad < size for pads, size in sides for pad in pads)
+        meets_image = layer.dilation == (1, 1) and is_narrower
         return layer.algorithm == "max" and layer.padding_method == "exclude" and meets_image
     return isinstance(layer, _MOVEMENT)

@@ -11,12 +11,17 @@ from armpy.layers import DataLayout, Descriptor, TransposeDescriptor
 from armpy.layers.elementwise.formula import FormulaDescriptor
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.network.primitives.slice import slice_for_index
+from armpy.sizes import example, same
 from armpy.tensor import Shape
 
 Permutation = tuple[int, ...]
 
-#: Their inputs after the first have one value for each channel, in any layout.
-_PER_CHANNEL = (layers.BatchNormalizationDescriptor, layers.InstanceNormalizationDescriptor)
+#: Their inputs after the first are vectors that do not depend on the layout.
+_WITH_VECTORS = (
+    layers.BatchNormalizationDescriptor,
+    layers.InstanceNormalizationDescriptor,
+    layers.ResizeDescriptor,
+)
 
 
 def sink_transposes(network: Network) -> None:
@@ -52,7 +57,7 @@ class _Sinking:
         if isinstance(descriptor, layers.StridedSliceDescriptor):
             return self._sunk_strided_slice(descriptor, layer, uses)
         if isinstance(descriptor, FormulaDescriptor | layers.ElementwiseDescriptor):
-            leaders = [x for x in layer.inputs if x.shape == output.shape]
+            leaders = [x for x in layer.inputs if same(x.shape, output.shape)]
         else:
             joins = isinstance(descriptor, layers.ConcatDescriptor | layers.StackDescriptor)
             leaders = layer.inputs[: None if joins else 1]
@@ -80,7 +85,7 @@ class _Sinking:
         source, order = _untransposed(x)
         pair = grouped.shape[axis : axis + 2]
         merged = (*grouped.shape[:axis], pair[0] * pair[1], *grouped.shape[axis + 2 :])
-        if source is x or not x.shape == output.shape == merged or not x.size:
+        if source is x or not (same(x.shape, merged) and same(output.shape, merged)) or not x.size:
             return None
         at = order[axis]
         groups = source.reshape(*source.shape[:at], *pair, *source.shape[at + 1 :])
@@ -107,11 +112,11 @@ class _Sinking:
         descriptor, after = moved
         inputs: list[Tensor] = []
         for x in layer.inputs:
-            if inputs and isinstance(descriptor, _PER_CHANNEL):
+            if inputs and isinstance(descriptor, _WITH_VECTORS):
                 inputs.append(x)
                 continue
             widened = x.reshape(*[1] * (len(order) - x.rank), *x.shape)
-            if not (self._is_free(widened, _inverse(order)) or x.size < source.size):
+            if not (self._is_free(widened, _inverse(order)) or _is_smaller(x, source)):
                 return None
             inputs.append(self._transposed(widened, _inverse(order)))
         info = output.info.with_shape(_pick(output.shape, _inverse(after)))
@@ -198,11 +203,11 @@ def _moved_reshape(
     source: Shape, order: Permutation, output: Shape
 ) -> tuple[Descriptor, Permutation] | None:
     """A transpose passes a reshape that only adds or drops axes of size 1."""
-    if _pick(source, order) == output:
+    if same(_pick(source, order), output):
         return layers.ReshapeDescriptor(source), order
-    long_axes = [axis for axis in order if source[axis] != 1]
-    slots = [axis for axis, size in enumerate(output) if size != 1]
-    if _pick(source, long_axes) != _pick(output, slots):
+    long_axes = [axis for axis in order if not same(source[axis], 1)]
+    slots = [axis for axis, size in enumerate(output) if not same(size, 1)]
+    if not same(_pick(source, long_axes), _pick(output, slots)):
         return None
     after = list(range(len(output)))
     for slot, axis in zip(slots, long_axes, strict=True):
@@ -220,8 +225,13 @@ def _untransposed(x: Tensor) -> tuple[Tensor, Permutation]:
 
 def _is_trivial(permutation: Permutation, shape: Shape) -> bool:
     """Whether the transpose moves only axes of size 1, and so no element."""
-    long_axes = [axis for axis in permutation if shape[axis] != 1]
+    long_axes = [axis for axis in permutation if not same(shape[axis], 1)]
     return long_axes == sorted(long_axes)
+
+
+def _is_smaller(x: Tensor, other: Tensor) -> bool:
+    """Whether `x` usually has fewer elements. Free sizes that are 1 in the example may grow."""
+    return example(x.size) <= example(other.size) and not same(x.size, other.size)
 
 
 def _swap(axis: int, rank: int) -> Permutation:
