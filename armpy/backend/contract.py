@@ -241,6 +241,7 @@ class IBackend(abc.ABC):
             subgraph: The stage's layers, before `optimize_subgraph`.
 
         Returns:
-            False to get new workloads for each new shape instead, with plain integers.
+            False to get new workloads for each new shape instead, with plain integers. That is
+            the default's answer if there is no memory manager.
         """
-        return True
+        return self.create_memory_manager() is not None

@@ -11,6 +11,7 @@ from armpy.backend.handles import ITensorHandle
 from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo
 from armpy.layers import Descriptor, ReshapeDescriptor
 from armpy.network import Network, Tensor
+from armpy.sizes import holds_sizes
 from armpy.tensor import TensorInfo
 
 Expansion = Callable[[Sequence[Tensor], Sequence[TensorInfo]], Sequence[Tensor] | None]
@@ -85,16 +86,34 @@ class CompositeWorkload(IWorkload):
             self._handles[tensor] = self._memory.create_tensor_handle(info)
         return self._handles[tensor]
 
-    def configure(self) -> None:
+    def prepare(self) -> None:
+        """Fill the constants, and allocate the other inner handles or list them in `scratch`."""
+        self.scratch = []
         for tensor, handle in self._handles.items():
+            if handle in self.inputs or handle in self.outputs:
+                continue
+            if holds_sizes(handle.info):
+                self.scratch.append(handle)
+                continue
             handle.allocate()
             if tensor.constant:
                 handle.copy_from(tensor.value)
         for part in self._once:
             part.post_allocation_configure()
             part.execute()
+
+    def configure(self) -> None:
+        self.prepare()
         for part in self.parts:
-            part.post_allocation_configure()
+            if all(handle.is_allocated for handle in (*part.inputs, *part.outputs)):
+                part.post_allocation_configure()
+            else:  # in a stage that is resized, memory comes with the first request
+                part.configure()
+                self.scratch += part.scratch
+
+    def reshape(self, values: Sequence[int]) -> None:
+        for part in self.parts:
+            part.reshape(values)
 
     def run(self) -> None:
         for part in self.parts:

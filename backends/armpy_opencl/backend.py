@@ -17,7 +17,7 @@ from armpy.backend import (
     WorkloadTime,
 )
 from armpy.layers import Descriptor
-from armpy.network import Layer, Network
+from armpy.network import Network
 from armpy_opencl.compile import disk_cache
 from armpy_opencl.device.device import Device
 from armpy_opencl.device.discovery import describe_devices
@@ -38,6 +38,7 @@ from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.common.unscheduled_product import UnscheduledProductWorkload
 from armpy_opencl.workloads.schedules import WORKLOADS, schedule_of
 
 _Joined = TypeVar("_Joined")
@@ -64,6 +65,7 @@ class OpenClBackend(TableBackend):
 
     id = "GpuAcc"
     priority = 100
+    resizes = True
     option_names = tuple(attrs.fields_dict(Settings))
     workloads = WORKLOADS
     #: A shorter plan gains little from running as one launch, and its layers' own programs are
@@ -159,20 +161,9 @@ class OpenClBackend(TableBackend):
         return sequence.enqueuer()
 
     def can_resize(self, subgraph: Network) -> bool:
-        return all(map(self._is_only_launches, subgraph.layers))
-
-    def _is_only_launches(self, layer: Layer) -> bool:
-        """A workload that a program has registered may expect plain integers and fixed buffers."""
-        descriptor, info = layer.descriptor, WorkloadInfo.of(layer)
-        if isinstance(descriptor, HalfStorageDescriptor) or not any(x.size for x in info.outputs):
-            return True
-        workload = self._workload_class(descriptor)
-        return (
-            workload is not None
-            and workload.run is KernelWorkload.run
-            and workload.configure is KernelWorkload.configure
-            and not self.why_not_direct(descriptor, info)
-        )
+        """Not with a program's own workload, which may expect plain integers and fixed buffers."""
+        classes = {self._workload_class(layer.descriptor) for layer in subgraph.layers}
+        return super().can_resize(subgraph) and all(map(_only_launches, filter(None, classes)))
 
     def create_resizable_sequence(self, workloads: Sequence[IWorkload]) -> ResizableLaunches:
         def join(launches: Launches) -> SingleLaunch | None:
@@ -220,3 +211,10 @@ class OpenClBackend(TableBackend):
         bare = self._variant(type(self.scheduler)(device, settings), checks=False)
         bare._fewest_joined_launches = 1
         return wrong_families(names, bare, bare.scheduler, bare.ledger)
+
+
+def _only_launches(workload: type[IWorkload]) -> bool:
+    """Whether a plan runs the class's layers as launches, and does nothing else for them."""
+    return workload is UnscheduledProductWorkload or (
+        workload.run is KernelWorkload.run and workload.configure is KernelWorkload.configure
+    )

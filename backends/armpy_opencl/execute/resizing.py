@@ -7,14 +7,20 @@ from contextlib import AbstractContextManager
 
 import attrs
 
-from armpy.backend import IWorkload, ResizableSequence, WorkloadTime
+from armpy.backend import (
+    CompositeWorkload,
+    IWorkload,
+    ResizableSequence,
+    WorkloadError,
+    WorkloadTime,
+)
 from armpy.sizes import pinned, same
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.launch import Launch, Launches
 from armpy_opencl.execute.separate_launches import SeparateLaunches, stand_in
 from armpy_opencl.execute.single_launch import SingleLaunch
 from armpy_opencl.execute.timing import EventTimer
-from armpy_opencl.execute.workload import LaunchingWorkload, bind_workloads
+from armpy_opencl.execute.workload import LaunchingWorkload, bind_workloads, only_enqueues
 
 
 class ResizableLaunches(ResizableSequence):
@@ -37,10 +43,11 @@ class ResizableLaunches(ResizableSequence):
         self._device, self._workloads = device, workloads
         self._launches: dict[LaunchingWorkload, Launches] = {}
         for workload in workloads:
-            if isinstance(workload, LaunchingWorkload):
-                self._describe(workload)
+            self._add(workload)
         with noting_failures():
             self._kernels = join(self._in_order()) or self._bind_separately()
+        for workload in workloads:
+            _gather_scratch(workload)
         self._values: Sequence[int] = ()
 
     def reshape(self, values: Sequence[int], moved: bool) -> None:
@@ -58,6 +65,16 @@ class ResizableLaunches(ResizableSequence):
             kernels.find_buffers()
             kernels.reshape(self._values)
         return EventTimer(self._device, self._workloads)
+
+    def _add(self, workload: IWorkload) -> None:
+        if isinstance(workload, CompositeWorkload):
+            workload.prepare()
+            for part in workload.parts:
+                self._add(part)
+        elif isinstance(workload, LaunchingWorkload) and only_enqueues(workload):
+            self._describe(workload)
+        elif any(handle.info.size for handle in workload.outputs):
+            raise WorkloadError.refusal(workload.backend.id, workload.queue, "it has free sizes")
 
     def _describe(self, workload: LaunchingWorkload) -> Launches:
         workload.scratch.clear()
@@ -77,6 +94,14 @@ class ResizableLaunches(ResizableSequence):
             workload.configure()
         bound = [each for workload in self._launches for each in workload.bound]
         return SeparateLaunches(self._device, self._in_order(), bound)
+
+
+def _gather_scratch(workload: IWorkload) -> None:
+    """The stage sees only a composite workload, and must place its parts' scratch too."""
+    if isinstance(workload, CompositeWorkload):
+        for part in workload.parts:
+            _gather_scratch(part)
+            workload.scratch += part.scratch
 
 
 def _settled(launch: Launch) -> Launch:

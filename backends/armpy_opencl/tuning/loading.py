@@ -6,7 +6,9 @@ import functools
 import logging
 
 from armpy import Network
+from armpy.network.resizing import sizes_of, with_values
 from armpy_opencl.compile import disk_cache
+from armpy_opencl.tuning.nearest_shape import nearest_keys
 from armpy_opencl.tuning.problems import problems_of
 from armpy_opencl.tuning.trial import TunableBackend, stores_half
 from armpy_opencl.tuning.tuner import Tuner
@@ -42,6 +44,9 @@ class Tuning:
         entries = self._entries
         if not (entries or self.tuner):
             return
+        free = network if sizes_of(network) else None
+        if free:  # it is tuned at the sizes of the request that is being planned
+            network = with_values(free, [variable.example for variable in free.sizes.variables])
         problems = problems_of(network, self._scheduler)
         stale = [p.key for p in problems if p.key in entries and not p.choice_in(entries[p.key])]
         if stale:
@@ -54,7 +59,11 @@ class Tuning:
             del entries[key]
         if self.tuner:
             self.tuner.tune(network, problems, entries)
+        stand_ins = nearest_keys(free, entries) if free else {}
         for problem in problems:
-            entry = entries.get(problem.key)
-            if entry and entry.choice and entry.confirmed and (choice := problem.choice_in(entry)):
+            entry = entries.get(stand_ins.get(problem.key, problem.key))
+            if not (entry and entry.confirmed):
+                continue
+            # With free sizes the default differs from the one that the tuner has found best.
+            if (entry.choice or problem.key in stand_ins) and (choice := problem.choice_in(entry)):
                 self._scheduler.choices[problem.key] = choice

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ import armpy
 from armpy import DataType, TensorInfo
 from armpy.errors import BackendError
 from armpy_opencl.memory.handles import SLACK_BYTES
-from support.opencl_launches import allocated, scale
+from support.opencl_launches import INFO, VALUES, allocated, scale
 
 
 @pytest.mark.parametrize("dtype", list(DataType))
@@ -24,3 +26,19 @@ def test_a_handle_of_another_context_is_refused(gpu):
     other = armpy.get_backend(gpu.id, {"target": name})
     with pytest.raises(BackendError, match="another OpenCL device"):
         scale(gpu, allocated(other), allocated(gpu)).post_allocation_configure()
+
+
+def test_copies_stay_on_the_device_between_arenas_and_buffers_of_their_own(gpu, monkeypatch):
+    manager = gpu.create_memory_manager()
+    arena = manager.create_arena(4096)
+    first, second = (manager.create_view(arena, offset, INFO) for offset in (0, 2048))
+    chain = [first, second, allocated(gpu), allocated(gpu), first]
+    first.write(VALUES)
+    with monkeypatch.context() as patch:
+        for each in chain:
+            patch.setattr(each, "read", None)
+        for source, target in itertools.pairwise(chain):
+            source.copy_to(source)
+            source.copy_to(target)
+            source.write(-VALUES)
+    np.testing.assert_array_equal(first.read(), VALUES)

@@ -10,6 +10,7 @@ import armpy
 from armpy_opencl import OpenClBackend
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.scheduler import Scheduler
+from support.free_models import free_session, plan_count
 
 X = np.random.default_rng(1).normal(size=(8, 16)).astype(np.float32)
 SMALL, LARGE = (
@@ -154,3 +155,33 @@ def test_a_named_file_replaces_the_default(file, tmp_path):
 def test_bad_options_are_named(options):
     with pytest.raises(armpy.BackendError, match=f"option {next(iter(options))} takes"):
         armpy.get_backend("GpuAcc", options)
+
+
+def free_choices(rows, timer=None):
+    """What a session with free rows chooses in its first run."""
+    backend = armpy.get_backend("GpuAcc", {"tune": 100 if timer else 0, "schedule": "cpu"})
+    if timer:
+        backend.tuning.tuner.timer = timer
+    session = free_session(lambda x: x @ SMALL @ LARGE, ("rows", 16), backends=backend)
+    for x in np.resize(X, (rows, 16)), X[:5]:
+        np.testing.assert_allclose(session.run(x)["y"], x @ SMALL @ LARGE, atol=1e-3)
+    assert plan_count(session) == 1
+    return list(backend.scheduler.choices.values())
+
+
+def test_a_model_with_free_sizes_is_tuned_at_its_first_shape():
+    choices = free_choices(len(X), candidates_win)
+    assert len(choices) == 2
+    assert list(load(schedule="cpu").scheduler.choices.values()) == choices
+
+
+def test_a_model_with_free_sizes_takes_the_choices_of_the_nearest_tuned_shape(file):
+    winners = list(load(candidates_win, schedule="cpu").scheduler.choices.values())
+    assert free_choices(500) == winners
+    content = json.loads(file.read_text())
+    entries = content["devices"][0]["layers"]
+    for key, entry in list(entries.items()):
+        entries[key.replace("[8,", "[400,")] = entry | {"choice": None}
+    file.write_text(json.dumps(content))
+    assert free_choices(20) == winners
+    assert not set(free_choices(500)) & set(winners)
