@@ -15,10 +15,10 @@ WEIGHTS = noise(16, 16) / 4
 
 
 def deep(x):
-    """Enough launches to run as one. The sum needs scratch, and divides by a free size."""
+    """Enough launches to run as one. The maximum needs scratch, and a size is an operand."""
     for _ in range(5):
         x = (x @ WEIGHTS)[:, ::-1]
-    return x - x.sum(1)[:, None] / x.shape[1]
+    return x - x.max(1)[:, None] + 1 / (x * x + x.shape[1])
 
 
 def expected(x):
