@@ -12,8 +12,17 @@ from armpy.formats.common.shape_arithmetic import elements_of
 from armpy.layers import ElementwiseDescriptor, TileDescriptor
 from armpy.layers.movement.shape import sizes_as_tensor as sizes_as_tensor
 from armpy.layers.positions import positions
-from armpy.network import Tensor
-from armpy.sizes import at_least, equal, example, holds_sizes, largest, same
+from armpy.network import Network, Tensor
+from armpy.sizes import (
+    Size,
+    at_least,
+    equal,
+    example,
+    holds_sizes,
+    largest,
+    same,
+    surely_at_least,
+)
 from armpy.tensor import MAX_RANK, Shape
 
 
@@ -49,9 +58,9 @@ def reshape_argument(tensor: Tensor, x: Tensor, hint: Shape = ()) -> list[int]:
 def reshaped(x: Tensor, sizes: Sequence[int], zeros_copy: bool = False) -> Tensor:
     """Reshape to sizes of which one may be -1. With `zeros_copy`, a 0 keeps the size that `x` has.
 
-    Which size is -1 or 0 may differ from one request to the next.
+    Where data gives the sizes, which of them is -1 or 0 may differ from one request to the next.
     """
-    asked = list(example(sizes))
+    asked, sizes = list(example(sizes)), [_with_known_sign(x.network, size) for size in sizes]
     if any(same(size, -1) for size in sizes):
         valid = all(same(size, -1) or size >= 0 for size in sizes)
     else:
@@ -68,6 +77,15 @@ def reshaped(x: Tensor, sizes: Sequence[int], zeros_copy: bool = False) -> Tenso
     if holds_sizes(sizes) and not any(same(size, -1) for size in sizes):
         require(math.prod(sizes) == x.size, f"{example(x.info)} cannot be reshaped to {asked}")
     return x.reshape(*sizes)
+
+
+def _with_known_sign(network: Network, size: int) -> int:
+    """Guard the sign of a size that is computed from other sizes, which hardly ever changes."""
+    if type(size) is not Size:
+        return size
+    if all(surely_at_least(each, 0) for each in network.sizes.variables_in([size])):
+        return size if size > 0 else int(size)
+    return size
 
 
 def _or_else(size: int, copy: int) -> int:

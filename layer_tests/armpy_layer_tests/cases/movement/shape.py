@@ -5,7 +5,7 @@ from functools import partial
 
 from armpy import layers
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.operands import ALL_TYPES, random
+from armpy_layer_tests.operands import ALL_TYPES, FLOATS, INTEGERS, random
 from armpy_layer_tests.scenarios import SHAPES, invalid
 
 
@@ -18,7 +18,8 @@ def cases() -> Iterator[LayerCase]:
         yield case(layers.ShapeDescriptor("int64"), [random(shape)], list(shape), "int64")
         yield case(layers.RankDescriptor(), [random(shape)], len(shape), "int32")
     yield LayerCase("vector", layers.SizesDescriptor((2, -3)), [], [2, -3], "int64")
-    yield LayerCase("scalar", layers.SizesDescriptor((7,), (), "float32"), [], 7, "float32")
+    for dtype in ("bool", *INTEGERS, *FLOATS):
+        yield LayerCase("matrix", layers.SizesDescriptor((1, 0), (2, 1), dtype), [], [[1], [0]], dtype)
     yield invalid("do not fill", partial(layers.SizesDescriptor, (1, 2), (3,)))
     yield invalid("int32 or int64", partial(layers.ShapeDescriptor, "float32"), (2,))
     yield invalid("takes 1 inputs", layers.RankDescriptor(), (2,), (2,))
