@@ -1,0 +1,26 @@
+"""Helpers for tests that give one session a series of requests, and count its plans."""
+
+import numpy as np
+
+
+def arrays(request):
+    """A request's inputs. A tuple stands for random float32 of that shape, and integers are int64."""
+
+    def array(value):
+        if isinstance(value, tuple):
+            return np.random.default_rng(value).standard_normal(value, np.float32)
+        if isinstance(value, np.ndarray | np.generic):
+            return np.asarray(value)
+        value = np.array(value)
+        return value.astype(np.float32) if value.dtype == np.float64 else value
+
+    return [array(each) for each in request]
+
+
+def plans_of(session):
+    return [kept.loaded.plan for kept in session._engine.open().plans]
+
+
+def reading_count(session):
+    """How often a run of the latest plan stops to read sizes back."""
+    return len(plans_of(session)[0].network.sizes.readings)
