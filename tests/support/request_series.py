@@ -4,7 +4,7 @@ import numpy as np
 
 
 def arrays(request):
-    """A request's inputs. A tuple stands for random float32 of that shape, and integers are int64."""
+    """A request's inputs. A tuple gives random float32 of that shape, and integers are int64."""
 
     def array(value):
         if isinstance(value, tuple):
@@ -19,6 +19,17 @@ def arrays(request):
 
 def plans_of(session):
     return [kept.loaded.plan for kept in session._engine.open().plans]
+
+
+def assert_one_plan(session):
+    plans = plans_of(session)
+    assert len(plans) == 1, plans[-1].network.sizes.describe_guards()
+
+
+def layer_kinds(session):
+    """The kinds of layer that the latest plan runs."""
+    stages = plans_of(session)[0].stages
+    return {layer.descriptor.kind for stage in stages for layer in stage.network.layers}
 
 
 def reading_count(session):

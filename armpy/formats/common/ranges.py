@@ -10,7 +10,7 @@ from armpy.formats.common.arguments import fixed_numbers, scalar, single, valid_
 from armpy.layers import ElementwiseDescriptor
 from armpy.layers.positions import positions
 from armpy.network import Tensor
-from armpy.sizes import example, largest
+from armpy.sizes import example, largest, same
 from armpy.tensor import DataType
 
 #: The length that the first plan is made for, if only a run can tell.
@@ -52,6 +52,8 @@ def number_range(
         raise ModelError(f"steps of {_described(delta)} do not lead {ends}")
     [count] = valid_shape([largest(count, 0)], "the range's shape")
     if not start.dtype.is_float:
+        if same((first, step), (0, 1)):
+            return positions(start.network, count, dtype=start.dtype)
         return positions(start.network, count, lambda index: index * step + first, start.dtype)
 
     def number(first: Symbol, step: Symbol, index: Symbol) -> Symbol:

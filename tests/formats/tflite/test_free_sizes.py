@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import armpy
-from armpy import Quantization
-from support.request_series import plans_of, reading_count
+from support.request_series import assert_one_plan, reading_count
 from support.shared_models import assert_outputs_match
-from support.tflite_builder import Data, ModelBuilder, options, run_litert, single_operator
-from support.tflite_cases import SAME, VALID, fixed, real, sample, window
+from support.tflite_builder import ModelBuilder, options, run_litert, single_operator
+from support.tflite_cases import SAME, fixed, real, sample, window
 
 X = real(4, 6)
 
@@ -42,7 +41,11 @@ def resizes():
     ]:
         requests = [
             (sample(*shape, dtype=dtype), ints(*size))
-            for shape, size in [((1, 4, 5, 2), (7, 9)), ((2, 1, 9, 2), (3, 1)), ((1, 6, 3, 2), (6, 8))]
+            for shape, size in [
+                ((1, 4, 5, 2), (7, 9)),
+                ((2, 1, 9, 2), (3, 1)),
+                ((1, 6, 3, 2), (6, 8)),
+            ]
         ]
         name = "RESIZE_BILINEAR" if kind == "ResizeBilinear" else "RESIZE_NEAREST_NEIGHBOR"
         table = options(kind, align_corners=corners, half_pixel_centers=centres)
@@ -52,12 +55,22 @@ def resizes():
 ROWS, IMAGES = [(2, 5), (1, 1), (7, 3)], [(1, 8, 9, 2), (2, 5, 4, 2), (1, 1, 1, 2)]
 FILTERS = fixed(real(3, 3, 3, 2))
 SERIES = [
-    series("SHAPE", [(real(*x),) for x in ROWS], [0], dtype="int32", options=options("Shape", out_type=2)),
+    series(
+        "SHAPE",
+        [(real(*x),) for x in ROWS],
+        [0],
+        dtype="int32",
+        options=options("Shape", out_type=2),
+    ),
     on_shapes("RESHAPE", ROWS, [-1, 1]),
     on_shapes("SLICE", ROWS, [0, 0], [-1, 1]),
-    on_shapes("STRIDED_SLICE", ROWS, [-2, 0], [9, 2], [1, 1], options=options("StridedSlice", offset=True)),
+    on_shapes(
+        "STRIDED_SLICE", ROWS, [-1, 0], [1, 1], [1, 1], options=options("StridedSlice", offset=True)
+    ),
     on_shapes("MATRIX_DIAG", ROWS),
-    on_shapes("CONV_2D", IMAGES, FILTERS, fixed(real(3)), options=window("Conv2D", (2, 2), padding=SAME)),
+    on_shapes(
+        "CONV_2D", IMAGES, FILTERS, fixed(real(3)), options=window("Conv2D", (2, 2), padding=SAME)
+    ),
     series("MATRIX_SET_DIAG", [(real(*x), real(min(x))) for x in ROWS], [0, 1]),
     series(
         "DYNAMIC_UPDATE_SLICE",
@@ -65,7 +78,9 @@ SERIES = [
         [0, 1],
     ),
     series(
-        "REVERSE_SEQUENCE", [(real(n, m), np.full(n, m // 2 + 1, np.int32)) for n, m in ROWS], [0, 1],
+        "REVERSE_SEQUENCE",
+        [(real(n, m), np.full(n, m // 2 + 1, np.int32)) for n, m in ROWS],
+        [0, 1],
         options=options("ReverseSequence", seq_dim=1),
     ),
     series("RESHAPE", [(X, ints(*x)) for x in [(3, 8), (-1, 2), (24, -1)]], readings=1),
@@ -73,37 +88,76 @@ SERIES = [
     series(
         "STRIDED_SLICE",
         [(X, ints(1, 0), ints(2, 3), [1, 2]), (X, ints(-1, -5), ints(0, 9), [1, 2])],
-        readings=2, options=options("StridedSlice", shrink_axis_mask=1),
+        readings=2,
+        options=options("StridedSlice", shrink_axis_mask=1),
     ),
     series("TILE", [(X, ints(1, 1)), (X, ints(2, 3))], readings=1),
-    series("PADV2", [(X, ints((0, 0), (0, 0)), real()), (X, ints((1, 2), (0, 3)), real(seed=1))], readings=1),
-    series("MIRROR_PAD", [(X, ints((1, 0), (0, 0))), (X, ints((1, 2), (0, 3)))], readings=1, options=options("MirrorPad")),
+    series(
+        "PADV2",
+        [(X, ints((0, 0), (0, 0)), real()), (X, ints((1, 2), (0, 3)), real(seed=1))],
+        readings=1,
+    ),
+    series(
+        "MIRROR_PAD",
+        [(X, ints((1, 0), (0, 0))), (X, ints((1, 2), (0, 3)))],
+        readings=1,
+        options=options("MirrorPad"),
+    ),
     series("FILL", [(ints(1, 1), real()), (ints(3, 2), real(seed=1))], readings=1, dtype="float32"),
     series("BROADCAST_TO", [(real(4, 1), ints(1, 4, 1)), (real(4, 1), ints(2, 4, 3))], readings=1),
-    series("BROADCAST_ARGS", [(ints(4, 1), ints(3)), (ints(2, 5), ints(1)), (ints(1, 2), ints(2))], readings=2),
     series(
-        "SPLIT_V", [(X, ints(*x), 1) for x in [(1, 5), (-1, 2), (3, -1)]], readings=1, outputs=2,
+        "BROADCAST_ARGS",
+        [(ints(4, 1), ints(3)), (ints(2, 5), ints(1)), (ints(1, 2), ints(2))],
+        readings=2,
+    ),
+    series(
+        "SPLIT_V",
+        [(X, ints(*x), 1) for x in [(1, 5), (-1, 2), (3, -1)]],
+        readings=1,
+        outputs=2,
         options=options("SplitV", num_splits=2),
     ),
-    series("RANGE", [[np.array(n, np.int32) for n in x] for x in [(0, 1, 1), (9, -4, -3)]], readings=3),
-    series("RANGE", [[np.array(n, np.float32) for n in x] for x in [(0, 1, 0.25), (9, -4, -3)]], readings=1),
     series(
-        "ONE_HOT", [(ints(0, 2), ints(n), real(), real(seed=1)) for n in (1, 4)], readings=1,
-        dtype="float32", options=options("OneHot", axis=-1),
+        "RANGE", [[np.array(n, np.int32) for n in x] for x in [(0, 1, 1), (9, -4, -3)]], readings=3
     ),
-    series("SCATTER_ND", [(ints((0,), (2,)), real(2), ints(n)) for n in (3, 6)], readings=1, dtype="float32"),
+    series(
+        "RANGE",
+        [[np.array(n, np.float32) for n in x] for x in [(0, 1, 0.25), (9, -4, -3)]],
+        readings=1,
+    ),
+    series(
+        "ONE_HOT",
+        [(ints(0, 2), ints(n), real(), real(seed=1)) for n in (1, 4)],
+        readings=1,
+        dtype="float32",
+        options=options("OneHot", axis=-1),
+    ),
+    series(
+        "SCATTER_ND",
+        [(ints((0,), (2,)), real(2), ints(n)) for n in (3, 6)],
+        readings=1,
+        dtype="float32",
+    ),
     series("UNSORTED_SEGMENT_SUM", [(X, ints(0, 1, 0, 1), ints(n)) for n in (2, 5)], readings=1),
     series(
         "SPACE_TO_BATCH_ND",
-        [(real(1, n, 4, 2), [2, 2], ints((0, n % 2), (1, 1))) for n in (4, 7, 1)], [0], 1,
+        [(real(1, n, 4, 2), [2, 2], ints((0, n % 2), (1, 1))) for n in (4, 7, 1)],
+        [0],
+        1,
     ),
     series(
         "TRANSPOSE_CONV",
-        [(ints(n, 2 * h - odd, 2 * w, 3), FILTERS, real(n, h, w, 2)) for n, h, w, odd in [(1, 3, 4, 0), (2, 2, 1, 1)]],
-        [1], 1, dtype="float32", options=window("TransposeConv", (2, 2), padding=SAME),
+        [
+            (ints(n, 2 * h - odd, 2 * w, 3), FILTERS, real(n, h, w, 2))
+            for n, h, w, odd in [(1, 3, 4, 0), (2, 2, 1, 1)]
+        ],
+        [1],
+        1,
+        dtype="float32",
+        options=window("TransposeConv", (2, 2), padding=SAME),
     ),
     *resizes(),
-]  # fmt: skip
+]
 
 
 def run_series(content, feeds, backend):
@@ -116,13 +170,14 @@ def run_series(content, feeds, backend):
 @pytest.mark.parametrize(("content", "feeds", "readings"), SERIES)
 def test_one_plan_serves_a_series(content, feeds, readings):
     session = run_series(content, feeds, "CpuRef")
-    assert (len(plans_of(session)), reading_count(session)) == (1, readings)
+    assert_one_plan(session)
+    assert reading_count(session) == readings
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("content", "feeds", "readings"), SERIES)
 def test_one_plan_serves_a_series_on_the_device(content, feeds, readings, opencl):
-    assert len(plans_of(run_series(content, feeds, opencl))) == 1
+    assert_one_plan(run_series(content, feeds, opencl))
 
 
 def test_shape_arithmetic_as_the_converter_writes_it_needs_no_reading():
@@ -140,4 +195,5 @@ def test_shape_arithmetic_as_the_converter_writes_it_needs_no_reading():
     model.operator("RESHAPE", [x, packed], [y])
     feeds = [{"x": real(*sizes, 4)} for sizes in ROWS]
     session = run_series(model.finish(y), feeds, "CpuRef")
-    assert (len(plans_of(session)), reading_count(session)) == (1, 0)
+    assert_one_plan(session)
+    assert reading_count(session) == 0

@@ -11,6 +11,7 @@ from armpy import layers
 from armpy.formats.common.arguments import axis_of, require, scalar, valid_shape
 from armpy.formats.common.shape_arithmetic import known_sizes
 from armpy.formats.common.shapes import coordinates
+from armpy.formats.common.slice_assignment import assigned_to_slice
 from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.network import Tensor
 from armpy.sizes import example, same
@@ -69,7 +70,9 @@ def scatter_elements(
 def scatter_nd(
     x: Tensor, indices: Tensor, updates: Tensor, *, reduction: _Reduction = "none"
 ) -> Tensor:
-    return _scatter(layers.ScatterNdDescriptor, x, indices, updates, reduction)
+    scattered = _scatter(layers.ScatterNdDescriptor, x, indices, updates, reduction)
+    assigned = assigned_to_slice(x, indices, updates) if reduction == "none" else None
+    return scattered if assigned is None else assigned
 
 
 @operator("TensorScatter")

@@ -81,14 +81,20 @@ def _resized_by_tensor(x: Tensor, stretches: dict[int, _Stretch], **fields: Any)
 def _layer(stretches: dict[int, _Stretch], **fields: Any) -> ResizeDescriptor:
     size = tuple(each.count for each in stretches.values())
     regions: Any = tuple(each.region for each in stretches.values())
-    return ResizeDescriptor(size, axes=tuple(stretches), regions=regions, data_layout="nchw", **fields)
+    return ResizeDescriptor(
+        size, axes=tuple(stretches), regions=regions, data_layout="nchw", **fields
+    )
 
 
 def _scaled(
     x: Tensor, axes: Ints, scales: Tensor | Sequence[float], may_vary: bool = True
 ) -> dict[int, _Stretch]:
     """The axes for given scales. Unless they `may_vary`, each value needs a plan of its own."""
-    tensor = scales if isinstance(scales, Tensor) else x.network.add_constant(np.array(scales, np.float32))
+    tensor = (
+        scales
+        if isinstance(scales, Tensor)
+        else x.network.add_constant(np.array(scales, np.float32))
+    )
     numbers = known_numbers(tensor) if may_vary else fixed_numbers(tensor)
     problem = f"scales {numbers} do not fit {x.info}".replace("None", "?")
     fits = all(scale is None or 0 < scale < math.inf for scale in numbers)
@@ -111,7 +117,9 @@ def _stretch_by(x: Tensor, axis: int, scale: float) -> _Stretch:
     size = x.shape[axis]
     if not holds_sizes(size):
         return _Stretch(int(min(np.float32(scale) * size, 2.0**62)), scale)
-    [count] = [size] if scale == 1 else _scaled_sizes([size], x.network.to_tensor(np.float32(scale)))
+    [count] = (
+        [size] if scale == 1 else _scaled_sizes([size], x.network.to_tensor(np.float32(scale)))
+    )
     return _Stretch(count, scale)
 
 

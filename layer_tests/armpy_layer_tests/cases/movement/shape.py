@@ -19,7 +19,9 @@ def cases() -> Iterator[LayerCase]:
         yield case(layers.RankDescriptor(), [random(shape)], len(shape), "int32")
     yield LayerCase("vector", layers.SizesDescriptor((2, -3)), [], [2, -3], "int64")
     for dtype in ("bool", *INTEGERS, *FLOATS):
-        yield LayerCase("matrix", layers.SizesDescriptor((1, 0), (2, 1), dtype), [], [[1], [0]], dtype)
+        yield LayerCase(
+            "matrix", layers.SizesDescriptor((1, 0), (2, 1), dtype), [], [[1], [0]], dtype
+        )
     yield invalid("do not fill", partial(layers.SizesDescriptor, (1, 2), (3,)))
     yield invalid("int32 or int64", partial(layers.ShapeDescriptor, "float32"), (2,))
     yield invalid("takes 1 inputs", layers.RankDescriptor(), (2,), (2,))
