@@ -25,6 +25,8 @@ _TRANSCENDENTALS = {
     "tanh": transcendentals.tanh,
     "erf": transcendentals.erf,
 }
+#: These have vector forms only, because a lone element gains nothing over the built-in function.
+_WAVES = {"sin": transcendentals.sin, "cos": transcendentals.cos}
 _BUILT_IN_NAMES = {"round": "rint", "power": "pow"}
 #: The operations that are written in terms of a way of rounding.
 _ROUNDS_BY = {"floor_div": "floor", "round_away": "trunc"}
@@ -36,13 +38,15 @@ def vectorises(target: Target, name: str, dtype: DataType) -> bool:
         return name != "power"
     if name in _TRANSCENDENTALS:
         return dtype is DataType.FLOAT32 or not target.uses_clang_extensions
+    if name in _WAVES:
+        return dtype is DataType.FLOAT32 and target.uses_clang_extensions
     if name in ("sqrt", "floor_div") or FAMILIES[name] is Family.ROUNDING:
         return (
             not target.uses_clang_extensions
             or _ROUNDS_BY.get(name, name) in target.vector_operations
         )
-    # The other built-in functions stay scalar on every target, because in PoCL's vector sin one
-    # huge lane makes the small ones inaccurate.
+    # The built-in functions that remain stay scalar on every target, because in PoCL's vector sin
+    # one huge lane makes the small ones inaccurate.
     return FAMILIES[name] is not Family.REAL and name not in ("power", "mod", "fmod")
 
 
@@ -141,6 +145,8 @@ def _float(writer: StatementWriter, name: str, *operands: str) -> str:
         and writer.dtype is DataType.FLOAT32
     ):
         return _TRANSCENDENTALS[name](writer, a)
+    if name in _WAVES and writer.width > 1:
+        return _WAVES[name](writer, a)
     return f"{_BUILT_IN_NAMES.get(name, name)}({', '.join(operands)})"
 
 

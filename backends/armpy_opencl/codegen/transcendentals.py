@@ -1,12 +1,16 @@
-"""Vector exp, tanh and erf in float32, with a relative error under 1e-6.
+"""Vector exp, tanh, erf, sin and cos in float32, with a relative error under 1e-6.
 
 They are for the targets that may not pass wide vectors to OpenCL's built-in functions.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
+import attrs
+
+from armpy import DataType
 from armpy_opencl.codegen.statements import StatementWriter
 
 # Minimax fits, highest power first: (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2, and
@@ -23,6 +27,13 @@ _LOG_ERFC = (
     -0.63661885,
     -1.1283792,
 )
+# Taylor's series in r**2, for |r| <= pi / 4: (sin(r) - r) / r**3 and (cos(r) - 1) / r**2.
+_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in (4, 3, 2, 1))
+_COS = tuple((-1) ** n / math.factorial(2 * n) for n in (5, 4, 3, 2, 1))
+# pi / 2 in parts. All but the last have 11 bits, so their products with a count of quarter turns
+# are exact up to the largest angle.
+_QUARTER_TURN = ("0x1.92p+0f", "0x1.fb4p-12f", "0x1.444p-24f", "0x1.68cp-39f", "0x1.1a6264p-54f")
+_LARGEST_ANGLE = 8192.0
 # Adding 1.5 * 2**23 rounds to a whole number, which is left in the low bits.
 _ROUNDER, _ROUNDER_BITS = "0x1.8p23f", "0x4b400000"
 
@@ -45,6 +56,44 @@ def erf(writer: StatementWriter, x: str) -> str:
     size = _at_most(writer, writer.magnitude(x), 4.2)
     log_erfc = writer.let(f"{size} * {_polynomial(writer, _LOG_ERFC, size)}")
     return writer.with_sign_of(x, writer.magnitude(_expm1(writer, log_erfc)))
+
+
+def sin(writer: StatementWriter, x: str) -> str:
+    return _with_large_angles(writer, "sin", x, _sine(writer, x, quarter_turns=0))
+
+
+def cos(writer: StatementWriter, x: str) -> str:
+    return _with_large_angles(writer, "cos", x, _sine(writer, x, quarter_turns=1))
+
+
+def _sine(writer: StatementWriter, x: str, quarter_turns: int) -> str:
+    """sin(x + quarter_turns * pi / 2), for |x| up to `_LARGEST_ANGLE`."""
+    bits = writer.unsigned
+    shifted = writer.let(f"{x} * 0.63661977f + {_ROUNDER}")
+    turns, r = writer.let(f"{shifted} - {_ROUNDER}"), x
+    for part in _QUARTER_TURN:
+        r = writer.let(f"{r} - {turns} * {part}")
+    square = writer.let(f"{r} * {r}")
+    odd = writer.let(f"{r} * ({square} * {_polynomial(writer, _SIN, square)} + 1.0f)")
+    even = writer.let(f"{square} * {_polynomial(writer, _COS, square)} + 1.0f")
+    quadrant = bits.let(f"{bits.reinterpret(shifted)} + {quarter_turns}u")
+    chosen = bits.reinterpret(f"({quadrant} & 1u) == 0u ? {odd} : {even}")
+    return writer.let(writer.reinterpret(f"{chosen} ^ (({quadrant} & 2u) << 30)"))
+
+
+def _with_large_angles(writer: StatementWriter, function: str, x: str, result: str) -> str:
+    """Mend the rare lanes that `_sine` cannot do, one at a time, with the built-in function."""
+    is_large = writer.of("int32").let(f"{writer.magnitude(x)} > {_LARGEST_ANGLE}f")
+    any_large, width = is_large, writer.width
+    while width > 1:
+        width //= 2
+        halves = attrs.evolve(writer, width=width, dtype=DataType.INT32)
+        any_large = halves.let(f"{any_large}.lo | {any_large}.hi")
+    writer.statements.append(
+        f"if ({any_large}) for (int lane = 0; lane < {writer.width}; lane++) "
+        f"if ({is_large}[lane]) {result}[lane] = {function}({x}[lane]);"
+    )
+    return result
 
 
 def _expm1(writer: StatementWriter, x: str) -> str:

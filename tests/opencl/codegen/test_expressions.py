@@ -131,6 +131,19 @@ def test_curves_over_all_magnitudes(opencl):
     check(opencl, curves, np.arange(3).reshape(3, 1), x, rtol=1e-6)
 
 
+def test_waves_near_their_zeros_and_beside_huge_angles(opencl):
+    turns = np.arange(-6000, 6000) * (np.pi / 2)
+    spread = np.geomspace(1e-37, 3e38, 5000)
+    mixed = np.random.default_rng(0).permutation([0, np.inf, np.nan, *spread, *-spread])
+    x = np.concatenate([turns, mixed, np.linspace(-9e3, 9e3, 99991)]).astype(np.float32)
+    waves = ElementwiseDescriptor(lambda which, x: np.where(which, np.cos(x), np.sin(x)))
+    got = armpy.run_layer(waves, np.array([[False], [True]]), x, backend=opencl)
+    with np.errstate(invalid="ignore"):
+        expected = np.sin(x.astype(float)), np.cos(x.astype(float))
+    np.testing.assert_allclose(got, expected, rtol=1e-6)
+    assert np.nanmax(np.abs(got)) == 1
+
+
 def test_every_float16_survives(opencl):
     bits = np.arange(2**16, dtype=np.uint16)
     check(opencl, lambda x: x.bitcast("float16").bitcast("uint16"), bits)
