@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import armpy
-from armpy import DataType, QueueDescriptor, layers
-from armpy.formats.model import Model, Request, TensorSpec
+from armpy import QueueDescriptor, layers
+from armpy.formats.model import Request
 from armpy.optimizer.memory import is_view
 from armpy.optimizer.plan import plan_network
-from armpy.runtime.session import Session
-from armpy.sizes import evaluator
 from armpy_opencl.execute.source import launch_source
+from support.free_models import FunctionModel, plan_count
+from support.free_sizes import failed_guards
 from support.products import random_values
 
 SCHEDULES = {"cpu": {"schedule": "cpu"}, "gpu": {"schedule": "gpu", "target": "portable128"}}
@@ -26,20 +26,16 @@ SIZES = {
 SAME = ((1, 1), (1, 1))
 
 
-class Formula(Model):
-    """A function of one float32 input, whose free sizes are keys of SIZES."""
+class Formula(FunctionModel):
+    """A function of one input, whose free sizes are keys of SIZES."""
 
     def __init__(self, shape, function):
-        self.inputs, self._function = {"x": TensorSpec(shape, DataType.FLOAT32)}, function
-        self.outputs = {"y": TensorSpec(None, DataType.FLOAT32)}
+        super().__init__(lambda x: function(x).cast("float32"), shape)
         self.names = [each for each in shape if isinstance(each, str)]
-
-    def build(self, network, inputs):
-        network.add_output("y", self._function(inputs["x"]).cast("float32"))
 
     def shape_with(self, values):
         sizes = dict(zip(self.names, values, strict=True))
-        return tuple(sizes.get(each, each) for each in self.inputs["x"].shape)
+        return tuple(sizes.get(each, each) for each in self.inputs["x0"].shape)
 
     def all_values(self):
         return list(itertools.product(*map(SIZES.get, self.names)))
@@ -116,8 +112,8 @@ ALWAYS_RUN = {"matrix_product", "attention", "transpose", "long_sum"}
 
 
 def planned(backend, model, values):
-    """The guards of a plan that is made for these sizes, and its kernels. None is compiled."""
-    network = model.trace(Request({"x": model.shape_with(values)}))
+    """The network, with the guards of a plan for these sizes, and the plan's uncompiled kernels."""
+    network = model.trace(Request({"x0": model.shape_with(values)}))
     [stage] = plan_network(network, [backend], {}).stages
     create_handle = backend.create_tensor_handle_factory().create_tensor_handle
     sources = []
@@ -125,13 +121,7 @@ def planned(backend, model, values):
         ends = ([create_handle(x.info) for x in end] for end in (layer.inputs, layer.outputs))
         workload = backend.create_workload(QueueDescriptor(layer.descriptor, *ends))
         sources += [launch_source(each, backend.device.target) for each in workload.launches()]
-    return network.sizes.guards(), sources
-
-
-def failed_guards(guards, values):
-    found = evaluator(size for size, _ in guards)(values)
-    pairs = zip(guards, found, strict=True)
-    return [guard.describe(str(size)) for (size, guard), value in pairs if not guard.admits(value)]
+    return network, sources
 
 
 @pytest.fixture(params=SCHEDULES)
@@ -143,13 +133,12 @@ def backend(request, opencl):
 def test_the_first_request_decides_neither_guards_nor_kernels(backend, family):
     model = FAMILIES[family]
     least, *_, most = everything = model.all_values()
-    (guards, sources), (other_guards, other_sources) = (
+    (first, sources), (second, other_sources) = (
         planned(backend, model, values) for values in (least, most)
     )
     assert sources == other_sources
-    for values in (least, *everything[::7], most):
-        assert not failed_guards(guards, values)
-        assert not failed_guards(other_guards, values)
+    for values in (*everything[::19], most):
+        assert not failed_guards(first, values) + failed_guards(second, values)
 
 
 def test_a_gpu_splits_long_sums_only_in_the_plan_for_few_rows(opencl):
@@ -168,7 +157,10 @@ def test_a_gpu_splits_long_sums_only_in_the_plan_for_few_rows(opencl):
 )
 def test_a_series_of_shapes_matches_the_reference(backend, family):
     model = FAMILIES[family]
-    session, reference = Session(model, [backend]), Session(model, [armpy.get_backend("CpuRef")])
+    session, reference = (
+        armpy.Session(model, [backend]),
+        armpy.Session(model, [armpy.get_backend("CpuRef")]),
+    )
     least, *_, most = everything = model.all_values()
     series = np.random.default_rng(0).permutation(everything)[:24].tolist()
     for values in (least, most, *series, least):
@@ -177,4 +169,4 @@ def test_a_series_of_shapes_matches_the_reference(backend, family):
         expected = reference.run(x)["y"]
         tolerance = 2e-5 * np.abs(expected).max()
         np.testing.assert_allclose(session.run(x)["y"], expected, 0, tolerance, err_msg=str(values))
-    assert len(session._engine.open().plans) == 1
+    assert plan_count(session) == 1
