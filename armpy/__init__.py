@@ -34,7 +34,7 @@ from armpy.errors import (
     UnsupportedError,
 )
 from armpy.expressions import result_type
-from armpy.formats import TensorSpec
+from armpy.formats import Signature, TensorSpec
 from armpy.layers import Descriptor
 from armpy.network import Network, Placement, Tensor
 from armpy.optimizer import Plan, optimize
@@ -69,6 +69,7 @@ __all__ = [
     "Quantization",
     "QueueDescriptor",
     "Session",
+    "Signature",
     "TableBackend",
     "Tensor",
     "TensorInfo",

@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from armpy.errors import InvalidLayerError, UnsupportedError
-from armpy.sizes import index
+from armpy.sizes import Size, index, largest
 
 Shape = tuple[int, ...]
 Array = npt.NDArray[Any]
@@ -243,6 +243,11 @@ def _to_shape(sizes: Iterable[int]) -> Shape:
         raise InvalidLayerError(f"a shape is a sequence of integers, not {sizes!r}") from None
 
 
+def _extent(shape: Shape) -> int:
+    """The number of elements, were each empty axis of size 1. A free size is not asked if it is."""
+    return math.prod([largest(x, 1) if type(x) is Size else x or 1 for x in shape])
+
+
 def _to_data_type(value: DataType | npt.DTypeLike) -> DataType:
     return value if isinstance(value, DataType) else DataType(value)
 
@@ -278,7 +283,7 @@ class TensorInfo:
             raise InvalidLayerError(f"rank {len(self.shape)} is above the limit of {MAX_RANK}")
         if any(size < 0 for size in self.shape):
             raise InvalidLayerError(f"shape {self.shape} has a negative size")
-        if math.prod(filter(None, self.shape)) > MAX_ELEMENTS:
+        if _extent(self.shape) > MAX_ELEMENTS:
             raise InvalidLayerError(
                 f"shape {self.shape} is above the limit of {MAX_ELEMENTS} elements"
             )

@@ -231,7 +231,8 @@ class HostTensorHandle(ITensorHandle):
         return self.array.copy()
 
     def copy_to(self, target: ITensorHandle) -> None:
-        target.write(np.asarray(self.array, order="C"))
+        is_plain = type(self).read is HostTensorHandle.read  # a subclass may have to wait first
+        target.write(np.asarray(self.array, order="C") if is_plain else self.read())
 
 
 class HostMemory(ITensorHandleFactory, IMemoryManager):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -13,9 +13,10 @@ import attrs
 from armpy.backend.single_layer import fold_layer
 from armpy.errors import UnsupportedError, reporting_memory
 from armpy.files import Source
-from armpy.formats.foresight import foresee
+from armpy.formats.common.shape_arithmetic.guesses import example_values
 from armpy.formats.outline import Outline
 from armpy.network import Network, Tensor
+from armpy.sizes import Size, example
 from armpy.sizes.free_sizes import Observed
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
 
@@ -53,8 +54,9 @@ class TensorSpec:
 
     @classmethod
     def of(cls, info: TensorInfo) -> TensorSpec:
-        """The spec that admits only the tensor that `info` describes."""
-        return cls(info.shape, info.dtype, info.quantization)
+        """The spec of the tensor that `info` describes. A free size is given as its expression."""
+        shape = tuple(str(size) if type(size) is Size else size for size in info.shape)
+        return cls(shape, info.dtype, info.quantization)
 
     @property
     def static_shape(self) -> Shape | None:
@@ -97,6 +99,26 @@ class Request:
     observed: Observed = attrs.Factory(dict)
     state_shapes: Mapping[str, Shape] = attrs.Factory(dict)
 
+    @classmethod
+    def of(cls, network: Network) -> Request:
+        """The request that a network was built for, without any input's values."""
+        shapes = {name: example(tensor.shape) for name, tensor in network.inputs.items()}
+        states = {state.name: shapes.pop(state.name) for state in network.states}
+        return cls(
+            shapes,
+            observed=dict(enumerate(example(network.sizes.readings))),
+            state_shapes={name: x for name, x in states.items() if name in network.state_shapes},
+        )
+
+
+@attrs.frozen
+class Entry:
+    """A signature: its graph, or None for the main one, and the graph's names for its own."""
+
+    model: Model | None
+    input_names: Mapping[str, str]
+    output_names: Mapping[str, str]
+
 
 class InputSizes(NamedTuple):
     """The free sizes of a request's inputs, which are the first variables of its plan."""
@@ -116,8 +138,13 @@ class Model(abc.ABC):
     optional_inputs: Mapping[str, TensorSpec] = {}
     #: Other names that inputs answer to.
     input_aliases: Mapping[str, str] = {}
-    #: For a .armpy file, the inputs that it was saved for. It runs on no others.
+    #: The signatures by key.
+    entries: Mapping[str, Entry] = {}
+    metadata: Mapping[str, str] = {}
+    #: For a model that consists of finished networks, the request that each was built for.
     saved_requests: Sequence[Request] = ()
+    #: For a .armpy file, the examples that it was made with.
+    saved_shapes: Sequence[Mapping[str, Shape]] = ()
     #: The file's own operators. None for a network or a .armpy file, which have only layers.
     outline: Outline | None = None
     #: The files of its external data.
@@ -126,14 +153,19 @@ class Model(abc.ABC):
     sources: Sequence[Source] = ()
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        """Keep `sources` in a pickle, even if a subclass pickles only the file's content."""
+        """Keep what a subclass loses if it pickles only the file's content."""
         reduced: tuple[Any, ...] = (*super().__reduce_ex__(protocol), None)
         make, arguments, state = reduced[:3]
-        return make, arguments, {**(state or {}), "sources": self.sources}
+        graphs = [self, *(entry.model for entry in self.entries.values() if entry.model)]
+        declared = [(each.inputs, each.optional_inputs, each.outputs) for each in graphs]
+        return make, arguments, ({**(state or {}), "sources": self.sources}, declared)
 
-    @property
-    def saved_shapes(self) -> list[Mapping[str, Shape]]:
-        return [request.shapes for request in self.saved_requests]
+    def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
+        attributes, declared = state
+        vars(self).update(attributes)
+        graphs = [self, *(entry.model for entry in self.entries.values() if entry.model)]
+        for each, specs in zip(graphs, declared, strict=True):
+            each.inputs, each.optional_inputs, each.outputs = specs
 
     @property
     def has_fixed_inputs(self) -> bool:
@@ -167,6 +199,14 @@ class Model(abc.ABC):
         Where a shape or a branch depends on a tensor, use `network.read_sizes`, or else its
         `value`. If that raises NotConstantError, let it pass: the session builds again.
         """
+
+    def build_outputs(
+        self, network: Network, inputs: Mapping[str, Tensor], names: Collection[str]
+    ) -> None:
+        """Like `build`, for some of the outputs. A subclass may spare their readings too."""
+        self.build(network, inputs)
+        for name in self.outputs.keys() - set(names):
+            del network.outputs[name]
 
     def input_sizes(self, request: Request) -> InputSizes:
         """Give each free axis a variable. Axes of one name share it, as long as they are equal."""
@@ -210,31 +250,13 @@ class Model(abc.ABC):
                 network.add_input(name, TensorInfo(shape, spec.dtype, spec.quantization))
             else:
                 network.state_shapes[name] = shape
-        network.foresee = functools.partial(foresee, request.values)
+        known = {network.inputs[name]: array for name, array in request.values.items()}
+        network.foresee = functools.partial(example_values, assumed=known)
         try:
             self.build(network, dict(network.inputs))
         finally:
             network.foresee = None
         return network
-
-
-class NetworkModel(Model):
-    """A network that was built by hand, and so admits one shape for each input."""
-
-    def __init__(self, network: Network) -> None:
-        self._network = network.copy()
-        hidden = {state.name for state in network.states}
-        self.inputs, self.outputs = (
-            {name: TensorSpec.of(each.info) for name, each in ends.items() if name not in hidden}
-            for ends in (network.inputs, network.outputs)
-        )
-
-    def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
-        sources = dict(inputs)
-        for state in self._network.states:
-            quantization = self._network.inputs[state.name].info.quantization
-            sources[state.name] = network.add_state(state.name, state.initial, quantization)
-        network.outputs |= network.add_network(self._network, sources)
 
 
 class IncompleteModelError(UnsupportedError):

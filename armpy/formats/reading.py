@@ -9,7 +9,8 @@ from pathlib import Path
 from armpy.errors import ModelError, reporting_memory
 from armpy.files import Source
 from armpy.formats.file_kinds import format_of
-from armpy.formats.model import IncompleteModelError, Model, NetworkModel
+from armpy.formats.model import IncompleteModelError, Model
+from armpy.formats.recorded_model import NetworkModel
 from armpy.network import Network
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Network

@@ -272,6 +272,8 @@ class Network:
         if not isinstance(info, TensorInfo):
             raise InvalidLayerError(f"input {name!r} is described by a TensorInfo, not {info!r}")
         self.inputs[name] = Tensor(self, info)
+        if not self.sizes.readings:
+            self.sizes.input_count = len(self.sizes.variables)
         return self.inputs[name]
 
     def add_output(self, name: str, tensor: Tensor) -> None:
@@ -527,7 +529,7 @@ class Network:
         result = Network(evaluate_constants or self.evaluate_constants, self.sizes)
         result.unpin()
         self.unpin()
-        result.states = list(self.states)
+        result.states, result.state_shapes = list(self.states), self.state_shapes
         for name, tensor in self.inputs.items():
             result.add_input(name, _marked(tensor.info, constant=False))
         result.outputs = result.add_network(self, result.inputs)

@@ -14,6 +14,7 @@ from armpy.backend.single_layer import fold_layer
 from armpy.errors import InvalidLayerError, reporting_memory
 from armpy.network import Network, Placement
 from armpy.network.driven import DrivenDescriptor, is_reading_name
+from armpy.network.recording import with_own_sizes
 from armpy.optimizer.assignment import Failures, assign_backends
 from armpy.optimizer.memory import needed_bytes
 from armpy.optimizer.partitioning import Subgraph, partition
@@ -94,9 +95,11 @@ def optimize(
         raise InvalidLayerError(
             f"optimize takes a Network, not {type(network).__name__}; armpy.load opens a model file"
         )
-    plan = plan_network(network, choose_backends(backends, options), {})
+    # Planning adds guards, which must not narrow the caller's own network.
+    own = with_own_sizes(network) if network.sizes.variables else network
+    plan = plan_network(own, choose_backends(backends, options), {})
     warn_of_fallbacks(plan)
-    return plan
+    return plan if own is network else attrs.evolve(plan, network=network.copy())
 
 
 @reporting_memory()

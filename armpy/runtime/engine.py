@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
+
+from cachetools import LRUCache
 
 from armpy.backend import IBackend
 from armpy.backend.registry import choose_backends
 from armpy.formats import Model
+from armpy.formats.signatures import OutputsModel
 from armpy.optimizer import Plan
 from armpy.runtime.drivers import Resources
 from armpy.runtime.program import Program
+
+_KEPT_PROGRAMS = 32
 
 #: Each backend's options by its id, in order of preference.
 BackendSettings = dict[str, dict[str, Any]]
@@ -31,6 +36,7 @@ class Engine:
         self.model, self.settings, self.backends = model, settings, list(backends)
         self.lock = threading.Lock()
         self._program: Program | None = None
+        self._others: LRUCache[tuple[Model, tuple[str, ...]], Program] = LRUCache(_KEPT_PROGRAMS)
 
     def open(self, plan: Plan | None = None) -> Program:
         """The model's program. The first call opens the backends, and plans if it can."""
@@ -43,3 +49,15 @@ class Engine:
                 program.prepare()
             self._program = program
         return self._program
+
+    def program_for(self, graph: Model, outputs: Collection[str]) -> Program:
+        """The program for some outputs of the model, or of a signature's own graph."""
+        main = self.open()
+        names = tuple(name for name in graph.outputs if name in outputs)
+        is_whole = len(names) == len(graph.outputs)
+        if graph is self.model and is_whole:
+            return main
+        if (graph, names) not in self._others:
+            model = graph if is_whole else OutputsModel(graph, names)
+            self._others[graph, names] = Program(model, main.resources)
+        return self._others[graph, names]

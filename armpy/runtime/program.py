@@ -19,7 +19,6 @@ from armpy.runtime.loaded_network import LoadedNetwork, MismatchError
 from armpy.runtime.planning import UnobservedError, load_plan, load_probe, plan_request
 from armpy.runtime.states import States
 from armpy.runtime.values import Value
-from armpy.sizes import example
 from armpy.sizes.free_sizes import Observed
 
 _KEPT_PLANS = 16
@@ -40,7 +39,7 @@ class Program:
     """A model with its most recently used plans. It is not thread-safe."""
 
     def __init__(self, model: Model, resources: Resources) -> None:
-        self.model, self._resources = model, resources
+        self.model, self.resources = model, resources
         #: The most recently used comes first.
         self.plans: list[KeptPlan] = []
         #: The latest run's shapes, and their variables, which pass the first plan's guards.
@@ -55,8 +54,8 @@ class Program:
 
     def adopt(self, plan: Plan) -> None:
         """Load and keep a plan that the caller made with `optimize`."""
-        shapes = {name: example(plan.network.inputs[name].shape) for name in self.model.inputs}
-        self._keep(Request(shapes), load_plan(plan, self._resources))
+        if not plan.network.sizes.variables:  # otherwise its guards belong to another copy
+            self._keep(Request.of(plan.network), load_plan(plan, self.resources))
 
     def run(self, inputs: Mapping[str, Value], states: States | None = None) -> dict[str, Value]:
         """Give the outputs and the states' next values. They last until the next run.
@@ -106,7 +105,7 @@ class Program:
                 return kept.loaded.run(given, sizes.values, observed)
             except UnobservedError as error:
                 with contextlib.suppress(MismatchError):
-                    load_probe(error, self._resources).run(given, sizes.values, observed)
+                    load_probe(error, self.resources).run(given, sizes.values, observed)
             except MismatchError:
                 pass
             except WorkloadError:
@@ -130,12 +129,11 @@ class Program:
         return None
 
     def _plan(self, request: Request) -> KeptPlan:
-        return self._keep(request, plan_request(self.model, request, self._resources))
+        return self._keep(request, plan_request(self.model, request, self.resources))
 
     def _keep(self, request: Request, loaded: LoadedNetwork) -> KeptPlan:
-        readings = dict(enumerate(example(loaded.plan.network.sizes.readings)))
-        request = attrs.evolve(request, values={}, observed=readings)
-        kept = KeptPlan(loaded, request, self.model.input_sizes(request).layout)
+        layout = self.model.input_sizes(request).layout
+        kept = KeptPlan(loaded, Request.of(loaded.plan.network), layout)
         self.plans = [kept, *self.plans[: _KEPT_PLANS - 1]]
         return kept
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import pickle
 import weakref
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from cachetools import LRUCache
 
 from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
-from armpy.errors import BackendError, LifecycleError, out_of_memory
+from armpy.errors import BackendError, InputError, LifecycleError, out_of_memory
 from armpy.files import option_sources
 from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_model
+from armpy.formats.declared_shapes import DeclaredShapes, declare_shapes
 from armpy.formats.model import Request
+from armpy.formats.signatures import Signature, SignatureModel
 from armpy.network import Placement
 from armpy.optimizer import Plan
 from armpy.runtime import forking, shared_engines
@@ -25,6 +28,7 @@ from armpy.runtime.inputs import InputSignature, checked_inputs, named_inputs
 from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.runtime.outputs import delivered, named_outputs
 from armpy.runtime.program import Program
+from armpy.runtime.selection import Selection
 from armpy.runtime.states import States
 from armpy.runtime.values import Value, to_array
 from armpy.tensor import Array
@@ -64,14 +68,16 @@ class Session:
         self._option_files = option_sources(engine.settings.values())
         model = engine.model
         self._inputs, self._outputs = model.inputs, model.outputs
-        self._saved_shapes = model.saved_shapes
+        self._saved_shapes, self._metadata = model.saved_shapes, model.metadata
+        views = {key: SignatureModel(model, key) for key in model.entries}
+        self._signatures = {key: (view.inputs, view.outputs) for key, view in views.items()}
         for spec in (*model.inputs.values(), *model.outputs.values()):
             _ = spec.dtype.numpy  # NumPy knows the name "bfloat16" only after this
         self._backends = engine.backends
         self._queue = CallQueue()
         self._states = States()
-        #: A request for each plan that this session has used, for `save`. None until it is opened.
-        self._requested: LRUCache[Request, None] | None = None
+        #: For `save`: a request and a signature for each plan that it has used. None until opened.
+        self._requested: LRUCache[Request, str | None] | None = None
         self._latest: LoadedNetwork | None = None
         #: Why the session can no longer run.
         self._refusal = ""
@@ -147,8 +153,18 @@ class Session:
         return dict(self._outputs)
 
     @property
+    def signatures(self) -> dict[str, Signature]:
+        """The functions that a TFLite file exports, by key. Other models have none."""
+        return {key: Signature(*map(dict, specs)) for key, specs in self._signatures.items()}
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The texts that the model's file holds, by key."""
+        return dict(self._metadata)
+
+    @property
     def saved_shapes(self) -> list[dict[str, tuple[int, ...]]]:
-        """The input shapes that a .armpy file was saved for; empty for any other model."""
+        """The input shapes that a .armpy file was made with; empty for any other model."""
         return [dict(shapes) for shapes in self._saved_shapes]
 
     @property
@@ -164,10 +180,17 @@ class Session:
         latest = self._latest  # read once, because another thread may close the session
         return latest.placement if latest else []
 
-    def run(self, inputs: Any = None, *, out: Any = None) -> dict[str, Array]:
+    def run(
+        self,
+        inputs: Any = None,
+        *,
+        out: Any = None,
+        signature: str | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Array]:
         """Run the model, and wait for its outputs.
 
-        The first run with new input shapes makes a plan for them, which may compile kernels.
+        The first run makes a plan, which may compile kernels. It serves other sizes too.
 
         Args:
             inputs: A dict of arrays by name, or one array if the model has one input. Floats of any
@@ -175,13 +198,16 @@ class Session:
                 them.
             out: Arrays to write some or all outputs into, as a dict by name, or one array if the
                 model has one output. Each has exactly its output's shape and type.
+            signature: The key of one of `signatures`, to run that with its own names.
+            outputs: The names of the outputs to compute. Work that only others need is left out.
 
         Returns:
-            All outputs by name, in the model's order. A later run does not change them, unless it
-                is given them in `out`.
+            The outputs by name, in the order of `outputs` or else the model's. A later run does not
+                change them, unless it is given them in `out`.
 
         Raises:
-            InputError: An input or an array in `out` has the wrong name, shape, type or values.
+            InputError: An input or an array in `out` has the wrong name, shape, type or values,
+                or the signature or an output is unknown.
             UnsupportedError: The model cannot be planned for these inputs.
             ModelError: The model is inconsistent for these inputs.
             DeviceError: The device fails, or memory runs out.
@@ -199,25 +225,31 @@ class Session:
             >>> table.tolist()
             [[0.0, 0.0], [11.0, 22.0]]
         """
-        return self._queue.call(self._run, inputs, out)
+        return self._queue.call(self._run, inputs, out, self._selection(signature, outputs))
 
-    def _run(self, inputs: Any, out: Any) -> dict[str, Array]:
+    def _selection(self, signature: str | None, outputs: Sequence[str] | None) -> Selection | None:
+        if signature is None and outputs is None:
+            return None
+        return Selection(self._usable_engine().model, signature, outputs)
+
+    def _run(self, inputs: Any, out: Any, selection: Selection | None) -> dict[str, Array]:
         engine = self._engine
         if engine is None or self._requested is None:
             engine = self._open()
-        given = named_inputs(engine.model, inputs)
+        model = selection.model if selection else engine.model
+        given = named_inputs(model, inputs)
+        out = None if out is None else named_outputs(model, out)
         with engine.lock:
-            arrays = self._repeated.match(given) if self._repeated else None
-            if arrays is None:
-                arrays = checked_inputs(engine.model, given, self._backends)
-                self._repeated = InputSignature(arrays)
-            out = None if out is None else named_outputs(engine.model, out)
-            program = engine.open()
+            if selection:
+                program = engine.program_for(selection.graph, selection.outputs.values())
+                arrays = selection.graph_inputs(checked_inputs(model, given, self._backends))
+            else:
+                program, arrays = engine.open(), self._checked(model, given)
             try:
                 results = program.run(arrays, self._states)
                 if program.plans[0].loaded is not self._latest:
-                    self._note_plan(program)
-                return self._finish(results, out)
+                    self._note_plan(program, selection)
+                return self._finish(results, out, selection)
             except BaseException as error:
                 if program.plans:
                     program.plans[0].loaded.settle()
@@ -225,15 +257,26 @@ class Session:
                     raise out_of_memory(error) from error
                 raise
 
-    def _note_plan(self, program: Program) -> None:
+    def _checked(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+        arrays = self._repeated.match(given) if self._repeated else None
+        if arrays is None:
+            arrays = checked_inputs(model, given, self._backends)
+            self._repeated = InputSignature(arrays)
+        return arrays
+
+    def _note_plan(self, program: Program, selection: Selection | None = None) -> None:
         assert self._requested is not None
-        self._requested[program.plans[0].request] = None
+        if not selection or program.model is selection.graph:  # a file holds all the outputs
+            self._requested[program.plans[0].request] = selection.signature if selection else None
         self._latest = program.plans[0].loaded
 
-    def _finish(self, results: dict[str, Value], out: Mapping[str, Any] | None) -> dict[str, Array]:
+    def _finish(
+        self, results: dict[str, Value], out: Mapping[str, Any] | None, selection: Selection | None
+    ) -> dict[str, Array]:
         """Wait for the outputs. The states change only once those show that the run was good."""
         assert self._latest is not None
         updates = self._states.take_updates(self._latest.plan.network.states, results)
+        results = selection.own_outputs(results) if selection else results
         if out:
             outputs = delivered(results, out, self._backends)
         else:
@@ -244,12 +287,21 @@ class Session:
             self._states.keep(state, value)
         return outputs
 
-    def submit(self, inputs: Any = None, *, out: Any = None) -> RunFuture:
+    def submit(
+        self,
+        inputs: Any = None,
+        *,
+        out: Any = None,
+        signature: str | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> RunFuture:
         """Queue a run, and return at once. Leave its arrays alone until the run is done.
 
         Args:
             inputs: The inputs, as for `run`.
             out: Arrays to write outputs into, as for `run`.
+            signature: The signature to run, as for `run`.
+            outputs: The outputs to compute, as for `run`.
 
         Returns:
             A `concurrent.futures.Future` that asyncio can also await. It holds what `run` would
@@ -267,20 +319,22 @@ class Session:
             >>> [future.result()["y"].item() for future in futures]
             [-1.0, -2.0]
         """
-        given = dict(named_inputs(self._usable_engine().model, inputs))
-        return self._queue.submit(lambda: self._run(given, out))
+        selection = self._selection(signature, outputs)
+        model = selection.model if selection else self._usable_engine().model
+        given = dict(named_inputs(model, inputs))
+        return self._queue.submit(lambda: self._run(given, out, selection))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a .armpy file, which loads without the original's parser.
 
-        The file runs on the input shapes that this session has been planned for, up to the 1,024
-        most recently used. A session that was loaded from a .armpy file saves that file's shapes.
+        Free sizes stay free, and the file runs on at least all that this session has run on.
 
         Args:
             path: The file to write. An older one is replaced only once the new one is whole.
 
         Raises:
-            LifecycleError: The model has free sizes and has not run yet, or the session is closed.
+            LifecycleError: The session is closed.
+            InputError: The model has not run yet, and armpy finds no input shapes that it takes.
             UnsupportedError: The format cannot store one of the layers.
             ModelError: The file cannot be written, is one that the session was loaded from, or is
                 named as another format, such as .onnx.
@@ -297,9 +351,12 @@ class Session:
         model, planned = self._queue.call(self._planned)
         save_model(model, planned, path, self._option_files)
 
-    def _planned(self) -> tuple[Model, list[Request]]:
-        engine = self._open()
-        return engine.model, list(self._requested or ())
+    def _planned(self) -> tuple[Model, dict[str | None, list[Request]]]:
+        model, planned = self._open().model, defaultdict(list)
+        if self._requested and not model.saved_requests:  # a file keeps all that it has
+            for request, signature in self._requested.items():
+                planned[signature].append(request)
+        return model, planned
 
     def reset_state(self) -> None:
         """Return the values that last between runs, such as an LSTM's, to their initial ones."""
@@ -335,7 +392,11 @@ def _disown_inherited_sessions() -> None:
 
 
 def load(
-    model: ModelSource | Plan, backends: BackendChoice = None, options: BackendOptions = None
+    model: ModelSource | Plan,
+    backends: BackendChoice = None,
+    options: BackendOptions = None,
+    *,
+    shapes: DeclaredShapes | None = None,
 ) -> Session:
     """Load a model, and prepare it to run.
 
@@ -346,8 +407,11 @@ def load(
         backends: An id or an instance, or several in order of preference. Nothing else runs a
             layer. None means every available backend, fastest first.
         options: Each backend's options by its id, such as `{"GpuAcc": {"device": "Mali"}}`.
+        shapes: Shapes by input name, in place of those that the model declares. A size that is -1,
+            None or a name is free.
 
     Raises:
+        InputError: `shapes` names no input, or holds no shape.
         ModelError: The file is missing, unreadable or inconsistent.
         UnsupportedError: armpy or the backends cannot run some layers. The message lists them.
         InvalidLayerError: A `Network` has no outputs.
@@ -363,7 +427,12 @@ def load(
         {'y': array([2., 3.], dtype=float32)}
     """
     if not isinstance(model, Plan):
-        return Session(read_model(model), choose_backends(backends, options))
+        parsed = read_model(model)
+        if shapes is not None:
+            declare_shapes(parsed, shapes)
+        return Session(parsed, choose_backends(backends, options))
     if backends is not None or options is not None:
         raise BackendError("a plan has its backends already; pass them to armpy.optimize")
+    if shapes is not None:
+        raise InputError("a plan has its shapes already")
     return Session(NetworkModel(model.network), model.backends, model)

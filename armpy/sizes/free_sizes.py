@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from armpy.sizes import polynomials
-from armpy.sizes.atoms import VARIABLE
+from armpy.sizes.atoms import VARIABLE, Atom
 from armpy.sizes.guards import Guard, Guards
 from armpy.sizes.size import Size
 
@@ -69,6 +69,19 @@ class FreeSizes:
     def has_guessed(self) -> bool:
         """Whether some reading's example is a guess, which an error in planning may be due to."""
         return any(number not in self.observed for number in range(len(self.readings)))
+
+    @property
+    def names(self) -> list[str]:
+        return self._guards.names
+
+    @property
+    def atoms(self) -> list[Atom]:
+        return self._guards.atoms
+
+    def guard_of(self, number: int) -> Guard | None:
+        """The guard on a variable by itself, if there is such a variable."""
+        known = number < len(self.variables)
+        return self._guards.guards.get(self.variables[number].terms) if known else None
 
     def variables_in(self, sizes: Sequence[Size]) -> list[Size]:
         """The variables that some sizes depend on."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
+import attrs
 import onnx
 from google.protobuf.message import DecodeError, Message
 
@@ -14,13 +15,14 @@ from armpy.formats.model import Model, TensorSpec
 from armpy.formats.onnx import operators  # noqa: F401 - fills the table
 from armpy.formats.onnx.building import build_graph
 from armpy.formats.onnx.external_data import external_files
+from armpy.formats.onnx.graph import Graph, Node
 from armpy.formats.onnx.outline import read_outline
 from armpy.formats.onnx.parsing import Parser
 from armpy.formats.onnx.tensors import StoredTensor, read_spec
 from armpy.network import Network, Tensor
 from armpy.tensor import check_total_bytes
 
-#: Free text that the importer never reads.
+#: Free text, which may be in any encoding.
 _REMARKS = {"doc_string", "metadata_props", "producer_name", "producer_version", "value_info"}
 
 
@@ -42,6 +44,7 @@ class OnnxModel(Model):
                 "this is no ONNX or TFLite model, or it is cut short or has no outputs"
             )
         _check_names(proto)
+        self.metadata = {_text(each.key): _text(each.value) for each in proto.metadata_props}
         self.outline = read_outline(proto.graph)
         check_total_bytes(self.outline.parameters, "the stored tensors")
         self.files = external_files(proto, path) if path else ()
@@ -76,11 +79,38 @@ class OnnxModel(Model):
         return OnnxModel, (self._without_weights, None, self._tensors)
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
-        results = build_graph(network, self._graph, inputs, {})
-        for name, tensor in dict(zip(self._graph.outputs, results, strict=True)).items():
+        self.build_outputs(network, inputs, self._graph.outputs)
+
+    def build_outputs(
+        self, network: Network, inputs: Mapping[str, Tensor], names: Collection[str]
+    ) -> None:
+        graph = self._graph if names is self._graph.outputs else _part(self._graph, list(names))
+        results = build_graph(network, graph, inputs, {})
+        for name, tensor in dict(zip(graph.outputs, results, strict=True)).items():
             if not isinstance(tensor, Tensor) or tensor.dtype is not self.outputs[name].dtype:
                 raise ModelError(f"output {name!r} is declared {self.outputs[name]}, not {tensor}")
             network.add_output(name, tensor)
+
+
+def _part(graph: Graph, outputs: list[str]) -> Graph:
+    """The graph with only the nodes that these outputs need."""
+    needed, nodes = set(outputs), []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(filter(None, node.outputs)):
+            nodes.append(node)
+            needed.update(_names_read(node))
+    return attrs.evolve(graph, outputs=outputs, nodes=nodes[::-1])
+
+
+def _names_read(node: Node) -> Iterator[str]:
+    yield from node.inputs
+    for graph in (each for each in node.attributes.values() if isinstance(each, Graph)):
+        yield from graph.outputs
+        yield from itertools.chain.from_iterable(map(_names_read, graph.nodes))
+
+
+def _text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode(errors="replace")
 
 
 def _check_names(message: Message) -> None:

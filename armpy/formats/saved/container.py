@@ -15,7 +15,7 @@ from armpy.errors import ModelError
 from armpy.files import Source, check_replaceable, replacing
 from armpy.formats.file_kinds import SAVED_MAGIC
 
-VERSION = 1
+VERSION = 2
 #: A file with one of these suffixes would be taken for another kind of model.
 _OTHER_FORMATS = {
     ".onnx",

@@ -1,4 +1,4 @@
-"""Saves a model file for the shapes and values that a caller names, without running it."""
+"""Saves a model file without running it."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from armpy.errors import InputError, UnsupportedError
-from armpy.formats.model import DECIDING_INPUT_SIZE, Model, Request, TensorSpec
+from armpy.errors import InputError
+from armpy.formats.examples import example_request
+from armpy.formats.model import Model, Request, TensorSpec
 from armpy.formats.reading import ModelSource, read_model
-from armpy.formats.saved.writing import write_networks
-from armpy.network import NotConstantError
+from armpy.formats.saved.writing import save_model
+from armpy.network.driven import MOST_READ_VALUES
 from armpy.tensor import Array, Shape, TensorInfo
 
 
@@ -24,26 +25,25 @@ def convert(
 ) -> list[dict[str, Shape]]:
     """Save a model as a .armpy file, without running it. This needs no device.
 
-    The file holds one network for each set of input shapes, and runs only on those. If the source
-    is itself a .armpy file and neither `shapes` nor `values` is given, all its networks are kept.
+    Free sizes stay free. If the source is itself a .armpy file and neither `shapes` nor `values` is
+    given, all its networks are kept.
 
     Args:
         source: The model: a path, a file's bytes or a `Network`.
         path: The file to write. An older file stays until the new one is complete.
-        shapes: One mapping from input names to shapes for each network to save. Only inputs with
-            free sizes need a shape. If only the batch size is free, it defaults to that of another
-            input, or else to 1.
-        values: The values of the inputs that decide a shape or a branch, by name. Each may have up
-            to 64 elements, and is built into every network.
+        shapes: Examples that the file must run on, each a mapping from input names to shapes. They
+            are needed only for an input of unknown rank, or a model that takes few sizes.
+        values: Examples of the inputs that choose an axis, or another option that a network cannot
+            leave open, by name. Each may have up to 4,096 elements.
 
     Returns:
-        The shapes of all the inputs, for each saved network.
+        The shapes of all the inputs, for each example.
 
     Raises:
         InputError: A name, shape or value does not fit the model, or a needed shape is missing.
         ModelError: The model cannot be read, or the file cannot be written.
-        UnsupportedError: The model needs something that armpy lacks, or a shape or a branch
-            depends on an input that `values` does not give.
+        UnsupportedError: The model needs something that armpy lacks, or an option depends on an
+            input that `values` does not give.
 
     Examples:
         >>> import pathlib, tempfile
@@ -59,16 +59,9 @@ def convert(
         array([2., 3.], dtype=float32)
     """
     model, shapes = read_model(source), list(shapes)
-    requests = model.saved_requests
-    if shapes or values or not requests:
-        requests = [_request(model, each, values or {}) for each in shapes or [{}]]
-    try:
-        write_networks(model, requests, path)
-    except NotConstantError as error:
-        small = [n for n, x in error.tensor.network.inputs.items() if x.size <= DECIDING_INPUT_SIZE]
-        hint = f"; give the value of the input that decides it, among {small}" if small else ""
-        raise UnsupportedError(f"{error}{hint}") from None
-    return [dict(request.shapes) for request in requests]
+    examples = shapes or ([{}] if values else [])
+    requests = [_request(model, each, values or {}) for each in examples]
+    return [dict(each) for each in save_model(model, {None: requests}, path)]
 
 
 def _request(
@@ -82,27 +75,22 @@ def _request(
             raise InputError(f"the model has no input {name!r}; its inputs are {list(specs)}")
         return found
 
-    fixed = {resolved(n): _fixed_value(n, specs[resolved(n)], x) for n, x in values.items()}
+    known = {resolved(n): _example_value(n, specs[resolved(n)], x) for n, x in values.items()}
     given = {resolved(name): TensorInfo(shape).shape for name, shape in shapes.items()}
-    given |= {name: value.shape for name, value in fixed.items()}
-    found = dict.fromkeys(model.inputs) | model.complete_shapes(given)
-    checked = {}
-    for name, shape in found.items():
-        if shape is None:
-            raise InputError(f"input {name!r} is {specs[name]}, with free sizes; give its shape")
+    given |= {name: value.shape for name, value in known.items()}
+    for name, shape in given.items():
         if not specs[name].admits(shape):
             raise InputError(f"input {name!r} is {specs[name]}, so its shape cannot be {shape}")
-        checked[name] = shape
-    return Request(checked, fixed)
+    return example_request(model, given, known)
 
 
-def _fixed_value(name: str, spec: TensorSpec, value: npt.ArrayLike) -> Array:
+def _example_value(name: str, spec: TensorSpec, value: npt.ArrayLike) -> Array:
     try:
         array = np.array(value, spec.dtype.numpy)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"input {name!r} is {spec}: {error}") from None
     if not spec.dtype.is_float and not np.array_equal(array, value):
         raise InputError(f"input {name!r} is {spec}, which cannot hold {value!r}")
-    if array.size > DECIDING_INPUT_SIZE:
-        raise InputError(f"input {name!r} has over {DECIDING_INPUT_SIZE} values to fix")
+    if array.size > MOST_READ_VALUES:
+        raise InputError(f"input {name!r} has over {MOST_READ_VALUES} values")
     return array

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import json
 import math
 import types
 import typing
@@ -21,6 +22,9 @@ import numpy as np
 from armpy.errors import UnsupportedError
 from armpy.formats.saved.container import Block, Reader, Writer
 from armpy.layers import Descriptor
+from armpy.sizes import Size
+from armpy.sizes.polynomials import Polynomial
+from armpy.sizes.record import Replay, SizesRecord
 
 _NOT_FINITE = ("inf", "-inf", "nan", "-nan")
 
@@ -28,6 +32,7 @@ _NOT_FINITE = ("inf", "-inf", "nan", "-nan")
 # has reference cycles, so one made for each file would keep that file's bytes in memory.
 _writer: ContextVar[Writer] = ContextVar("writer")
 _reader: ContextVar[Reader] = ContextVar("reader")
+_sizes: ContextVar[Replay] = ContextVar("sizes")
 _known_types: ContextVar[dict[str, type]] = ContextVar("known_types")
 
 
@@ -58,11 +63,29 @@ def encoder(writer: Writer) -> Callable[[Any], Any]:
     return lambda value: context.run(_encoder(), value)
 
 
-def decoder(reader: Reader) -> Callable[[Any, Any], Any]:
+def decoder(reader: Reader) -> Callable[..., Any]:
+    """A function of a JSON value, its type, and the sizes of the network that it belongs to."""
     context = copy_context()
     context.run(_reader.set, reader)
     context.run(_known_types.set, {stored_name(cls): cls for cls in descriptor_types()})
-    return lambda value, hint: context.run(_decoder(), value, hint)
+
+    def decode(value: Any, hint: Any, sizes: Replay | None = None) -> Any:
+        own = context.copy()
+        own.run(_sizes.set, sizes or Replay(SizesRecord()))
+        return own.run(_decoder(), value, hint)
+
+    return decode
+
+
+def as_text(encoded: Any) -> str:
+    """An encoded value as JSON. A free size is written as its polynomial."""
+
+    def size(value: Any) -> Any:
+        if type(value) is not Size:
+            raise TypeError(f"it holds a {type(value).__name__}")
+        return {"size": value.terms}
+
+    return json.dumps(encoded, default=size)
 
 
 @functools.cache
@@ -125,12 +148,20 @@ def _decode_number(value: Any, _: type) -> int | float:
     """An integer stays an integer, because a float cannot hold every 64-bit one."""
     if isinstance(value, int | float):
         return value
+    if isinstance(value, dict):
+        return _decode_size(value)
     if value not in _NOT_FINITE:
         raise TypeError(f"{value!r:.40} is not a number")
     return float(value)
 
 
+def _decode_size(value: dict[str, Any]) -> int:
+    return _sizes.get().size(_decoder()(value["size"], Polynomial))
+
+
 def _exactly(value: Any, cls: type) -> Any:
+    if cls is int and isinstance(value, dict):
+        return _decode_size(value)
     if issubclass(cls, enum.Enum):
         return cls(value)
     if type(value) is not cls:
@@ -145,6 +176,8 @@ def _is_union(hint: Any) -> bool:
 def _member(value: Any, union: Any) -> Any:
     """The member of a union that a JSON value stands for."""
     members = typing.get_args(union)
+    if int in members and type(value) is dict and "size" in value:
+        return int
     for member in members:
         if member is type(value) or (type(value) is list and typing.get_origin(member) is tuple):
             return member

@@ -8,7 +8,8 @@ import attrs
 
 from armpy.formats.model import TensorSpec
 from armpy.formats.saved.container import Block
-from armpy.tensor import Shape, TensorInfo
+from armpy.sizes.record import SizesRecord
+from armpy.tensor import Shape
 
 
 @attrs.frozen
@@ -26,19 +27,41 @@ class LayerRecord:
     descriptor: int
     inputs: list[int]
     outputs: list[int]
+    #: Whether the next phase of the network's sizes starts with this layer.
+    is_driven: bool = False
 
 
 @attrs.frozen
 class NetworkRecord:
-    """The network for one set of inputs. It names tensors by their position in `tensors`."""
+    """The network for the requests that pass its guards. It names tensors by their position."""
 
     tensors: list[TensorRecord]
     inputs: dict[str, int]
-    #: The inputs whose values are built into the network, as constant tensors.
+    #: In version 1, the inputs whose values are built into the network, as constant tensors.
     fixed_inputs: dict[str, int]
     states: dict[str, int]
     layers: list[LayerRecord]
     outputs: dict[str, int]
+    sizes: SizesRecord = attrs.Factory(SizesRecord)
+    #: The info of each state whose shape is not that of its initial value.
+    resized_states: dict[str, int] = attrs.Factory(dict)
+
+
+@attrs.frozen
+class GraphRecord:
+    """A signature's own graph."""
+
+    inputs: dict[str, TensorSpec]
+    outputs: dict[str, TensorSpec]
+    networks: list[NetworkRecord]
+
+
+@attrs.frozen
+class SignatureRecord:
+    #: 0 is the main graph, and 1 the first of `Manifest.graphs`.
+    graph: int
+    input_names: dict[str, str]
+    output_names: dict[str, str]
 
 
 @attrs.frozen
@@ -47,10 +70,12 @@ class Manifest:
     optional_inputs: dict[str, TensorSpec]
     input_aliases: dict[str, str]
     outputs: dict[str, TensorSpec]
-    infos: list[TensorInfo]
+    #: These two tables are decoded for each network, because their free sizes are its own.
+    infos: list[Any]
     descriptors: list[Any]
     networks: list[NetworkRecord]
-
-    def shapes_of(self, network: NetworkRecord) -> dict[str, Shape]:
-        given = network.inputs | network.fixed_inputs
-        return {name: self.infos[network.tensors[at].info].shape for name, at in given.items()}
+    #: The input shapes that the file was made with.
+    shapes: list[dict[str, Shape]] = attrs.Factory(list)
+    graphs: list[GraphRecord] = attrs.Factory(list)
+    signatures: dict[str, SignatureRecord] = attrs.Factory(dict)
+    metadata: dict[str, str] = attrs.Factory(dict)

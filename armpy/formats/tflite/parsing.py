@@ -11,7 +11,13 @@ from flatbuffers.number_types import Int32Flags
 
 from armpy.errors import ModelError
 from armpy.formats.tflite.flatbuffer import entry, fields, member_names, numbers, tables, text
-from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
+from armpy.formats.tflite.records import (
+    FileRecord,
+    OperatorRecord,
+    SignatureRecord,
+    Subgraph,
+    TensorRecord,
+)
 from armpy.formats.tflite.tensors import read_tensor
 from armpy.formats.tflite.versions import has_newer_fields, highest_version, unknown_options
 
@@ -20,10 +26,9 @@ _BUILTIN_CODE_SLOT = 10
 _OMITTED = -1
 
 
-def parse(content: bytes) -> list[Subgraph]:
-    """The file's subgraphs, of which the first is the main one."""
+def parse(content: bytes) -> FileRecord:
     try:
-        return _Parser(content).subgraphs()
+        return _Parser(content).file()
     except (struct.error, TypeError, ValueError) as error:  # flatbuffers' errors for a bad offset
         raise ModelError("the TFLite file is damaged or cut short") from error
 
@@ -37,11 +42,25 @@ class _Parser:
         self._buffers = [self._buffer(each) for each in tables(self._model, "Buffers")]
         self._codes = tables(self._model, "OperatorCodes")
 
-    def subgraphs(self) -> list[Subgraph]:
+    def file(self) -> FileRecord:
         graphs = tables(self._model, "Subgraphs")
         if not graphs:
             raise ModelError("the TFLite file has no subgraph")
-        return [self._subgraph(graph, position) for position, graph in enumerate(graphs)]
+        tensors = [self._tensors(graph, position) for position, graph in enumerate(graphs)]
+        signatures = {
+            text(each.SignatureKey()): _signature(each, tensors)
+            for each in tables(self._model, "SignatureDefs")
+        }
+        return FileRecord(list(map(self._subgraph, graphs, tensors)), signatures, self._metadata())
+
+    def _metadata(self) -> dict[str, str]:
+        found = {}
+        for each in tables(self._model, "Metadata"):
+            data = self._buffers[each.Buffer()] if each.Buffer() < len(self._buffers) else None
+            value = bytes(data or b"").rstrip(b"\0")
+            if value and b"\0" not in value:  # the others are flatbuffers
+                found[text(each.Name())] = text(value)
+        return found
 
     def _buffer(self, buffer: Any) -> memoryview | None:
         """None if the buffer has a newer form."""
@@ -58,23 +77,24 @@ class _Parser:
         absent = getattr(table, f"{field}IsNone")()
         return memoryview(b"" if absent else getattr(table, f"{field}AsNumpy")())
 
-    def _subgraph(self, graph: Any, position: int) -> Subgraph:
+    def _tensors(self, graph: Any, position: int) -> list[TensorRecord]:
         declared = tables(graph, "Tensors")
-        inputs, outputs = numbers(graph, "Inputs"), numbers(graph, "Outputs")
-        names = _unique_names([text(tensor.Name()) for tensor in declared], inputs + outputs)
+        # A session keeps variables by name, and those of two subgraphs must stay apart.
+        given = [
+            text(x.Name()) + (f" of subgraph {position}" if position and x.IsVariable() else "")
+            for x in declared
+        ]
+        names = _unique_names(given, numbers(graph, "Inputs") + numbers(graph, "Outputs"))
         marks_ranks = any(tensor.HasRank() for tensor in declared)
-        tensors = [
+        return [
             read_tensor(tensor, name, self._buffers, marks_ranks)
             for tensor, name in zip(declared, names, strict=True)
         ]
-        aliases = {
-            text(alias.Name()): entry(tensors, alias.TensorIndex(), "tensor")
-            for signature in tables(self._model, "SignatureDefs")
-            if signature.SubgraphIndex() == position
-            for alias in tables(signature, "Inputs")
-        }
+
+    def _subgraph(self, graph: Any, tensors: Sequence[TensorRecord]) -> Subgraph:
+        inputs, outputs = (_pick(tensors, numbers(graph, end)) for end in ("Inputs", "Outputs"))
         operators = tuple(self._operator(each, tensors) for each in tables(graph, "Operators"))
-        return Subgraph(_pick(tensors, inputs), _pick(tensors, outputs), operators, aliases)
+        return Subgraph(inputs, outputs, operators)
 
     def _operator(self, operator: Any, tensors: Sequence[TensorRecord]) -> OperatorRecord:
         code = entry(self._codes, operator.OpcodeIndex(), "operator code")
@@ -98,6 +118,15 @@ class _Parser:
             bytes(self._bytes(operator, "CustomOptions", *place)) if is_custom else None,
             tuple(unsupported),
         )
+
+
+def _signature(signature: Any, tensors: Sequence[Sequence[TensorRecord]]) -> SignatureRecord:
+    own = entry(tensors, signature.SubgraphIndex(), "subgraph")
+    inputs, outputs = (
+        {text(x.Name()): entry(own, x.TensorIndex(), "tensor") for x in tables(signature, end)}
+        for end in ("Inputs", "Outputs")
+    )
+    return SignatureRecord(signature.SubgraphIndex(), inputs, outputs)
 
 
 def _pick(tensors: Sequence[TensorRecord], indices: Sequence[int]) -> tuple[TensorRecord, ...]:

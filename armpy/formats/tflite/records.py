@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -55,9 +55,26 @@ class OperatorRecord:
 
 @attrs.frozen(eq=False)
 class Subgraph:
-    """Operators in the order in which they run. `aliases` holds the inputs' signature names."""
+    """Operators in the order in which they run."""
 
     inputs: tuple[TensorRecord, ...]
     outputs: tuple[TensorRecord, ...]
     operators: tuple[OperatorRecord, ...]
-    aliases: Mapping[str, TensorRecord]
+
+
+@attrs.frozen(eq=False)
+class SignatureRecord:
+    """A subgraph's position, and the tensor for each of the signature's own names."""
+
+    subgraph: int
+    inputs: Mapping[str, TensorRecord]
+    outputs: Mapping[str, TensorRecord]
+
+
+@attrs.frozen(eq=False)
+class FileRecord:
+    """The first subgraph is the main one. `metadata` has the entries that are text."""
+
+    subgraphs: Sequence[Subgraph]
+    signatures: Mapping[str, SignatureRecord]
+    metadata: Mapping[str, str]

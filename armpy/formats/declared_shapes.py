@@ -1,0 +1,69 @@
+"""Overrides the shapes that a model declares for its inputs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+import attrs
+
+from armpy.errors import ArmpyError, InputError, InvalidLayerError
+from armpy.formats.model import Model, Request, TensorSpec
+from armpy.tensor import TensorInfo
+
+#: By input. A size that is a string, None or -1 is free.
+DeclaredShapes = Mapping[str, Sequence[int | str | None]]
+
+
+def declare_shapes(model: Model, shapes: DeclaredShapes) -> None:
+    """Change a freshly read model. A signature's name for an input serves too."""
+    if not isinstance(shapes, Mapping):
+        raise InputError(f"shapes are a dict by input name, not {shapes!r}")
+    changed = []
+    for given, sizes in shapes.items():
+        targets = [(model, name) for name in [model.own_name(given)] if name]
+        targets += [
+            (entry.model or model, entry.input_names[given])
+            for entry in model.entries.values()
+            if given in entry.input_names
+        ]
+        if not targets:
+            raise InputError(
+                f"the model has no input {given!r}; its inputs are {list(model.inputs)}"
+            )
+        for target, name in targets:
+            shape = _checked(given, sizes)
+            target.inputs, target.optional_inputs = (
+                {
+                    key: attrs.evolve(x, shape=shape) if key == name else x
+                    for key, x in specs.items()
+                }
+                for specs in (target.inputs, target.optional_inputs)
+            )
+            changed.append(target)
+    for target in dict.fromkeys(changed):
+        _infer_outputs(target)
+
+
+def _checked(name: str, sizes: Sequence[int | str | None]) -> tuple[int | str, ...]:
+    try:
+        if isinstance(sizes, str):
+            raise TypeError
+        shape = ["?" if size is None or size == -1 else size for size in sizes]
+        fixed = iter(TensorInfo([size for size in shape if not isinstance(size, str)]).shape)
+    except (TypeError, InvalidLayerError):
+        raise InputError(f"{sizes!r} is no shape for input {name!r}") from None
+    return tuple(size if isinstance(size, str) else next(fixed) for size in shape)
+
+
+def _infer_outputs(model: Model) -> None:
+    model.outputs = {
+        name: attrs.evolve(spec, shape=spec.shape and ("?",) * len(spec.shape))
+        for name, spec in model.outputs.items()
+    }
+    if model.has_fixed_inputs:
+        with contextlib.suppress(ArmpyError):  # planning reports it
+            network = model.trace(Request(model.complete_shapes({})))
+            model.outputs = {
+                name: TensorSpec.of(network.outputs[name].info) for name in model.outputs
+            }

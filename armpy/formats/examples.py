@@ -1,0 +1,135 @@
+"""Makes up requests, for importing a model without data."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import attrs
+
+from armpy.errors import ArmpyError, InputError
+from armpy.formats.model import Model, Request
+from armpy.network import Network, NotConstantError
+from armpy.network.recording import Recording
+from armpy.sizes import FreeSizes, evaluator, example
+from armpy.tensor import Array, Shape
+
+#: Tried in turn for the sizes that nobody has named. Most networks take one of them.
+_LIKELY_SIZES = (128, 512, 640, 16, 1)
+#: How often a model is imported in search of its other branches.
+_MOST_TRIALS = 32
+#: A bound above this comes from the limit on a tensor's elements, past which nothing runs.
+_LARGE = 1 << 14
+
+
+def example_request(
+    model: Model, shapes: Mapping[str, Shape], values: Mapping[str, Array] | None = None
+) -> Request:
+    """A request with these shapes, and with sizes that the model accepts for all that is left."""
+    known, errors = model.complete_shapes(shapes), []
+    if known.keys() >= model.inputs.keys():
+        return Request(known, values or {})
+    named = {
+        declared: size
+        for name, spec in model.inputs.items()
+        for declared, size in zip(spec.shape or (), known.get(name, ()), strict=False)
+        if isinstance(declared, str) and declared != "?" and name in shapes
+    }
+    for likely in _LIKELY_SIZES:
+        guessed = {}
+        for name in model.inputs.keys() - known.keys():
+            if (spec := model.inputs[name]).shape is None:
+                raise InputError(f"input {name!r} is {spec}, of unknown rank; give its shape")
+            guessed[name] = tuple(
+                size if isinstance(size, int) else named.get(size, 1 if is_batch else likely)
+                for axis, size in enumerate(spec.shape)
+                for is_batch in [(axis == 0 and spec.has_free_batch) or "batch" in str(size)]
+            )
+        request = Request(dict.fromkeys(model.inputs, ()) | known | guessed, values or {})
+        try:
+            model.trace(request)
+        except NotConstantError:
+            return request
+        except ArmpyError as error:
+            errors.append(error)
+        else:
+            return request
+    raise InputError(
+        f"give the shapes of {', '.join(map(repr, guessed))}: with free sizes of "
+        f"{_LIKELY_SIZES[0]}, {errors[0]}"
+    )
+
+
+def covering_networks(
+    model: Model, requests: Sequence[Request], trace: Callable[[Request], Recording]
+) -> list[Recording]:
+    """Networks for these requests, and for those nearby that fail their guards.
+
+    The latter are the model's other branches, such as for no detections or another sample rate.
+    """
+    found: list[Recording] = []
+
+    def is_covered(request: Request) -> bool:
+        shapes = {**request.shapes, **request.state_shapes}
+        candidates = (each for each in found if set(each.inputs) == request.shapes.keys())
+        return any(each.why_unfit(shapes, request.observed) is None for each in candidates)
+
+    distinct: dict[object, Recording] = {}
+    for recording in map(trace, requests):
+        distinct.setdefault(recording.assumptions, recording)
+    found += distinct.values()
+    trials = 0 if model.saved_requests else _MOST_TRIALS
+    for recording in found:  # it grows meanwhile
+        for request, number in _neighbours(recording.network):
+            if not trials or is_covered(request):
+                continue
+            trials -= 1
+            with contextlib.suppress(ArmpyError):
+                other = trace(request)
+                # Where each value needs a network of its own, a few more are of no use.
+                if not all(_is_pinned(each.network, number) for each in (recording, other)):
+                    found.append(other)
+    return found
+
+
+def _neighbours(network: Network) -> Iterator[tuple[Request, int | None]]:
+    """Requests that differ from the example in one variable, with its number, or in the states."""
+    base = Request.of(network)
+    changed = {
+        state.name: shape
+        for state in network.states
+        if state.name in network.outputs
+        and (shape := example(network.outputs[state.name].shape)) != state.initial.shape
+    }
+    if changed.keys() - base.state_shapes.keys():
+        yield Request(base.shapes, state_shapes={**base.state_shapes, **changed}), None
+    sizes = network.sizes
+    # Zero comes last, because the networks for empty inputs are the least important.
+    changes = [(n, x) for n in range(len(sizes.variables)) for x in _telling_values(sizes, n)]
+    for number, value in sorted(changes, key=lambda x: x[0] < sizes.input_count and not x[1]):
+        values = [value if n == number else x.example for n, x in enumerate(sizes.variables)]
+        if number >= sizes.input_count:
+            readings = sizes.readings[: bisect.bisect_right(sizes.variable_counts, number) + 1]
+            with contextlib.suppress(ArithmeticError):
+                observed = dict(enumerate(evaluator(each)(values) for each in readings))
+                yield attrs.evolve(base, observed=observed), number
+        elif value >= 0:
+            shapes = {name: evaluator(x.shape)(values) for name, x in network.inputs.items()}
+            states = {name: shapes[name] for name in base.state_shapes}
+            yield Request({name: shapes[name] for name in base.shapes}, state_shapes=states), number
+
+
+def _telling_values(sizes: FreeSizes, number: int) -> list[int]:
+    """Values of a variable that are likely to lie on the other side of some guard."""
+    value = sizes.variables[number].example
+    values = [value + 1, value - 1, 2, 1, 0]
+    if guard := sizes.guard_of(number):
+        values += guard.excluded
+        values += [int(x) for x in (guard.lowest - 1, guard.highest + 1) if abs(x) < _LARGE]
+    return list(dict.fromkeys(values))
+
+
+def _is_pinned(network: Network, number: int | None) -> bool:
+    guard = None if number is None else network.sizes.guard_of(number)
+    return guard is not None and guard.lowest == guard.highest > 1

@@ -1,0 +1,130 @@
+"""Builds the networks that a file's manifest describes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from armpy.errors import InvalidLayerError
+from armpy.formats.model import TensorSpec
+from armpy.formats.saved.container import Block, Reader
+from armpy.formats.saved.encoding import decoder
+from armpy.formats.saved.records import GraphRecord, Manifest, NetworkRecord
+from armpy.formats.saved.version_1 import read_deciding_inputs
+from armpy.layers import Descriptor
+from armpy.network import Constant, Network, Tensor
+from armpy.network.driven import DrivenDescriptor
+from armpy.network.recording import Recording
+from armpy.sizes.record import Replay
+from armpy.tensor import TensorInfo
+
+
+class NetworkReader:
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._decode = reader, decoder(reader)
+        self.manifest: Manifest = self._decode(reader.manifest(), Manifest)
+        self._constants: dict[tuple[Block, TensorInfo], Constant] = {}
+        #: The infos and descriptors of networks without free sizes, which can share them.
+        self._shared: dict[tuple[type, int], Any] = {}
+
+    def recordings(self, graph: Manifest | GraphRecord) -> list[Recording]:
+        specs = graph.inputs | (graph.optional_inputs if isinstance(graph, Manifest) else {})
+        deciding: dict[object, set[str]] = {}
+        groups = [deciding.setdefault(self._input_infos(x), set()) for x in graph.networks]
+        for group, record in zip(groups, graph.networks, strict=True):
+            group.update(record.fixed_inputs)
+        return [
+            Recording(self.network(record, specs, sorted(group)))
+            for group, record in zip(groups, graph.networks, strict=True)
+        ]
+
+    def _input_infos(self, record: NetworkRecord) -> object:
+        infos, given = self.manifest.infos, record.inputs | record.fixed_inputs
+        return repr(sorted((k, infos[record.tensors[at].info]["shape"]) for k, at in given.items()))
+
+    def network(
+        self, record: NetworkRecord, specs: Mapping[str, TensorSpec], deciding: Sequence[str] = ()
+    ) -> Network:
+        network, replay = Network(), Replay(record.sizes)
+        network.unpin()
+        replay.add_variables(0, network.sizes, None)
+        network.sizes.input_count = len(replay.variables)
+        entry = functools.cache(functools.partial(self._entry, replay))
+
+        def info_at(at: int) -> TensorInfo:
+            return entry(TensorInfo, record.tensors[at].info)
+
+        tensors = {
+            at: network.share_constant(self._constant(each.data, info_at(at)), info_at(at))
+            for at, each in enumerate(record.tensors)
+            if each.data
+        }
+        fixed = {name: tensors[at].value for name, at in record.fixed_inputs.items()}
+        for name, at in (record.inputs | record.fixed_inputs).items():
+            if name in specs and specs[name].dtype is not info_at(at).dtype:
+                raise InvalidLayerError(f"input {name!r} is {specs[name]} and also {info_at(at)}")
+            added = network.add_input(name, attrs.evolve(info_at(at), constant=False))
+            if name not in fixed:
+                tensors[at] = added
+        network.state_shapes = {
+            k: entry(TensorInfo, x).shape for k, x in record.resized_states.items()
+        }
+        for name, at in record.states.items():
+            tensors[at] = network.add_state(name, tensors[at].value, info_at(at).quantization)
+        replay.require_guards(0)
+        read_deciding_inputs(network, deciding, fixed)
+        self._add_layers(network, record, replay, entry, tensors)
+        network.outputs |= {name: tensors[at] for name, at in record.outputs.items()}
+        return network
+
+    def _add_layers(
+        self,
+        network: Network,
+        record: NetworkRecord,
+        replay: Replay,
+        entry: Callable[[type, int], Any],
+        tensors: dict[int, Tensor],
+    ) -> None:
+        phase = 0
+        for layer in record.layers:
+            inputs = [tensors[at] for at in layer.inputs]
+            if layer.is_driven:
+                phase += 1
+                replay.add_variables(phase, network.sizes, None)
+            descriptor = entry(Descriptor, layer.descriptor)
+            with network.named(layer.name):
+                if layer.is_driven:
+                    assert isinstance(descriptor, DrivenDescriptor)
+                    results = network.add_driven_layer(descriptor, inputs, replay.expected(phase))
+                    replay.require_guards(phase)
+                else:
+                    infos = [entry(TensorInfo, record.tensors[at].info) for at in layer.outputs]
+                    results = network.add_layer(descriptor, *inputs, outputs=infos)
+            tensors.update(zip(layer.outputs, results, strict=True))
+
+    def _entry(self, replay: Replay, kind: type, position: int) -> Any:
+        """An item of the manifest's table of infos or of descriptors."""
+        if (kind, position) in self._shared:
+            return self._shared[kind, position]
+        table = self.manifest.infos if kind is TensorInfo else self.manifest.descriptors
+        value = self._decode(table[position], kind, replay)
+        if not replay.variables:
+            self._shared[kind, position] = value
+        return value
+
+    def _constant(self, block: Block, info: TensorInfo) -> Constant:
+        if (block, info) not in self._constants:
+            data = self._reader.block(block)
+            if len(data) != info.nbytes:
+                raise InvalidLayerError(f"{info} takes {info.nbytes} bytes, not {len(data)}")
+            size = info.dtype.itemsize
+            words = np.frombuffer(data, f"<u{size}").astype(f"=u{size}", copy=False)
+            value = words.view(info.dtype.numpy).reshape(info.shape)
+            # The file's checksum vouches for the content, which saves hashing it again.
+            recipe = functools.partial(repr, (self._reader.checksum, block, info.dtype, info.shape))
+            self._constants[block, info] = Constant(value.view, recipe=recipe)
+        return self._constants[block, info]
