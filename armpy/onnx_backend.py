@@ -26,6 +26,7 @@ from onnx.backend import base
 
 from armpy.errors import ArmpyError, BackendError, InputError, ModelError
 from armpy.formats.onnx.versions import NEWEST_IR_VERSION, NEWEST_OPSETS
+from armpy.layers.control.values import SEQUENCE
 from armpy.runtime import Session, load
 
 
@@ -45,7 +46,7 @@ class BackendRep(base.BackendRep):
 
         Args:
             inputs: Arrays or `TensorProto`s: a list in the model's order, a mapping by name, or
-                the only input by itself.
+                the only input by itself. A sequence is a list, and an absent optional value None.
             **kwargs: Ignored.
 
         Returns:
@@ -54,9 +55,11 @@ class BackendRep(base.BackendRep):
         Raises:
             InputError: An input is missing, or does not fit the model.
         """
+        specs = self.session.inputs
         if not isinstance(inputs, Mapping):
-            inputs = _named(list(self.session.inputs), inputs)
-        results = self.session.run({name: _array(value) for name, value in inputs.items()})
+            inputs = _named(list(specs), inputs)
+        lists = {name for name, spec in specs.items() if SEQUENCE in spec.containers}
+        results = self.session.run({name: _value(x, name in lists) for name, x in inputs.items()})
         outputs: Any = base.namedtupledict("Outputs", self._outputs)
         return outputs(*(results[name] for name in self._outputs))
 
@@ -139,7 +142,8 @@ class Backend(base.Backend):
 
         Args:
             node: The node.
-            inputs: Its inputs, in order or by name. Omitted inputs are left out.
+            inputs: Its inputs, in order or by name. Omitted inputs are left out. A list of arrays
+                is a sequence.
             device: Must be "CPU".
             outputs_info: The type and shape of each output. It is needed only where ONNX cannot
                 infer the types.
@@ -163,11 +167,11 @@ class Backend(base.Backend):
         """
         if not isinstance(inputs, Mapping):
             inputs = _named(list(filter(None, node.input)), inputs)
-        arrays = {name: _array(value) for name, value in inputs.items()}
+        arrays = {name: _value(value, _is_sequence(value)) for name, value in inputs.items()}
         graph = onnx.helper.make_graph(
             [node],
             node.op_type,
-            [_value_info(name, x.dtype, x.shape) for name, x in arrays.items()],
+            [_declared(name, x) for name, x in arrays.items()],
             [onnx.ValueInfoProto(name=name) for name in node.output if name],
         )
         for output, (dtype, shape) in zip(graph.output, outputs_info or (), strict=False):
@@ -197,6 +201,33 @@ def _named(names: list[str], inputs: Any) -> dict[str, Any]:
     return dict(zip(names, values, strict=True))
 
 
+def _is_sequence(value: Any) -> bool:
+    """For a node, whose inputs have no declared types. A list of numbers is one tensor."""
+    is_list = (
+        isinstance(value, list) and value and isinstance(value[0], np.ndarray | onnx.TensorProto)
+    )
+    return bool(is_list) or isinstance(value, onnx.SequenceProto)
+
+
+def _value(value: Any, is_sequence: bool) -> Any:
+    if isinstance(value, onnx.OptionalProto):
+        value = onnx.numpy_helper.to_optional(value)
+    if isinstance(value, onnx.SequenceProto):
+        value = onnx.numpy_helper.to_list(value)
+    if is_sequence and isinstance(value, list | tuple):
+        return [*map(_array, value)]
+    return None if value is None else _array(value)
+
+
+def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
+    if isinstance(value, np.ndarray):
+        return _value_info(name, value.dtype, value.shape)
+    if not value:
+        raise InputError(f"input {name!r} holds no tensor, so its type is unknown")
+    item = _value_info(name, value[0].dtype, None).type
+    return onnx.helper.make_value_info(name, onnx.helper.make_sequence_type_proto(item))
+
+
 def _array(value: Any) -> np.ndarray:
     is_proto = isinstance(value, onnx.TensorProto)
     try:
@@ -207,7 +238,7 @@ def _array(value: Any) -> np.ndarray:
     return array
 
 
-def _value_info(name: str, dtype: np.dtype, shape: Sequence[int]) -> onnx.ValueInfoProto:
+def _value_info(name: str, dtype: np.dtype, shape: Sequence[int] | None) -> onnx.ValueInfoProto:
     code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype).newbyteorder("="))
     return onnx.helper.make_tensor_value_info(name, code, shape)
 

@@ -94,6 +94,21 @@ class ITensorHandle(abc.ABC):
         """
         target.write(self.read())
 
+    def copy_part_to(self, target: ITensorHandle, offset: int, nbytes: int) -> bool:
+        """Copy the first bytes into the middle of another handle, if the device can do that.
+
+        A loop stacks its steps' rows so. Overriding this is optional.
+
+        Args:
+            target: An allocated handle of any backend and shape.
+            offset: Where the bytes go in `target`.
+            nbytes: How many to copy.
+
+        Returns:
+            Whether they were copied.
+        """
+        return False
+
     def _require_memory(self, step: str) -> None:
         if not self.is_allocated:
             raise LifecycleError(f"{self} has no memory: call allocate() before {step}()")

@@ -15,6 +15,7 @@ from armpy.errors import UnsupportedError, reporting_memory
 from armpy.files import Source
 from armpy.formats.common.shape_arithmetic.guesses import example_values
 from armpy.formats.outline import Outline
+from armpy.layers.control.values import describe
 from armpy.network import Network, Tensor
 from armpy.sizes import Size, example
 from armpy.sizes.free_sizes import Observed
@@ -36,6 +37,9 @@ class TensorSpec:
             The shape is None if the model does not even declare the rank.
         dtype: The type of the elements.
         quantization: The scale and zero point of a quantised tensor, or else None.
+        containers: What the tensor lies in, outermost first: `("sequence",)`, `("optional",)` or
+            `("optional", "sequence")`. A run takes and gives a sequence as a list of arrays, and an
+            absent value as None. The other attributes describe each tensor in it.
 
     Examples:
         >>> network = armpy.Network()
@@ -51,6 +55,7 @@ class TensorSpec:
     shape: tuple[int | str, ...] | None
     dtype: DataType
     quantization: Quantization | None = None
+    containers: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, info: TensorInfo) -> TensorSpec:
@@ -62,12 +67,18 @@ class TensorSpec:
     def static_shape(self) -> Shape | None:
         """The shape, if no size is free."""
         sizes = tuple(size for size in self.shape or () if isinstance(size, int))
-        return sizes if sizes == self.shape else None
+        return sizes if sizes == self.shape and not self.containers else None
+
+    @property
+    def planned_shape(self) -> tuple[int | str, ...] | None:
+        """The shape that a plan sees. To it, a sequence or an optional value is a vector."""
+        return ("?",) if self.containers else self.shape
 
     @property
     def has_free_batch(self) -> bool:
         """Whether the first of two or more axes is free."""
-        return self.shape is not None and len(self.shape) > 1 and isinstance(self.shape[0], str)
+        shape = self.planned_shape
+        return shape is not None and len(shape) > 1 and isinstance(shape[0], str)
 
     def admits(self, shape: Shape) -> bool:
         """Whether a tensor may have this shape."""
@@ -80,7 +91,8 @@ class TensorSpec:
 
     def __str__(self) -> str:
         sizes = "..." if self.shape is None else ", ".join(map(str, self.shape))
-        return f"{'quantised ' if self.quantization else ''}{self.dtype}[{sizes}]"
+        kind = describe(self.dtype, self.containers)
+        return f"{'quantised ' if self.quantization else ''}{kind}[{sizes}]"
 
 
 @attrs.frozen(eq=False)
@@ -226,7 +238,7 @@ class Model(abc.ABC):
         specs = {**self.inputs, **self.optional_inputs}
         shapes = {name: request.shapes[name] for name in specs if name in request.shapes}
         for name, shape in (*shapes.items(), *sorted(request.state_shapes.items())):
-            declared = (specs[name].shape if name in specs else None) or ("?",) * len(shape)
+            declared = (specs[name].planned_shape if name in specs else None) or ("?",) * len(shape)
             axes = zip(range(len(shape)), declared, shape, strict=True)
             found.layout[name] = tuple(variable(name, *axis) for axis in axes)
         return found

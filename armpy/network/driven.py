@@ -44,6 +44,16 @@ def is_reading_name(name: str) -> bool:
     return bool(re.fullmatch(r"\(reading \d+\)", name))
 
 
+def steady_name(number: int) -> str:
+    """The name for an input that many runs in a row share. A stage never reuses its memory."""
+    return f"(steady {number})"
+
+
+def is_steady_name(name: str) -> bool:
+    """Whether a stage's input is one that has a `steady_name` in its network."""
+    return bool(re.fullmatch(r"in:\(steady \d+\)", name))
+
+
 def reading_of_values(values: Array) -> tuple[int, ...]:
     """An array's elements as integers. Floats are given by their bits."""
     if values.dtype.kind not in "iu":

@@ -13,6 +13,7 @@ import attrs
 from armpy.backend import IMemoryManager
 from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer, Network, Tensor
+from armpy.network.driven import is_steady_name
 from armpy.sizes import example
 
 
@@ -108,7 +109,8 @@ class Lifetimes:
             for each in (*layer.inputs, *own):
                 if each in self.blocks:
                     last_use[self.blocks[each]] = self._steps[-1]
-        results = {self.blocks.get(tensor) for tensor in network.outputs.values()}
+        steady = (tensor for name, tensor in network.inputs.items() if is_steady_name(name))
+        results = {self.blocks.get(tensor) for tensor in (*network.outputs.values(), *steady)}
         for block, (_, freed) in last_use.items():
             if block not in results:
                 freed.append(block)

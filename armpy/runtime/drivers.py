@@ -38,6 +38,9 @@ class Driver(abc.ABC):
         """Where the layers that this one holds have run."""
         return []
 
+    def settle(self) -> None:  # noqa: B027 - most drivers start no work on a device
+        """Wait for what a failed run has started, and drop the errors that it has yet to report."""
+
 
 @functools.singledispatch
 def create_driver(descriptor: DrivenDescriptor, resources: Resources) -> Driver:

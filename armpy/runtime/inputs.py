@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from armpy.backend import IBackend, ITensorHandle
 from armpy.backend.arrays import as_array, conform
 from armpy.errors import InputError
 from armpy.formats import Model, TensorSpec
-from armpy.runtime.values import DeviceValue, Value
+from armpy.layers.control.values import OPTIONAL
+from armpy.runtime.values import DeviceValue, HostList, Value
 from armpy.tensor import Array
 
 
@@ -27,14 +29,16 @@ def device_handle(values: Any, what: str, backends: Sequence[IBackend]) -> ITens
 class InputSignature:
     """The names, shapes and types of inputs that passed the checks, to recognise such quickly."""
 
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
+    def __init__(self, arrays: Mapping[str, Value]) -> None:
         self._expected = [(name, array.shape, array.dtype) for name, array in arrays.items()]
         #: A Boolean array always needs checking, because its bytes may be other than 0 and 1.
-        self._has_booleans = any(dtype.kind == "b" for *_, dtype in self._expected)
+        self._needs_checks = any(
+            each.dtype.kind == "b" or isinstance(each, HostList) for each in arrays.values()
+        )
 
     def match(self, given: Mapping[str, Any]) -> dict[str, Array] | None:
         """The inputs by name if they can be used as they are, and None if they need checking."""
-        if self._has_booleans or len(given) != len(self._expected):
+        if self._needs_checks or len(given) != len(self._expected):
             return None
         for name, shape, dtype in self._expected:
             array = given.get(name)
@@ -64,7 +68,7 @@ def named_inputs(model: Model, given: Any) -> Mapping[str, Any]:
 def checked_inputs(
     model: Model, given: Mapping[str, Any], backends: Sequence[IBackend] = ()
 ) -> dict[str, Any]:
-    """Contiguous arrays or DeviceValues of the declared types, under the model's own names."""
+    """Values of the declared types, under the model's own names."""
     arrays = {}
     for key, values in given.items():
         name = model.own_name(key)
@@ -72,9 +76,15 @@ def checked_inputs(
             raise InputError(f"the model has no input {key!r}; it takes {_listing(model)}")
         if name in arrays:
             raise InputError(f"input {name!r} is given twice, once as {key!r}")
-        arrays[name] = _checked(name, values, spec_of(model, name), backends)
+        spec, what = spec_of(model, name), f"input {name!r}"
+        if spec.containers:
+            arrays[name] = _checked_list(name, what, values, spec)
+        else:
+            arrays[name] = _checked(name, what, values, spec, backends)
     for name, spec in model.inputs.items():
-        if name not in arrays:
+        if name not in arrays and OPTIONAL in spec.containers:
+            arrays[name] = HostList.of((), spec.dtype.numpy, spec.containers)
+        elif name not in arrays:
             raise InputError(f"input {name!r} is missing; {spec} is expected")
     return arrays
 
@@ -83,8 +93,22 @@ def spec_of(model: Model, name: str) -> TensorSpec:
     return model.inputs.get(name) or model.optional_inputs[name]
 
 
-def _checked(name: str, values: Any, spec: TensorSpec, backends: Sequence[IBackend]) -> Value:
-    what = f"input {name!r}"
+def _checked_list(name: str, what: str, given: Any, spec: TensorSpec) -> HostList:
+    if spec.containers[0] == OPTIONAL:
+        parts = [] if given is None else [(what, given)]
+    elif isinstance(given, list | tuple):
+        parts = [(f"item {at} of {what}", each) for at, each in enumerate(given)]
+    else:
+        raise InputError(f"{what} is a {spec}, so pass a list, not a {type(given).__name__}")
+    inner = attrs.evolve(spec, containers=spec.containers[1:])
+    check: Any = _checked_list if inner.containers else _checked
+    items = [check(name, part, values, inner) for part, values in parts]
+    return HostList.of(items, spec.dtype.numpy, spec.containers)
+
+
+def _checked(
+    name: str, what: str, values: Any, spec: TensorSpec, backends: Sequence[IBackend] = ()
+) -> Value:
     array: Value
     if handle := device_handle(values, what, backends):
         array = DeviceValue.of(handle)
@@ -99,7 +123,7 @@ def _checked(name: str, values: Any, spec: TensorSpec, backends: Sequence[IBacke
         array = conform(values, spec.dtype, what)
     if array.shape != spec.shape and not spec.admits(array.shape):
         raise InputError(
-            f"input {name!r} has shape {array.shape}, but {spec.shape} is expected"
+            f"{what} has shape {array.shape}, but {spec.shape} is expected"
             + _shape_hint(array.shape, spec)
         )
     return array

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
 
 from armpy.backend import ITensorHandle
-from armpy.errors import reporting_memory
+from armpy.errors import ArmpyError, InvalidLayerError, ModelError, reporting_memory
 from armpy.network import Placement
+from armpy.network.driven import ReadDescriptor, is_steady_name
 from armpy.optimizer import Plan, Stage
 from armpy.optimizer.stages import DrivenStep
 from armpy.runtime.drivers import Resources, create_driver
@@ -21,11 +23,14 @@ class MismatchError(Exception):
 
 
 class _StageStep:
-    def __init__(self, stage: LoadedStage) -> None:
+    def __init__(self, stage: LoadedStage, input_names: Iterable[str]) -> None:
         self.stage = stage
         #: The stage's outputs as of its last run, and the values that stand for them.
         self._outputs: list[tuple[str, ITensorHandle]] = []
         self._results: dict[str, Value] = {}
+        #: What the last run copied into each input that keeps its content from run to run.
+        self._held: dict[str, tuple[ITensorHandle, weakref.ref[Value]] | None]
+        self._held = dict.fromkeys(filter(is_steady_name, input_names))
 
     def run(self, values: dict[str, Value], variables: list[int]) -> None:
         stage = self.stage
@@ -34,14 +39,23 @@ class _StageStep:
             self._results = {name: DeviceValue.of(x, stage.backend) for name, x in stage.outputs}
             self._outputs = stage.outputs
         for name, handle in stage.inputs:
-            if isinstance(value := values[name], DeviceValue):
+            value = values[name]
+            if name in self._held and self._holds(name, handle, value):
+                continue
+            if isinstance(value, DeviceValue):
                 value.handle.copy_to(handle)
             else:
-                handle.write(value)
+                handle.write(value)  # type: ignore[arg-type]  # no stage takes a list
         stage.run()
         values.update(self._results)
 
+    def _holds(self, name: str, handle: ITensorHandle, value: Value) -> bool:
+        """Whether the input has this value already. If not, the caller must copy it in."""
+        held, self._held[name] = self._held[name], (handle, weakref.ref(value))
+        return held is not None and held[0] is handle and held[1]() is value
+
     def settle(self) -> None:
+        self._held = dict.fromkeys(self._held)
         for _, handle in self._outputs:
             with contextlib.suppress(Exception):
                 handle.read()
@@ -54,9 +68,21 @@ class _DriverStep:
 
     def run(self, values: dict[str, Value], variables: list[int]) -> tuple[int, ...]:
         inputs = [values[x] if isinstance(x, str) else x.value for x in self._step.inputs]
-        outputs, reading = self.driver.run(inputs, variables)
+        try:
+            outputs, reading = self.driver.run(inputs, variables)
+        except ArmpyError as error:
+            if isinstance(self._step.descriptor, ReadDescriptor):
+                raise  # it has only waited for the layers that are to blame
+            message = f"{self._step.descriptor.kind} layer {self._step.name!r}: {error}"
+            if isinstance(error, InvalidLayerError):
+                raise ModelError(message) from error
+            error.args = (message,)
+            raise
         values.update(zip(self._step.outputs, outputs, strict=False))
         return reading
+
+    def settle(self) -> None:
+        self.driver.settle()
 
 
 class LoadedNetwork:
@@ -67,7 +93,7 @@ class LoadedNetwork:
         self.plan = plan
         resources = resources or Resources(plan.backends)
         self._steps = [
-            _StageStep(load_stage(step, resources.weights))
+            _StageStep(load_stage(step, resources.weights), step.network.inputs)
             if isinstance(step, Stage)
             else _DriverStep(step, resources)
             for step in plan.steps
@@ -125,5 +151,4 @@ class LoadedNetwork:
     def settle(self) -> None:
         """Wait for what a failed run has started, and drop the errors that it has yet to report."""
         for step in self._steps:
-            if isinstance(step, _StageStep):
-                step.settle()
+            step.settle()

@@ -22,10 +22,12 @@ def named_outputs(model: Model, out: Any) -> Mapping[str, Any]:
     if not isinstance(out, Mapping):
         if len(model.outputs) != 1:
             raise InputError(f"pass `out` as a dict by name; the model gives {known}")
-        return dict.fromkeys(model.outputs, out)
+        out = dict.fromkeys(model.outputs, out)
     for name in out:
         if name not in model.outputs:
             raise InputError(f"the model has no output {name!r}; it gives {known}")
+        if model.outputs[name].containers:
+            raise InputError(f"`out` cannot take output {name!r}, a {model.outputs[name]}")
     return out
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 from armpy.backend import IBackend, ITensorHandle
-from armpy.tensor import Array, Shape, TensorInfo
+from armpy.layers.control.sequences import check_length
+from armpy.layers.control.values import OPTIONAL, Containers
+from armpy.tensor import Array, Shape, TensorInfo, check_total_bytes
 
 
 @attrs.frozen(eq=False)
@@ -29,8 +32,42 @@ class DeviceValue:
         return self.handle.read()
 
 
+@attrs.frozen(eq=False)
+class HostList:
+    """A sequence, or an optional value as a list of at most one item.
+
+    To a plan it looks like a vector, with the list's length and the type of its tensors.
+    """
+
+    items: tuple[Array | HostList, ...]
+    dtype: np.dtype[Any]
+    containers: Containers
+    nbytes: int
+
+    @classmethod
+    def of(
+        cls, items: Sequence[Array | HostList], dtype: np.dtype[Any], containers: Containers
+    ) -> HostList:
+        check_list(len(items), nbytes := sum(each.nbytes for each in items))
+        return cls(tuple(items), dtype, containers, nbytes)
+
+    @property
+    def shape(self) -> Shape:
+        return (len(self.items),)
+
+    def copy(self) -> Any:
+        """What callers get, in new arrays: a list, or an optional value's item or None."""
+        copies = [each.copy() for each in self.items]
+        return next(iter(copies), None) if self.containers[0] == OPTIONAL else copies
+
+
 #: An array is contiguous, and nobody changes it.
-Value = Array | DeviceValue
+Value = Array | DeviceValue | HostList
+
+
+def check_list(length: int, nbytes: int) -> None:
+    check_length(length)
+    check_total_bytes(nbytes, "a sequence's tensors")
 
 
 def is_on_backend(value: Value) -> bool:
@@ -39,7 +76,7 @@ def is_on_backend(value: Value) -> bool:
 
 
 def to_array(value: Value) -> Array:
-    """A new array with the value's elements."""
+    """A new array with the value's elements. A list gives what `HostList.copy` does."""
     return value.handle.read() if isinstance(value, DeviceValue) else value.copy()
 
 

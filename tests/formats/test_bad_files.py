@@ -12,7 +12,6 @@ from onnx import helper, numpy_helper
 from onnx.helper import make_node
 
 import armpy
-from armpy.formats.common import subgraph_limits
 from armpy.formats.saved import convert
 from support.onnx_models import Stored, make_graph, make_model, node_model, value_info
 from support.tflite_builder import Data, ModelBuilder, options, single_operator
@@ -131,27 +130,18 @@ def test_a_tiny_file_that_asks_for_terabytes(content):
         load(content)
 
 
-def test_nested_loops_share_one_limit(monkeypatch):
-    monkeypatch.setattr(subgraph_limits, "_MAX_BODIES", 50)
-    nodes = []
-    for level in "ab":
-        step, going = value_info(f"i{level}", [], np.int64), value_info(f"c{level}", [], bool)
-        nodes = nodes or [make_node("Identity", ["n"], ["r"])]
-        body = make_graph(nodes, [step, going], [going, value_info(nodes[0].output[0])])
-        nodes = [make_node("Loop", ["n", ""], [level], body=body)]
-    with pytest.raises(armpy.UnsupportedError, match="at most 50 steps"):
-        load(onnx_file(nodes, [], [value_info("b", None, np.int64)], {"n": 10}))
-
-
-def test_subgraphs_that_are_nested_too_deeply():
+@pytest.mark.parametrize(
+    ("depth", "problem"), [(40, "nested more than 32"), (25, "more than 1000000 operators")]
+)
+def test_subgraphs_that_are_nested_too_deeply(depth, problem):
     builder = single_operator("RELU", X)
     graphs = [builder.graph]
-    for callee in range(40, 0, -1):
+    for callee in range(depth, 0, -1):
         call = options("If", then_subgraph_index=callee, else_subgraph_index=callee)
         builder = single_operator("IF", Data(np.array(True), constant=True), X, options=call)
         graphs.insert(0, builder.graph)
     builder.model.subgraphs = graphs
-    with pytest.raises(armpy.UnsupportedError, match="nested more than 32"):
+    with pytest.raises(armpy.UnsupportedError, match=problem):
         load(builder.finish())
 
 

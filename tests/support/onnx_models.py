@@ -82,5 +82,17 @@ def check_against_onnxruntime(model, *feeds, backend="CpuRef", tolerance=1e-5):
     for inputs in feeds:
         names = [each.name for each in peer.get_outputs()]
         expected = dict(zip(names, peer.run(None, inputs), strict=True))
-        assert_outputs_match(session.run(inputs), expected, tolerance)
+        assert_outputs_match(flattened(session.run(inputs)), flattened(expected), tolerance)
     return session
+
+
+def flattened(outputs):
+    """The outputs as arrays alone, with one for each sequence's length and each absent value."""
+    found = {}
+    for name, value in outputs.items():
+        if isinstance(value, list):
+            found[f"length of {name}"] = np.array(len(value))
+            found |= {f"{name}[{at}]": each for at, each in enumerate(value)}
+        else:
+            found |= {f"absent {name}": np.array(0)} if value is None else {name: value}
+    return found

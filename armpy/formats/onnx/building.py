@@ -11,22 +11,28 @@ from armpy.formats.common.shape_arithmetic import folded
 from armpy.formats.onnx.graph import Graph, Node, blaming
 from armpy.formats.onnx.half_precision import HalfPrecision, as_declared
 from armpy.formats.onnx.registration import NodeContext, Operator, TensorList
+from armpy.formats.onnx.subgraphs import Subgraph
 from armpy.formats.onnx.tensors import StoredTensor
+from armpy.layers.control.sequences import content
+from armpy.layers.control.values import Container
 from armpy.network import Network, Tensor
 from armpy.tensor import TensorInfo
 
 #: Tensors by name. An input that a function's caller omits is None.
 Tensors = Mapping[str, Any]
 
+#: These take a value of any type.
+_UNWRAPPING = {"OptionalGetElement", "OptionalHasElement"}
+_TAKING_OPTIONAL_VALUES = {"Identity", "Loop", *_UNWRAPPING}
 
-def build_graph(network: Network, graph: Graph, inputs: Tensors, outer: Tensors) -> list[Tensor]:
+
+def build_graph(network: Network, graph: Graph, inputs: Tensors, outer: Tensors) -> list[Any]:
     """Add a graph's layers to the network, and return its outputs.
 
     A name means one of `inputs` if there is one, or else an initializer, or else one of the tensors
     of the enclosing graphs in `outer`.
     """
-    enclosing = {name: as_declared(each) for name, each in outer.items()}
-    results = _build_nodes(network, graph, inputs, enclosing, is_function=False)
+    results = _build_nodes(network, graph, inputs, outer, is_function=False)
     return [as_declared(each) for each in results]
 
 
@@ -41,6 +47,8 @@ def _build_nodes(
     for node in graph.nodes:
         with blaming(node.kind, node.name), network.named(node.name):
             operands = [tensors[name] for name in node.inputs]
+            if node.schema and node.kind not in _TAKING_OPTIONAL_VALUES:
+                operands = [*map(content, operands)]  # a loop gives what it carries as optional
             _check_inputs(node, [as_declared(each) for each in operands])
             build = functools.partial(_build_node, network, node, tensors)
             results = precision.build(node, operands, build)
@@ -53,6 +61,8 @@ def _build_nodes(
 
 
 def _check_inputs(node: Node, inputs: Sequence[Any]) -> None:
+    if node.kind in _UNWRAPPING:
+        return
     lists = _lists(inputs)
     if node.schema:
         node.schema.check_inputs(_infos(inputs), lists)
@@ -76,7 +86,7 @@ def _build_node(
     if not node.schema:
         operator.check_call(inputs, attributes)
     results = operator.function(*inputs, **attributes)
-    results = [results] if isinstance(results, Tensor | TensorList) else results
+    results = [results] if isinstance(results, Tensor | TensorList | Container) else results
     return [folded(each) if isinstance(each, Tensor) else each for each in results]
 
 
@@ -85,25 +95,14 @@ def _infos(values: Sequence[object]) -> tuple[TensorInfo | None, ...]:
 
 
 def _lists(values: Sequence[object]) -> set[int]:
-    return {position for position, each in enumerate(values) if isinstance(each, TensorList)}
+    return {at for at, each in enumerate(values) if isinstance(each, TensorList | Container)}
 
 
 def _as_argument(attribute: Any, network: Network, tensors: Tensors) -> Any:
-    """An attribute as operators take it: a stored tensor as a tensor, and a graph as a function."""
+    """An attribute as operators take it: a stored tensor as a tensor, and a graph as a Subgraph."""
     if isinstance(attribute, StoredTensor):
         return network.share_constant(attribute.constant, attribute.info)
     if not isinstance(attribute, Graph):
         return attribute
-
-    def subgraph(*inputs: Tensor) -> list[Tensor]:
-        names = [name for name in attribute.inputs if name not in attribute.initializers]
-        if len(inputs) != len(names):
-            raise ModelError(f"its subgraph takes {len(names)} inputs, not {len(inputs)}")
-        results = build_graph(network, attribute, dict(zip(names, inputs, strict=True)), tensors)
-        # A loop's body may give a sequence only where it was given one. Its first input, the
-        # step's number, has no matching output.
-        if inputs and not _lists(results) <= _lists(inputs[1:]):
-            raise ModelError("its body gives a sequence where a tensor is expected")
-        return results
-
-    return subgraph
+    captured = {name: as_declared(tensors[name]) for name in attribute.captured}
+    return Subgraph(attribute, captured, build_graph)

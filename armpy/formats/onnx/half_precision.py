@@ -46,8 +46,8 @@ _MOVING = {
 }  # fmt: skip
 #: Kernels that take float16 whatever their neighbours do.
 _ALWAYS_HALF = {
-    "BitCast", "If", "IsInf", "IsNaN", "Loop", "OptionalHasElement", "QuantizeLinear", "Scan",
-    "SequenceConstruct", "SequenceInsert", "SequenceMap", "Shape", "SplitToSequence",
+    "BitCast", "If", "IsInf", "IsNaN", "Loop", "Optional", "OptionalHasElement", "QuantizeLinear",
+    "Scan", "SequenceConstruct", "SequenceInsert", "SequenceMap", "Shape", "SplitToSequence",
 }  # fmt: skip
 _CASTS = {"Cast", "CastLike"}
 _HALF_KERNELS = _COMPUTING | _MOVING | _ALWAYS_HALF | _CASTS

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import attrs
@@ -15,10 +15,11 @@ from armpy.formats.model import Model, TensorSpec
 from armpy.formats.onnx import operators  # noqa: F401 - fills the table
 from armpy.formats.onnx.building import build_graph
 from armpy.formats.onnx.external_data import external_files
-from armpy.formats.onnx.graph import Graph, Node
+from armpy.formats.onnx.graph import Graph
 from armpy.formats.onnx.outline import read_outline
 from armpy.formats.onnx.parsing import Parser
-from armpy.formats.onnx.tensors import StoredTensor, read_spec
+from armpy.formats.onnx.tensors import StoredTensor
+from armpy.formats.onnx.value_types import as_input, as_output, read_type
 from armpy.network import Network, Tensor
 from armpy.tensor import check_total_bytes
 
@@ -56,7 +57,7 @@ class OnnxModel(Model):
         for specs, values in ((inputs, proto.graph.input), (outputs, proto.graph.output)):
             for value in values:
                 with parser.noting(value.name):
-                    specs[value.name] = read_spec(value)
+                    specs[value.name] = read_type(value.name, value.type)
 
         stored = self._graph.initializers
         self.inputs = {name: spec for name, spec in inputs.items() if name not in stored}
@@ -64,7 +65,7 @@ class OnnxModel(Model):
         self.outputs = outputs
         parser.refuse_unsupported(self)
         for name, spec in self.optional_inputs.items():
-            if spec.dtype is not (default := stored[name].info).dtype:
+            if spec.dtype is not (default := stored[name].info).dtype or spec.containers:
                 raise ModelError(f"input {name!r} is declared {spec}, but stored as {default}")
 
         # For pickling, keep the file without its weights, since the parsed tensors hold those.
@@ -85,11 +86,11 @@ class OnnxModel(Model):
         self, network: Network, inputs: Mapping[str, Tensor], names: Collection[str]
     ) -> None:
         graph = self._graph if names is self._graph.outputs else _part(self._graph, list(names))
-        results = build_graph(network, graph, inputs, {})
-        for name, tensor in dict(zip(graph.outputs, results, strict=True)).items():
-            if not isinstance(tensor, Tensor) or tensor.dtype is not self.outputs[name].dtype:
-                raise ModelError(f"output {name!r} is declared {self.outputs[name]}, not {tensor}")
-            network.add_output(name, tensor)
+        specs = {**self.inputs, **self.optional_inputs}
+        values = {name: as_input(tensor, specs[name]) for name, tensor in inputs.items()}
+        results = build_graph(network, graph, values, {})
+        for name, result in dict(zip(graph.outputs, results, strict=True)).items():
+            network.add_output(name, as_output(network, name, result, self.outputs[name]))
 
 
 def _part(graph: Graph, outputs: list[str]) -> Graph:
@@ -98,15 +99,8 @@ def _part(graph: Graph, outputs: list[str]) -> Graph:
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(filter(None, node.outputs)):
             nodes.append(node)
-            needed.update(_names_read(node))
+            needed.update(node.names_read)
     return attrs.evolve(graph, outputs=outputs, nodes=nodes[::-1])
-
-
-def _names_read(node: Node) -> Iterator[str]:
-    yield from node.inputs
-    for graph in (each for each in node.attributes.values() if isinstance(each, Graph)):
-        yield from graph.outputs
-        yield from itertools.chain.from_iterable(map(_names_read, graph.nodes))
 
 
 def _text(value: str | bytes) -> str:

@@ -15,19 +15,20 @@ import onnx
 from onnx import AttributeProto
 
 from armpy.errors import ModelError, UnsupportedError
-from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH
+from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH, MAX_OPERATORS
 from armpy.formats.model import IncompleteModelError, Model
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
 from armpy.formats.onnx.node_order import label, names_read, needed_nodes
+from armpy.formats.onnx.operators.random import DRAWING
 from armpy.formats.onnx.outline import kind_of
 from armpy.formats.onnx.qdq import with_integer_products
 from armpy.formats.onnx.registration import Ints, Operator, find_operator
 from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
 from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
+from armpy.formats.onnx.value_types import declared_spec, read_type
 from armpy.formats.onnx.versions import check_ir_version, why_unknown
 from armpy.tensor import DataType, TensorInfo
 
-_MAX_NODES = 1_000_000
 #: ONNX Runtime accepts these before ONNX defined them. Each is read as this operator and opset.
 _EARLY_OPERATORS = {
     ("", "LayerNormalization"): ("LayerNormalization", 17),
@@ -84,7 +85,7 @@ class Parser:
             if self._functions.setdefault(key, each) != each:
                 raise ModelError(f"function {each.name!r} is defined twice")
         self._unsupported: defaultdict[str, list[str]] = defaultdict(list)
-        self._node_count = 0
+        self._node_count = self._draws = 0
 
     def main_graph(self, model: onnx.ModelProto) -> Graph:
         check_ir_version(model.ir_version)
@@ -130,8 +131,10 @@ class Parser:
         for name in filter(used.__contains__, stored):
             with self.noting(name):
                 initializers[name] = self._stored(read_tensor, stored[name])
+        draws_before = self._draws
         nodes = self._nodes(proto.node, outputs, {*inputs, *stored}, scope)
-        return Graph(inputs, outputs, initializers, nodes)
+        declared = [*map(declared_spec, proto.output)]
+        return Graph(inputs, outputs, initializers, nodes, self._draws > draws_before, declared)
 
     def _stored(self, read: Callable[..., StoredTensor], proto: object) -> StoredTensor:
         self.tensors.append(next(self._known, None) or read(proto, self._model_path))
@@ -142,14 +145,15 @@ class Parser:
     ) -> list[Node]:
         needed = needed_nodes(protos, outputs, given, scope.visible)
         self._node_count += len(needed)
-        if self._node_count > _MAX_NODES:
-            raise ModelError(f"the model expands to more than {_MAX_NODES} nodes")
+        if self._node_count > MAX_OPERATORS:
+            raise ModelError(f"the model expands to more than {MAX_OPERATORS} nodes")
         made = (name for proto in needed for name in proto.output)
         scope = attrs.evolve(scope, visible=scope.visible.union(given, made))
         nodes = []
         for proto in needed:
             name = scope.prefix + label(proto)
             kind = kind_of(proto)
+            self._draws += kind in DRAWING
             with blaming(kind, name), self.noting(name, kind):
                 nodes.append(self._node(_with_arguments(proto, scope.arguments), name, kind, scope))
         return with_integer_products(nodes)
@@ -204,6 +208,8 @@ class Parser:
                 return self._stored(read_tensor, onnx.helper.get_attribute_value(proto))
             case AttributeProto.GRAPH:
                 return self._graph(proto.g, scope)
+            case AttributeProto.TYPE_PROTO:
+                return read_type(proto.name, proto.tp)
         raise UnsupportedError(f"with attribute {proto.name!r}")
 
     def _call(

@@ -23,19 +23,19 @@ import attrs
 
 from armpy.formats.common.signatures import OperatorFunction
 from armpy.network import Network, Tensor
+from armpy.tensor import DataType
 
 Ints = Sequence[int]
-#: What a graph attribute arrives as: a call adds the graph's layers and returns its outputs.
-Subgraph = Callable[..., list[Tensor]]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @attrs.frozen(eq=False)
 class TensorList:
-    """A value of ONNX's sequence type."""
+    """A sequence whose tensors are known when planning, so that it costs a run nothing."""
 
     tensors: tuple[Tensor, ...]
+    dtype: DataType
 
 
 @attrs.frozen

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
-from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH, count_body
-from armpy.formats.tflite.flatbuffer import entry
+from armpy.formats.tflite.call_graph import CallGraph
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from armpy.formats.tflite.registration import find_operator
@@ -20,30 +20,27 @@ from armpy.tensor import DataType
 class ProgramBuilder:
     """The file's subgraphs and what they share, while they are being added to a network."""
 
-    def __init__(self, network: Network, graphs: Sequence[Subgraph]) -> None:
-        self.network, self.resources = network, Resources(network)
-        self._graphs = graphs
-        self._running = {0}
+    def __init__(self, network: Network, graphs: Sequence[Subgraph] | CallGraph) -> None:
+        self.network = network
+        self.calls = graphs if isinstance(graphs, CallGraph) else CallGraph(graphs)
+        self.resources = Resources(network, self.calls.variables)
 
     def call(self, index: int, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Add a subgraph's operators, and return its outputs."""
-        graph = entry(self._graphs, index, "subgraph")
-        if index in self._running:
-            raise UnsupportedError(f"subgraph {index} calls itself")
-        if len(self._running) > MAX_CALL_DEPTH:
-            raise UnsupportedError(f"subgraphs are nested more than {MAX_CALL_DEPTH} deep")
-        count_body(self.network)
+        graph = self.calls.subgraph(index)
         if len(inputs) != len(graph.inputs):
             raise ModelError(f"subgraph {index} has {len(graph.inputs)} inputs, not {len(inputs)}")
         builder = GraphBuilder(self, dict(zip(graph.inputs, inputs, strict=True)))
-        self._running.add(index)
         for operator in graph.operators:
             builder.add(operator)
-        self._running.remove(index)
         outputs = [builder.read(output) for output in graph.outputs]
         if builder.variables:
             raise UnsupportedError("only the main subgraph may have variable tensors")
         return outputs
+
+    def for_bodies(self) -> Callable[[Network], ProgramBuilder]:
+        """Makes a builder for a body's network. It keeps nothing of this one's network alive."""
+        return functools.partial(ProgramBuilder, graphs=self.calls)
 
 
 class GraphBuilder:

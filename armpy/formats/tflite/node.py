@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import attrs
 
 from armpy.errors import ModelError
+from armpy.formats.tflite.call_graph import CallGraph
 from armpy.formats.tflite.records import OperatorRecord, TensorRecord
 from armpy.formats.tflite.resource_variables import Resources
 from armpy.layers import Descriptor
@@ -18,10 +19,14 @@ from armpy.tensor import TensorInfo
 class Program(Protocol):
     """The rest of the file, as the control-flow operators need it."""
 
+    calls: CallGraph
     resources: Resources
 
     def call(self, index: int, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Add the operators of the subgraph with this index, and return its outputs."""
+
+    def for_bodies(self) -> Callable[[Network], Program]:
+        """Gives the same file for the network of a loop's or a branch's body."""
 
 
 @attrs.define

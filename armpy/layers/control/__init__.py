@@ -1,1 +1,1 @@
-"""Control flow: repeating a step over a sequence."""
+"""Control flow: branches, loops and sequences, which the runtime drives. Importers add them."""

@@ -59,11 +59,14 @@ class CallerArray(ITensorHandle):
             super().copy_to(target)
 
 
-def copy_on_device(source: Any, target: Any) -> None:
-    """Enqueue a copy between two handles of one device, which have a `root` and an `offset`."""
-    if nbytes := source.info.nbytes:
+def copy_on_device(source: Any, target: Any, start: int = 0, nbytes: int | None = None) -> None:
+    """Enqueue a copy between two handles of one device, which have a `root` and an `offset`.
+
+    It copies all of the source, or its first `nbytes`, to `start` bytes into the target.
+    """
+    if nbytes := source.info.nbytes if nbytes is None else nbytes:
         device = source.device
-        offsets = {"src_offset": source.offset, "dst_offset": target.offset}
+        offsets = {"src_offset": source.offset, "dst_offset": target.offset + start}
         try:
             device.faults.events[id(target)] = [
                 cl.enqueue_copy(

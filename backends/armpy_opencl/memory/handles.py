@@ -84,6 +84,12 @@ class OpenClTensorHandle(ITensorHandle):
         except cl.Error as error:
             raise device.faults.failed_wait(f"compute {self.info}", error) from error
 
+    def copy_part_to(self, target: ITensorHandle, offset: int, nbytes: int) -> bool:
+        if not isinstance(target, OpenClTensorHandle) or target.device is not self.device:
+            return False
+        copy_on_device(self, target, offset, nbytes)
+        return True
+
     def take_from(self, source: OpenClTensorHandle) -> None:
         """Copy from a handle on the same device. Only a later read raises a kernel's fault."""
         refuse_forked_child()

@@ -51,6 +51,13 @@ def array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
+def flattened(outputs):
+    """All the arrays, and for each output its length, "tensor", or None if it is absent."""
+    lists = [x if isinstance(x, list) else [] if x is None else [x] for x in outputs]
+    nesting = [len(x) if isinstance(x, list) else x if x is None else "tensor" for x in outputs]
+    return [np.asarray(array(x)) for each in lists for x in each], nesting
+
+
 def assert_close(actual, expected, case):
     """ONNX's runner allows bfloat16 two steps, whatever the case says."""
     rtol = max(case.rtol, 2**-6) if actual.dtype.name == "bfloat16" else case.rtol
@@ -69,7 +76,8 @@ def outcome(case, cases, **choice):
     except armpy.UnsupportedError:
         return "refused"
     for actuals, (inputs, outputs) in zip(results, case.data_sets, strict=True):
-        outputs = [np.asarray(array(each)) for each in outputs]
+        (actuals, nesting), (outputs, expected_nesting) = flattened(actuals), flattened(outputs)
+        assert nesting == expected_nesting
         assert [each.dtype for each in actuals] == [each.dtype for each in outputs]
         if RANDOM.fullmatch(plain):
             assert [each.shape for each in actuals] == [each.shape for each in outputs]

@@ -97,10 +97,9 @@ def test_if_follows_an_input():
     check_against_onnxruntime(model, *({"x": X, "c": np.array(c)} for c in (True, False, True)))
 
 
-def test_if_on_computed_data_is_refused_by_name():
+def test_if_follows_computed_data():
     condition = [make_node("ReduceMax", ["x"], ["top"]), make_node("IsNaN", ["top"], ["c"])]
-    with pytest.raises(armpy.UnsupportedError, match="If node 'choose'"):
-        load(branching_model(condition, ["x"])).run(np.zeros(1000, np.float32))
+    check_against_onnxruntime(branching_model(condition, ["x"]), {"x": X}, {"x": X * np.nan})
 
 
 def function(name, nodes, inputs=("a",), **attributes):

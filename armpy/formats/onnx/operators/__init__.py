@@ -23,6 +23,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     linear_algebra,
     movement,
     normalization,
+    optional_values,
     pooling,
     qlinear,
     quantization,

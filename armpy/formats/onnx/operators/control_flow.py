@@ -1,30 +1,40 @@
-"""If, Loop and Scan. A branch is chosen, and a loop is unrolled, when planning."""
+"""If, Loop and Scan."""
 
 from __future__ import annotations
 
-import itertools
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from armpy.errors import UnsupportedError
-from armpy.formats.common.arguments import axis_of, integers, require, scalar
-from armpy.formats.common.subgraph_limits import count_body
-from armpy.formats.onnx.loop_early_exit import UnknownEndError, states_at_break
-from armpy.formats.onnx.registration import Ints, NodeContext, Subgraph, operator
-from armpy.layers.control import unrolling
-from armpy.layers.control.unrolling import check_step_count, stacked
+from armpy.formats.common.arguments import axis_of, require, scalar
+from armpy.formats.common.control_flow import add_branch, add_loop, is_settled
+from armpy.formats.common.shape_arithmetic import known_sizes
+from armpy.formats.onnx.registration import Ints, NodeContext, operator
+from armpy.formats.onnx.subgraphs import Subgraph, as_value, captured_by
+from armpy.layers import ConcatDescriptor
+from armpy.layers.control.bodies import Function
+from armpy.layers.control.loops import StepResults
+from armpy.layers.control.results import Forecast
+from armpy.layers.control.values import Value
 from armpy.network import Network, Tensor
-from armpy.tensor import DataType, TensorInfo
+from armpy.tensor import DataType, Shape, TensorInfo
 
 
 @operator("If")
 def if_(
     node: NodeContext, condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph
-) -> list[Tensor]:
-    results = then_branch() if scalar(condition) else else_branch()
-    require(len(results) == node.output_count, f"its branch has {len(results)} outputs")
-    return results
+) -> list[Any]:
+    if is_settled(condition):
+        results = (then_branch if scalar(condition) else else_branch).inlined(node.network)
+        require(len(results) == node.output_count, f"its branch has {len(results)} outputs")
+        return results
+    names, captured = captured_by(node.network, then_branch, else_branch)
+    then, otherwise = then_branch.function(names), else_branch.function(names)
+    draws = then_branch.graph.draws or else_branch.graph.draws
+    return add_branch(condition, then, otherwise, captured, node.output_count, draws)
 
 
 @operator("Loop")
@@ -32,39 +42,46 @@ def loop(
     node: NodeContext,
     trips: Tensor | None = None,
     condition: Tensor | None = None,
-    *states: Tensor,
+    *states: Any,
     body: Subgraph,
-) -> list[Tensor]:
+) -> list[Value]:
     """The body's condition ends the loop even without a condition input, as in ONNX Runtime."""
-    network, count = node.network, len(states)
-    limit = None if trips is None else scalar(trips)
-    going = network.add_constant(True) if condition is None else condition
-    true = network.add_constant(np.ones(going.shape, bool))
+    network, count, graph = node.network, len(states), body.graph
+    require(len(body.inputs) == count + 2, f"its body takes {len(body.inputs)} inputs")
+    require(
+        len(graph.outputs) - 1 == node.output_count >= count,
+        f"its body has {len(graph.outputs)} outputs",
+    )
+    names, captured = captured_by(network, body)
+    flag_shape = () if condition is None else (1,) * condition.rank
+    pairs = enumerate(zip(body.inputs[2:], graph.outputs[1:], strict=False))
+    return add_loop(
+        network,
+        functools.partial(_loop_step, body.function(names), flag_shape),
+        [as_value(network, each) for each in states],
+        captured,
+        draws=graph.draws,
+        unchanged=[at for at, (before, after) in pairs if graph.origin(after) == before],
+        trips=scalar(trips) if trips is not None and known_sizes(trips) else trips,
+        going=condition,
+        rows=[body.guess(at + 1) for at in range(count, node.output_count)],
+    )
 
-    def advance(step: int, states: Sequence[Tensor]) -> list[Tensor]:
-        inputs = (network.add_constant(np.int64(step)), true, *states)
-        results = iterate(network, body, inputs, node.output_count + 1, count + 1)
-        is_flag = isinstance(results[0], Tensor) and results[0].dtype is DataType.BOOLEAN
-        require(is_flag, "its body's first output must be a Boolean")
-        return results
 
-    rows: list[list[Tensor]] = []
-    for step in itertools.count() if limit is None else range(limit):
-        if not going.constant:
-            if any(node.outputs[count:]):
-                raise UnknownEndError(going, "it gives a row for each step")
-            if limit is None or limit > unrolling.MAX_STEPS:
-                raise UnknownEndError(going, f"it may take over {unrolling.MAX_STEPS} steps")
-            return states_at_break(advance, range(step, limit), going, states)
-        if not scalar(going):
-            break
-        check_step_count(step + 1)
-        going, *results = advance(step, states)
-        states = tuple(results[:count])
-        rows.append(results[count:])
-    if not rows and node.output_count > count:
-        return [*states, *map(_no_rows, advance(0, states)[count + 1 :])]
-    return [*states, *map(stacked, zip(*rows, strict=True))]
+def _loop_step(
+    body: Function,
+    flag_shape: Shape,
+    network: Network,
+    number: Tensor,
+    carried: Sequence[Value],
+    captured: Sequence[Value],
+) -> StepResults:
+    true = network.add_constant(np.ones(flag_shape, bool))  # or else the step would not be taken
+    going, *results = body(network, [number, true, *carried, *captured])
+    is_flag = isinstance(going, Tensor) and going.dtype is DataType.BOOLEAN
+    require(is_flag, "its body's first output must be a Boolean")
+    assert isinstance(going, Tensor)
+    return StepResults(going, results[: len(carried)], results[len(carried) :])
 
 
 @operator("Scan", since=9)
@@ -78,28 +95,21 @@ def scan(
     scan_output_axes: Ints = (),
     scan_output_directions: Ints = (),
 ) -> list[Tensor]:
-    require(0 < num_scan_inputs <= len(inputs), f"it cannot scan {num_scan_inputs} of its inputs")
-    network, count = node.network, len(inputs) - num_scan_inputs
-    states = list(inputs[:count])
+    count = _state_count(node, inputs, body, num_scan_inputs)
     sequences = [
         _moved(x, axis_of(axis, x.rank), 0)[:: -1 if backward else 1]
         for x, axis, backward in _settings(inputs[count:], scan_input_axes, scan_input_directions)
     ]
-    steps = sequences[0].shape[0]
-    require(all(x.shape[0] == steps for x in sequences), "its sequences differ in length")
-    check_step_count(steps)
-    rows = []
-    for items in zip(*sequences, strict=True):
-        results = iterate(network, body, [*states, *items], node.output_count, count)
-        states = results[:count]
-        rows.append(results[count:])
-    outputs = [stacked(column) for column in zip(*rows, strict=True)]
-    if not steps:
-        blanks = [network.fill(TensorInfo(x.shape[1:], x.dtype), 0) for x in sequences]
-        outputs = [_no_rows(each) for each in body(*states, *blanks)[count:]]
-    return states + [
+    names, captured = captured_by(node.network, body)
+    rows = [body.guess(at) for at in range(count, node.output_count)]
+    results = _scanned(
+        body.function(names), inputs[:count], sequences, captured, rows, body.graph.draws
+    )
+    return results[:count] + [
         _moved(y[:: -1 if backward else 1], 0, axis_of(axis, y.rank))
-        for y, axis, backward in _settings(outputs, scan_output_axes, scan_output_directions)
+        for y, axis, backward in _settings(
+            results[count:], scan_output_axes, scan_output_directions
+        )
     ]
 
 
@@ -112,25 +122,75 @@ def scan_8(
     num_scan_inputs: int,
     directions: Ints = (),
 ) -> list[Tensor]:
-    """Every input has a batch axis first."""
-    batches = {x.shape[:1] for x in inputs}
-    require(len(batches) == 1 and inputs[-1].rank > 1, "its inputs must share a batch axis")
-    if set(integers(lengths)) - {inputs[-1].shape[1]} or batches == {(0,)}:
-        raise UnsupportedError("in opset 8, sequences are whole and the batch is not empty")
-    samples = [
-        scan(node, *x, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions)
-        for x in zip(*inputs, strict=True)
-    ]
-    return [stacked(column) for column in zip(*samples, strict=True)]
+    """Every input has a batch axis first. Rows beyond a sample's length are zero."""
+    count = _state_count(node, inputs, body, num_scan_inputs)
+    require(all(x.rank > 1 for x in inputs[count:]), "its sequences must have a batch axis")
+    backward = [each for *_, each in _settings(inputs[count:], (), directions)]
+    names, captured = captured_by(node.network, body)
+    function, draws = body.function(names), body.graph.draws
+    guesses = [body.guess(at) for at in range(node.output_count)]
+    has_lengths, end = lengths is not None, len(inputs)
+
+    def sample(network: Network, arguments: Sequence[Any]) -> list[Tensor]:
+        states, sequences, outer = arguments[:count], arguments[count:end], arguments[end:]
+        steps = sequences[0].shape[0]
+        length = scalar(outer[0]) if has_lengths else steps
+        require(0 <= length <= steps, f"a length is not between 0 and {steps}")
+        pairs = zip(sequences, backward, strict=True)
+        used = [x[:length][:: -1 if is_backward else 1] for x, is_backward in pairs]
+        results = _scanned(function, states, used, outer[has_lengths:], guesses[count:], draws)
+        return results[:count] + [_padded(each, steps) for each in results[count:]]
+
+    samples = inputs if lengths is None else (*inputs, lengths)
+    return _scanned(sample, (), samples, captured, guesses, draws)
 
 
-def iterate(
-    network: Network, body: Subgraph, inputs: Sequence[Tensor], outputs: int, carried: int = 0
-) -> list[Tensor]:
-    count_body(network)
-    results = body(*inputs)
-    require(len(results) == outputs >= carried, f"its body has {len(results)} outputs")
-    return results
+def _state_count(node: NodeContext, inputs: Sequence[Tensor], body: Subgraph, scanned: int) -> int:
+    require(0 < scanned <= len(inputs), f"it cannot scan {scanned} of its inputs")
+    count, outputs = len(inputs) - scanned, len(body.graph.outputs)
+    require(len(body.inputs) == len(inputs), f"its body takes {len(body.inputs)} inputs")
+    require(outputs == node.output_count >= count, f"its body has {outputs} outputs")
+    return count
+
+
+def _scanned(
+    body: Function,
+    states: Sequence[Tensor],
+    sequences: Sequence[Tensor],
+    captured: Sequence[Value],
+    rows: Sequence[Forecast],
+    draws: bool,
+) -> list[Any]:
+    """Take a step for each row of the sequences. Gives the final states, and the stacked rows."""
+    require(all(x.rank for x in sequences), "it cannot scan a scalar")
+    steps = sequences[0].shape[0]
+    require(all(x.shape[0] == steps for x in sequences), "its sequences differ in length")
+    step = functools.partial(_scan_step, body, len(sequences))
+    network, outer = sequences[0].network, [*sequences, *captured]
+    return add_loop(network, step, states, outer, draws=draws, trips=steps, rows=rows)
+
+
+def _scan_step(
+    body: Function,
+    scanned: int,
+    network: Network,
+    number: Tensor,
+    states: Sequence[Value],
+    captured: Sequence[Any],
+) -> StepResults:
+    items = [x.take(number) if x.size else _row_like(x) for x in captured[:scanned]]
+    results = body(network, [*states, *items, *captured[scanned:]])
+    return StepResults(None, results[: len(states)], results[len(states) :])
+
+
+def _row_like(x: Tensor) -> Tensor:
+    """Stands in for a row that has no elements, or for one of a tensor that has no rows."""
+    return x.network.fill(TensorInfo(x.shape[1:], x.dtype), 0)
+
+
+def _padded(rows: Tensor, count: int) -> Tensor:
+    info = TensorInfo((count - rows.shape[0], *rows.shape[1:]), rows.dtype)
+    return rows.apply(ConcatDescriptor(0), rows.network.fill(info, 0))
 
 
 def _settings(
@@ -147,7 +207,3 @@ def _settings(
 def _moved(x: Tensor, source: int, target: int) -> Tensor:
     order = [axis for axis in range(x.rank) if axis != source]
     return x.transpose(*order[:target], source, *order[target:])
-
-
-def _no_rows(like: Tensor) -> Tensor:
-    return like.network.add_constant(np.empty((0, *like.shape), like.dtype.numpy))

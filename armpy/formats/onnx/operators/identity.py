@@ -1,17 +1,12 @@
-"""Operators that pass their input on at inference: Identity and optional values."""
+"""Identity, which passes on a value of any type."""
 
 from __future__ import annotations
 
-from armpy.formats.onnx.registration import NodeContext, operator
-from armpy.network import Tensor
+from typing import Any
+
+from armpy.formats.onnx.registration import operator
 
 
-@operator("OptionalHasElement", since=18)
-def is_present(node: NodeContext, x: Tensor | None = None) -> Tensor:
-    return node.network.add_constant(x is not None)
-
-
-@operator("OptionalGetElement", since=18)
 @operator("Identity")
-def identity(x: Tensor) -> Tensor:
+def identity(x: Any) -> Any:
     return x

@@ -1,22 +1,65 @@
-"""Operators that run other subgraphs, and resource variables. Branches are chosen when planning."""
+"""Operators that run other subgraphs, and resource variables."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
 import numpy as np
 
-from armpy.errors import ModelError, UnsupportedError
-from armpy.formats.common.arguments import integers
-from armpy.formats.tflite.node import Node
+from armpy.formats.common.arguments import fixed_integers, require, scalar
+from armpy.formats.common.control_flow import add_branch, add_loop, is_settled
+from armpy.formats.tflite.node import Node, Program
+from armpy.formats.tflite.operators.random import DRAWING
 from armpy.formats.tflite.registration import operator
-from armpy.network import Tensor
+from armpy.layers.control.loops import StepResults
+from armpy.network import Network, Tensor
 
-_MOST_ITERATIONS = 4096
+
+@attrs.frozen
+class _Calls:
+    """Builds subgraphs in a body's network. The variables that they use follow their arguments."""
+
+    program_for: Callable[[Network], Program]
+    variables: list[int]
+    draws: bool
+
+    @classmethod
+    def of(cls, program: Program, *indices: int) -> _Calls:
+        reaches = [program.calls.reach(index) for index in indices]
+        variables = sorted({handle for each in reaches for handle in each.variables})
+        draws = any(not each.kinds.isdisjoint(DRAWING) for each in reaches)
+        return cls(program.for_bodies(), variables, draws)
+
+    def with_variables(self, program: Program, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return [*tensors, *program.resources.values(self.variables)]
+
+    def without_variables(self, program: Program, values: Sequence[Any]) -> list[Tensor]:
+        """Assign the variables at the end of `values`, and return the rest."""
+        count = len(values) - len(self.variables)
+        program.resources.replace(self.variables, values[count:])
+        return list(values[:count])
+
+    def branch(self, index: int, network: Network, arguments: Sequence[Any]) -> list[Tensor]:
+        program = self.program_for(network)
+        results = program.call(index, self.without_variables(program, arguments))
+        return self.with_variables(program, results)
+
+    def step(
+        self, body: int, test: int, network: Network, _: Tensor, carried: Sequence[Any], __: object
+    ) -> StepResults:
+        """A step ends with the test for the next one, so both are one plan."""
+        program = self.program_for(network)
+        results = program.call(body, self.without_variables(program, carried))
+        going = _condition(program.call(test, results))
+        return StepResults(going, self.with_variables(program, results))
 
 
-def _holds(*conditions: Tensor) -> bool:
-    if [each.size for each in conditions] != [1]:
-        raise ModelError("its condition must be a single value")
-    return bool(conditions[0].value.item())
+def _condition(results: Sequence[Tensor]) -> Tensor:
+    require([each.size for each in results] == [1], "its condition must be a single value")
+    return results[0]
 
 
 @operator("IF")
@@ -27,21 +70,37 @@ def branch(
     then_subgraph_index: int,
     else_subgraph_index: int,
 ) -> list[Tensor]:
-    index = then_subgraph_index if _holds(condition) else else_subgraph_index
-    return node.program.call(index, inputs)
+    program, indices = node.program, (then_subgraph_index, else_subgraph_index)
+    if is_settled(_condition([condition])):
+        return program.call(indices[not scalar(condition)], inputs)
+    calls = _Calls.of(program, *indices)
+    then, otherwise = (functools.partial(calls.branch, index) for index in indices)
+    arguments = calls.with_variables(program, inputs)
+    count = len(node.record.outputs) + len(calls.variables)
+    results = add_branch(condition, then, otherwise, arguments, count, calls.draws)
+    return calls.without_variables(program, results)
 
 
 @operator("WHILE")
 def loop(
     node: Node, *inputs: Tensor, cond_subgraph_index: int, body_subgraph_index: int
 ) -> list[Tensor]:
-    """The loop is unrolled."""
-    values = list(inputs)
-    for _ in range(_MOST_ITERATIONS + 1):
-        if not _holds(*node.program.call(cond_subgraph_index, values)):
-            return values
-        values = node.program.call(body_subgraph_index, values)
-    raise UnsupportedError(f"it loops more than {_MOST_ITERATIONS} times")
+    program, body = node.program, node.program.calls.subgraph(body_subgraph_index)
+    require(
+        len(body.inputs) == len(body.outputs) == len(inputs),
+        f"its body must take and give {len(inputs)} tensors",
+    )
+    going = _condition(program.call(cond_subgraph_index, inputs))
+    calls = _Calls.of(program, body_subgraph_index, cond_subgraph_index)
+    results = add_loop(
+        node.network,
+        functools.partial(calls.step, body_subgraph_index, cond_subgraph_index),
+        calls.with_variables(program, inputs),
+        draws=calls.draws,
+        unchanged=[at for at, each in enumerate(body.inputs) if each is body.outputs[at]],
+        going=going,
+    )
+    return calls.without_variables(program, results)
 
 
 @operator("STABLEHLO_COMPOSITE")
@@ -66,10 +125,13 @@ def var_handle(
 
 @operator("READ_VARIABLE")
 def read_variable(node: Node, handle: Tensor) -> Tensor:
-    return node.program.resources.read(*integers(handle, "the handle", 1))
+    return node.program.resources.read(_number(handle))
 
 
 @operator("ASSIGN_VARIABLE")
 def assign_variable(node: Node, handle: Tensor, value: Tensor) -> None:
-    [number] = integers(handle, "the handle", 1)
-    node.program.resources.assign(number, value)
+    node.program.resources.assign(_number(handle), value)
+
+
+def _number(handle: Tensor) -> int:
+    return fixed_integers(handle, "the handle", 1)[0]

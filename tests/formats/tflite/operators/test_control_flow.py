@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import armpy
+from support.shared_models import assert_outputs_match
 from support.tflite_builder import Interpreter, ModelBuilder, assert_matches_litert, options, schema
 
 X = np.float32([1, -2, 3])
@@ -119,17 +120,109 @@ def test_if_follows_its_condition_in_every_run():
         np.testing.assert_array_equal(result, expected)
 
 
-def test_a_condition_that_a_variable_decides_is_refused():
-    model, table = doubling_below(3)
+def assert_runs_match_litert(model, backend, *feeds):
+    """One interpreter and one session take all the inputs in turn, so their variables last."""
+    content = model.finish()
+    session, peer = armpy.load(content, backends=[backend]), Interpreter(model_content=content)
+    [index] = model.graph.inputs
+    for x in feeds:
+        peer.resize_tensor_input(index, x.shape)
+        peer.allocate_tensors()
+        peer.set_tensor(index, x)
+        peer.invoke()
+        expected = {
+            each["name"]: peer.get_tensor(each["index"]) for each in peer.get_output_details()
+        }
+        assert_outputs_match(session.run(x), expected)
+
+
+def handle_in(part):
+    handle = part.tensor(dtype="resource")
+    part.operator("VAR_HANDLE", [], [handle], options("VarHandle", shared_name="kept"))
+    return handle
+
+
+def computed(part, kind, *inputs, dtype="float32", table=None):
+    result = part.tensor([-1], dtype)
+    part.operator(kind, inputs, [result], table)
+    return result
+
+
+def with_variable(initial):
+    model = ModelBuilder()
     start = subgraph(model)
-    model.operator("CALL_ONCE", [], [], options("CallOnce", init_subgraph_index=3))
-    handles = [part.tensor(dtype="resource") for part in (start, model)]
-    for part, handle in zip((start, model), handles, strict=True):
-        part.operator("VAR_HANDLE", [], [handle], options("VarHandle", shared_name="count"))
-    start.operator("ASSIGN_VARIABLE", [handles[0], start.constant(np.int32([0]))], [])
-    count = model.tensor([1], "int32")
-    model.operator("READ_VARIABLE", [handles[1]], [count])
-    model.operator("WHILE", [count, model.input(X)], model.graph.outputs, table)
-    model.operator("ASSIGN_VARIABLE", [handles[1], model.graph.outputs[0]], [])
-    with pytest.raises(armpy.UnsupportedError, match="WHILE"):
-        armpy.load(model.finish(), backends=["CpuRef"]).run(X)
+    model.operator("CALL_ONCE", [], [], options("CallOnce", init_subgraph_index=1))
+    start.operator("ASSIGN_VARIABLE", [handle_in(start), start.constant(initial)], [])
+    return model
+
+
+def test_a_variable_takes_the_shape_of_what_is_assigned(backend):
+    model = with_variable(np.float32([7]))
+    handle, x = handle_in(model), model.input(X, shape=[-1])
+    before = computed(model, "READ_VARIABLE", handle)
+    after = computed(model, "CONCATENATION", before, x, table=options("Concatenation"))
+    model.operator("ASSIGN_VARIABLE", [handle, after], [])
+    model.graph.outputs = [after]
+    session = armpy.load(model.finish(), backends=[backend])
+    for _ in range(2):
+        assert [session.run(x)[f"t{after}"].tolist() for x in (X, X[:1], X[1:])] == [
+            [7, 1, -2, 3],
+            [7, 1, -2, 3, 1],
+            [7, 1, -2, 3, 1, -2, 3],
+        ]
+        session.reset_state()
+
+
+@pytest.mark.parametrize("passes_handle", [False, True])
+def test_a_loop_reads_and_assigns_a_variable(backend, passes_handle):
+    """Each run adds x to the variable until that has passed 10 x, and doubles x meanwhile."""
+    one = np.float32([1])
+    model = with_variable(one)
+    test, body, handles = subgraph(model), subgraph(model), {}
+    for part in test, body:
+        part.input(one), part.input(one)
+        handles[part] = part.tensor(dtype="resource") if passes_handle else handle_in(part)
+        part.graph.inputs += [handles[part]] * passes_handle
+    total = computed(test, "READ_VARIABLE", handles[test])
+    test.graph.outputs = [computed(test, "LESS", total, test.graph.inputs[1], dtype="bool")]
+    y, *same = body.graph.inputs
+    total = computed(body, "ADD", computed(body, "READ_VARIABLE", handles[body]), y)
+    body.operator("ASSIGN_VARIABLE", [handles[body], total], [])
+    body.graph.outputs = [computed(body, "ADD", y, y), *same]
+    x, handle = model.input(one), handle_in(model)
+    inputs = [x, computed(model, "MUL", x, model.constant(one * 10)), *[handle] * passes_handle]
+    results = [model.tensor([1]), model.tensor([1])]
+    results += [model.tensor(dtype="resource")] * passes_handle
+    table = options("While", cond_subgraph_index=2, body_subgraph_index=3)
+    model.operator("WHILE", inputs, results, table)
+    last = results[2] if passes_handle else handle
+    model.graph.outputs = [results[0], computed(model, "READ_VARIABLE", last)]
+    assert_runs_match_litert(model, backend, one, one, one * 3, one * 100)
+
+
+def test_only_the_branch_that_is_taken_assigns():
+    one = np.float32([1])
+    model = with_variable(one)
+    then = subgraph(model)
+    one_step(subgraph(model), "NEG")
+    handle, x = handle_in(then), then.input(one)
+    then.graph.outputs = [computed(then, "READ_VARIABLE", handle)]
+    then.operator("ASSIGN_VARIABLE", [handle, x], [])
+    x = model.input(one)
+    positive = computed(model, "GREATER", x, model.constant(0 * one), dtype="bool")
+    table = options("If", then_subgraph_index=2, else_subgraph_index=3)
+    model.graph.outputs = [computed(model, "IF", positive, x, table=table)]
+    assert_runs_match_litert(model, "CpuRef", one * 2, one * -3, one * 4, one * 5)
+
+
+def test_while_grows_a_value_until_its_sum_is_large():
+    model = ModelBuilder()
+    test, body = subgraph(model), subgraph(model)
+    x, axis = test.input(X, shape=[-1]), test.constant(np.int32([0]))
+    total = computed(test, "SUM", x, axis, table=options("Reducer", keep_dims=True))
+    test.graph.outputs = [computed(test, "LESS", total, test.constant(X[2:] * 9), dtype="bool")]
+    x = body.input(X, shape=[-1])
+    body.graph.outputs = [computed(body, "CONCATENATION", x, x, table=options("Concatenation"))]
+    table = options("While", cond_subgraph_index=1, body_subgraph_index=2)
+    model.graph.outputs = [computed(model, "WHILE", model.input(X, shape=[-1]), table=table)]
+    assert_runs_match_litert(model, "CpuRef", X, X * 100, X[:1] * 5)

@@ -1,0 +1,206 @@
+"""The body of a loop or a branch: a function that builds itself into a network of its own."""
+
+from __future__ import annotations
+
+import abc
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import attrs
+import numpy.typing as npt
+
+from armpy.errors import ArmpyError, DeviceError
+from armpy.layers.control.results import Forecast
+from armpy.layers.control.values import Container, Value, tensor_of
+from armpy.layers.movement.shape import SizesDescriptor, sizes_as_tensor
+from armpy.network import Network, Tensor
+from armpy.sizes import Size, example, substituted, surely_at_least
+from armpy.sizes.translation import translated
+from armpy.tensor import MAX_ELEMENTS, DataType, Quantization, Shape, TensorInfo
+
+#: Adds layers to a network, for inputs that belong to that network, and returns the results.
+Function = Callable[[Network, Sequence[Value]], Sequence[Value]]
+
+
+@attrs.frozen
+class Port:
+    """An input of a body."""
+
+    dtype: DataType
+    #: A free size has a name, which it shares with those that are likely to equal it, or "?".
+    sizes: tuple[int | str, ...]
+    likely: Shape
+    quantization: Quantization | None = None
+
+    @classmethod
+    def like(cls, info: TensorInfo) -> Port:
+        sizes = tuple(str(size) if isinstance(size, Size) else size for size in info.shape)
+        return cls(info.dtype, sizes, example(info.shape), info.quantization)
+
+    def widened(self, dtype: npt.DTypeLike, sizes: Sequence[int | None]) -> Port:
+        """The port for this type and these sizes, with each fixed size that differs left free."""
+        if DataType(dtype) is not self.dtype or len(sizes) != len(self.sizes):
+            return Port(DataType(dtype), ("?",) * len(sizes), tuple(x or 1 for x in sizes))
+        wider = tuple(
+            own if size is not None and (isinstance(own, str) or own == size) else "?"
+            for own, size in zip(self.sizes, sizes, strict=True)
+        )
+        return self if wider == self.sizes else attrs.evolve(self, sizes=wider)
+
+
+class Body(abc.ABC):
+    """What the runtime plans and runs for each step of a loop, or for the branch that is taken."""
+
+    ports: list[Port]
+
+    @abc.abstractmethod
+    def build(self, network: Network, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Add the layers to a network that holds only the inputs, and return the results."""
+
+
+#: Gives an argument in a body's network, from that network and its inputs.
+_Argument = Callable[[Network, Sequence[Tensor]], Value]
+
+
+class FunctionBody(Body):
+    """A function as a body. It keeps no tensor of the network that its arguments belong to.
+
+    A constant stays a constant in the body, so that weights are packed once. A tensor that only
+    holds sizes is made again there, so that shapes still follow from it. Each such size comes as
+    the first axis of an empty input, after the other inputs.
+
+    Args:
+        function: Builds the layers.
+        changing: The first arguments, which may have other values in each call.
+        steady: The other arguments.
+
+    Attributes:
+        sizes: The sizes that come as empty inputs.
+        infos: Each input, as the outer network describes it.
+    """
+
+    def __init__(
+        self, function: Function, changing: Sequence[Value], steady: Sequence[Value]
+    ) -> None:
+        self._function = function
+        self._is_input = [True] * len(changing) + [not _is_rebuilt(each) for each in steady]
+        inputs = self.inputs_among(*changing, *steady)
+        held = (each for x in steady if (layer := _sizes_layer(x)) for each in layer.sizes)
+        self.sizes = tuple(dict.fromkeys(each for each in held if isinstance(each, Size)))
+        self.infos = [*(tensor_of(each).info for each in inputs), *map(size_carrier, self.sizes)]
+        self.ports = [*map(Port.like, self.infos)]
+        positions = itertools.count()
+        size_positions = {size: len(inputs) + at for at, size in enumerate(self.sizes)}
+        self._arguments = [
+            _passed(each, next(positions)) if is_input else _rebuilt(each, size_positions)
+            for each, is_input in zip((*changing, *steady), self._is_input, strict=True)
+        ]
+
+    def inputs_among(self, *arguments: Value) -> list[Value]:
+        """The arguments that a run has to pass."""
+        return list(itertools.compress(arguments, self._is_input))
+
+    def build(self, network: Network, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [tensor_of(each) for each in self.build_values(network, inputs)]
+
+    def build_values(self, network: Network, inputs: Sequence[Tensor]) -> Sequence[Value]:
+        return self._function(network, [each(network, inputs) for each in self._arguments])
+
+
+def size_carrier(size: int) -> TensorInfo:
+    return TensorInfo((size, 0), DataType.INT8)
+
+
+def _sizes_layer(value: Value) -> SizesDescriptor | None:
+    """The layer that makes a tensor of sizes, if each could be the length of an axis."""
+    layer = value.made_by(SizesDescriptor) if isinstance(value, Tensor) else None
+    if not layer or not isinstance(layer.descriptor, SizesDescriptor):
+        return None
+    free = [each for each in layer.descriptor.sizes if isinstance(each, Size)]
+    fits = all(surely_at_least(x, 0) and surely_at_least(MAX_ELEMENTS, x) for x in free)
+    return layer.descriptor if fits else None
+
+
+def _is_rebuilt(value: Value) -> bool:
+    return bool((isinstance(value, Tensor) and value.constant) or _sizes_layer(value))
+
+
+def _passed(value: Value, position: int) -> _Argument:
+    if isinstance(value, Tensor):
+        return lambda _, inputs: inputs[position]
+    containers, item_shape = value.containers, value.item_shape
+    return lambda _, inputs: Container(inputs[position], containers, item_shape)
+
+
+def _rebuilt(value: Value, size_positions: Mapping[int, int]) -> _Argument:
+    constant, info = tensor_of(value).constant, tensor_of(value).info
+    if constant:
+        return lambda network, _: network.share_constant(constant, info)
+    layer = _sizes_layer(value)
+    assert layer
+
+    def sizes(network: Network, inputs: Sequence[Tensor]) -> Tensor:
+        own = substituted(layer.sizes, lambda size: inputs[size_positions[size]].shape[0])
+        return sizes_as_tensor(network, own, info.dtype, info.shape)
+
+    return sizes
+
+
+class Trial:
+    """A body that is built once, and not run, to learn what it gives.
+
+    Its sizes are variables of its own, so it leaves no guard on the outer network.
+
+    Args:
+        network: The outer network.
+        body: The body.
+        changing: The ports whose shapes may change. Each of their sizes gets a variable.
+
+    Attributes:
+        results: What it gives, or None if it cannot be built for these shapes. That is an error
+            only if a run comes to it.
+    """
+
+    def __init__(
+        self, network: Network, body: FunctionBody, changing: Collection[int] = ()
+    ) -> None:
+        self._network = inner = Network(network.evaluate_constants)
+        inner.unpin()
+        #: The outer size that each variable stands for, by the variable's number.
+        self._meanings: dict[int, int] = {}
+        self._shared: dict[int, int] = {}
+        #: For each port, the numbers of its own variables.
+        self._own: dict[int, range] = {}
+        # The changing ports come last, so that a guard replaces their variables and not the others.
+        for at in sorted(range(len(body.infos)), key=changing.__contains__):
+            info, first = body.infos[at], len(self._meanings)
+            shape = map(self._variable if at in changing else self._counterpart, info.shape)
+            inner.add_input(str(at), info.with_shape(shape))
+            self._own[at] = range(first, len(self._meanings))
+        self.results: Sequence[Value] | None = None
+        try:
+            ports = [inner.inputs[str(at)] for at in range(len(body.infos))]
+            self.results = body.build_values(inner, ports)
+        except DeviceError:
+            raise
+        except ArmpyError:
+            pass
+
+    def _variable(self, size: int) -> int:
+        self._meanings[len(self._meanings)] = size
+        return self._network.sizes.add_size("size", example(size))
+
+    def _counterpart(self, size: int) -> int:
+        if isinstance(size, Size) and size not in self._shared:
+            self._shared[size] = self._variable(size)
+        return self._shared[size] if isinstance(size, Size) else size
+
+    def forget(self, port: int, axis: int) -> None:
+        """Note that a size of a changing port does change, so that nothing follows from it."""
+        self._meanings.pop(self._own[port][axis], None)
+
+    def forecast(self, result: Value) -> Forecast:
+        """One of the results, in terms of the outer network's sizes."""
+        inner = Forecast.like(result)
+        sizes = tuple(translated(size, self._meanings) for size in tensor_of(result).shape)
+        return attrs.evolve(inner, sizes=sizes)
