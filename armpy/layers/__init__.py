@@ -85,6 +85,8 @@ from armpy.layers.products.fused import FusedDescriptor
 from armpy.layers.products.transposed_convolution import TransposeConvolution2dDescriptor
 from armpy.layers.quantized.quantize import DequantizeDescriptor, QuantizeDescriptor
 from armpy.layers.recurrent.lstm import UnidirectionalSequenceLstmDescriptor
+from armpy.layers.recurrent.recurrence import RecurrenceDescriptor
+from armpy.layers.recurrent.step import StepLayer
 from armpy.layers.reductions.arg_min_max import (
     ArgMinMaxDescriptor,
     ArgMinMaxFunction,
@@ -183,6 +185,7 @@ __all__ = [
     "RandomNormalDescriptor",
     "RandomUniformDescriptor",
     "RankDescriptor",
+    "RecurrenceDescriptor",
     "ReduceDescriptor",
     "ReduceOperation",
     "RepeatDescriptor",
@@ -203,6 +206,7 @@ __all__ = [
     "SpaceToDepthDescriptor",
     "SplitDescriptor",
     "StackDescriptor",
+    "StepLayer",
     "StridedCopyDescriptor",
     "StridedSliceDescriptor",
     "TileDescriptor",

@@ -9,7 +9,16 @@ import numpy as np
 
 from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
 from armpy.tensor import Array
-from armpy_reference import detection, elementwise, image, movement, products, reductions, selection
+from armpy_reference import (
+    detection,
+    elementwise,
+    image,
+    movement,
+    products,
+    recurrence,
+    reductions,
+    selection,
+)
 
 
 def _fused(layer: layers.FusedDescriptor, output: TensorInfo, *inputs: Array) -> Array:
@@ -39,6 +48,7 @@ _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     layers.GatherDescriptor: movement.gather,
     layers.NonZeroDescriptor: selection.nonzero,
     layers.Pooling2dDescriptor: image.pooling,
+    layers.RecurrenceDescriptor: recurrence.recurrence,
     layers.ReduceDescriptor: reductions.reduce,
     layers.ResampleDescriptor: image.resample,
     layers.ReshapeDescriptor: movement.reshape,

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from armpy.expressions import Symbol, call
-from armpy.layers.control.unrolling import unroll
 from armpy.layers.quantized.fixed_point import (
     multiplied_by_operand,
     rounding_shift,
@@ -23,7 +22,7 @@ from armpy.layers.quantized.fixed_point_functions import inverse_root, inverse_r
 from armpy.layers.quantized.gemmlowp_functions import ONE, sigmoid_table, tanh_table
 from armpy.layers.quantized.scales import zero_of
 from armpy.layers.recurrent.lstm_options import LstmOptions
-from armpy.layers.recurrent.rnn import clipped
+from armpy.layers.recurrent.tracing import add_recurrence, clipped, split_gates
 from armpy.network import Tensor
 from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.matmul import BatchMatMulDescriptor
@@ -72,14 +71,17 @@ def integer_form_problem(infos: Mapping[str, TensorInfo]) -> str | None:
 class IntegerLstm:
     """Adds the layers of one integer LSTM to the network of its inputs.
 
-    A bias is taken to be in the scale of the sum that it is added to.
+    `infos` describes the layer's inputs. `given` holds their stored values: `x` with its steps
+    first, and the states and weights with a first axis for the one direction. A bias is taken to be
+    in the scale of the sum that it is added to.
     """
 
-    def __init__(self, layer: LstmOptions, given: Mapping[str, Tensor]) -> None:
-        self._layer, self._infos = layer, {name: each.info for name, each in given.items()}
-        self._given = {name: each.stored() for name, each in given.items()}
+    def __init__(
+        self, layer: LstmOptions, infos: Mapping[str, TensorInfo], given: Mapping[str, Tensor]
+    ) -> None:
+        self._layer, self._infos, self._given = layer, infos, given
         self._network = network = given["x"].network
-        self._units = units = given["cell state"].shape[1]
+        units = infos["cell state"].shape[1]
         self._cell_bits = 15 + round(math.log2(self._scale("cell state")))
         self._sigmoid = network.add_constant(sigmoid_table())
         self._tanh = {b: network.add_constant(tanh_table(b)) for b in (_GATE_BITS, self._cell_bits)}
@@ -93,32 +95,32 @@ class IntegerLstm:
             scales or [2 ** (_GATE_BITS - 15)] * len(layer.gates), np.float32
         )
         self._column_scales = np.repeat(self._sum_scales, units)
-        self._recurrent = self._given["recurrent weights"].transpose(1, 0)
+        self._recurrent = self._given["recurrent weights"].transpose(0, 2, 1)
         self._recurrent_factors = self._gate_factors("recurrent weights", "output state")
         self._rows = layer.gate_rows(self._given)
         if layer.projection_enabled:
-            self._projection = self._given["projection weights"].transpose(1, 0)
+            self._projection = self._given["projection weights"].transpose(0, 2, 1)
             scale = self._scale("projection weights") * self._hidden_scale
             self._projection_factors = self._constants(scale / self._scale("output state"))
 
     def build(self) -> list[Tensor]:
-        """The last two states and every step's output. The steps must be the first axis of `x`."""
+        """The stored outputs of the recurrence."""
         given = self._given
-        weights = given["input weights"].transpose(1, 0)
+        weights = given["input weights"][0].transpose(1, 0)
         sums = _product(given["x"], weights, zero_of(self._infos["x"]))
-        sums = sums if self._layer.layer_norm_enabled else sums + given["bias"]
+        sums = sums if self._layer.layer_norm_enabled else sums + given["bias"][0]
         driven = sums.map(
             lambda *operands: _saturated(multiplied_by_operand(*operands)),
             *self._gate_factors("input weights", "x"),
         )
-        states = [given["output state"], given["cell state"]]
-        reverse, lengths = self._layer.reverse, given.get("lengths")
-        results = unroll(self._step, driven, states, reverse, lengths, self._state_zero)
-        names = ("output state", "cell state", "output state")
-        return [
-            result.labelled(self._infos[name].quantization)
-            for result, name in zip(results, names, strict=True)
-        ]
+        return add_recurrence(
+            self._step,
+            driven.reshape(*driven.shape[:2], 1, driven.shape[2]),
+            [given["output state"], given["cell state"]],
+            [self._layer.reverse],
+            given.get("lengths"),
+            padding=self._state_zero,
+        )
 
     def _scale(self, name: str) -> Array:
         return _scales(self._infos[name])
@@ -127,7 +129,7 @@ class IntegerLstm:
         return np.broadcast_to(self._scale(name), self._infos[name].shape[:1])[row]
 
     def _constants(self, scales: Array) -> list[Tensor]:
-        return [self._network.add_constant(each) for each in split_scale(scales)]
+        return [self._network.add_constant(each.reshape(1, 1, -1)) for each in split_scale(scales)]
 
     def _gate_factors(self, weights: str, source: str) -> list[Tensor]:
         """The multipliers and exponents that bring `source @ weights` to the gates' scales."""
@@ -135,12 +137,13 @@ class IntegerLstm:
 
     def _step(self, driven: Tensor, state: Tensor, cell: Tensor) -> list[Tensor]:
         layer = self._layer
-        sums = _product(state, self._recurrent, self._state_zero).map(
+        totals = _product(state, self._recurrent, self._state_zero).map(
             lambda total, base, *factors: _saturated(multiplied_by_operand(total, *factors) + base),
             driven,
             *self._recurrent_factors,
         )
-        gates = {name: self._gate(name, sums, cell) for name in layer.gates[:-1]}
+        sums = dict(zip(layer.gates, split_gates(totals, len(layer.gates)), strict=True))
+        gates = {name: self._gate(name, sums[name], cell) for name in layer.gates[:-1]}
         bound = int(
             np.minimum(np.float32(layer.clipping_thres_cell) / self._scale("cell state"), ONE)
         )
@@ -153,7 +156,7 @@ class IntegerLstm:
 
         cell = cell.map(update, *gates.values())
         scale = np.float32(2**-30 / float(self._hidden_scale))
-        hidden = self._gate("output", sums, cell).map(
+        hidden = self._gate("output", sums["output"], cell).map(
             lambda gate, squashed: _saturated(
                 scaled(gate.cast(DataType.INT32) * squashed, scale) + self._hidden_zero,
                 DataType.INT8,
@@ -171,14 +174,13 @@ class IntegerLstm:
                 ),
                 int(np.minimum(limit, 127)),
             ),
-            self._given["projection bias"],
+            self._given["projection bias"][:, None],
             *self._projection_factors,
         )
 
-    def _gate(self, name: str, sums: Tensor, cell: Tensor) -> Tensor:
-        """One gate's value: its share of `sums`, then peephole, normalisation and activation."""
+    def _gate(self, name: str, value: Tensor, cell: Tensor) -> Tensor:
+        """One gate's value: its sum, then peephole, normalisation and activation."""
         at = self._layer.gates.index(name)
-        value = sums[:, at * self._units : (at + 1) * self._units]
         if ("peephole", name) in self._rows:
             scale = self._row_scale("peephole weights", at - (name == "output"))
             factor = np.float32(2 ** (self._cell_bits - 15)) * scale / self._sum_scales[at]
@@ -211,15 +213,15 @@ def _saturated(x: Symbol, dtype: DataType = DataType.INT16) -> Symbol:
 
 def _normalized(x: Tensor, gamma: Tensor, beta: Tensor, scale: Any) -> Tensor:
     """Layer normalisation. The mean is kept with 10 fractional bits, and the result has 12."""
-    units, least = max(x.shape[1], 1), max(1, int(np.float32(10_000) * scale))
+    units, least = max(x.shape[-1], 1), max(1, int(np.float32(10_000) * scale))
     wide = x.cast(DataType.INT64)
-    mean = wide.sum(1, True).map(lambda total: total * 1024 / units)
+    mean = wide.sum(-1, True).map(lambda total: total * 1024 / units)
 
     def variance_of(squares: Symbol, mean: Symbol) -> Symbol:
         value = ((squares * (2**20 // units) - mean * mean) / 2**20).cast(DataType.INT32)
         return call("where", value < 1, least, value)
 
-    variance = (wide * wide).sum(1, True).map(variance_of, mean)
+    variance = (wide * wide).sum(-1, True).map(variance_of, mean)
 
     def normalize(
         x: Symbol, mean: Symbol, inverse: Symbol, exponent: Symbol, gamma: Symbol, beta: Symbol

@@ -1,19 +1,17 @@
-"""The LSTM layer, and its expansion for floats."""
+"""The LSTM layer, which expands to a product and a recurrence."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import attrs
 
-from armpy.expressions import Symbol
-from armpy.layers.control.unrolling import unroll
 from armpy.layers.elementwise.activation import ActivationDescriptor
+from armpy.layers.recurrent.float_lstm import lstm_step
 from armpy.layers.recurrent.integer_lstm import IntegerLstm, integer_form_problem, is_integer_form
 from armpy.layers.recurrent.lstm_options import LstmOptions
-from armpy.layers.recurrent.rnn import clipped
-from armpy.layers.reductions.layer_normalization import LayerNormalizationDescriptor
+from armpy.layers.recurrent.tracing import add_recurrence, input_shares
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.tensor import Shape, TensorInfo
@@ -79,7 +77,6 @@ class UnidirectionalSequenceLstmDescriptor(LstmOptions):
         InvalidLayerError: If a bound is negative, or the inputs' number, shapes or types do not fit
             the options. The integer form also refuses other activations than the defaults, a bound
             on the gates, and quantisation that breaks the rules above.
-        UnsupportedError: If the sequence has more than 10,000 steps, since the layer is unrolled.
 
     Examples:
         >>> x = np.ones((1, 5, 3), np.float32)  # five steps of three features
@@ -152,72 +149,46 @@ class UnidirectionalSequenceLstmDescriptor(LstmOptions):
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         if not is_integer_form(self._named([each.info for each in inputs])):
             return super().expand(inputs, outputs)
-        given = self._named([self._steps_first(inputs[0]), *inputs[1:]])
-        hidden, cell, sequence = IntegerLstm(self, given).build()
-        results = (hidden, cell, self._steps_first(sequence))
-        return [result.encoded(info) for result, info in zip(results, outputs, strict=True)]
+        lstm = IntegerLstm(self, self._named([each.info for each in inputs]), self._given(inputs))
+        hidden, cell, sequence = self._laid_out(lstm.build())
+        like = (inputs[1], inputs[2], inputs[1])
+        return [
+            result.labelled(state.info.quantization).encoded(info)
+            for result, state, info in zip((hidden, cell, sequence), like, outputs, strict=True)
+        ]
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
-        x, hidden, cell = inputs[:3]
         given = {
-            name: each if name == "lengths" else each.cast(x.dtype)
-            for name, each in self._named(inputs).items()
+            name: each if name == "lengths" else each.cast(inputs[0].dtype)
+            for name, each in self._given(inputs).items()
         }
-        driven = self._steps_first(x) @ given["input weights"].transpose(1, 0)
-        driven = driven if self.layer_norm_enabled else driven + given["bias"]
-        recurrent, rows = self._recurrence(given["recurrent weights"]), self.gate_rows(given)
-        if self.projection_enabled:
-            projection = given["projection weights"].transpose(1, 0)
+        bias = None if self.layer_norm_enabled else given["bias"]
+        results = add_recurrence(
+            lstm_step(self, given),
+            input_shares(given["x"], given["input weights"], bias),
+            [given["output state"], given["cell state"]],
+            [self.reverse],
+            given.get("lengths"),
+        )
+        return self._laid_out(results)
 
-        def step(row: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
-            hidden, cell = self._step(recurrent(hidden) + row, cell, rows)
-            if self.projection_enabled:
-                hidden = (hidden @ projection).map(
-                    lambda total, bias: clipped(total + bias, self.clipping_thres_proj),
-                    given["projection bias"],
-                )
-            return [hidden, cell]
+    def _given(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        """The stored inputs by name, as a recurrence takes them.
 
-        *states, sequence = unroll(step, driven, [hidden, cell], self.reverse, given.get("lengths"))
-        return [*states, self._steps_first(sequence)]
+        `x` has its steps first, and the states and weights get an axis for the one direction.
+        """
+        given = {name: each.stored() for name, each in self._named(inputs).items()}
+        return {
+            name: each if name in ("x", "lengths") else each.reshape(1, *each.shape)
+            for name, each in (given | {"x": self._steps_first(given["x"])}).items()
+        }
 
-    def _recurrence(self, weights: Tensor) -> Callable[[Tensor], Tensor]:
-        """The function that gives an output state's share of the gates' sums."""
-        if weights.rank == 2:
-            matrix = weights.transpose(1, 0)
-            return lambda hidden: hidden @ matrix
-        diagonals = weights.reshape(len(self.gates), weights.size // len(self.gates))
-        return lambda hidden: (hidden[:, None] * diagonals).reshape(hidden.shape[0], weights.size)
+    def _laid_out(self, results: Sequence[Tensor]) -> list[Tensor]:
+        """A recurrence's outputs as this layer gives them."""
+        hidden, cell = (each.reshape(*each.shape[1:]) for each in results[:2])
+        sequence = results[2].reshape(results[2].shape[0], *hidden.shape)
+        return [hidden, cell, self._steps_first(sequence)]
 
     def _steps_first(self, x: Tensor) -> Tensor:
         """Swap the batch and the steps, unless `time_major`. A second call swaps them back."""
         return x if self.time_major else x.transpose(1, 0, 2)
-
-    def _step(
-        self, sums: Tensor, cell: Tensor, rows: Mapping[tuple[str, str], Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """The output before its projection, and the new cell state."""
-        units = cell.shape[1]
-
-        def argument(name: str, state: Tensor) -> Tensor:
-            start = self.gates.index(name) * units
-            value = sums[:, start : start + units]
-            if ("peephole", name) in rows:
-                value = value.map(lambda v, c, w: v + c * w, state, rows["peephole", name])
-            if self.layer_norm_enabled:
-                norm = LayerNormalizationDescriptor(self.layer_norm_eps)
-                value = value.apply(norm, rows["gamma", name], rows["beta", name])
-            return value
-
-        def opened(name: str, value: Symbol) -> Symbol:
-            activation = self.activation_func if name == "cell" else self.gate_activation
-            return activation.formula(clipped(value, self.clipping_thres_gate))
-
-        def update(old: Symbol, *arguments: Symbol) -> Symbol:
-            admitted, forget, new = self.uncoupled([*map(opened, self.gates, arguments)])
-            return clipped(forget * old + admitted * new, self.clipping_thres_cell)
-
-        cell = cell.map(update, *(argument(name, cell) for name in self.gates[:-1]))
-        squash = (self.hidden_activation or self.activation_func).formula
-        hidden = argument("output", cell).map(lambda v, c: opened("output", v) * squash(c), cell)
-        return hidden, cell

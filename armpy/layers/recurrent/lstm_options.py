@@ -49,7 +49,7 @@ class LstmOptions(RealValuedDescriptor):
     def gate_rows(self, given: Mapping[str, Tensor]) -> dict[tuple[str, str], Tensor]:
         """Each gate's row of the peephole and layer norm weights, by (kind, gate).
 
-        The rows are sliced out once, and shared by all steps.
+        The weights have a first axis for the directions, and a row is (directions, 1, units).
         """
         stacked = {}
         if self.peephole_enabled:
@@ -58,7 +58,7 @@ class LstmOptions(RealValuedDescriptor):
             stacked["gamma"] = gamma = given["layer norm weights"]
             stacked["beta"] = given["bias"].reshape(*gamma.shape)
         return {
-            (kind, gate): rows[at]
+            (kind, gate): rows[:, at : at + 1]
             for kind, rows in stacked.items()
             for at, gate in enumerate(g for g in self.gates if (kind, g) != ("peephole", "cell"))
         }

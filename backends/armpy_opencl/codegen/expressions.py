@@ -25,16 +25,22 @@ class ExpressionCode:
 
     Its constants are passed as kernel scalars, so expressions that differ only in those compare
     equal and share a program. Two expressions in one kernel need different `scalar_prefix`es.
+    Constants after the first `most_scalars` are written into the source.
     """
 
-    def __init__(self, expression: Expression, scalar_prefix: str = "constant") -> None:
+    def __init__(
+        self,
+        expression: Expression,
+        scalar_prefix: str = "constant",
+        most_scalars: int = _MOST_SCALARS,
+    ) -> None:
         steps = list(expression.steps)
         constants = [at for at, step in enumerate(steps) if step.operation == "constant"]
         names = {at: f"{scalar_prefix}_{at}" for at in constants}
         #: The scalars that are free sizes, by step. The sizes themselves are not kept, because the
         #: cache of programs holds this object for longer than a plan lives.
         self.size_names = {at: names[at] for at in constants if holds_sizes(steps[at].value)}
-        numbers = [at for at in constants if at not in self.size_names][:_MOST_SCALARS]
+        numbers = [at for at in constants if at not in self.size_names][:most_scalars]
         #: What else the launch must pass, under these names.
         self.scalars = {names[at]: _as_scalar(steps[at]) for at in numbers}
         self._names = {at: names[at] for at in sorted([*numbers, *self.size_names])}

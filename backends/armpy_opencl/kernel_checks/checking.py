@@ -8,6 +8,7 @@ import numpy as np
 
 from armpy import IBackend, Network, Tensor, TensorInfo
 from armpy.backend.single_layer import fold_layer
+from armpy.layers import RecurrenceDescriptor
 from armpy.optimizer.assignment import assign_backends
 from armpy.runtime.subgraph import LoadedSubgraph
 from armpy.tensor import Array
@@ -15,6 +16,7 @@ from armpy_opencl.kernel_checks import families
 from armpy_opencl.kernel_checks.known_answers import KNOWN_ANSWERS
 from armpy_opencl.kernel_checks.ledger import Ledger
 from armpy_opencl.schedule.choices import problem_key, split_product
+from armpy_opencl.schedule.common.recurrence import pack_recurrence
 from armpy_opencl.schedule.scheduler import Scheduler
 
 #: The error allowed to a float, as a share of the output's largest magnitude.
@@ -49,6 +51,8 @@ def wrong_families(
 def _add_layer(scheduler: Scheduler, family: str, inputs: list[Tensor]) -> Sequence[Tensor]:
     """A family's layer. A product is given that family's kernel, whatever its size would choose."""
     layer, infos = KNOWN_ANSWERS[family].layer, [each.info for each in inputs]
+    if isinstance(layer, RecurrenceDescriptor):
+        return pack_recurrence(layer, inputs, scheduler.device)
     if split_product(layer):
         choice = next(
             each

@@ -26,6 +26,7 @@ _BY_LAYER: dict[type[Descriptor], str] = {
     layers.LogSoftmaxDescriptor: "log-softmax",
     layers.NonZeroDescriptor: "non-zero",
     layers.Pooling2dDescriptor: "pooling",
+    layers.RecurrenceDescriptor: "recurrence",
     layers.ResampleDescriptor: "resampling",
     layers.ReshapeDescriptor: "copy",
     layers.ScatterNdDescriptor: "scatter",
@@ -68,6 +69,8 @@ def replaceable(launch: Launch) -> str | None:
     match launch.template:
         case "normalize_rows" | "team_normalize_rows":
             return _ROW_FAMILIES[parameters["form"]]
+        case "recurrence" | "team_recurrence":
+            return "recurrence"
         case "team_reduce":
             return TEAM_REDUCTION
         case "transpose":

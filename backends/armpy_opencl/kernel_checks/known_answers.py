@@ -107,6 +107,28 @@ def _products() -> dict[str, KnownAnswer]:
     return found
 
 
+def _recurrence() -> KnownAnswer:
+    """An RNN in both directions."""
+    step = [
+        layers.StepLayer(layers.BatchMatMulDescriptor(), (1, 2)),
+        layers.StepLayer(layers.ElementwiseDescriptor(lambda a, b: np.tanh(a + b)), (0, 3)),
+    ]
+
+    def formula(x: Array, state: Array, weights: Array) -> tuple[Array, Array]:
+        history = np.zeros((len(x), *state.shape))
+        for side, places in enumerate((range(len(x)), reversed(range(len(x))))):
+            for at in places:
+                history[at, side] = state[side] = np.tanh(
+                    x[at, :, side] + state[side] @ weights[side]
+                )
+        return state, history
+
+    inputs = [_values(3, 5, 2, 37), _values(2, 5, 37), _values(2, 37, 37) / 4]
+    return KnownAnswer(
+        layers.RecurrenceDescriptor(step, (4,), (False, True)), inputs, formula, True
+    )
+
+
 def _elementwise(formula: Callable[..., Any], *inputs: Array) -> KnownAnswer:
     return KnownAnswer(layers.ElementwiseDescriptor(formula), inputs, formula)
 
@@ -150,6 +172,7 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
         [_ROWS > 0],
         lambda x: (np.pad(np.flatnonzero(x), (0, x.size - x.sum())), np.array(x.sum())),
     ),
+    "recurrence": _recurrence(),
     "running sum": KnownAnswer(layers.CumSumDescriptor(1), [_ROWS], lambda x: x.cumsum(1)),
     "resampling": KnownAnswer(
         layers.ResampleDescriptor(),

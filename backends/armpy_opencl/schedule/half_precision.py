@@ -17,6 +17,7 @@ from armpy.expressions import Expression, Symbol, inline, trace
 from armpy.network import Layer
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule import half_precision_hazards as hazards
+from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 
 #: Layers whose float inputs and outputs are all of one type, which may be float16.
 _SAME_TYPE_LAYERS = (
@@ -101,6 +102,9 @@ def _needs_float32(layer: Layer) -> list[Tensor]:
         return [products, peaks]
     if isinstance(descriptor, descriptors.PixelPeaksDescriptor):
         return layer.inputs[1:] + layer.outputs
+    if isinstance(descriptor, PackedRecurrenceDescriptor):
+        others = [x for at, x in enumerate(layer.inputs) if at not in descriptor.matrix_positions]
+        return others + layer.outputs
     if _converts(layer):
         # The sum of many values may overflow.
         sums = isinstance(descriptor, layers.ReduceDescriptor) or (

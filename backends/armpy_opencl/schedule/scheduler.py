@@ -24,6 +24,7 @@ from armpy_opencl.schedule.choices import (
 )
 from armpy_opencl.schedule.common.packing import ProductPacker
 from armpy_opencl.schedule.common.product_size import ProductSize
+from armpy_opencl.schedule.common.recurrence import pack_recurrence
 from armpy_opencl.schedule.common.typical_sizes import typical_images
 from armpy_opencl.schedule.common.winograd import channel_importance, cheapest_winograd_size
 
@@ -70,10 +71,12 @@ class Scheduler(abc.ABC):
         return list(dict.fromkeys(found))
 
     def schedule_network(self, network: Network) -> None:
-        """Replace each product by the layers that pack its weights and run its kernel."""
+        """Replace each product and recurrence by the layers that pack its weights and run it."""
         deciding = Decisions.of(network).products
 
         def schedule(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+            if isinstance(layer.descriptor, layers.RecurrenceDescriptor):
+                return pack_recurrence(layer.descriptor, layer.inputs, self.device)
             return self.schedule_product(layer.descriptor, layer.inputs, layer in deciding)
 
         rewrite(network, schedule)

@@ -21,6 +21,7 @@ from armpy_opencl.schedule.cpu.scheduler import CpuScheduler
 from armpy_opencl.schedule.gpu.scheduler import GpuScheduler
 from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.common.recurrence import UnpackedRecurrenceWorkload
 from armpy_opencl.workloads.common.unscheduled_product import UnscheduledProductWorkload
 from armpy_opencl.workloads.context import WorkloadContext
 from armpy_opencl.workloads.cpu.table import CPU_WORKLOADS
@@ -81,4 +82,5 @@ WORKLOADS: dict[type[Descriptor], type[IWorkload]] = {
     layers.BatchMatMulDescriptor: UnscheduledProductWorkload,
     layers.Convolution2dDescriptor: UnscheduledProductWorkload,
     layers.FusedDescriptor: UnscheduledProductWorkload,
+    layers.RecurrenceDescriptor: UnpackedRecurrenceWorkload,
 }

@@ -7,6 +7,7 @@ import numpy as np
 from armpy import layers
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.image.pooling import pool
+from armpy_layer_tests.cases.recurrent import recurrence
 from armpy_layer_tests.cases.reductions.nonzero import found
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
@@ -76,8 +77,14 @@ def selections():
     yield same("non-zero", layers.NonZeroDescriptor(), [mask], found, ["int32"] * 2)
 
 
+def recurrences():
+    yield recurrence.rnn_case("recurrence", steps=2, batch=3, lengths=[2, 0, 1])
+    yield recurrence.reducing_case()
+    yield recurrence.integer_case("int8", (-7, 0))
+
+
 def layer_cases():
-    return [*selections(), *smoke_cases(), *movement(), *folds()]
+    return [*selections(), *smoke_cases(), *movement(), *folds(), *recurrences()]
 
 
 def _permuted(order, x):

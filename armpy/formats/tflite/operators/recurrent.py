@@ -18,7 +18,8 @@ from armpy.formats.tflite.product_operands import product_operands, zero_int32_b
 from armpy.formats.tflite.registration import operator
 from armpy.layers import ActivationDescriptor, ConcatDescriptor
 from armpy.layers import UnidirectionalSequenceLstmDescriptor as Lstm
-from armpy.layers.recurrent.rnn import unroll_rnn
+from armpy.layers.recurrent.rnn import rnn_step
+from armpy.layers.recurrent.tracing import add_recurrence
 from armpy.network import Tensor
 from armpy.tensor import DataType, Quantization, TensorInfo
 
@@ -108,11 +109,14 @@ def _rnn(
     driven = x.transpose(*order) @ weights.transpose(1, 0) + bias
     if driven.shape[1:] != state.shape:
         raise ModelError(f"the state must have shape {driven.shape[1:]}, not {state.shape}")
-    state, sequence = unroll_rnn(
-        driven, state, recurrent, activation_of(node.record).formula, reverse
+    state, sequence = add_recurrence(
+        rnn_step(recurrent[None], activation_of(node.record).formula),
+        driven[:, :, None],
+        [state[None]],
+        [reverse],
     )
-    node.assign(state_at, state)
-    return sequence.transpose(*order)
+    node.assign(state_at, state[0])
+    return sequence.reshape(*driven.shape).transpose(*order)
 
 
 def _lstm(

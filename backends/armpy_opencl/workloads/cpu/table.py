@@ -7,6 +7,7 @@ from armpy import (
     layers,
 )
 from armpy_opencl.schedule import descriptors
+from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.top_k import TopKWorkload
 from armpy_opencl.workloads.cpu import (
@@ -14,6 +15,7 @@ from armpy_opencl.workloads.cpu import (
     movement,
     normalization,
     products,
+    recurrence,
     reductions,
     selection,
     winograd,
@@ -35,6 +37,7 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.SoftmaxDescriptor: normalization.CpuNormalizationWorkload,
     layers.StridedCopyDescriptor: movement.CpuCopyWorkload,
     layers.TopKDescriptor: TopKWorkload,
+    PackedRecurrenceDescriptor: recurrence.CpuRecurrenceWorkload,
     # The scheduler turns convolutions and matrix products into these.
     descriptors.PadImageDescriptor: products.CpuPadImageWorkload,
     descriptors.PixelPeaksDescriptor: winograd.CpuPixelPeaksWorkload,

@@ -7,12 +7,14 @@ from armpy import (
     layers,
 )
 from armpy_opencl.schedule import descriptors
+from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.gpu import (
     elementwise,
     movement,
     normalization,
     products,
+    recurrence,
     reductions,
     selection,
     winograd,
@@ -34,6 +36,7 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.SoftmaxDescriptor: normalization.GpuNormalizationWorkload,
     layers.StridedCopyDescriptor: movement.GpuCopyWorkload,
     layers.TopKDescriptor: reductions.GpuTopKWorkload,
+    PackedRecurrenceDescriptor: recurrence.GpuRecurrenceWorkload,
     # The scheduler turns convolutions and matrix products into these.
     descriptors.GpuProductDescriptor: products.GpuProductWorkload,
     descriptors.PixelPeaksDescriptor: winograd.GpuPixelPeaksWorkload,

@@ -1,0 +1,70 @@
+"""Recurrence. A work-group takes one sample of one direction through the steps."""
+
+from __future__ import annotations
+
+from armpy.sizes import at_least
+from armpy_opencl.execute.launch import Launch, Launches
+from armpy_opencl.schedule.common.rounding import ceil_div, power_of_two_within
+from armpy_opencl.workloads.common.recurrence import RecurrenceWorkload
+from armpy_opencl.workloads.gpu.work_groups import group_size
+
+#: How often a work-item may wait for memory in one launch. That is about a quarter of a second, and
+#: Windows resets a GPU after two seconds.
+_MOST_WAITS = 1 << 21
+#: What a layer of the step costs with its barrier, in such waits.
+_LAYER_WAITS = 16
+#: The number of launches is a power of this, so that few plans cover every length.
+_LAUNCH_FACTOR = 8
+_SMALLEST_GROUP = 32
+#: The columns of a product that one work-item computes.
+_PRODUCT_WIDTH = 4
+
+
+class GpuRecurrenceWorkload(RecurrenceWorkload):
+    def launches(self) -> Launches:
+        layout, group = self.layout, self._group()
+        task_rows = self.batch if layout.mixes_samples else 1
+        tasks = self.directions * (1 if layout.mixes_samples else self.batch)
+        rounds = ceil_div(tasks, self.device.compute_units)
+        count = self._launch_count(rounds * task_rows * self._step_waits(group))
+        stride = ceil_div(self.steps, count)
+        parameters = {"layout": layout, "product_width": _PRODUCT_WIDTH}
+        buffers, scalars = self.buffers(), self.scalars(task_rows) | {"stride": stride}
+        return [
+            Launch(
+                "team_recurrence",
+                parameters,
+                buffers,
+                scalars | {"first_step": start},
+                tasks * at_least(self.steps, start + 1),
+                group=group,
+            )
+            for start in (stride * number for number in range(count))
+        ]
+
+    def _group(self) -> int:
+        widths = [
+            ceil_div(each.result.width, _PRODUCT_WIDTH if each in self.layout.products else 1)
+            for each in self.layout.layers
+        ]
+        wanted = power_of_two_within(2 * max(widths) - 1)
+        return min(max(wanted, _SMALLEST_GROUP), group_size(self))
+
+    def _step_waits(self, group: int) -> int:
+        """About how many times a work-item waits for memory in one step of one sample."""
+        waits = 0
+        for each in self.layout.layers:
+            width, depth = each.result.width, each.inputs[0].width if each.inputs else 0
+            if each in self.layout.products:
+                waits += depth * ceil_div(width, group * _PRODUCT_WIDTH)
+            elif width == 1:  # one work-item reduces a whole row
+                waits += depth
+            waits += _LAYER_WAITS * ceil_div(width, group)
+        return waits
+
+    def _launch_count(self, step_waits: int) -> int:
+        """Into how many launches to cut the steps, so that the GPU's watchdog ends none of them."""
+        count = 1
+        while self.steps * step_waits > count * _MOST_WAITS and self.steps > count:
+            count *= _LAUNCH_FACTOR
+        return count
