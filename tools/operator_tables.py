@@ -30,9 +30,6 @@ FAMILY_NAMES = {
 }
 #: The first pattern that matches an operator's name gives the reason for which it is refused.
 REASONS = {
-    "Values decide the output's shape": (
-        "UNIQUE|NON_MAX_.*|.*LOOKUP_SPARSE|Unique|NonZero|Compress|NonMaxS.*|ImageDecoder"
-    ),
     "No strings or hash tables": "HASHTABLE.*|SKIP_GRAM|LSH_PROJECTION|String.*|Regex.*",
     "No complex numbers": "RFFT2D|REAL|IMAG|COMPLEX_ABS",
     "No sequences or optional values": ".*Sequence.*|Optional.*",

@@ -16,6 +16,9 @@ A descriptor is an immutable record of what a layer does. `armpy.run_layer` runs
 """
 
 from armpy.layers.data_layout import DataLayout
+from armpy.layers.detection.post_process import DetectionPostProcessDescriptor
+from armpy.layers.detection.roi_align import RoiAlignDescriptor
+from armpy.layers.detection.suppression import NonMaxSuppressionDescriptor
 from armpy.layers.elementwise.activation import (
     ActivationDescriptor,
     ActivationFunction,
@@ -37,7 +40,6 @@ from armpy.layers.elementwise.logic import (
     WhereDescriptor,
 )
 from armpy.layers.elementwise.random import RandomNormalDescriptor, RandomUniformDescriptor
-from armpy.layers.image.detection import DetectionPostProcessDescriptor
 from armpy.layers.image.pooling import (
     OutputShapeRounding,
     PaddingMethod,
@@ -103,7 +105,9 @@ from armpy.layers.reductions.local_response_normalization import (
 )
 from armpy.layers.reductions.nonzero import NonZeroDescriptor
 from armpy.layers.reductions.softmax import LogSoftmaxDescriptor, SoftmaxDescriptor
+from armpy.layers.reductions.sort_rows import SortRowsDescriptor
 from armpy.layers.reductions.top_k import TopKDescriptor
+from armpy.layers.reductions.unique import UniqueDescriptor
 from armpy.network.descriptor import Descriptor
 from armpy.network.primitives.arithmetic import Arithmetic
 from armpy.network.primitives.bitcast import BitcastDescriptor
@@ -169,6 +173,7 @@ __all__ = [
     "LogicalBinaryDescriptor",
     "LogicalOperation",
     "NearestRounding",
+    "NonMaxSuppressionDescriptor",
     "NonZeroDescriptor",
     "NormalizationAlgorithmChannel",
     "NormalizationDescriptor",
@@ -195,6 +200,7 @@ __all__ = [
     "ResizeDescriptor",
     "ResizeMethod",
     "ReverseDescriptor",
+    "RoiAlignDescriptor",
     "ScatterElementsDescriptor",
     "ScatterFunction",
     "ScatterNdDescriptor",
@@ -202,6 +208,7 @@ __all__ = [
     "SizesDescriptor",
     "SliceDescriptor",
     "SoftmaxDescriptor",
+    "SortRowsDescriptor",
     "SpaceToBatchDescriptor",
     "SpaceToDepthDescriptor",
     "SplitDescriptor",
@@ -215,5 +222,6 @@ __all__ = [
     "TransposeDescriptor",
     "UnaryOperation",
     "UnidirectionalSequenceLstmDescriptor",
+    "UniqueDescriptor",
     "WhereDescriptor",
 ]

@@ -17,7 +17,9 @@ from armpy_reference import (
     products,
     recurrence,
     reductions,
+    roi_align,
     selection,
+    suppression,
 )
 
 
@@ -46,13 +48,16 @@ _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     layers.ElementwiseDescriptor: elementwise.elementwise,
     layers.FusedDescriptor: _fused,
     layers.GatherDescriptor: movement.gather,
+    layers.NonMaxSuppressionDescriptor: suppression.non_max_suppression,
     layers.NonZeroDescriptor: selection.nonzero,
     layers.Pooling2dDescriptor: image.pooling,
     layers.RecurrenceDescriptor: recurrence.recurrence,
     layers.ReduceDescriptor: reductions.reduce,
     layers.ResampleDescriptor: image.resample,
     layers.ReshapeDescriptor: movement.reshape,
+    layers.RoiAlignDescriptor: roi_align.roi_align,
     layers.ScatterNdDescriptor: movement.scatter_rows,
+    layers.SortRowsDescriptor: selection.sort_rows,
     layers.StridedCopyDescriptor: movement.strided_copy,
     layers.TopKDescriptor: reductions.top_k,
 }

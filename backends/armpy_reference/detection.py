@@ -1,4 +1,4 @@
-"""Box decoding and non-maximum suppression, in TFLite's order and precision."""
+"""DetectionPostProcess, in TFLite's order and precision."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from armpy import TensorInfo
 from armpy.layers import DetectionPostProcessDescriptor as Layer
+from armpy.layers import NonMaxSuppressionDescriptor
 from armpy.tensor import Array
+from armpy_reference.suppression import kept_boxes
 
 
 def post_process(
@@ -62,16 +64,8 @@ def _best_first(scores: Array) -> Array:
 
 def _suppress(layer: Layer, boxes: Array, scores: Array, most: int) -> list[int]:
     """The indices of at most `most` boxes, best first, that overlap no better kept box too much."""
-    order = _best_first(scores)
-    order = order[scores[order] >= np.float32(layer.nms_score_threshold)]
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(-1)
-    kept: list[int] = []
-    while len(order) and len(kept) < min(most, layer.max_detections):
-        best, order = order[0], order[1:]
-        kept.append(int(best))
-        low = np.maximum(boxes[order, :2], boxes[best, :2])
-        high = np.minimum(boxes[order, 2:], boxes[best, 2:])
-        shared = np.maximum(high - low, 0).prod(-1)
-        overlap = shared / (areas[best] + areas[order] - shared)
-        order = order[~(overlap > np.float32(layer.nms_iou_threshold))]
-    return kept
+    suppression = NonMaxSuppressionDescriptor(
+        min(most, layer.max_detections), keep_at_score_threshold=True
+    )
+    thresholds = np.float32(layer.nms_iou_threshold), np.float32(layer.nms_score_threshold)
+    return [box for box, _ in kept_boxes(suppression, boxes, scores, *thresholds)]

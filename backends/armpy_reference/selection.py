@@ -12,3 +12,7 @@ def nonzero(layer: layers.NonZeroDescriptor, output: TensorInfo, x: Array) -> tu
     found, positions = np.flatnonzero(x), np.zeros(x.size, np.int32)
     positions[: found.size] = found
     return positions, np.array(found.size, np.int32)
+
+
+def sort_rows(layer: layers.SortRowsDescriptor, output: TensorInfo, x: Array) -> Array:
+    return np.lexsort(x.T[::-1]).astype(np.int32)

@@ -56,8 +56,6 @@ def test_the_built_in_backends_skip_no_case(backend, options):
     support = armpy.get_backend(backend, options).get_layer_support()
     refused = {}
     for case in VALID:
-        if (backend, case.layer) == ("GpuAcc", "DetectionPostProcess"):
-            continue  # suppression is sequential, so it is left to the host
         info = armpy.WorkloadInfo([each.info for each in case.inputs], case.make_arrays().outputs)
         reason = support.why_unsupported(case.descriptor, info)
         if reason and "float64" not in reason:  # not every device has it

@@ -33,10 +33,26 @@ def read_counts(counts: Tensor, *capacities: int) -> Shape:
 
 
 def nonzero_positions(x: Tensor) -> Tensor:
-    """The row-major position of each element that is not zero, as int32."""
+    """The row-major position of each element that is not zero, as int32.
+
+    Exporters search a mask again wherever it is used. All those searches share one result here, so
+    that they take one reading, and their lengths are known to be equal.
+    """
+    for layer in reversed(x.network.layers):
+        if isinstance(layer.descriptor, layers.SliceDescriptor):
+            search = layer.inputs[0].made_by(layers.NonZeroDescriptor)
+            if search and search.inputs[0] is x:
+                return layer.outputs[0]
     positions, count = x.network.add_layer(layers.NonZeroDescriptor(), x)
     [found] = read_counts(count, x.size)
     return positions[:found]
+
+
+def unique_groups(x: Tensor, layer: layers.UniqueDescriptor) -> tuple[Tensor, Tensor, Tensor]:
+    """The first item of each group of equal ones, the group of each item, and the groups' sizes."""
+    firsts, groups, sizes, count = x.network.add_layer(layer, x)
+    [found] = read_counts(count, groups.size)
+    return firsts[:found], groups, sizes[:found]
 
 
 def coordinates_of(positions: Tensor, shape: Shape, along: int) -> Tensor:

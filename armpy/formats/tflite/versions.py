@@ -44,7 +44,8 @@ _VERSIONS = _by_name(
 _FIELD_COUNTS = _by_name(
     {
         1: """ArgMax ArgMin Bucketize CallOnce DepthToSpace Div Gelu L2Norm LeakyRelu MirrorPad Mul
-            OneHot Reducer Reshape Shape Softmax SpaceToDepth SparseToDense Split SplitV Squeeze""",
+            OneHot Reducer Reshape Shape Softmax SpaceToDepth SparseToDense Split SplitV Squeeze
+            EmbeddingLookupSparse Unique""",
         2: """Add Cast Concatenation Cumsum Gather If Pack Random RNN ResizeNearestNeighbor
             ReverseSequence Sub Unpack VarHandle While""",
         3: "BatchMatMul SVDF SequenceRNN Buffer SparsityParameters",

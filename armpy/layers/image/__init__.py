@@ -1,1 +1,1 @@
-"""Layers for images, other than convolutions: pooling, resizing and detection."""
+"""Layers for images, other than convolutions: pooling and resizing."""

@@ -67,6 +67,23 @@ def _scattered(data: Array, indices: Array, updates: Array) -> Array:
     return data
 
 
+def _suppressed(boxes: Array, scores: Array, overlap: Array, least: Array) -> tuple[Array, ...]:
+    low, high = np.sort(boxes.reshape(-1, 2, 2), 1).transpose(1, 0, 2)
+    areas = (high - low).prod(-1)
+    sides = np.minimum(high, high[:, None]) - np.maximum(low, low[:, None])
+    shared = sides.clip(0).prod(-1)
+    clash = shared / (areas + areas[:, None] - shared) > overlap
+    indices, kept_scores, counts = np.zeros((1, 5, 40)), np.zeros((1, 5, 40)), np.zeros((1, 5))
+    for label, line in enumerate(scores[0]):
+        kept: list[int] = []
+        for box in np.argsort(-line)[: (line > least).sum()]:
+            if len(kept) < 40 and not clash[box, kept].any():
+                kept.append(box)
+        indices[0, label, : len(kept)], kept_scores[0, label, : len(kept)] = kept, line[kept]
+        counts[0, label] = len(kept)
+    return indices, kept_scores, counts
+
+
 def _product(kind: str, arithmetic: str) -> KnownAnswer:
     """A product with a bias and a ReLU."""
     dtype, sums_type = ("float32",) * 2 if arithmetic == "float" else (arithmetic, "int32")
@@ -173,6 +190,22 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
         lambda x: (np.pad(np.flatnonzero(x), (0, x.size - x.sum())), np.array(x.sum())),
     ),
     "recurrence": _recurrence(),
+    "sort": KnownAnswer(
+        layers.SortRowsDescriptor(),
+        [_values(300, 1)],
+        lambda x: np.argsort(x[:, 0], kind="stable"),
+    ),
+    "suppression": KnownAnswer(
+        layers.NonMaxSuppressionDescriptor(40),
+        [_values(1, 300, 4), _ROWS[None], np.array(0.1, np.float32), np.array(0.5, np.float32)],
+        _suppressed,
+    ),
+    "region pooling": KnownAnswer(
+        layers.RoiAlignDescriptor((2, 3)),
+        [_values(2, 7, 9, 70), np.array([[1, 2, 7, 6]], np.float32), _indices(1)],
+        # Each sample falls on the centre of a pixel.
+        lambda x, *_: x[1:, 2:6, 1:7].reshape(1, 2, 2, 3, 2, 70).mean((2, 4)),
+    ),
     "running sum": KnownAnswer(layers.CumSumDescriptor(1), [_ROWS], lambda x: x.cumsum(1)),
     "resampling": KnownAnswer(
         layers.ResampleDescriptor(),

@@ -60,11 +60,8 @@ def test_model_matches_litert(models, manifest, name, backend):
     path = models / f"{name}.tflite"
     inputs, wanted = read_sample(path)
     detects = DETECTIONS in manifest[name]["operators"]
-    backends = [backend, "CpuRef"] if detects and backend != "CpuRef" else [backend]
-    with armpy.load(path, backends=backends) as session:
+    with armpy.load(path, backends=[backend]) as session:
         found = session.run(inputs)
-        fallen_back = {each.kind for each in session.placement if each.backend != backend}
-    assert fallen_back <= {"DetectionPostProcess"}
     found = matched_by_box(found, wanted) if detects else found
     assert_outputs_match(found, wanted, steps=0)
 

@@ -23,6 +23,7 @@ from armpy_opencl.compile import templates
 from armpy_opencl.execute import binding
 from armpy_opencl.memory.handles import SLACK_BYTES, OpenClTensorHandle
 from armpy_opencl.workloads.cpu import elementwise, movement, normalization, selection, task_sizing
+from armpy_opencl.workloads.gpu import detection
 
 #: As a float it is NaN, so a result that depends on the bytes after a tensor is wrong.
 CANARY = 0xFF
@@ -63,6 +64,8 @@ def shrink_tasks():
         (normalization, "_ELEMENTS_PER_TASK", 32),
         (movement.CpuScatterWorkload, "task_columns", 16),
         (selection.CpuNonZeroWorkload, "shortest_part", 64),
+        (selection.CpuSortRowsWorkload, "part_length", 5),
+        (detection, "_STEPS_PER_LAUNCH", 64),
         (task_sizing, "_TASK_READS", 64),
         (task_sizing, "_LEAST_TASK_PRODUCTS", 64),
     ):

@@ -6,9 +6,12 @@ import numpy as np
 
 from armpy import layers
 from armpy_layer_tests.case import LayerCase
+from armpy_layer_tests.cases.detection.roi_align import regions_case
+from armpy_layer_tests.cases.detection.suppression import crowd
 from armpy_layer_tests.cases.image.pooling import pool
 from armpy_layer_tests.cases.recurrent import recurrence
 from armpy_layer_tests.cases.reductions.nonzero import found
+from armpy_layer_tests.cases.reductions.unique import row_order
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
 
@@ -75,6 +78,11 @@ def folds():
 def selections():
     mask = random((150,), "bool")
     yield same("non-zero", layers.NonZeroDescriptor(), [mask], found, ["int32"] * 2)
+    yield same("sort", layers.SortRowsDescriptor(), [random((21, 2), "bool")], row_order, "int32")
+    suppression = layers.NonMaxSuppressionDescriptor(19)
+    yield crowd("suppression", suppression, (1, 2, 45), 0.4, -0.5)
+    yield crowd("soft suppression", suppression, (2, 1, 9), 0.7, -0.5, 0.5)
+    yield regions_case("regions", 5, spatial_scale=0.25)
 
 
 def recurrences():

@@ -12,6 +12,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     constants,
     control_flow,
     convolution,
+    detection,
     einsum,
     fourier,
     fused_products,

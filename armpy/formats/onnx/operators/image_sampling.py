@@ -9,9 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from armpy import layers
-from armpy.errors import UnsupportedError
 from armpy.formats.common.arguments import integers, require
-from armpy.formats.onnx.registration import Ints, NodeContext, operator
+from armpy.formats.onnx.registration import Ints, operator
 from armpy.formats.onnx.window_geometry import window_axes, window_cells
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
@@ -111,52 +110,6 @@ def grid_sample(
         taps.append(_taps(at, size, method, mirrors, padding_mode == "zeros"))
     sampled = _weighted_pixels(x, taps).sum(-1)
     return sampled.reshape(*x.shape[:2], *grid.shape[1:-1]).cast(x.dtype)
-
-
-@operator("RoiAlign")
-def roi_align(
-    node: NodeContext,
-    x: Tensor,
-    rois: Tensor,
-    batch_indices: Tensor,
-    *,
-    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
-    mode: Literal["avg", "max"] = "avg",
-    output_height: int = 1,
-    output_width: int = 1,
-    sampling_ratio: int = 0,
-    spatial_scale: float = 1.0,
-) -> Tensor:
-    require(
-        x.rank == 4 and batch_indices.rank == 1 and rois.shape == (batch_indices.size, 4),
-        f"{rois.info} and {batch_indices.info} are not regions of {x.info}",
-    )
-    require(min(output_height, output_width) > 0, "the output's height or width is below 1")
-    if sampling_ratio <= 0:
-        raise UnsupportedError("without a sampling_ratio, the regions' values decide the work")
-    shifted = node.opset >= 16 and coordinate_transformation_mode == "half_pixel"
-    corners = rois.decoded() * spatial_scale - 0.5 * shifted
-    (batch, channels, height, width), count = x.shape, rois.shape[0]
-    bins, taps = (output_height, output_width), []
-    cells = np.indices((*bins, sampling_ratio, sampling_ratio)).reshape(4, -1)
-    for axis, size in enumerate((height, width)):
-        start = corners[:, 1 - axis, None]
-        extent = corners[:, 3 - axis, None] - start
-        extent = extent if shifted else extent.map(lambda v: np.maximum(v, 1))
-        fractions = (cells[axis] + (cells[2 + axis] + 0.5) / sampling_ratio) / bins[axis]
-        at = start + extent * fractions.astype(start.dtype.numpy)
-        inside: Any = np.clip(at, 0, size - 1)
-        pixels, weights = _taps(inside, size, "linear", None, zeros=True)
-        weights = weights * ((at >= -1) & (at <= size)).cast(at.dtype)[..., None]
-        # The images are stacked vertically. Looking up each one's top row checks its batch index.
-        if axis == 0:
-            tops = x.network.to_tensor(np.arange(batch, dtype=np.int32) * height)
-            pixels = pixels + tops.apply(layers.GatherDescriptor(), batch_indices)[:, None, None]
-        taps.append((pixels.reshape(1, at.size, 2), weights.reshape(1, at.size, 2)))
-    stacked = x.transpose(1, 0, 2, 3).reshape(1, channels, batch * height, width)
-    terms = _weighted_pixels(stacked, taps).reshape(channels, count, *bins, 4 * sampling_ratio**2)
-    pooled = terms.max(-1) if mode == "max" else terms.sum(-1) / sampling_ratio**2
-    return pooled.transpose(1, 0, 2, 3).cast(x.dtype)
 
 
 @operator("DeformConv")

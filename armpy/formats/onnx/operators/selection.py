@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from armpy import layers
 from armpy.formats.common.arguments import axis_of, require_rank
-from armpy.formats.common.selection import coordinates_of, nonzero_positions
+from armpy.formats.common.selection import coordinates_of, nonzero_positions, unique_groups
 from armpy.formats.onnx.registration import operator
 from armpy.network import Tensor
 from armpy.sizes import smallest
@@ -21,3 +22,10 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
     require_rank(condition, 1)
     x, axis = (x.reshape(x.size), 0) if axis is None else (x, axis_of(axis, x.rank))
     return x.take(nonzero_positions(condition[: smallest(condition.size, x.shape[axis])]), axis)
+
+
+@operator("Unique")
+def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> list[Tensor]:
+    x, axis = (x.reshape(x.size), 0) if axis is None else (x, axis_of(axis, x.rank))
+    firsts, groups, sizes = unique_groups(x, layers.UniqueDescriptor(axis, bool(sorted)))
+    return [x.take(firsts, axis), *(each.cast("int64") for each in (firsts, groups, sizes))]

@@ -1,8 +1,9 @@
-"""The last step of an SSD detector: decoding boxes and suppressing overlaps."""
+"""The last steps of a detector: decoding boxes and suppressing overlaps."""
 
 from __future__ import annotations
 
 from armpy import layers
+from armpy.formats.common.arguments import integers, require, require_rank, scalar, valid_shape
 from armpy.formats.tflite.custom_options import flexbuffer_map
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.registration import operator
@@ -42,3 +43,42 @@ def detection_post_process(
         w_scale,
     )
     return node.network.add_layer(layer, encodings, scores, anchors)
+
+
+@operator("NON_MAX_SUPPRESSION_V5")
+def soft_non_max_suppression(
+    node: Node,
+    boxes: Tensor,
+    scores: Tensor,
+    max_boxes: Tensor,
+    iou_threshold: Tensor,
+    score_threshold: Tensor,
+    sigma: Tensor | None = None,
+) -> list[Tensor]:
+    """Gives the indices and the scores, both padded with zeros to `max_boxes`, and their number."""
+    require_rank(boxes, 2)
+    require_rank(scores, 1)
+    [most] = valid_shape(integers(max_boxes, "max_output_size", 1, guess=[100]))
+    settings = [iou_threshold, score_threshold]
+    if sigma is not None and (not sigma.constant or scalar(sigma.decoded())):
+        require(not sigma.constant or scalar(sigma.decoded()) > 0, "sigma cannot be negative")
+        settings.append(sigma)
+    layer = layers.NonMaxSuppressionDescriptor(most, drop_at_overlap_threshold=True)
+    kept, kept_scores, count = node.network.add_layer(
+        layer, boxes[None], scores[None, None], *settings
+    )
+    return [kept.reshape(most), kept_scores.reshape(most), count.reshape()]
+
+
+@operator("NON_MAX_SUPPRESSION_V4")
+def non_max_suppression(
+    node: Node,
+    boxes: Tensor,
+    scores: Tensor,
+    max_boxes: Tensor,
+    iou_threshold: Tensor,
+    score_threshold: Tensor,
+) -> list[Tensor]:
+    inputs = boxes, scores, max_boxes, iou_threshold, score_threshold
+    kept, _, count = soft_non_max_suppression(node, *inputs)
+    return [kept, count]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
+from tflite import CombinerType
 
 from armpy import layers
 from armpy.errors import ModelError
@@ -41,6 +44,39 @@ def embedding_lookup(node: Node, indices: Tensor, table: Tensor) -> Tensor:
     return gather(node, real_weights(table) if node.output.dtype.is_float else table, indices)
 
 
+@operator("EMBEDDING_LOOKUP_SPARSE")
+def embedding_lookup_sparse(
+    node: Node,
+    ids: Tensor,
+    places: Tensor,
+    shape: Tensor,
+    weights: Tensor,
+    table: Tensor,
+    *,
+    combiner: Literal[0, 1, 2] = CombinerType.SUM,
+) -> Tensor:
+    """Combines the weighted rows of the ids whose places differ only in their last coordinate."""
+    require_rank(ids, 1)
+    bags = valid_shape(integers(shape, "the shape")[:-1])
+    require(
+        table.rank >= 2 and weights.shape == ids.shape and places.shape == (ids.size, shape.size),
+        f"{ids.info}, {places.info}, {weights.info} and {table.info} do not fit together",
+    )
+
+    def summed(terms: Tensor) -> Tensor:
+        zeros = node.network.fill(TensorInfo((*bags, *terms.shape[1:]), terms.dtype), 0)
+        return zeros.apply(layers.ScatterNdDescriptor("add"), places[:, :-1], terms)
+
+    weights = weights.along(0, table.rank)
+    totals = summed(table.take(ids) * weights)
+    if combiner == CombinerType.SUM:
+        return totals
+    is_mean = combiner == CombinerType.MEAN
+    divisors = summed(weights) if is_mean else summed(weights * weights).map(np.sqrt)
+    counts = summed(node.network.fill(TensorInfo(weights.shape, "int32"), 1))
+    return totals.map(lambda total, by, count: np.where(count > 0, total / by, 0), divisors, counts)
+
+
 def _clamped(positions: Tensor, last: int) -> Tensor:
     return positions.map(lambda at: np.clip(at, 0, last).cast("int32"))
 
@@ -71,8 +107,9 @@ def sparse_to_dense(
 
 @operator("SEGMENT_SUM")
 def segment_sum(node: Node, x: Tensor, segments: Tensor) -> Tensor:
-    """The segments decide the output's shape, so they must be known when planning."""
-    return _segments(x, segments, max(integers(segments, "the segments"), default=-1) + 1, "add")
+    [last] = integers(segments.max(), "the segments") if segments.size else [-1]
+    [count] = valid_shape([last + 1], "the number of segments")
+    return _segments(x, segments, count, "add")
 
 
 @operator(*_SEGMENT_FUNCTIONS)

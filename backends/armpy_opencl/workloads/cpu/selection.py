@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from armpy_opencl.workloads.common.nonzero import NonZeroWorkload
+from armpy_opencl.workloads.common.sort_rows import SortRowsWorkload
 
 
 class CpuNonZeroWorkload(NonZeroWorkload):
     most_parts = 256
     shortest_part = 16384
+
+
+class CpuSortRowsWorkload(SortRowsWorkload):
+    part_length = 4096

@@ -11,6 +11,7 @@ from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.top_k import TopKWorkload
 from armpy_opencl.workloads.cpu import (
+    detection,
     elementwise,
     movement,
     normalization,
@@ -28,13 +29,16 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.GatherDescriptor: movement.CpuGatherWorkload,
     layers.LayerNormalizationDescriptor: normalization.CpuNormalizationWorkload,
     layers.LogSoftmaxDescriptor: normalization.CpuNormalizationWorkload,
+    layers.NonMaxSuppressionDescriptor: detection.CpuSuppressionWorkload,
     layers.NonZeroDescriptor: selection.CpuNonZeroWorkload,
     layers.Pooling2dDescriptor: reductions.CpuPoolingWorkload,
     layers.ReduceDescriptor: reductions.CpuReduceWorkload,
     layers.ResampleDescriptor: movement.CpuResampleWorkload,
     layers.ReshapeDescriptor: movement.CpuCopyWorkload,
+    layers.RoiAlignDescriptor: detection.CpuRoiAlignWorkload,
     layers.ScatterNdDescriptor: movement.CpuScatterWorkload,
     layers.SoftmaxDescriptor: normalization.CpuNormalizationWorkload,
+    layers.SortRowsDescriptor: selection.CpuSortRowsWorkload,
     layers.StridedCopyDescriptor: movement.CpuCopyWorkload,
     layers.TopKDescriptor: TopKWorkload,
     PackedRecurrenceDescriptor: recurrence.CpuRecurrenceWorkload,

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from armpy import WorkloadInfo
+from armpy.sizes import smallest
 from armpy_opencl.workloads.common.nonzero import NonZeroWorkload
+from armpy_opencl.workloads.common.sort_rows import SortRowsWorkload
+from armpy_opencl.workloads.gpu.watchdog import WatchdogLimit
 
 
 class GpuNonZeroWorkload(NonZeroWorkload):
@@ -10,3 +16,13 @@ class GpuNonZeroWorkload(NonZeroWorkload):
 
     most_parts = 2048
     shortest_part = 64
+
+
+class GpuSortRowsWorkload(WatchdogLimit, SortRowsWorkload):
+    part_length = 8
+
+    @classmethod
+    def steps(cls, layer: Any, info: WorkloadInfo) -> int:
+        """A task compares rows to find its start, at most 30 times, and then for each index."""
+        rows, columns = info.inputs[0].shape
+        return smallest(rows, 30 + cls.part_length) * columns

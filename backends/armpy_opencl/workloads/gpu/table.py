@@ -10,6 +10,7 @@ from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.gpu import (
+    detection,
     elementwise,
     movement,
     normalization,
@@ -27,13 +28,16 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.GatherDescriptor: movement.GpuGatherWorkload,
     layers.LayerNormalizationDescriptor: normalization.GpuNormalizationWorkload,
     layers.LogSoftmaxDescriptor: normalization.GpuNormalizationWorkload,
+    layers.NonMaxSuppressionDescriptor: detection.GpuSuppressionWorkload,
     layers.NonZeroDescriptor: selection.GpuNonZeroWorkload,
     layers.Pooling2dDescriptor: reductions.GpuPoolingWorkload,
     layers.ReduceDescriptor: reductions.GpuReduceWorkload,
     layers.ResampleDescriptor: movement.GpuResampleWorkload,
     layers.ReshapeDescriptor: movement.GpuCopyWorkload,
+    layers.RoiAlignDescriptor: detection.GpuRoiAlignWorkload,
     layers.ScatterNdDescriptor: movement.GpuScatterWorkload,
     layers.SoftmaxDescriptor: normalization.GpuNormalizationWorkload,
+    layers.SortRowsDescriptor: selection.GpuSortRowsWorkload,
     layers.StridedCopyDescriptor: movement.GpuCopyWorkload,
     layers.TopKDescriptor: reductions.GpuTopKWorkload,
     PackedRecurrenceDescriptor: recurrence.GpuRecurrenceWorkload,

@@ -1,1 +1,1 @@
-"""The cases of pooling, resizing and detection."""
+"""The cases of pooling and resizing."""

@@ -2,13 +2,11 @@
 
 import itertools
 
-import numpy as np
 import pytest
 
 from support.onnx_cases import case, check_node
 
 FEATURE_MAP = (2, 4, 5, 6)
-REGIONS = np.float32([[0, 1, 4, 3], [-3, -2, 9, 8], [2, 2, 2.5, 2.2]])
 
 
 CASES = [
@@ -21,19 +19,6 @@ CASES = [
         )
     ),
     case("GridSample", 20, (*FEATURE_MAP, 3), (2, 2, 3, 4, 3)),
-    *(
-        case(
-            "RoiAlign",
-            20,
-            FEATURE_MAP,
-            REGIONS,
-            [1, 0, 1],
-            sampling_ratio=2,
-            output_width=3,
-            **more,
-        )
-        for more in ({}, {"coordinate_transformation_mode": "output_half_pixel"}, {"mode": "max"})
-    ),
 ]
 
 

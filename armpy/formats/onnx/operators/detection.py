@@ -1,0 +1,82 @@
+"""What detectors do inside their graphs: suppressing boxes, and pooling the regions within them."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from armpy import layers
+from armpy.formats.common.arguments import integers, require, single
+from armpy.formats.common.selection import coordinates_of, read_counts
+from armpy.formats.onnx.registration import NodeContext, operator
+from armpy.layers.positions import positions
+from armpy.network import Tensor
+from armpy.sizes import largest, smallest
+from armpy.tensor import DataType, TensorInfo
+
+
+@operator("NonMaxSuppression")
+def non_max_suppression(
+    boxes: Tensor,
+    scores: Tensor,
+    max_boxes: Tensor | None = None,
+    iou_threshold: Tensor | None = None,
+    score_threshold: Tensor | None = None,
+    *,
+    center_point_box: Literal[0, 1] = 0,
+) -> Tensor:
+    network = boxes.network
+    require(scores.rank == 3, f"the scores are (batch, classes, boxes), not {scores.info}")
+    [most] = integers(max_boxes, "max_output_boxes_per_class", 1, default=[0], guess=[100])
+    overlap = network.to_tensor(np.float32(0)) if iou_threshold is None else single(iou_threshold)
+    require(not overlap.constant or 0 <= overlap.value <= 1, "iou_threshold must be from 0 to 1")
+    thresholds = [overlap] if score_threshold is None else [overlap, single(score_threshold)]
+    # Exporters often write the largest int64 for "no limit".
+    most = smallest(largest(most, 0), scores.shape[2])
+    layer = layers.NonMaxSuppressionDescriptor(most, centered=bool(center_point_box))
+    kept, _, counts = network.add_layer(layer, boxes, scores, *thresholds)
+    return _listed(kept, counts)
+
+
+def _listed(kept: Tensor, counts: Tensor) -> Tensor:
+    """A row of image, class and box for each kept box, in that order."""
+    network, (batch, classes, most) = kept.network, kept.shape
+    total = longest = 0
+    if kept.size:
+        both = counts.sum()[None].apply(layers.ConcatDescriptor(0), counts.max()[None])
+        total, longest = read_counts(both, kept.size, most)
+    if not total:
+        return network.fill(TensorInfo((0, 3), DataType.INT64), 0)
+    # Only the places that some class has filled are searched, since they are usually few.
+    is_filled = positions(network, longest) < counts[..., None]
+    filled, _ = network.add_layer(layers.NonZeroDescriptor(), is_filled)
+    filled = filled.apply(layers.SliceDescriptor((0,), (total,)))
+    places = coordinates_of(filled, (batch, classes, longest), along=1)
+    boxes = kept[..., :longest].reshape(is_filled.size, 1).take(filled).cast(DataType.INT64)
+    return places.map(lambda place, box, index: np.where(index % 3 == 2, box, place), boxes)
+
+
+@operator("RoiAlign")
+def roi_align(
+    node: NodeContext,
+    x: Tensor,
+    rois: Tensor,
+    batch_indices: Tensor,
+    *,
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
+    mode: Literal["avg", "max"] = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+) -> Tensor:
+    require(x.rank == 4, f"{rois.info} and {batch_indices.info} are not regions of {x.info}")
+    layer = layers.RoiAlignDescriptor(
+        (output_height, output_width),
+        spatial_scale,
+        sampling_ratio,
+        half_pixel=node.opset >= 16 and coordinate_transformation_mode == "half_pixel",
+        maximum=mode == "max",
+    )
+    return x.transpose(0, 2, 3, 1).apply(layer, rois, batch_indices).transpose(0, 3, 1, 2)

@@ -1,0 +1,1 @@
+"""Layers for detectors: suppressing overlapping boxes, and pooling the regions within them."""

@@ -1,0 +1,1 @@
+"""The cases of box suppression and region pooling."""
