@@ -11,8 +11,9 @@ import functools
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import cast
 
+import attrs
 import numpy as np
 
 from armpy_opencl.cl_api import cl, device_errors
@@ -52,14 +53,14 @@ class SingleLaunch:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         with device_errors("prepare a plan's arguments"):
             buffers = [cl.Buffer(device.context, flags, hostbuf=each) for each in contents]
-        self._table_buffer = buffers[0]
+        self._table_memory = _WholeBuffer(buffers[0])
         #: The buffers that the table points to, which this keeps alive.
-        self._addresses: dict[cl.Buffer, int] = {}
+        self._roots: list[cl.Buffer] = []
         with device_errors("prepare a plan's kernel"), device.programs.first_use(source):
             kernel = cl.Kernel(device.programs.get(source), "run_steps")
             kernel.set_args(*buffers, np.int32(0))
             self._bound = binding.BoundLaunch(
-                (launches, buffers, self._addresses), kernel, (1,), (1,), tuple(faults.values())
+                (launches, buffers, self._roots), kernel, (1,), (1,), tuple(faults.values())
             )
             binding.rehearse(device, source, self._bound)
             kernel.set_arg(2, np.int32(len(launches)))
@@ -69,16 +70,17 @@ class SingleLaunch:
 
     def find_buffers(self) -> None:
         """Write the addresses that the handles now have into the table."""
-        pointers, known = self._steps.pointers, self._addresses
-        needed = dict.fromkeys([self._table_buffer, *(each.root for each in pointers.values())])
-        if new := [buffer for buffer in needed if buffer not in known]:
-            known.update(buffer_addresses(self._device, new))
+        pointers = self._steps.pointers
+        memories = [self._table_memory, *pointers.values()]
+        if unknown := [each for each in memories if each.address is None]:
+            found = buffer_addresses(self._device, list({each.root for each in unknown}))
+            for each in unknown:
+                each.address = found[each.root] + each.offset
+        table, *addresses = cast(list[int], [each.address for each in memories])
         wait_for(self._device)
-        table = host_bytes(known[self._table_buffer], self._table_buffer.size)
-        self._table = table.view(np.int64)
-        self._table[list(pointers)] = [known[x.root] + x.offset for x in pointers.values()]
-        for buffer in known.keys() - needed.keys():
-            del known[buffer]
+        self._roots[:] = [each.root for each in memories]
+        self._table = host_bytes(table, self._table_memory.root.size).view(np.int64)
+        self._table[list(pointers)] = addresses
 
     def reshape(self, values: Sequence[int]) -> None:
         """Write the free sizes into the table, and choose the number of workers."""
@@ -90,11 +92,13 @@ class SingleLaunch:
         self._bound.global_size = (self._device.compute_units if is_shared else 1,)
 
 
-class _Flag(NamedTuple):
-    """A fault's flag, described as a handle is."""
+@attrs.define
+class _WholeBuffer:
+    """A buffer that holds no tensor, described as a handle is."""
 
     root: cl.Buffer
     offset: int = 0
+    address: int | None = None
 
 
 class _Steps:
@@ -109,7 +113,7 @@ class _Steps:
     ) -> None:
         self.slots: list[int] = []
         #: By slot, the memory whose address it takes.
-        self.pointers: dict[int, OpenClTensorHandle | _Flag] = {}
+        self.pointers: dict[int, OpenClTensorHandle | _WholeBuffer] = {}
         arguments: dict[int, int] = {}
 
         def add_scalar(value: Scalar) -> None:
@@ -119,7 +123,7 @@ class _Steps:
             data = scalar_argument(value).tobytes()
             self.slots.append(int.from_bytes(data, "little", signed=True))
 
-        def add_pointer(memory: OpenClTensorHandle | _Flag) -> None:
+        def add_pointer(memory: OpenClTensorHandle | _WholeBuffer) -> None:
             self.pointers[len(self.slots)] = memory
             self.slots.append(0)
 
@@ -133,7 +137,7 @@ class _Steps:
             for value in launch.scalars.values():
                 add_scalar(value)
             if launch.fault:
-                add_pointer(_Flag(faults[launch.fault].buffer))
+                add_pointer(_WholeBuffer(faults[launch.fault].buffer))
         #: The slots that depend on the request, and the number of the free argument in each.
         self.free_slots = np.array(list(arguments), np.intp)
         self.free_numbers = np.array(list(arguments.values()), np.intp)

@@ -11,7 +11,7 @@ from armpy.backend.expansion import expansion_network
 from armpy.network import Constant
 from armpy.sizes import example
 from armpy.tensor import Shape
-from armpy_opencl.memory.handles import OpenClMemory
+from armpy_opencl.memory.handles import SLACK_BYTES, OpenClMemory
 from armpy_opencl.schedule.choices import Choice, problem_key
 from armpy_opencl.schedule.scheduler import Scheduler
 
@@ -31,6 +31,8 @@ class SizeCheck:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler, self._memory = scheduler, OpenClMemory(scheduler.device)
+        largest, unit = self._memory.largest_arena, self._memory.alignment
+        self._most_bytes = largest - largest % unit - SLACK_BYTES
         #: The shapes of tensors that are too large, and that fusing has not removed.
         self._stored: set[Shape] = set()
         self._by_choice: cachetools.Cache[object, str | None] = cachetools.LRUCache(1024)
@@ -38,13 +40,14 @@ class SizeCheck:
     def why_too_large(self, infos: Iterable[TensorInfo]) -> str | None:
         memory = self._memory
         for each in infos:
+            if each.size <= min(_MOST_ELEMENTS, self._most_bytes // each.dtype.itemsize):
+                continue
             if each.size > _MOST_ELEMENTS:
                 return f"{each} has more than {_MOST_ELEMENTS:,} elements"
-            if not memory.holds(each):
-                return (
-                    f"{memory.device.name} allocates at most {memory.largest_arena:,} bytes "
-                    f"at once, too few for {each}"
-                )
+            return (
+                f"{memory.device.name} allocates at most {memory.largest_arena:,} bytes "
+                f"at once, too few for {each}"
+            )
         return None
 
     def why_too_large_once_fused(self, info: WorkloadInfo) -> str | None:
