@@ -105,7 +105,7 @@ class CompositeWorkload(IWorkload):
     def configure(self) -> None:
         self.prepare()
         for part in self.parts:
-            if all(handle.is_allocated for handle in (*part.inputs, *part.outputs)):
+            if all(handle.is_allocated for handle in self.outputs):
                 part.post_allocation_configure()
             else:  # in a stage that is resized, memory comes with the first request
                 part.configure()

@@ -146,8 +146,8 @@ class IWorkload(abc.ABC):
         descriptor: The layer.
         inputs: The handles that the workload reads.
         outputs: The handles that it writes.
-        scratch: Handles with free sizes that only this workload uses. A stage that is resized
-            places them in its arenas, so each run finds garbage in them.
+        scratch: On a backend that `resizes`: handles that only this workload uses, which get their
+            memory after `configure`. They may lie in an arena, so a run finds garbage in them.
 
     Examples:
         >>> backend = armpy.get_backend("CpuRef")
@@ -218,6 +218,10 @@ class IWorkload(abc.ABC):
         self._require_memory("post_allocation_configure")
         self._require_values("post_allocation_configure", constants_only=True)
         self.configure()
+        if getattr(self.backend, "resizes", False):  # no size is free here
+            for handle in self.scratch:
+                handle.allocate()
+            self.reshape(())
         self._constant_versions = self._current_constant_versions()
 
     def execute(self) -> None:

@@ -23,7 +23,7 @@ class RunningSum(armpy.IWorkload):
         self.backend.on_reshape(values)
         shape = self.shape_for(values)
         handles = (*self.inputs, *self.scratch, *self.outputs)
-        self.arrays = [each.array[: np.prod(shape)].reshape(shape) for each in handles]
+        self.arrays = [each.array.reshape(-1)[: np.prod(shape)].reshape(shape) for each in handles]
 
     def run(self):
         x, between, y = self.arrays
@@ -172,3 +172,8 @@ def test_a_layer_that_the_backend_adds_may_run_as_its_expansion(backend):
     for shape in (3, 4), (17, 20), (1, 2):
         check(session, *shape)
     assert (plan_count(session), len(only_stage(session).workloads)) == (1, 1)
+
+
+def test_the_same_workloads_serve_fixed_sizes(backend):
+    check(free_session(sums, (3, 4), backends=backend), 3, 4)
+    assert backend.reshaped == [(), ()]
