@@ -10,7 +10,6 @@ from armpy.errors import ModelError
 from armpy.formats.common.arguments import axes_of, axis_set, integers, require, valid_shape
 from armpy.formats.common.shape_arithmetic import elements_of
 from armpy.layers import ElementwiseDescriptor, TileDescriptor
-from armpy.layers.movement.shape import sizes_as_tensor as sizes_as_tensor
 from armpy.layers.positions import positions
 from armpy.network import Network, Tensor
 from armpy.sizes import (

@@ -18,6 +18,7 @@ from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH, MAX_OPERATORS
 from armpy.formats.model import IncompleteModelError, Model
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
+from armpy.formats.onnx.masked_copies import with_masked_copies
 from armpy.formats.onnx.node_order import label, names_read, needed_nodes
 from armpy.formats.onnx.operators.random import DRAWING
 from armpy.formats.onnx.outline import kind_of
@@ -156,7 +157,7 @@ class Parser:
             self._draws += kind in DRAWING
             with blaming(kind, name), self.noting(name, kind):
                 nodes.append(self._node(_with_arguments(proto, scope.arguments), name, kind, scope))
-        return with_integer_products(nodes)
+        return with_integer_products(with_masked_copies(nodes, outputs))
 
     def _node(self, proto: onnx.NodeProto, name: str, kind: str, scope: _Scope) -> Node:
         if len({each.name for each in proto.attribute}) < len(proto.attribute):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from armpy.formats.common.arguments import require
-from armpy.formats.common.shapes import sizes_as_tensor
 from armpy.formats.model import TensorSpec
 from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.formats.onnx.subgraphs import as_value
 from armpy.layers.control.sequences import container_of, content
 from armpy.layers.control.values import OPTIONAL, Container, containers_of
+from armpy.layers.movement.shape import sizes_as_tensor
 from armpy.network import Tensor
 from armpy.tensor import DataType
 

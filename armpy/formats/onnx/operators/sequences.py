@@ -13,13 +13,14 @@ from typing import Any
 from armpy import layers
 from armpy.formats.common.arguments import axis_of, integers, require, scalar, single
 from armpy.formats.common.control_flow import add_loop
-from armpy.formats.common.shapes import sizes_as_tensor, without_axes
+from armpy.formats.common.shapes import without_axes
 from armpy.formats.onnx.registration import NodeContext, TensorList, operator
 from armpy.formats.onnx.subgraphs import Subgraph, as_value, captured_by
 from armpy.layers.control import sequences
 from armpy.layers.control.bodies import Function
 from armpy.layers.control.loops import StepResults
 from armpy.layers.control.values import Container, Value
+from armpy.layers.movement.shape import sizes_as_tensor
 from armpy.network import Network, Tensor
 from armpy.sizes import holds_sizes
 from armpy.tensor import DataType
