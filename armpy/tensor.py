@@ -37,8 +37,9 @@ class DataType(enum.StrEnum):
     The values are NumPy's names, and `DataType(x)` also takes a NumPy dtype or scalar type. A
     member equals its name, its NumPy dtype and its scalar type. It hashes as its name does.
 
-    The floats of up to 8 bits and the integers of under 8 are *storage-only*. An element takes a
-    byte, as in `ml_dtypes`, and can be moved and cast, but takes no part in arithmetic.
+    Some types are *storage-only*: an element can be moved and cast, but takes no part in
+    arithmetic. These are complex64, the floats of up to 8 bits and the integers of under 8. The
+    small ones take a byte each, as in `ml_dtypes`.
 
     Raises:
         InvalidLayerError: `DataType(x)` is given something that is no tensor type.
@@ -75,6 +76,7 @@ class DataType(enum.StrEnum):
     UINT4 = "uint4"
     INT2 = "int2"
     UINT2 = "uint2"
+    COMPLEX64 = "complex64"
 
     if TYPE_CHECKING:
 
@@ -107,7 +109,7 @@ class DataType(enum.StrEnum):
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
-        """The NumPy dtype. For bfloat16 and the storage-only types it comes from `ml_dtypes`."""
+        """The NumPy dtype. For bfloat16 and the small types it comes from `ml_dtypes`."""
         if self._is_numpy_type:
             return np.dtype(self.value)
         import ml_dtypes
@@ -116,7 +118,7 @@ class DataType(enum.StrEnum):
 
     @property
     def _is_numpy_type(self) -> bool:
-        return self is not DataType.BFLOAT16 and not self.is_storage_only
+        return self is DataType.COMPLEX64 or not (self is DataType.BFLOAT16 or self.is_storage_only)
 
     @functools.cached_property
     def bits(self) -> int:
@@ -131,7 +133,7 @@ class DataType(enum.StrEnum):
     @functools.cached_property
     def is_storage_only(self) -> bool:
         """Whether elements can only be moved and cast. Such a type is no float and no integer."""
-        return self.bits < 8 or self.value.startswith("float8")
+        return self.bits < 8 or self.value.startswith(("float8", "complex"))
 
     @functools.cached_property
     def is_float(self) -> bool:
@@ -155,7 +157,7 @@ class DataType(enum.StrEnum):
     @functools.cached_property
     def limits(self) -> tuple[float, float]:
         """The lowest and the highest value; the infinities for a floating type."""
-        if "float" in self.value:
+        if "float" in self.value or self is DataType.COMPLEX64:
             return -math.inf, math.inf
         if self is DataType.BOOLEAN:
             return False, True

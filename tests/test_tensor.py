@@ -25,7 +25,7 @@ def test_a_type_equals_its_numpy_spellings_and_no_others(dtype):
         for other in (each, each.value, each.numpy, each.numpy.type):
             assert (dtype == other, other == dtype, dtype in [other]) == (same,) * 3
             assert (dtype != other, other != dtype) == (not same,) * 2
-    for other in (None, 4, np.floating, np.generic, object, np.complex64, np.dtype(">f4")):
+    for other in (None, 4, np.floating, np.generic, object, np.complex128, np.dtype(">f4")):
         assert dtype != other and other != dtype
     assert {dtype.value: 1}[dtype] == {dtype: 1}[dtype.value] == 1
     assert np.zeros(2, dtype).dtype.name == np.ones(2).astype(dtype).dtype.name == dtype.value
@@ -49,7 +49,7 @@ def test_scales_broadcast_along_their_axis():
         (lambda: TensorInfo((2.5,)), "sequence of integers"),
         (lambda: TensorInfo((1,) * 17), "rank 17"),
         (lambda: TensorInfo((0, 1 << 16, 1 << 16)), "above the limit"),
-        (lambda: TensorInfo((1,), np.complex64), "no tensor type"),
+        (lambda: TensorInfo((1,), np.complex128), "no tensor type"),
         (lambda: TensorInfo((1,), "int8", 0.5), "not a Quantization"),
         (lambda: TensorInfo((1,), "float32", Quantization(1)), "only integers"),
         (lambda: TensorInfo((1,), "int8", Quantization(1, 128)), "outside the range"),

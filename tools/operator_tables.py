@@ -11,6 +11,7 @@ import tflite
 import armpy.formats.onnx.operators  # fills ONNX's table
 import armpy.formats.tflite.operators  # noqa: F401 - fills TFLite's table
 from armpy.formats.common.signatures import OperatorFunction
+from armpy.formats.onnx.operators.retired import RETIRED
 from armpy.formats.onnx.registration import _OPERATORS as ONNX_OPERATORS
 from armpy.formats.onnx.schemas import find_schema
 from armpy.formats.onnx.versions import NEWEST_IR_VERSION, NEWEST_OPSETS
@@ -25,16 +26,17 @@ NOT_OPERATORS = {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
 FAMILY_NAMES = {
     "gather_scatter": "Gather and scatter",
     "normalization": "Normalisation and softmax",
+    "random_bits": "StableHLO",
     "qlinear": "QLinear",
+    "stablehlo": "StableHLO",
     "quantization": "Quantisation",
 }
 #: The first pattern that matches an operator's name gives the reason for which it is refused.
 REASONS = {
     "No strings or hash tables": "HASHTABLE.*|SKIP_GRAM|LSH_PROJECTION|String.*|Regex.*",
-    "No complex numbers": "RFFT2D|REAL|IMAG|COMPLEX_ABS",
     "No sequences or optional values": ".*Sequence.*|Optional.*",
     "No loops at run time": "Loop|Scan",
-    "LiteRT has no kernel for them either": "CALL|DELEGATE|CONCAT_EMBEDDINGS",
+    "LiteRT has no kernel for them either": "CALL|DELEGATE|CONCAT_EMBEDDINGS|STABLEHLO_.*",
     "Not implemented": ".*",
 }
 
@@ -88,6 +90,8 @@ def onnx_section() -> list[str]:
         f"{NEWEST_OPSETS['com.microsoft']} of com.microsoft. Anything newer is refused,\n"
         "and so is an opset that the installed `onnx` does not have.\n",
         table("Family", dict(sorted(domains[""].items()))),
+        "Early versions of ONNX had these on trial. They run in any opset that lacks them:\n",
+        table("Family", domains[RETIRED]),
         "ONNX Runtime's own operators, in the domain com.microsoft:\n",
         table("Family", dict(sorted(domains["com.microsoft"].items()))),
         "ONNX defines the following by other operators. Each runs if armpy has those.\n",

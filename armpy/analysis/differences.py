@@ -75,7 +75,7 @@ class Difference:
 
 def bound_for(dtype: DataType, quantized: bool) -> str:
     """The `bound` of a Difference."""
-    if working_type(dtype).is_float:
+    if working_type(dtype).is_float or dtype is DataType.COMPLEX64:
         return "float"
     return "steps" if quantized or (dtype.is_integer and dtype.itemsize <= 2) else "exact"
 
@@ -86,6 +86,8 @@ def measure(
     """Compare two tensors, and return the `error`, `allowed` and `problem` of a Difference."""
     if actual.shape != expected.shape:
         return 0, 0, f"its shape is {actual.shape}, not {expected.shape}"
+    if actual.dtype.kind == expected.dtype.kind == "c":  # the parts become a last axis
+        actual, expected = (np.stack([each.real, each.imag], -1) for each in (actual, expected))
     dtype = DataType(actual.dtype)
     is_comparable = working_type(dtype).is_float and expected.dtype.kind == "f"
     if not is_comparable and expected.dtype not in (dtype.numpy, working_type(dtype).numpy):

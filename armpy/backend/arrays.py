@@ -58,6 +58,8 @@ def _check_conversion(array: Array, dtype: DataType, what: str, typeless: bool) 
         return
     if working_type(dtype).is_float and ("float" in array.dtype.name or (is_integer and typeless)):
         return
+    if dtype is DataType.COMPLEX64 and (array.dtype.kind in "cf" or (is_integer and typeless)):
+        return
     if not (working_type(dtype).is_integer and is_integer):
         raise InputError(f"{what} has type {array.dtype.name}, but {dtype} is expected")
     low, high = dtype.limits

@@ -1,7 +1,7 @@
 """Conversions to and from the storage-only types, such as float8 and int4, as ONNX defines them.
 
 They are written with bit operations on ordinary types, so a backend only ever moves such a value as
-a byte. A type of under 8 bits lies in the byte's lowest bits, as in `ml_dtypes`.
+bytes. A type of under 8 bits lies in the byte's lowest bits, as in `ml_dtypes`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from armpy.expressions.tracing import Symbol, call
+from armpy.expressions.tracing import Symbol, as_symbol, call
 from armpy.tensor import DataType
 
 #: How a value becomes a power of two: away from zero, towards zero, or to the nearest with ties up.
@@ -43,14 +43,28 @@ _E8M0_BIAS, _E8M0_NAN = 127, 0xFF
 
 
 def working_type(dtype: DataType) -> DataType:
-    """The smallest ordinary type that holds every value of a type."""
-    if not dtype.is_storage_only:
+    """The smallest ordinary type that holds every value of a small type. Any other is itself."""
+    if not dtype.is_storage_only or dtype is DataType.COMPLEX64:
         return dtype
     return DataType({"f": "float32", "i": "int8", "u": "uint8"}[dtype.value[0]])
 
 
+def complex_parts(x: Symbol) -> tuple[Symbol, Symbol]:
+    """The real and the imaginary part of a complex64."""
+    bits = x.bitcast("uint64")
+    return bits.cast("uint32").bitcast("float32"), (bits >> 32).cast("uint32").bitcast("float32")
+
+
+def complex_from(real: Symbol, imaginary: Symbol) -> Symbol:
+    """The complex64 with these float32 parts."""
+    low, high = (each.bitcast("uint32").cast("uint64") for each in (real, imaginary))
+    return (low | (high << 32)).bitcast(DataType.COMPLEX64)
+
+
 def from_storage(x: Symbol, dtype: DataType) -> Symbol:
-    """A value of the storage-only `dtype`, in its working type. This is exact."""
+    """A value of a small type, exactly, in its working type; or the real part of a complex one."""
+    if dtype is DataType.COMPLEX64:
+        return complex_parts(x)[0]
     working = working_type(dtype)
     if working.is_integer:
         spare = 8 - dtype.bits
@@ -91,7 +105,10 @@ def to_storage(
         round_mode: The rounding to float8_e8m0fnu.
     """
     if source.is_storage_only:
-        x, source = from_storage(x, source), working_type(source)
+        x = from_storage(x, source)
+        source = DataType.FLOAT32 if source is DataType.COMPLEX64 else working_type(source)
+    if dtype is DataType.COMPLEX64:
+        return complex_from(x.cast("float32"), as_symbol(np.float32(0)))
     if working_type(dtype).is_integer:
         whole = call("round", x).cast("int32") if source.is_float else x
         return (whole.cast("uint8") & ((1 << dtype.bits) - 1)).bitcast(dtype)

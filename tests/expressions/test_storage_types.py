@@ -8,7 +8,7 @@ import armpy
 from armpy import DataType, layers
 from armpy.expressions.storage_types import to_storage
 
-TYPES = [each for each in DataType if each.is_storage_only]
+TYPES = [each for each in DataType if each.is_storage_only and each.itemsize == 1]
 E8M0 = DataType.FLOAT8_E8M0FNU
 FLOATS = [each for each in TYPES if "float" in each and each is not E8M0]
 #: A kernel is compiled for each, so the device gets one of each kind.

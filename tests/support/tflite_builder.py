@@ -90,8 +90,10 @@ class ModelBuilder:
         operator.inputs, operator.outputs = list(inputs), list(outputs)
         if builtin_options:
             table = type(builtin_options).__name__.removesuffix("T")
-            operator.builtinOptionsType = getattr(schema.BuiltinOptions, table)
-            operator.builtinOptions = builtin_options
+            union = "Options" if hasattr(schema.BuiltinOptions, table) else "Options2"
+            number = getattr(getattr(schema, f"Builtin{union}"), table)
+            setattr(operator, f"builtin{union}Type", number)
+            setattr(operator, f"builtin{union}", builtin_options)
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
 

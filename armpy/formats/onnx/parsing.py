@@ -21,6 +21,7 @@ from armpy.formats.onnx.graph import Body, Graph, Node, blaming
 from armpy.formats.onnx.masked_copies import with_masked_copies
 from armpy.formats.onnx.node_order import label, names_read, needed_nodes
 from armpy.formats.onnx.operators.random import DRAWING
+from armpy.formats.onnx.operators.retired import RETIRED
 from armpy.formats.onnx.outline import kind_of
 from armpy.formats.onnx.qdq import with_integer_products
 from armpy.formats.onnx.registration import Ints, Operator, find_operator
@@ -181,9 +182,11 @@ class Parser:
         if schema := find_schema(domain, op_type, max(opset, earliest)):
             schema.check_node(proto)
             _refuse_attributes(proto, schema.has_attribute)
+        elif not domain:
+            operator = find_operator(RETIRED, op_type, opset)
         # Read first, so that the operators in the body of an unsupported node are listed too.
         values = {each.name: self._attribute(each, scope) for each in proto.attribute}
-        if operator and (schema or domain):
+        if operator:
             _refuse_attributes(proto, operator.keyword_types.__contains__)
             if not schema:
                 _check_attribute_types(proto, operator)

@@ -24,6 +24,9 @@ from armpy.formats.tflite.versions import has_newer_fields, highest_version, unk
 _SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10
 _OMITTED = -1
+# The `tflite` package is older than this operator and its options.
+_CASE, _CASE_OPTIONS = 209, 23
+_OPERATOR_NAMES = member_names(tflite.BuiltinOperator) | {_CASE: "STABLEHLO_CASE"}
 
 
 def parse(content: bytes) -> FileRecord:
@@ -140,7 +143,7 @@ def _kind(code: Any) -> tuple[str, bool]:
     number = max(newer, code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
         return text(code.CustomCode()), True
-    return member_names(tflite.BuiltinOperator).get(number, f"built-in operator {number}"), False
+    return _OPERATOR_NAMES.get(number, f"built-in operator {number}"), False
 
 
 def _options(operator: Any) -> tuple[dict[str, Any], list[str]]:
@@ -148,6 +151,8 @@ def _options(operator: Any) -> tuple[dict[str, Any], list[str]]:
     for union in ("BuiltinOptions", "BuiltinOptions2"):
         number = getattr(operator, f"{union}Type")()
         if number and (place := getattr(operator, union)()):
+            if (union, number) == ("BuiltinOptions2", _CASE_OPTIONS):
+                return _case_options(place)
             name = member_names(getattr(tflite, union)).get(number)
             if name is None:
                 return {}, ["newer options"]
@@ -156,6 +161,16 @@ def _options(operator: Any) -> tuple[dict[str, Any], list[str]]:
             values = fields(table)
             return values, list(unknown_options(table, values))
     return {}, []
+
+
+def _case_options(place: Any) -> tuple[dict[str, Any], list[str]]:
+    """Each branch becomes an option, named as every other that refers to a subgraph is."""
+    # The one field is a vector of int32, as in SqueezeOptions.
+    table = tflite.SqueezeOptions()
+    table.Init(place.Bytes, place.Pos)
+    branches = enumerate(numbers(table, "SqueezeDims"))
+    options = {f"branch_{position}_subgraph_index": index for position, index in branches}
+    return options, list(unknown_options(table, {}))
 
 
 def _unique_names(names: Sequence[str], boundary: Sequence[int]) -> list[str]:

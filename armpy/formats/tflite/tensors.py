@@ -23,6 +23,7 @@ from armpy.tensor import DataType, Quantization, TensorInfo
 SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 # The `tflite` package is older than these parts of the schema.
 _NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
+_UNREAD_TYPES = {"int4", *map(str.lower, _NEWER_TYPES.values())}
 _SCHEMES = {2: "blockwise", 3: "multi-axis"}
 _EXTERNAL_BUFFER_SLOT = 24
 _TYPE_NAMES = member_names(tflite.TensorType) | _NEWER_TYPES
@@ -75,7 +76,7 @@ def _unsupported(tensor: Any, type_name: str) -> str | None:
         return "tensors with newer fields"
     if (sparsity := tensor.Sparsity()) and not is_known_sparsity(sparsity):
         return "a newer form of sparsity"
-    is_known = type_name in list(DataType) and not DataType(type_name).is_storage_only
+    is_known = type_name in list(DataType) and type_name not in _UNREAD_TYPES
     return None if is_known else f"{type_name} tensors"
 
 

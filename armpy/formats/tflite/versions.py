@@ -45,16 +45,16 @@ _FIELD_COUNTS = _by_name(
     {
         1: """ArgMax ArgMin Bucketize CallOnce DepthToSpace Div Gelu L2Norm LeakyRelu MirrorPad Mul
             OneHot Reducer Reshape Shape Softmax SpaceToDepth SparseToDense Split SplitV Squeeze
-            EmbeddingLookupSparse Unique""",
+            EmbeddingLookupSparse Unique ReduceWindow StablehloRngBitGenerator""",
         2: """Add Cast Concatenation Cumsum Gather If Pack Random RNN ResizeNearestNeighbor
             ReverseSequence Sub Unpack VarHandle While""",
-        3: "BatchMatMul SVDF SequenceRNN Buffer SparsityParameters",
+        3: "BatchMatMul SVDF SequenceRNN Buffer SparsityParameters StablehloPad",
         4: """BidirectionalSequenceRNN FakeQuant LocalResponseNormalization ResizeBilinear
             OperatorCode""",
         5: "LSTM StableHLOComposite TransposeConv",
         6: """BidirectionalSequenceLSTM FullyConnected Pool2D StridedSlice
-            UnidirectionalSequenceLSTM DimensionMetadata""",
-        7: "Conv2D DepthwiseConv2D QuantizationParameters",
+            UnidirectionalSequenceLSTM DimensionMetadata StablehloGather StablehloReduceWindow""",
+        7: "Conv2D DepthwiseConv2D QuantizationParameters StablehloScatter",
         8: "Conv3D",
         11: "Tensor",
         14: "Operator",

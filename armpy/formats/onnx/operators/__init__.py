@@ -8,6 +8,7 @@ package, or in `armpy.formats.common` if both importers can use them.
 from armpy.formats.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
+    attention,
     casting,
     constants,
     control_flow,
@@ -32,6 +33,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     recurrent,
     reductions,
     resizing,
+    retired,
     selection,
     sequences,
     shapes,

@@ -1,44 +1,24 @@
-"""Fourier transforms, as products with a matrix of sines and cosines."""
+"""Fourier transforms, and the mel filters that follow them in an audio front end."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from armpy import layers
-from armpy.errors import UnsupportedError
-from armpy.formats.common.arguments import axis_of, require, scalar
+from armpy.expressions import Symbol, call
+from armpy.formats.common.arguments import (
+    axis_of,
+    fixed_numbers,
+    require,
+    scalar,
+    single,
+    valid_shape,
+)
+from armpy.formats.common.fourier import transform
 from armpy.formats.onnx.registration import operator
+from armpy.layers.positions import positions
 from armpy.network import Tensor
-
-#: The matrix grows with the square of the length.
-_MAX_LENGTH = 8192
-
-
-def _basis(samples: int, parts: int, length: int, inverse: int, onesided: int) -> np.ndarray:
-    """The transform, indexed by input position and part, then output position and part."""
-    if length > _MAX_LENGTH:
-        raise UnsupportedError(f"a transform of {length} points is longer than {_MAX_LENGTH}")
-    given = np.arange(samples)[:, None]
-    wanted = np.arange(length // 2 + 1 if onesided and not inverse else length)
-    turns = given * wanted % length
-    angles = np.arange(length) * (2 * np.pi / length) * (1 if inverse else -1)
-    cos, sin = np.cos(angles)[turns], np.sin(angles)[turns]
-    basis = np.stack([np.stack([cos, sin], -1), np.stack([-sin, cos], -1)][:parts], 1)
-    if inverse and onesided:  # a bin with an omitted mirror image counts twice
-        basis = basis[..., :1] * np.where(2 * given % length, 2, 1)[..., None, None]
-    return basis / length if inverse else basis
-
-
-def _transform(x: Tensor, length: int, inverse: int, onesided: int) -> Tensor:
-    """Transform along the last axis but one. The last holds the real and any imaginary part."""
-    require(length > 0, f"the transform's length is {length}")
-    *batch, samples, parts = x.shape
-    require(parts in (1, 2), f"the last axis of {x.info} is neither real nor complex")
-    samples = min(samples, length // 2 + 1 if inverse and onesided else length)
-    basis = _basis(samples, parts, length, inverse, onesided).astype(x.dtype.numpy)
-    rows = x[..., :samples, :].reshape(int(np.prod(batch)), samples * parts)
-    product = rows @ basis.reshape(samples * parts, basis.shape[2] * basis.shape[3])
-    return product.reshape(*batch, *basis.shape[2:])
+from armpy.sizes import example
+from armpy.tensor import DataType
 
 
 @operator("DFT")
@@ -50,7 +30,8 @@ def dft_17(
     size = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
     order = [*(each for each in range(x.rank - 1) if each != axis), axis, x.rank - 1]
     signal = x.decoded().transpose(*order)
-    result = _transform(signal, size if length is None else scalar(length), inverse, onesided)
+    size = size if length is None else scalar(length, guess=example(size))
+    result = transform(signal, size, bool(inverse), bool(onesided))
     return result.transpose(*map(order.index, range(x.rank))).cast(x.dtype)
 
 
@@ -63,7 +44,7 @@ def dft(
     inverse: int = 0,
     onesided: int = 0,
 ) -> Tensor:
-    along = -2 if axis is None else scalar(axis)
+    along = -2 if axis is None else axis_of(axis, x.rank)
     return dft_17(x, length, axis=along, inverse=inverse, onesided=onesided)
 
 
@@ -80,11 +61,44 @@ def stft(
     signal = x.decoded() if x.rank == 3 else x.decoded()[..., None]
     total, hop = x.shape[1], scalar(step)
     length = total if window is None else window.size
-    length = length if frame_length is None else scalar(frame_length)
-    require(hop > 0 < length <= total, f"frames of {length}, {hop} apart, do not fit {x.info}")
-    positions = np.add.outer(np.arange(0, total - length + 1, hop), np.arange(length))
-    frames = signal.apply(layers.GatherDescriptor(1), positions.astype(np.int32))
+    length = length if frame_length is None else scalar(frame_length, guess=example(length))
+    require(
+        hop > 0 < length <= total,
+        f"frames of {example(length)}, {example(hop)} apart, do not fit {example(x.info)}",
+    )
+    starts = positions(x.network, (total - length) // hop + 1, lambda frame: frame * hop)
+    frames = signal.take(starts[:, None] + positions(x.network, length), 1)
     if window is not None:
         require(window.shape == (length,), f"{window.info} is not a window of {length}")
         frames = frames * window[:, None]
-    return _transform(frames, length, 0, onesided).cast(x.dtype)
+    return transform(frames, length, onesided=bool(onesided)).cast(x.dtype)
+
+
+@operator("MelWeightMatrix")
+def mel_weight_matrix(
+    bands: Tensor,
+    length: Tensor,
+    sample_rate: Tensor,
+    lowest_hertz: Tensor,
+    highest_hertz: Tensor,
+    *,
+    output_datatype: DataType = DataType.FLOAT32,
+) -> Tensor:
+    """Triangular filters, whose corners are evenly spaced in mels and then floored to bins."""
+    inputs = (bands, length, sample_rate, lowest_hertz, highest_hertz)
+    count, points, rate, *hertz = (fixed_numbers(single(each))[0] for each in inputs)
+    bins, _ = valid_shape((points // 2 + 1, count))
+    require(
+        rate > 0 and all(0 <= (points + 1) * each / rate < bins for each in hertz),
+        f"{hertz[0]} to {hertz[1]} Hz is not within the spectrum",
+    )
+    network, (first, last) = bands.network, np.log1p(np.divide(hertz, 700))
+    hertz_at = 700 * np.expm1(np.linspace(first, last, count + 2, endpoint=False))
+    corners = ((points + 1) * hertz_at // rate).astype(np.float32)
+
+    def weight(at: Symbol, left: Symbol, peak: Symbol, right: Symbol) -> Symbol:
+        slope = call("where", at < peak, (at - left) / (peak - left), (right - at) / (right - peak))
+        return call("where", at == peak, 1, call("where", (left < at) & (at < right), slope, 0))
+
+    rows = positions(network, bins, dtype=DataType.FLOAT32)[:, None]
+    return rows.map(weight, corners[:-2], corners[1:-1], corners[2:]).cast(output_datatype)

@@ -1,38 +1,36 @@
-"""The fused operators that ONNX Runtime's transformer optimiser writes."""
+"""The fused operators that ONNX Runtime's transformer optimiser writes, besides attention."""
 
 from __future__ import annotations
 
-from typing import Any, Literal
-
-import numpy as np
+from typing import Literal
 
 from armpy import layers
-from armpy.errors import UnsupportedError
+from armpy.errors import ModelError
 from armpy.expressions import call
 from armpy.formats.common.arguments import require
+from armpy.formats.common.shapes import coordinates
 from armpy.formats.onnx.operators.activations import gelu
-from armpy.formats.onnx.operators.integer_products import Zero, matmul_integer_to_float
 from armpy.formats.onnx.operators.linear_algebra import matmul
 from armpy.formats.onnx.operators.normalization import rms_normalization
-from armpy.formats.onnx.operators.quantization import MICROSOFT
-from armpy.formats.onnx.registration import Ints, NodeContext, operator, with_attributes_of
+from armpy.formats.onnx.operators.quantization import MICROSOFT, dequantize
+from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 
 
-def _plus(x: Tensor, other: Tensor | None) -> Tensor:
+def plus(x: Tensor, other: Tensor | None) -> Tensor:
     return x if other is None else (x + other).cast(x.dtype)
 
 
 @operator("Gelu", domain=MICROSOFT)
 @operator("BiasGelu", domain=MICROSOFT)
 def bias_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
-    return gelu(_plus(x, bias))
+    return gelu(plus(x, bias))
 
 
 @operator("FastGelu", domain=MICROSOFT)
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
-    return gelu(_plus(x, bias), approximate="tanh")
+    return gelu(plus(x, bias), approximate="tanh")
 
 
 @operator("QuickGelu", domain=MICROSOFT)
@@ -40,6 +38,7 @@ def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
     return x.decoded().map(lambda v: v / (1 + call("exp", -alpha * v))).cast(x.dtype)
 
 
+@operator("TransposeMatMul", domain=MICROSOFT)
 @operator("FusedMatMul", domain=MICROSOFT)
 def fused_matmul(
     a: Tensor,
@@ -73,7 +72,7 @@ def skip_layer_normalization(
     *,
     epsilon: float = 1e-12,
 ) -> list[Tensor]:
-    total = _plus(_plus(x, bias), skip)
+    total = plus(plus(x, bias), skip)
     result = _normalized(total, scale, shift, epsilon)
     if node.wants_only_first:
         return [result]
@@ -86,7 +85,7 @@ def skip_layer_normalization(
 def skip_rms_normalization(
     x: Tensor, skip: Tensor, scale: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
 ) -> list[Tensor]:
-    total = _plus(_plus(x, bias), skip)
+    total = plus(plus(x, bias), skip)
     square = (total.decoded() ** 2).mean(-1, keep_dims=True)
     mean = x.network.fill(square.info, 0)
     result = rms_normalization(total, scale, epsilon=epsilon)
@@ -115,10 +114,10 @@ def embed_layer_normalization(
 ) -> list[Tensor]:
     require(ids.rank == 2, f"{ids.info} is not a batch of sequences")
     look_up = layers.GatherDescriptor()
-    places = np.arange(ids.shape[1]) if position_ids is None else position_ids
-    total = _plus(words.apply(look_up, ids), positions.apply(look_up, places))
+    places = coordinates(ids, 1) if position_ids is None else position_ids
+    total = plus(words.apply(look_up, ids), positions.apply(look_up, places))
     if segments is not None and segment_ids is not None:
-        total = _plus(total, segments.apply(look_up, segment_ids))
+        total = plus(total, segments.apply(look_up, segment_ids))
     if mask is None:
         lengths = ids.network.fill(TensorInfo(ids.shape[:1], "int32"), 0)
     else:
@@ -126,74 +125,17 @@ def embed_layer_normalization(
     return [_normalized(total, scale, shift, epsilon), lengths, total]
 
 
-def _attend(
-    projected: Tensor,
-    mask: Tensor | None,
-    past: Tensor | None,
-    score_bias: Tensor | None,
-    *,
-    num_heads: int,
-    do_rotary: Literal[0] = 0,
-    mask_filter_value: float = -10000.0,
-    past_present_share_buffer: Literal[0] = 0,
-    qkv_hidden_sizes: Ints = (),
-    scale: float = 0.0,
-    unidirectional: int = 0,
-) -> Tensor:
-    """Self-attention, from queries, keys and values that lie side by side."""
-    if past is not None:
-        raise UnsupportedError("it cannot take past keys and values")
-    require(projected.rank == 3, f"its projections {projected.info} are not a batch of sequences")
-    batch, length, width = projected.shape
-    sizes = tuple(qkv_hidden_sizes) or (width // 3,) * 3
-    require(
-        num_heads > 0 and len(sizes) == 3 and all(n > 0 and n % num_heads == 0 for n in sizes),
-        f"hidden sizes {sizes} do not divide into {num_heads} heads",
+@operator("QEmbedLayerNormalization", domain=MICROSOFT)
+def quantized_embed_layer_normalization(
+    ids: Tensor, segment_ids: Tensor | None, *inputs: Tensor | None, epsilon: float = 1e-12
+) -> list[Tensor]:
+    """`inputs` holds five tables of 8-bit values, the mask, five scales and five zero points."""
+    require(len(inputs) == 16, f"it takes 18 inputs, not {len(inputs) + 2}")
+    words, positions, segments, scale, shift = (
+        None if table is None or step is None else dequantize(table, step, zero)
+        for table, step, zero in zip(inputs[:5], inputs[6:11], inputs[11:], strict=True)
     )
-    split = layers.SplitDescriptor(sizes, 2)
-    query, key, value = (
-        part.reshape(batch, length, num_heads, part.shape[2] // num_heads).transpose(0, 2, 1, 3)
-        for part in projected.network.add_layer(split, projected.decoded())
-    )
-    scores = query @ key.transpose(0, 1, 3, 2) * (scale or query.shape[3] ** -0.5)
-    if mask is not None:
-        hidden = _hidden_keys(mask, batch, length)
-        scores = _plus(scores, hidden.cast(scores.dtype) * mask_filter_value)
-    if unidirectional:
-        steps = np.arange(length, dtype=np.int32)
-        scores = scores.map(lambda v, i, j: np.where(j > i, -np.inf, v), steps[:, None], steps)
-    mixed = _plus(scores, score_bias).apply(layers.SoftmaxDescriptor(axis=-1)) @ value
-    return mixed.transpose(0, 2, 1, 3).reshape(batch, length, sizes[2]).cast(projected.dtype)
-
-
-@operator("Attention", domain=MICROSOFT)
-@with_attributes_of(_attend)
-def attention(
-    x: Tensor, weights: Tensor, bias: Tensor | None = None, mask: Tensor | None = None,
-    past: Tensor | None = None, score_bias: Tensor | None = None,
-    past_length: Tensor | None = None, **attributes: Any,
-) -> Tensor:  # fmt: skip
-    return _attend(_plus(matmul(x, weights), bias), mask, past, score_bias, **attributes)
-
-
-@operator("QAttention", domain=MICROSOFT)
-@with_attributes_of(_attend)
-def quantized_attention(
-    x: Tensor, weights: Tensor, bias: Tensor, x_scale: Tensor, w_scale: Tensor,
-    mask: Tensor | None = None, x_zero: Zero = None, w_zero: Zero = None,
-    past: Tensor | None = None, **attributes: Any,
-) -> Tensor:  # fmt: skip
-    projected = matmul_integer_to_float(x, weights, x_scale, w_scale, x_zero, w_zero, bias)
-    return _attend(projected, mask, past, None, **attributes)
-
-
-def _hidden_keys(mask: Tensor, batch: int, length: int) -> Tensor:
-    """Which keys may not be attended to.
-
-    The mask holds each sequence's length, a flag for each key, or a flag for each query and key.
-    """
-    if mask.shape == (batch,):
-        return mask.along(0, 4) <= np.arange(length, dtype=np.int32)
-    if mask.shape not in ((batch, length), (batch, length, length)):
-        raise UnsupportedError(f"it cannot take a mask of shape {mask.shape}")
-    return (mask[:, None, None] if mask.rank == 2 else mask[:, None]) <= 0
+    if words is None or positions is None or scale is None or shift is None:
+        raise ModelError("a table or its scale is missing")
+    tables = (words, positions, segments, scale, shift)
+    return embed_layer_normalization(ids, segment_ids, *tables, inputs[5], epsilon=epsilon)[:2]

@@ -10,11 +10,12 @@ import numpy as np
 from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.tflite.node import Node
+from armpy.formats.tflite.operators.fourier import complex_product
 from armpy.formats.tflite.registration import operator
 from armpy.layers.quantized.fixed_point import scaled
 from armpy.layers.quantized.scales import centred, is_narrow, is_symmetric_int16, scale_of
 from armpy.network import Tensor
-from armpy.tensor import TensorInfo
+from armpy.tensor import DataType, TensorInfo
 
 _UNARY = (
     "ABS", "CEIL", "COS", "EXP", "FLOOR", "LOG", "LOGICAL_NOT", "NEG", "ROUND", "RSQRT", "SIGN",
@@ -52,6 +53,8 @@ def unary(node: Node, x: Tensor) -> Tensor:
 def binary(node: Node, x: Tensor, y: Tensor, *, pot_scale_int16: bool = False) -> Tensor:
     if x.dtype is not y.dtype:
         raise ModelError(f"its inputs {x.info} and {y.info} differ in type")
+    if node.record.kind == "MUL" and x.dtype is DataType.COMPLEX64:
+        return x.map(complex_product, y)
     if node.record.kind in ("MAXIMUM", "MINIMUM"):
         x, y = x.stored(), y.stored()  # LiteRT takes their scales to be the output's
     if node.record.kind == "RIGHT_SHIFT":

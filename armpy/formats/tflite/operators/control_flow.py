@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from armpy.formats.common.arguments import fixed_integers, require, scalar
+from armpy.formats.common.arguments import fixed_integers, require, scalar, single
 from armpy.formats.common.control_flow import add_branch, add_loop, is_settled
 from armpy.formats.tflite.node import Node, Program
 from armpy.formats.tflite.operators.random import DRAWING
@@ -78,6 +78,30 @@ def branch(
     arguments = calls.with_variables(program, inputs)
     count = len(node.record.outputs) + len(calls.variables)
     results = add_branch(condition, then, otherwise, arguments, count, calls.draws)
+    return calls.without_variables(program, results)
+
+
+@operator("STABLEHLO_CASE")
+def case(node: Node, selector: Tensor, *inputs: Tensor) -> list[Tensor]:
+    """A selector that is out of range chooses the last branch."""
+    program, indices = node.program, list(node.record.options.values())
+    require(indices and selector.dtype.is_integer, "it needs a branch, and an integer to choose by")
+    last = len(indices) - 1
+    chosen = single(selector).map(lambda at: np.where((at < 0) | (at > last), last, at))
+    if not last or is_settled(chosen):
+        return program.call(indices[last and scalar(chosen)], inputs)
+    calls = _Calls.of(program, *indices)
+    count = len(node.record.outputs) + len(calls.variables)
+
+    def among(first: int, end: int, network: Network, arguments: Sequence[Any]) -> list[Any]:
+        """Halves the branches that are left. The first argument is the chosen one's number."""
+        if end - first == 1:
+            return calls.branch(indices[first], network, arguments[1:])
+        middle = (first + end) // 2
+        lower, upper = (functools.partial(among, *x) for x in ((first, middle), (middle, end)))
+        return add_branch(arguments[0] < middle, lower, upper, arguments, count, calls.draws)
+
+    results = among(0, last + 1, node.network, [chosen, *calls.with_variables(program, inputs)])
     return calls.without_variables(program, results)
 
 
