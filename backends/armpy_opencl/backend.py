@@ -38,6 +38,7 @@ from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.common.recurrence import UnpackedRecurrenceWorkload
 from armpy_opencl.workloads.common.unscheduled_product import UnscheduledProductWorkload
 from armpy_opencl.workloads.schedules import WORKLOADS, schedule_of
 
@@ -215,6 +216,6 @@ class OpenClBackend(TableBackend):
 
 def _only_launches(workload: type[IWorkload]) -> bool:
     """Whether a plan runs the class's layers as launches, and does nothing else for them."""
-    return workload is UnscheduledProductWorkload or (
+    return workload in (UnscheduledProductWorkload, UnpackedRecurrenceWorkload) or (
         workload.run is KernelWorkload.run and workload.configure is KernelWorkload.configure
     )
