@@ -180,7 +180,10 @@ class OpenClBackend(TableBackend):
     def _as_one_launch(
         self, launches: Launches, join: Callable[[Device, Launches], _Joined]
     ) -> _Joined | None:
-        is_wanted = self.settings.single_launch and len(launches) >= self._fewest_joined_launches
+        # A recurrence's program suits only its own model, so none is saved by keeping it apart.
+        recurs = any(launch.template == "recurrence" for launch in launches)
+        fewest = min(2, self._fewest_joined_launches) if recurs else self._fewest_joined_launches
+        is_wanted = self.settings.single_launch and len(launches) >= fewest
         if not is_wanted or not finds_addresses(self.device):
             return None
         return self.ledger.attempt(families.SINGLE_LAUNCH, lambda: join(self.device, launches))
