@@ -73,6 +73,7 @@ class WorkloadBySchedule(KernelWorkload):
 
     def launches(self) -> Launches:
         self._scheduled.work_group_limit = self.work_group_limit  # binding may have lowered it
+        self._scheduled.scratch = self.scratch
         return self._scheduled.launches()
 
 
