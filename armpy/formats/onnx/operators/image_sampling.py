@@ -10,6 +10,7 @@ import numpy as np
 
 from armpy import layers
 from armpy.formats.common.arguments import integers, require
+from armpy.formats.common.shapes import broadcast
 from armpy.formats.onnx.registration import Ints, operator
 from armpy.formats.onnx.window_geometry import window_axes, window_cells
 from armpy.network import Tensor
@@ -143,8 +144,8 @@ def deform_conv(
     parts, points = batch * offset_group, math.prod(out)
     moves = offsets.decoded().reshape(parts, area, len(axes), points)
     taps = []
-    for i, (cells, size) in enumerate(zip(window_cells(axes, out), image, strict=True)):
-        at = moves[:, :, i] + cells.reshape(area, points).astype(moves.dtype.numpy)
+    for i, (cells, size) in enumerate(zip(window_cells(x.network, axes, out), image, strict=True)):
+        at = moves[:, :, i] + broadcast(cells, (*window, *out)).reshape(area, points)
         taps.append(_taps(at.reshape(parts, area * points), size, "linear", None, zeros=True))
     columns = _weighted_pixels(x.reshape(parts, channels // offset_group, *image), taps).sum(-1)
     if mask is not None:
