@@ -105,6 +105,9 @@ def _neighbours(network: Network) -> Iterator[tuple[Request, int | None]]:
     if changed.keys() - base.state_shapes.keys():
         yield Request(base.shapes, state_shapes={**base.state_shapes, **changed}), None
     sizes = network.sizes
+    for position, reading in sizes.other_readings:
+        earlier = {number: base.observed[number] for number in range(position)}
+        yield attrs.evolve(base, observed={**earlier, position: reading}), None
     # Zero comes last, because the networks for empty inputs are the least important.
     changes = [(n, x) for n in range(len(sizes.variables)) for x in _telling_values(sizes, n)]
     for number, value in sorted(changes, key=lambda x: x[0] < sizes.input_count and not x[1]):
@@ -124,6 +127,8 @@ def _telling_values(sizes: FreeSizes, number: int) -> list[int]:
     """Values of a variable that are likely to lie on the other side of some guard."""
     value = sizes.variables[number].example
     values = [value + 1, value - 1, 2, 1, 0]
+    if number >= sizes.input_count:  # it may have to equal an input's size, unless it is 1
+        values += [each.example for each in sizes.variables[: sizes.input_count]]
     if guard := sizes.guard_of(number):
         values += guard.excluded
         values += [int(x) for x in (guard.lowest - 1, guard.highest + 1) if abs(x) < _LARGE]

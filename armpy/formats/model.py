@@ -200,8 +200,8 @@ class Model(abc.ABC):
             if spec.shape and spec.has_free_batch:
                 spec = attrs.evolve(spec, shape=(batch, *spec.shape[1:]))
             shape = self.saved_shapes[0].get(name) if self.saved_shapes else spec.static_shape
-            if shape is not None:
-                shapes[name] = shape
+            if shape is not None or spec.containers:
+                shapes[name] = (1,) if shape is None else shape
         return shapes | dict(given)
 
     @abc.abstractmethod

@@ -238,6 +238,8 @@ class Network:
         self.foresee: Callable[[Tensor], Array | None] | None = None
         #: For importers: the states that no longer have the shape of their initial value.
         self.state_shapes: dict[str, Shape] = {}
+        #: For importers: to this depth, a branch that sizes decide is still left to each run.
+        self.open_branch_levels = 0
         self._values_read: dict[Tensor, Array] = {}
         self._link = NetworkLink(self)
         self._folding_growth = 0

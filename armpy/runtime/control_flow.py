@@ -26,8 +26,7 @@ _MOST_SECONDS_AHEAD, _MOST_STEPS_AHEAD = 0.05, 256
 class _Branch(Driver):
     def __init__(self, descriptor: IfDescriptor, resources: Resources) -> None:
         self._then, self._otherwise = (
-            BodyRunner(body, resources, len(body.ports))
-            for body in (descriptor.then, descriptor.otherwise)
+            BodyRunner(body, resources) for body in (descriptor.then, descriptor.otherwise)
         )
         self._taken, self._sizes = self._then, evaluator(descriptor.sizes)
 
@@ -50,7 +49,7 @@ class _Branch(Driver):
 class _Loop(Driver):
     def __init__(self, descriptor: LoopDescriptor, resources: Resources) -> None:
         self._descriptor, self._sizes = descriptor, evaluator(descriptor.sizes)
-        self._body = BodyRunner(descriptor.body, resources, 1 + descriptor.carried)
+        self._body = BodyRunner(descriptor.body, resources)
         self._row_shapes = [evaluator(row.shape) for row in descriptor.rows]
         #: A step may hand on any of its inputs, so steps take turns with two sets of copies.
         self._copies: list[list[Value | None]] = [[None] * descriptor.carried for _ in range(2)]

@@ -28,6 +28,8 @@ class FreeSizes:
         self.observed = dict(observed or {})
         #: What each reading is expected to give. Its own new variables fit any value.
         self.readings: list[tuple[int, ...]] = []
+        #: Other likely outcomes of some readings, each with the reading's number.
+        self.other_readings: list[tuple[int, tuple[int, ...]]] = []
         #: How many variables are known once each reading has been made.
         self.variable_counts: list[int] = []
         #: The variables by number. The first `input_count` are sizes of the inputs.

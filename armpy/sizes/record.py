@@ -16,7 +16,7 @@ from armpy.sizes.questions import at_least, largest, per_request, smallest
 from armpy.sizes.size import Size
 from armpy.sizes.substitution import example, substituted
 
-_ON_SIZES: dict[str, Callable[..., int]] = {
+ON_SIZES: dict[str, Callable[..., int]] = {
     "floor_div": operator.floordiv,
     "min": smallest,
     "max": largest,
@@ -113,7 +113,7 @@ class Replay:
             return self.variables[atom.detail]
         operands = [self.size(each) for each in atom.operands]
         if atom.operation != CALL:
-            return _ON_SIZES[atom.operation](*operands)
+            return ON_SIZES[atom.operation](*operands)
         function, position = atom.detail
         results = per_request(function)(*operands)
         return results if position is None else results[position]

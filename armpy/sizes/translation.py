@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from armpy.sizes.atoms import VARIABLE
 from armpy.sizes.polynomials import Polynomial
-from armpy.sizes.questions import at_least, largest, smallest
+from armpy.sizes.record import ON_SIZES
 from armpy.sizes.size import Size
-
-_OPERATIONS: dict[str, Callable[..., int]] = {
-    "floor_div": operator.floordiv,
-    "min": smallest,
-    "max": largest,
-    "is_not_negative": lambda value: at_least(value, 0),
-}
 
 
 def translated(size: int, meanings: Mapping[int, int]) -> int | None:
@@ -38,8 +30,8 @@ def translated(size: int, meanings: Mapping[int, int]) -> int | None:
         atom = table.atoms[number]
         if atom.operation == VARIABLE and atom.detail in meanings:
             values[number] = meanings[atom.detail]
-        elif atom.operation in _OPERATIONS:
-            values[number] = _OPERATIONS[atom.operation](*map(value_of, atom.operands))
+        elif atom.operation in ON_SIZES:
+            values[number] = ON_SIZES[atom.operation](*map(value_of, atom.operands))
         else:
             return None
     return value_of(terms)

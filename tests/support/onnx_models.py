@@ -70,15 +70,17 @@ def load(model, backend="CpuRef", options=None):
     return armpy.load(model.SerializeToString(), [backend], {backend: options or {}})
 
 
-def check_against_onnxruntime(model, *feeds, backend="CpuRef", tolerance=1e-5, options=None):
-    """Compare on each dict of inputs, with one session, which is returned."""
+def check_against_onnxruntime(
+    model, *feeds, backend="CpuRef", tolerance=1e-5, options=None, session=None
+):
+    """Compare on each dict of inputs, with one session, which may be given and is returned."""
     onnxruntime = pytest.importorskip("onnxruntime")
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
     settings.log_severity_level = 3
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     peer = onnxruntime.InferenceSession(model.SerializeToString(), settings)
-    session = load(model, backend, options)
+    session = session or load(model, backend, options)
     for inputs in feeds:
         names = [each.name for each in peer.get_outputs()]
         expected = dict(zip(names, peer.run(None, inputs), strict=True))

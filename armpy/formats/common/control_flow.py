@@ -19,6 +19,8 @@ from armpy.network.random_state import RANDOM_STATE, random_state, set_random_st
 
 def is_settled(condition: Tensor) -> bool:
     """Whether a branch on this condition is chosen when planning, under a guard if need be."""
+    if condition.network.open_branch_levels:
+        return bool(condition.constant)
     return follows_from_sizes(single(condition))
 
 
@@ -29,13 +31,21 @@ def add_branch(
     arguments: Sequence[Value],
     count: int,
     draws: bool,
-) -> list[Value]:
-    """Add a branch that a run chooses. `draws` says whether either may draw random numbers."""
+) -> list[Value] | None:
+    """Add a branch that a run chooses. `draws` says whether either may draw random numbers.
+
+    Returns:
+        The results, or None if the branch is better chosen when planning after all: that can be
+        done, and the later layers would need a guard on the choice anyway.
+    """
     network = condition.network
     if draws:
         then, otherwise = (functools.partial(_drawing_branch, each) for each in (then, otherwise))
         arguments, count = [*arguments, random_state(network)], count + 1
-    results = Branches(network, then, otherwise, arguments, count).chosen_by(condition)
+    branches = Branches(network, then, otherwise, arguments, count)
+    if not branches.give_equal_ranks and follows_from_sizes(single(condition)):
+        return None
+    results = branches.chosen_by(condition)
     if draws:
         set_random_state(network, _tensor(results.pop()))
     return results

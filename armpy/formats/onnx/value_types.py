@@ -48,8 +48,10 @@ def as_input(tensor: Tensor, spec: TensorSpec) -> Value:
     """The value that an input of the network stands for."""
     if not spec.containers:
         return tensor
-    sizes = spec.shape and tuple(size if isinstance(size, int) else 1 for size in spec.shape)
-    return Container(tensor, spec.containers, sizes)
+    free = tensor.network.sizes
+    named = {name: size.example for name, size in zip(free.names, free.variables, strict=True)}
+    likely = spec.shape and tuple(x if isinstance(x, int) else named.get(x, 1) for x in spec.shape)
+    return Container(tensor, spec.containers, likely)
 
 
 def as_output(network: Network, name: str, result: Value | TensorList, spec: TensorSpec) -> Tensor:

@@ -33,6 +33,8 @@ class UnfoldingNetwork(Network):
 
     def __init__(self) -> None:
         super().__init__(fold_layer)
+        # A file cannot import the other branch later. Each level may double the time of an import.
+        self.open_branch_levels = 5
         self._folded: dict[Tensor, Layer] = {}
         self._saved_bytes: dict[Tensor, int] = {}
 

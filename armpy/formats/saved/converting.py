@@ -79,7 +79,7 @@ def _request(
     given = {resolved(name): TensorInfo(shape).shape for name, shape in shapes.items()}
     given |= {name: value.shape for name, value in known.items()}
     for name, shape in given.items():
-        if not specs[name].admits(shape):
+        if specs[name].containers or not specs[name].admits(shape):
             raise InputError(f"input {name!r} is {specs[name]}, so its shape cannot be {shape}")
     return example_request(model, given, known)
 

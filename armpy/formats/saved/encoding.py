@@ -11,7 +11,7 @@ import json
 import math
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from typing import Any
 
@@ -22,6 +22,7 @@ import numpy as np
 from armpy.errors import UnsupportedError
 from armpy.formats.saved.container import Block, Reader, Writer
 from armpy.layers import Descriptor
+from armpy.layers.control.bodies import Body
 from armpy.sizes import Size
 from armpy.sizes.polynomials import Polynomial
 from armpy.sizes.record import Replay, SizesRecord
@@ -33,6 +34,8 @@ _NOT_FINITE = ("inf", "-inf", "nan", "-nan")
 _writer: ContextVar[Writer] = ContextVar("writer")
 _reader: ContextVar[Reader] = ContextVar("reader")
 _sizes: ContextVar[Replay] = ContextVar("sizes")
+_body_positions: ContextVar[Mapping[Body, int]] = ContextVar("body_positions")
+_bodies: ContextVar[Sequence[Body]] = ContextVar("bodies")
 _known_types: ContextVar[dict[str, type]] = ContextVar("known_types")
 
 
@@ -57,16 +60,19 @@ def field_types(cls: type) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in attrs.fields(cls) if field.init}
 
 
-def encoder(writer: Writer) -> Callable[[Any], Any]:
+def encoder(writer: Writer, bodies: Mapping[Body, int] | None = None) -> Callable[[Any], Any]:
+    """`bodies` has the position of each body that a descriptor holds, by the time it is encoded."""
     context = copy_context()
+    context.run(_body_positions.set, {} if bodies is None else bodies)
     context.run(_writer.set, writer)
     return lambda value: context.run(_encoder(), value)
 
 
-def decoder(reader: Reader) -> Callable[..., Any]:
+def decoder(reader: Reader, bodies: Sequence[Body] = ()) -> Callable[..., Any]:
     """A function of a JSON value, its type, and the sizes of the network that it belongs to."""
     context = copy_context()
     context.run(_reader.set, reader)
+    context.run(_bodies.set, bodies)
     context.run(_known_types.set, {stored_name(cls): cls for cls in descriptor_types()})
 
     def decode(value: Any, hint: Any, sizes: Replay | None = None) -> Any:
@@ -99,6 +105,7 @@ def _encoder() -> Callable[[Any], Any]:
         return {"type": stored_name(cls), "fields": fields}
 
     converter.register_unstructure_hook(Descriptor, descriptor)
+    converter.register_unstructure_hook(Body, lambda x: _body_positions.get()[x])
     converter.register_unstructure_hook(bytes, lambda x: _writer.get().add_block(x))
     converter.register_unstructure_hook(float, _encode_number)
     converter.register_unstructure_hook(np.generic, _encode_number)
@@ -129,6 +136,7 @@ def _decoder() -> Callable[[Any, Any], Any]:
         return bytes(_reader.get().block(decode(value, Block)))
 
     converter.register_structure_hook(Descriptor, descriptor)
+    converter.register_structure_hook(Body, lambda x, _: _bodies.get()[x])
     converter.register_structure_hook(bytes, block)
     converter.register_structure_hook(float, _decode_number)
     converter.register_structure_hook_func(_is_union, lambda x, hint: decode(x, _member(x, hint)))

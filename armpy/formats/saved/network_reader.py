@@ -9,8 +9,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from armpy.errors import InvalidLayerError
+from armpy.errors import InvalidLayerError, UnsupportedError
+from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH
 from armpy.formats.model import TensorSpec
+from armpy.formats.saved.bodies import SavedBody
 from armpy.formats.saved.container import Block, Reader
 from armpy.formats.saved.encoding import decoder
 from armpy.formats.saved.records import GraphRecord, Manifest, NetworkRecord
@@ -25,11 +27,17 @@ from armpy.tensor import TensorInfo
 
 class NetworkReader:
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._decode = reader, decoder(reader)
+        bodies: list[SavedBody] = []
+        self._reader, self._decode = reader, decoder(reader, bodies)
         self.manifest: Manifest = self._decode(reader.manifest(), Manifest)
         self._constants: dict[tuple[Block, TensorInfo], Constant] = {}
         #: The infos and descriptors of networks without free sizes, which can share them.
         self._shared: dict[tuple[type, int], Any] = {}
+        for record in self.manifest.bodies:
+            recordings = [Recording(self.network(each, {})) for each in record.networks]
+            bodies.append(SavedBody(record.ports, record.changing, recordings, record.refusal))
+            if bodies[-1].depth > 2 * MAX_CALL_DEPTH:  # a function may hold subgraphs
+                raise UnsupportedError("branches and loops are nested too deeply")
 
     def recordings(self, graph: Manifest | GraphRecord) -> list[Recording]:
         specs = graph.inputs | (graph.optional_inputs if isinstance(graph, Manifest) else {})

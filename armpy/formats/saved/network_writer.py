@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from typing import cast
+from weakref import WeakKeyDictionary
+
 import attrs
 import numpy as np
 
 from armpy.errors import UnsupportedError
+from armpy.formats.saved.bodies import BodyRecorder, SavedBody, bodies_in
 from armpy.formats.saved.compact_weights import UnfoldingNetwork
 from armpy.formats.saved.container import Block, Writer
 from armpy.formats.saved.encoding import as_text, encoder
 from armpy.formats.saved.records import (
+    BodyRecord,
     LayerRecord,
     NetworkRecord,
     TensorRecord,
 )
 from armpy.layers import Descriptor
+from armpy.layers.control.bodies import Body
 from armpy.network import Constant, Tensor
 from armpy.network.driven import DrivenDescriptor
 from armpy.sizes.atoms import CALL
@@ -29,11 +35,16 @@ class NetworkWriter:
         #: Keyed by their JSON text, since descriptors that differ in 0.0 and -0.0 compare equal.
         self.descriptors: dict[str, int] = {}
         self.infos: dict[str, int] = {}
-        self.encode = encoder(writer)
+        self.bodies: list[BodyRecord] = []
+        self.body_recorder = BodyRecorder()
+        self._body_positions: WeakKeyDictionary[Body, int] = WeakKeyDictionary()
+        self.encode = encoder(writer, self._body_positions)
         self._writer = writer
         self._blocks: dict[bytes, Block] = {}
 
     def record(self, network: UnfoldingNetwork) -> NetworkRecord:
+        for place, body in bodies_in(network):
+            self._body_positions[body] = self._body(self.body_recorder.recorded(place, body))
         unfolded = network.unfolded_layers()
         computed = {layer.outputs[0] for layer in unfolded}
         initial = {network.inputs[each.name]: each.initial for each in network.states}
@@ -70,6 +81,13 @@ class NetworkWriter:
         if any(atom.operation == CALL for atom in sizes.atoms):
             raise UnsupportedError("a size that a Python function computes cannot be saved")
         return NetworkRecord(tensors, inputs, {}, states, layers, outputs, sizes, resized)
+
+    def _body(self, saved: SavedBody) -> int:
+        networks = [self.record(cast(UnfoldingNetwork, x.network)) for x in saved.recordings]
+        record = BodyRecord(saved.ports, saved.changing, networks, saved.refusal)
+        if record not in self.bodies:
+            self.bodies.append(record)
+        return self.bodies.index(record)
 
     def _info(self, info: TensorInfo) -> int:
         return self.infos.setdefault(as_text(self.encode(info)), len(self.infos))

@@ -8,6 +8,7 @@ import attrs
 
 from armpy.formats.model import TensorSpec
 from armpy.formats.saved.container import Block
+from armpy.layers.control.bodies import Port
 from armpy.sizes.record import SizesRecord
 from armpy.tensor import Shape
 
@@ -57,6 +58,18 @@ class GraphRecord:
 
 
 @attrs.frozen
+class BodyRecord:
+    """The body of a branch or a loop. Descriptors name it by its position in `Manifest.bodies`."""
+
+    ports: list[Port]
+    changing: int
+    #: They may hold only the bodies before this one.
+    networks: list[NetworkRecord]
+    #: Why there is no network, if so.
+    refusal: str
+
+
+@attrs.frozen
 class SignatureRecord:
     #: 0 is the main graph, and 1 the first of `Manifest.graphs`.
     graph: int
@@ -79,3 +92,4 @@ class Manifest:
     graphs: list[GraphRecord] = attrs.Factory(list)
     signatures: dict[str, SignatureRecord] = attrs.Factory(dict)
     metadata: dict[str, str] = attrs.Factory(dict)
+    bodies: list[BodyRecord] = attrs.Factory(list)

@@ -12,6 +12,7 @@ from armpy.errors import InputError, UnsupportedError, reporting_memory
 from armpy.files import Source
 from armpy.formats.examples import covering_networks, example_request
 from armpy.formats.model import Model, Request
+from armpy.formats.saved.bodies import BodyRecorder
 from armpy.formats.saved.compact_weights import UnfoldingNetwork
 from armpy.formats.saved.container import writing
 from armpy.formats.saved.network_writer import NetworkWriter
@@ -51,7 +52,9 @@ def save_model(
         tables, records = NetworkWriter(writer), []
         for graph, own in wanted.items():
             try:
-                networks = [tables.record(each) for each in _networks(graph, own)]
+                networks = [
+                    tables.record(each) for each in _networks(graph, own, tables.body_recorder)
+                ]
             except (UnsupportedError, InputError) as error:
                 if graph is model or own:
                     raise
@@ -77,7 +80,11 @@ def save_model(
             records[1:],
             signatures,
             dict(model.metadata),
+            tables.bodies,
         )
+        for (name, _), refusal in tables.body_recorder.refusals.items():
+            if refusal:
+                _log.warning("a run that comes to one body of %r will fail: %s", name, refusal)
         writer.finish(tables.encode(manifest))
     return shapes
 
@@ -86,13 +93,17 @@ def _default_requests(model: Model) -> Sequence[Request]:
     return model.saved_requests or [example_request(model, {})]
 
 
-def _networks(model: Model, requests: Sequence[Request]) -> Iterator[UnfoldingNetwork]:
+def _networks(
+    model: Model, requests: Sequence[Request], bodies: BodyRecorder
+) -> Iterator[UnfoldingNetwork]:
     def trace(request: Request) -> Recording:
         try:
             network = model.trace(request, UnfoldingNetwork())
         except NotConstantError as error:
             raise UnsupportedError(f"{error.as_refusal()}; {_WITH_VALUES}") from None
         network.prune()
+        if any(request is each for each in requests):
+            bodies.note_examples(network)
         return Recording(network)
 
     requests = requests or _default_requests(model)

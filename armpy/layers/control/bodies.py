@@ -14,6 +14,7 @@ from armpy.layers.control.results import Forecast
 from armpy.layers.control.values import Container, Value, tensor_of
 from armpy.layers.movement.shape import SizesDescriptor, sizes_as_tensor
 from armpy.network import Network, Tensor
+from armpy.network.driven import steady_name
 from armpy.sizes import Size, example, substituted, surely_at_least
 from armpy.sizes.translation import translated
 from armpy.tensor import MAX_ELEMENTS, DataType, Quantization, Shape, TensorInfo
@@ -49,9 +50,21 @@ class Port:
 
 
 class Body(abc.ABC):
-    """What the runtime plans and runs for each step of a loop, or for the branch that is taken."""
+    """What the runtime plans and runs for each step of a loop, or for the branch that is taken.
+
+    Attributes:
+        ports: Its inputs.
+        changing: For a loop, how many inputs are new in each step: the step's number, and the
+            carried values, each of which is the last step's result at the same position.
+    """
 
     ports: list[Port]
+    changing: int
+
+    @property
+    def input_names(self) -> list[str]:
+        steady = range(self.changing or len(self.ports), len(self.ports))
+        return [steady_name(at) if at in steady else f"input {at}" for at in range(len(self.ports))]
 
     @abc.abstractmethod
     def build(self, network: Network, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -82,7 +95,7 @@ class FunctionBody(Body):
     def __init__(
         self, function: Function, changing: Sequence[Value], steady: Sequence[Value]
     ) -> None:
-        self._function = function
+        self._function, self.changing = function, len(changing)
         self._is_input = [True] * len(changing) + [not _is_rebuilt(each) for each in steady]
         inputs = self.inputs_among(*changing, *steady)
         held = (each for x in steady if (layer := _sizes_layer(x)) for each in layer.sizes)
@@ -166,6 +179,7 @@ class Trial:
     ) -> None:
         self._network = inner = Network(network.evaluate_constants)
         inner.unpin()
+        inner.open_branch_levels = max(network.open_branch_levels - 1, 0)
         #: The outer size that each variable stands for, by the variable's number.
         self._meanings: dict[int, int] = {}
         self._shared: dict[int, int] = {}
@@ -174,7 +188,7 @@ class Trial:
         # The changing ports come last, so that a guard replaces their variables and not the others.
         for at in sorted(range(len(body.infos)), key=changing.__contains__):
             info, first = body.infos[at], len(self._meanings)
-            shape = map(self._variable if at in changing else self._counterpart, info.shape)
+            shape = map(self._own_variable if at in changing else self._counterpart, info.shape)
             inner.add_input(str(at), info.with_shape(shape))
             self._own[at] = range(first, len(self._meanings))
         self.results: Sequence[Value] | None = None
@@ -186,13 +200,17 @@ class Trial:
         except ArmpyError:
             pass
 
-    def _variable(self, size: int) -> int:
+    def _variable(self, size: int, likely: int) -> int:
         self._meanings[len(self._meanings)] = size
-        return self._network.sizes.add_size("size", example(size))
+        return self._network.sizes.add_size("size", likely)
+
+    def _own_variable(self, size: int) -> int:
+        """A size of 0 would be pinned, and hide what depends on it once it has grown."""
+        return self._variable(size, example(size) or 1)
 
     def _counterpart(self, size: int) -> int:
         if isinstance(size, Size) and size not in self._shared:
-            self._shared[size] = self._variable(size)
+            self._shared[size] = self._variable(size, example(size))
         return self._shared[size] if isinstance(size, Size) else size
 
     def forget(self, port: int, axis: int) -> None:

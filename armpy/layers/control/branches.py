@@ -63,7 +63,7 @@ class Branches:
             IfDescriptor, then=then, otherwise=otherwise, sizes=then.sizes
         )
         inputs = [condition, *self._inputs]
-        return add_forecast_layer(condition.network, descriptor, inputs, forecasts)
+        return add_forecast_layer(condition.network, descriptor, inputs, forecasts, self._forecasts)
 
 
 def _counted(function: Function, count: int) -> Function:

@@ -109,7 +109,12 @@ def loop(
     for each in limits:
         _require_single(each)
     forecasts += [_collected(each, steps, lists_rows) for each in rows]
-    return add_forecast_layer(network, descriptor, [*limits, *inputs[1:]], forecasts)
+    unmoved = [
+        *map(Forecast.like, carried),
+        *(_collected(Forecast.guess(x.dtype, x.shape), 0, lists_rows) for x in blanks),
+    ]
+    alternatives = [unmoved] if steps is None else []
+    return add_forecast_layer(network, descriptor, [*limits, *inputs[1:]], forecasts, alternatives)
 
 
 def _build(
@@ -178,5 +183,5 @@ def _keeps(before: Forecast, after: Forecast, axis: int) -> bool:
 def _collected(row: Forecast, steps: int | None, is_list: bool) -> Forecast:
     likely = 1 if steps is None else example(steps)
     if is_list:
-        return Forecast(row.dtype, (steps,), (likely,), (SEQUENCE,), row.likely)
-    return Forecast(row.dtype, (steps, *row.sizes), (likely, *row.likely))
+        return Forecast(row.dtype, (steps,), (likely,), (SEQUENCE,), row.likely, counts_steps=True)
+    return Forecast(row.dtype, (steps, *row.sizes), (likely, *row.likely), counts_steps=True)

@@ -52,6 +52,8 @@ class Forecast:
     likely: Shape
     containers: Containers = ()
     item_shape: Shape | None = None
+    #: Whether the first size is the number of steps, which such results of a layer share.
+    counts_steps: bool = False
 
     @classmethod
     def like(cls, value: Value) -> Forecast:
@@ -71,20 +73,35 @@ def add_forecast_layer(
     descriptor: Callable[[int, tuple[TensorInfo, ...]], ForecastDescriptor],
     inputs: Sequence[Value],
     forecasts: Sequence[Forecast],
+    alternatives: Iterable[Sequence[Forecast]] = (),
 ) -> list[Value]:
-    """Add a layer, which `descriptor` makes from the number of its reading and its results."""
+    """Add a layer, which `descriptor` makes from the number of its reading and its results.
+
+    `alternatives` are other likely outcomes, which a saved file should serve too.
+    """
     sizes = network.sizes
     if observed := sizes.next_observed:
         forecasts = list(map(_corrected, forecasts, _described_by(observed)))
-    expected: list[int] = []
-    infos = []
-    for each in forecasts:
-        shape = tuple(
-            sizes.add_size("size", likely if observed else max(likely, 1)) if size is None else size
-            for size, likely in zip(each.sizes, each.likely, strict=True)
+    for others in alternatives:
+        sizes.other_readings.append(
+            (len(sizes.readings), _reading(others, [x.likely for x in others]))
         )
-        expected += _code(each.dtype, each.containers), len(shape), *shape
-        infos.append(TensorInfo(shape, each.dtype))
+    variables: dict[object, int] = {}
+
+    def size_of(each: Forecast, position: int, axis: int) -> int:
+        if (size := each.sizes[axis]) is not None:
+            return size
+        key, likely = "steps" if each.counts_steps and not axis else (position, axis), each.likely
+        if key not in variables:
+            variables[key] = sizes.add_size("size", likely[axis] if observed else likely[axis] or 1)
+        return variables[key]
+
+    shapes = [
+        tuple(size_of(x, at, axis) for axis in range(len(x.sizes)))
+        for at, x in enumerate(forecasts)
+    ]
+    expected = _reading(forecasts, shapes)
+    infos = [TensorInfo(shape, each.dtype) for shape, each in zip(shapes, forecasts, strict=True)]
     layer = descriptor(len(sizes.readings), tuple(infos))
     results = network.add_driven_layer(layer, [*map(tensor_of, inputs)], expected)
     return [
@@ -93,11 +110,15 @@ def add_forecast_layer(
     ]
 
 
-def reading_of_results(results: Iterable[Any]) -> tuple[int, ...]:
+def reading_of_results(results: Sequence[Any]) -> tuple[int, ...]:
     """The reading for the values that a run has given."""
+    return _reading(results, [each.shape for each in results])
+
+
+def _reading(results: Sequence[Any], shapes: Sequence[Shape]) -> tuple[int, ...]:
     reading: list[int] = []
-    for each in results:
-        reading += _code(each.dtype, containers_of(each)), len(each.shape), *each.shape
+    for each, shape in zip(results, shapes, strict=True):
+        reading += _code(each.dtype, containers_of(each)), len(shape), *shape
     return tuple(reading)
 
 
@@ -118,7 +139,7 @@ def _described_by(reading: Sequence[int]) -> Iterator[Forecast]:
 
 def _corrected(forecast: Forecast, real: Forecast) -> Forecast:
     """What a run has found, with the sizes that were foreseen rightly still tied to the others."""
-    real = attrs.evolve(real, item_shape=forecast.item_shape)
+    real = attrs.evolve(real, item_shape=forecast.item_shape, counts_steps=forecast.counts_steps)
     if len(forecast.sizes) != len(real.sizes):
         return real
     pairs = zip(forecast.sizes, real.likely, strict=True)
