@@ -15,10 +15,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from armpy.analysis.benchmarking import Benchmark
+from armpy.analysis.profiling import devices_of
 from armpy.analysis.sample_inputs import sample_inputs
 from armpy.backend.registry import BackendOptions, choose_backends
 from armpy.errors import ArmpyError
-from armpy.formats import ModelSource, read_model
+from armpy.formats import ModelSource
+from armpy.formats.opening import open_model
 from armpy.runtime.session import Session
 
 
@@ -26,13 +28,15 @@ def _measure(
     model: ModelSource,
     inputs: Mapping[str, Any] | None,
     shapes: Mapping[str, Sequence[int]] | None,
+    signature: str | None,
+    outputs: Sequence[str] | None,
     backends: Sequence[str] | None,
     options: BackendOptions,
     seconds: float,
     runs: int | None,
 ) -> Benchmark:
     started = time.perf_counter()
-    parsed = read_model(model)
+    parsed = open_model(model, shapes, signature, outputs)
     session = Session(parsed, choose_backends(backends, options))
     load_seconds = time.perf_counter() - started
     arrays = sample_inputs(parsed, inputs, shapes)
@@ -49,10 +53,14 @@ def _measure(
     while len(times) < runs if runs else time.perf_counter() < deadline:
         times.append(timed_run())
     assert session._latest is not None
-    plan = session._latest.plan
-    devices = {stage.backend.id: stage.backend.device_name for stage in plan.stages}
+    arena_bytes = sum(stage.arena_bytes for stage in session._latest.stages)
     return Benchmark(
-        devices, load_seconds, first_run_seconds, tuple(times), plan.arena_bytes, _peak_bytes()
+        devices_of(session),
+        load_seconds,
+        first_run_seconds,
+        tuple(times),
+        arena_bytes,
+        _peak_bytes(),
     )
 
 

@@ -63,6 +63,8 @@ def benchmark(
     *,
     inputs: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
+    outputs: Sequence[str] | None = None,
     seconds: float = 3,
     runs: int | None = None,
 ) -> Benchmark:
@@ -74,7 +76,10 @@ def benchmark(
             those of `register_backend`.
         options: Each backend's options, by its id.
         inputs: Arrays by name. The other inputs are made up, the same way every time.
-        shapes: The shape of each made-up input that has free sizes. A free batch needs none.
+        shapes: The shape of each made-up input that has free sizes. A free batch needs none. They
+            may also override a declared size.
+        signature: The key of a TFLite signature, to use that in place of the main graph.
+        outputs: The outputs to compute, if not all.
         seconds: About how long to go on timing runs.
         runs: Time exactly this many runs instead, not counting the first.
 
@@ -95,7 +100,9 @@ def benchmark(
         raise InputError(f"a benchmark takes a time above 0 seconds, not {seconds}")
     if runs is not None and runs < 1:
         raise InputError(f"a benchmark takes at least 1 run, not {runs}")
-    request = pickle.dumps((model, inputs, shapes, backends, options, seconds, runs))
+    request = pickle.dumps(
+        (model, inputs, shapes, signature, outputs, backends, options, seconds, runs)
+    )
     # Unlike multiprocessing, this does not import the caller's script, and its memory, again.
     command = [sys.executable, "-P", "-m", "armpy.analysis.benchmark_worker"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:

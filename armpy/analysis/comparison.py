@@ -16,7 +16,8 @@ from armpy.analysis.sample_inputs import sample_inputs
 from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.errors import BackendError, InputError
-from armpy.formats import Model, ModelSource, read_model
+from armpy.formats import Model, ModelSource
+from armpy.formats.opening import open_model
 from armpy.runtime import Session
 from armpy.runtime.inputs import named_inputs
 from armpy.tensor import Array, DataType
@@ -72,6 +73,8 @@ def compare(
     reference: str | IBackend | Mapping[str, Array] = "CpuRef",
     inputs: Any = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
+    outputs: Sequence[str] | None = None,
     tolerance: Tolerance = Tolerance(),  # noqa: B008 - it is frozen
 ) -> Comparison:
     """Check a model on some backends against a reference, layer by layer.
@@ -84,7 +87,10 @@ def compare(
             those, `out:NAME` is an output too, and `in:NAME` is an input to run on. An output that
             they lack counts as diverging.
         inputs: Inputs as for `Session.run`. Any others are made up, the same way every time.
-        shapes: The shape of each made-up input that has free sizes. A free batch needs none.
+        shapes: The shape of each made-up input that has free sizes. A free batch needs none. They
+            may also override a declared size.
+        signature: The key of a TFLite signature, to use that in place of the main graph.
+        outputs: The outputs to compute, if not all.
         tolerance: How far a value may be from its reference.
 
     Raises:
@@ -102,7 +108,9 @@ def compare(
         >>> bool(result), result.first_divergence.problem
         (False, '1 of 2 values fail; at [1] it has 4 where the reference has 5')
     """
-    parsed, tested = read_model(model), choose_backends(backends, options)
+    parsed = open_model(model, shapes, signature, outputs)
+    parsed.random_start = 0  # so that all the sessions draw the same values
+    tested = choose_backends(backends, options)
     if backends is None and tested[0].id == _LAST_RESORT:
         raise BackendError(
             f"there is no device to check; if you mean to check {_LAST_RESORT}, name it as the "

@@ -11,14 +11,21 @@ import attrs
 from armpy.analysis.graphviz import to_dot
 from armpy.analysis.operation_counts import count_operations
 from armpy.analysis.sample_inputs import checked_shapes, sample_inputs
+from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
-from armpy.errors import UnsupportedError
-from armpy.formats import Model, ModelSource, TensorSpec, read_model
-from armpy.formats.model import DECIDING_INPUT_SIZE, IncompleteModelError, Request
+from armpy.errors import InputError, UnsupportedError
+from armpy.formats import Model, ModelSource, Signature, TensorSpec, read_model
+from armpy.formats.examples import example_request
+from armpy.formats.model import IncompleteModelError
+from armpy.formats.opening import part_of
 from armpy.formats.outline import OperatorOutline, Outline
+from armpy.formats.signatures import signatures_of
 from armpy.network import Layer, Network, NotConstantError, Placement, Tensor
-from armpy.optimizer import optimize
+from armpy.network.driven import MOST_READ_VALUES
+from armpy.optimizer.plan import plan_network, warn_of_fallbacks
 from armpy.runtime.inputs import named_inputs
+from armpy.sizes import FreeSizes, Size
+from armpy.sizes.record import Replay, SizesRecord
 from armpy.tensor import Array, Shape, TensorInfo
 
 
@@ -28,7 +35,10 @@ class Inspection:
 
     Attributes:
         inputs: The inputs by name, with any shapes that were given.
-        outputs: The outputs by name, with their real shapes if the inputs' shapes are known.
+        outputs: The outputs by name, with their real shapes. A free size is an expression.
+        example: The input shapes that the figures hold for.
+        signatures: The signatures by key, as in `Session.signatures`.
+        metadata: The texts that the file holds, by key.
         operators: How often the file uses each kind of operator.
         parameters: How many values the file stores.
         multiply_adds: The multiply-adds of the convolutions and matrix products in one run.
@@ -48,6 +58,9 @@ class Inspection:
     activation_bytes: int | None = None
     placement: list[Placement] = attrs.Factory(list)
     missing: list[str] = attrs.Factory(list)
+    example: dict[str, Shape] = attrs.Factory(dict)
+    signatures: dict[str, Signature] = attrs.Factory(dict)
+    metadata: dict[str, str] = attrs.Factory(dict)
     _graph: Sequence[OperatorOutline] = attrs.field(default=(), init=False)
     _tensors: dict[str, TensorInfo] = attrs.field(factory=dict, init=False)
 
@@ -72,6 +85,8 @@ def inspect(
     *,
     inputs: Any = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> Inspection:
     """Describe a model and its plan, even if the model cannot run.
 
@@ -83,7 +98,9 @@ def inspect(
         options: Each backend's options, by its id.
         inputs: Inputs as for `Session.run`. They give shapes, and values that decide a shape or a
             branch.
-        shapes: The shape of each input that has free sizes. A free batch is 1 by default.
+        shapes: Shapes for inputs. The sizes that are left free appear in the outputs' shapes.
+        signature: The key of a TFLite signature, to use that in place of the main graph.
+        outputs: The outputs to compute, if not all.
 
     Raises:
         ModelError: The file is missing, unreadable or inconsistent.
@@ -101,52 +118,57 @@ def inspect(
     chosen = choose_backends(backends, options)
     missing: list[str] = []
     try:
-        parsed = read_model(model)
+        whole = read_model(model)
     except IncompleteModelError as error:
-        parsed, missing = error.model, [f"support for {each}" for each in error.missing]
+        whole, missing = error.model, [f"support for {each}" for each in error.missing]
+    parsed = part_of(whole, shapes, signature, outputs)
     report = Inspection(dict(parsed.inputs), dict(parsed.outputs), missing=missing)
+    report.signatures, report.metadata = signatures_of(whole), dict(whole.metadata)
     if parsed.outline:
         _add_outline(report, parsed.outline)
-    sizes, given = parsed.complete_shapes(checked_shapes(parsed, shapes)), {}
+    sizes, given = checked_shapes(parsed, shapes), {}
     if named := named_inputs(parsed, inputs):
         arrays = sample_inputs(parsed, named, shapes)
         names = set(map(parsed.own_name, named))
         sizes = {name: x.shape for name, x in arrays.items()}
-        given = {name: x for name, x in arrays.items() if name in names}
-    for name, spec in parsed.inputs.items():
-        if name not in sizes:
-            report.missing.append(f"a shape for input {name!r}, which is {spec}")
-        elif shapes or named or parsed.saved_shapes:  # or else a free batch is shown as free
-            report.inputs[name] = attrs.evolve(spec, shape=sizes[name])
-    if report.missing:
-        return report
-
-    try:
-        network = _build(parsed, sizes, given)
-        _add_network(report, network)
-        if not parsed.outline:
-            _add_outline(report, _outline(network, report))
-        plan = optimize(network, chosen)
-    except NotConstantError as error:
-        where = "".join(f"{note}: " for note in getattr(error, "__notes__", ()))
-        report.missing.append(f"input values, which decide a shape or a branch ({where}{error})")
-    except UnsupportedError as error:
-        report.missing.append(str(error))
-    else:
-        layers = [layer for stage in plan.stages for layer in stage.network.layers]
-        report.weight_bytes = sum(each.info.nbytes for each in _constants(layers))
-        report.activation_bytes, report.placement = plan.arena_bytes, plan.placement
+        given = {k: x for k, x in arrays.items() if k in names and x.size <= MOST_READ_VALUES}
+    for name, shape in (parsed.complete_shapes(sizes) if sizes else {}).items():
+        if name in report.inputs:
+            report.inputs[name] = attrs.evolve(report.inputs[name], shape=shape)
+    if not report.missing:
+        _add_plan(report, parsed, sizes, given, chosen)
     return report
 
 
-def _build(model: Model, shapes: Mapping[str, Shape], given: Mapping[str, Array]) -> Network:
+def _add_plan(
+    report: Inspection,
+    model: Model,
+    shapes: Mapping[str, Shape],
+    values: Mapping[str, Array],
+    backends: list[IBackend],
+) -> None:
     try:
-        network = model.trace(Request(shapes, {}))
-    except NotConstantError:
-        values = {name: x for name, x in given.items() if x.size <= DECIDING_INPUT_SIZE}
-        network = model.trace(Request(shapes, values))
-    network.prune()
-    return network
+        request = example_request(model, shapes, values)
+    except InputError as error:
+        report.missing.append(str(error))
+        return
+    report.example = dict(request.shapes)
+    try:
+        network = model.trace(request)
+        network.prune()
+        _add_network(report, network)
+        if not model.outline:
+            _add_outline(report, _outline(network, report))
+        plan = plan_network(network, backends, {})
+    except NotConstantError as error:
+        report.missing.append(f"input values ({error.as_refusal()})")
+    except UnsupportedError as error:
+        report.missing.append(str(error))
+    else:
+        warn_of_fallbacks(plan)
+        layers = [layer for stage in plan.stages for layer in stage.network.layers]
+        report.weight_bytes = sum(each.info.nbytes for each in _constants(layers))
+        report.activation_bytes, report.placement = plan.arena_bytes, plan.placement
 
 
 def _add_outline(report: Inspection, outline: Outline) -> None:
@@ -155,9 +177,26 @@ def _add_outline(report: Inspection, outline: Outline) -> None:
 
 
 def _add_network(report: Inspection, network: Network) -> None:
-    report.outputs = {name: TensorSpec.of(network.outputs[name].info) for name in report.outputs}
+    # The sizes that the caller has chosen are shown as numbers.
+    chosen = {
+        size.terms
+        for name, spec in report.inputs.items()
+        for size, shown in zip(network.inputs[name].shape, spec.shape or (), strict=False)
+        if isinstance(size, Size) and isinstance(shown, int)
+    }
+    shown_sizes, replay = FreeSizes(), Replay(SizesRecord.of(network.sizes))
+    for name, variable in zip(network.sizes.names, network.sizes.variables, strict=True):
+        is_number = variable.terms in chosen
+        replay.variables.append(
+            variable.example if is_number else shown_sizes.add_variable(name, variable.example)
+        )
+    for name, spec in report.outputs.items():
+        info = replay.resized(network.outputs[name].info)
+        report.outputs[name] = attrs.evolve(
+            spec, shape=TensorSpec.of(info).shape, quantization=info.quantization
+        )
     report.multiply_adds = count_operations(network.layers).multiply_adds
-    report._tensors = {each.name: each.tensor.info for each in network.named_results}
+    report._tensors = {x.name: replay.resized(x.tensor.info) for x in network.named_results}
 
 
 def _outline(network: Network, report: Inspection) -> Outline:

@@ -12,6 +12,7 @@ import attrs
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.formats import Model, ModelSource, read_model
 from armpy.network import Network, Tensor
+from armpy.network.driven import ReadDescriptor
 from armpy.network.graph import NamedResult
 from armpy.runtime import Session
 from armpy.tensor import Array, Quantization
@@ -43,31 +44,34 @@ class ExposedModel(Model):
         self._model = model
         self.inputs, self.outputs = model.inputs, model.outputs
         self.optional_inputs, self.input_aliases = model.optional_inputs, model.input_aliases
+        self.random_start = model.random_start
+        #: The results of every network so far, by the name of their output.
         self._exposed: dict[str, NamedResult] = {}
         self.has_state = False
-        #: The names of the latest network's results and outputs that are quantised.
+        #: The names of the results and outputs that are quantised.
         self.quantized: set[str] = set()
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         self._model.build(network, inputs)
         self.has_state = bool(network.states)
-        self._exposed = {}
         seen: Counter[str] = Counter()
         for result in network.named_results or _results_between_layers(network):
-            if result.tensor.producer:  # neither a weight nor an input that is passed on
+            # Neither a weight, nor an input that is passed on, nor a reading's empty output.
+            if result.tensor.producer and not result.tensor.made_by(ReadDescriptor):
                 seen[result.name] += 1
                 suffix = f"#{seen[result.name]}" if seen[result.name] > 1 else ""
                 key = f"\0{result.name}{suffix}"  # apart from the model's own outputs
                 self._exposed[key] = attrs.evolve(result, name=result.name + suffix)
                 network.add_output(key, result.tensor)
         tensors = _quantized_tensors(network)
-        self.quantized = {k.removeprefix("\0") for k, x in network.outputs.items() if x in tensors}
+        self.quantized |= {k.removeprefix("\0") for k, x in network.outputs.items() if x in tensors}
 
     def layer_outputs(self, outputs: Mapping[str, Array]) -> list[LayerOutput]:
-        """The layers' share of what a run of the latest network returned, in the model's order."""
+        """The layers' share of what a run returned, in the model's order."""
         return [
             LayerOutput(x.layer, x.kind, x.name, outputs[key], x.tensor.info.quantization)
-            for key, x in self._exposed.items()
+            for key in outputs
+            if (x := self._exposed.get(key))
         ]
 
 

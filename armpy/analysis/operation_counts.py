@@ -17,6 +17,7 @@ from armpy.layers.data_layout import channels_last_shape
 from armpy.layers.products.convolution_nd import ConvolutionNdDescriptor
 from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
 from armpy.network import Layer
+from armpy.sizes import example
 
 _CONVOLUTIONS = (Convolution2dDescriptor, ConvolutionNdDescriptor, DepthwiseConvolution2dDescriptor)
 
@@ -33,8 +34,8 @@ class OperationCount:
 
 
 def count_operations(layers: Iterable[Layer]) -> OperationCount:
-    """The total of these layers, which belong to a backend-neutral network."""
-    return OperationCount(sum(map(_multiply_adds, layers)))
+    """The total of these layers, which belong to a backend-neutral network, in its example."""
+    return OperationCount(example(sum(map(_multiply_adds, layers))))
 
 
 def counts_by_name(layers: Iterable[Layer]) -> dict[str, OperationCount]:
@@ -47,7 +48,7 @@ def counts_by_name(layers: Iterable[Layer]) -> dict[str, OperationCount]:
 
 def _multiply_adds(layer: Layer) -> int:
     descriptor, output = layer.descriptor, layer.outputs[0]
-    if not all(tensor.size for tensor in (*layer.inputs, *layer.outputs)):
+    if not all(example(tensor.size) for tensor in (*layer.inputs, *layer.outputs)):
         return 0
     if isinstance(descriptor, BatchMatMulDescriptor):
         return output.size * layer.inputs[0].shape[-2 if descriptor.transpose_x else -1]

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import statistics
-import time
 import timeit
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from armpy.analysis.operation_counts import counts_by_name
 from armpy.analysis.sample_inputs import sample_inputs
+from armpy.analysis.timed_stage import TimedStage, Timing
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.errors import InputError
-from armpy.formats import ModelSource, read_model
-from armpy.runtime.loaded_network import LoadedNetwork
+from armpy.formats import ModelSource
+from armpy.formats.opening import open_model
+from armpy.runtime.drivers import Resources
+from armpy.runtime.program import Program
 from armpy.runtime.session import Session
-from armpy.tensor import Array
 
 _progress = logging.getLogger("armpy.progress")
+
+#: The steps of one run, by their layer's name and their backend.
+_Round = dict[tuple[str, str], list[Timing]]
 
 
 @attrs.frozen
@@ -32,9 +37,9 @@ class LayerTime:
         name: The layer's name in the model.
         kind: The kind of layer, or "Copy" for the copies to or from a backend.
         backend: The backend's id.
-        seconds: The median time. For a layer that runs in parts, the sum of their medians.
+        seconds: The median time. For a layer in a loop, that of all its steps together.
         operations: Two for each multiply-add of a convolution or matrix product. It is 0 for other
-            layers, and for one that is split between backends.
+            layers, and for one that is split between backends or lies in a branch or a loop.
         kernels: The names of the kernels that it ran.
     """
 
@@ -105,6 +110,8 @@ def profile(
     *,
     inputs: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
+    outputs: Sequence[str] | None = None,
     runs: int = 10,
 ) -> Profile:
     """Time each layer of a model.
@@ -114,7 +121,10 @@ def profile(
         backends: The backends in order of preference, as for `armpy.load`.
         options: Each backend's options, by its id.
         inputs: Arrays by name. The other inputs are made up, the same way every time.
-        shapes: The shape of each made-up input that has free sizes. A free batch needs none.
+        shapes: The shape of each made-up input that has free sizes. A free batch needs none. They
+            may also override a declared size.
+        signature: The key of a TFLite signature, to use that in place of the main graph.
+        outputs: The outputs to compute, if not all.
         runs: How many runs each median is taken over.
 
     Raises:
@@ -130,69 +140,57 @@ def profile(
     """
     if runs < 1:
         raise InputError(f"a profile takes at least 1 run, not {runs}")
-    parsed = read_model(model)
+    parsed = open_model(model, shapes, signature, outputs)
     arrays = sample_inputs(parsed, inputs, shapes)
-    with Session(parsed, choose_backends(backends, options)) as session:
+    chosen = choose_backends(backends, options)
+    with Session(parsed, chosen) as session:
         session.run(arrays)
         _progress.info("timing whole runs")
         whole = timeit.repeat(lambda: session.run(arrays), number=1, repeat=runs)
-        loaded = session._latest
-        assert loaded is not None
-        walk = _TimedWalk(loaded, arrays)
-        _progress.info("timing the layers")
-        _, *rounds = (list(walk.steps()) for _ in range(runs + 1))  # the first may still compile
-    steps = [
-        attrs.evolve(samples[0], seconds=statistics.median(each.seconds for each in samples))
-        for samples in zip(*rounds, strict=True)
-    ]
-    counts = counts_by_name(loaded.plan.network.layers)
-    layers = _merged(steps, {name: count.operations for name, count in counts.items()})
-    devices = {stage.backend.id: stage.backend.device_name for stage in loaded.plan.stages}
-    return Profile(layers, statistics.median(whole), devices)
+        devices = devices_of(session)
+    _progress.info("timing the layers")
+    timings: list[Timing] = []
+    program = Program(parsed, Resources(chosen, wrap_stage=functools.partial(TimedStage, timings)))
+    rounds = []
+    for _ in range(runs + 1):
+        program.run(arrays)
+        rounds.append(_by_layer(timings))
+        timings.clear()
+    request = attrs.evolve(program.plans[0].request, observed=program.observed)
+    network = parsed.trace(request)
+    network.prune()
+    operations = {name: count.operations for name, count in counts_by_name(network.layers).items()}
+    # The first round may still plan and compile.
+    return Profile(_medians(rounds[1:], operations), statistics.median(whole), devices)
 
 
-class _TimedWalk:
-    """Runs a loaded network one workload at a time."""
-
-    def __init__(self, loaded: LoadedNetwork, inputs: Mapping[str, Array]) -> None:
-        states = {state.name: state.initial for state in loaded.plan.network.states}
-        self._arrays = {f"in:{name}": array for name, array in {**inputs, **states}.items()}
-        self._stages = []
-        for planned, stage in zip(loaded.plan.stages, loaded.stages, strict=True):
-            timer = stage.create_timer()
-            self._stages.append((planned.backend.id, stage, timer))
-
-    def steps(self) -> Iterator[LayerTime]:
-        for backend, stage, timer in self._stages:
-            started = time.perf_counter()
-            for name, handle in stage.inputs:
-                handle.write(self._arrays[name])
-            yield _copy(f"to {backend}", backend, time.perf_counter() - started)
-            for layer, timed in zip(stage.layers, timer(), strict=True):
-                kind = (layer.placement or layer.descriptor).kind
-                yield LayerTime(layer.name, kind, backend, timed.seconds, 0, timed.kernels)
-            started = time.perf_counter()
-            self._arrays.update((name, handle.read()) for name, handle in stage.outputs)
-            yield _copy(f"from {backend}", backend, time.perf_counter() - started)
+def devices_of(session: Session) -> dict[str, str]:
+    """The device of each backend that the latest run used, by the backend's id."""
+    backends = {backend.id: backend for backend in session.backends}
+    return {each.backend: backends[each.backend].device_name for each in session.placement}
 
 
-def _copy(direction: str, backend: str, seconds: float) -> LayerTime:
-    return LayerTime(f"(copies {direction})", "Copy", backend, seconds, 0, ())
+def _by_layer(timings: Sequence[Timing]) -> _Round:
+    groups: _Round = {}
+    for timing in timings:
+        groups.setdefault((timing.name, timing.backend), []).append(timing)
+    return groups
 
 
-def _merged(steps: Sequence[LayerTime], operations: Mapping[str, int]) -> tuple[LayerTime, ...]:
+def _medians(rounds: Sequence[_Round], operations: Mapping[str, int]) -> tuple[LayerTime, ...]:
     """One row for the steps of each layer and backend, of the kind that took the longest."""
-    groups: dict[tuple[str, str], list[LayerTime]] = {}
-    for step in steps:
-        groups.setdefault((step.name, step.backend), []).append(step)
-    backend_counts = Counter(name for name, _ in groups)
+    backend_counts = Counter(name for name, _ in rounds[-1])
     return tuple(
-        attrs.evolve(
-            max(group, key=lambda step: step.seconds),
-            seconds=sum(step.seconds for step in group),
+        LayerTime(
+            name,
+            max(steps, key=lambda step: step.seconds).kind,
+            backend,
+            statistics.median(
+                sum(x.seconds for x in each.get((name, backend), ())) for each in rounds
+            ),
             # A count is of the whole layer, so it says nothing about one backend's part.
-            operations=operations.get(name, 0) if backend_counts[name] == 1 else 0,
-            kernels=tuple(dict.fromkeys(kernel for step in group for kernel in step.kernels)),
+            operations.get(name, 0) if backend_counts[name] == 1 else 0,
+            tuple(dict.fromkeys(kernel for step in steps for kernel in step.kernels)),
         )
-        for (name, _), group in groups.items()
+        for (name, backend), steps in rounds[-1].items()
     )

@@ -37,6 +37,10 @@ class SignatureModel(Model):
         self.inputs = {own: self.base.inputs[name] for own, name in self.input_names.items()}
         self.outputs = {own: self.base.outputs[name] for own, name in self.output_names.items()}
         self.metadata, self.sources = model.metadata, model.sources
+        self._whole, self._key = model, key
+
+    def __reduce__(self) -> tuple[type[SignatureModel], tuple[Model, str]]:
+        return SignatureModel, (self._whole, self._key)
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         given = {self.input_names[own]: tensor for own, tensor in inputs.items()}
@@ -47,6 +51,11 @@ class SignatureModel(Model):
         network.outputs |= results
 
 
+def signatures_of(model: Model) -> dict[str, Signature]:
+    views = {key: SignatureModel(model, key) for key in model.entries}
+    return {key: Signature(dict(x.inputs), dict(x.outputs)) for key, x in views.items()}
+
+
 class OutputsModel(Model):
     """A model with only some of its outputs, and only the work that those need."""
 
@@ -54,6 +63,8 @@ class OutputsModel(Model):
         self._model = model
         self.inputs, self.optional_inputs = model.inputs, model.optional_inputs
         self.input_aliases, self.sources = model.input_aliases, model.sources
+        self.metadata, self.outline = model.metadata, model.outline
+        self.saved_shapes, self.only_shapes = model.saved_shapes, model.only_shapes
         self.outputs = {name: model.outputs[name] for name in checked_outputs(model, names)}
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:

@@ -55,7 +55,7 @@ class NotConstantError(UnsupportedError):
     def as_refusal(self) -> UnsupportedError:
         """The error for a caller who cannot find the values out."""
         where = "".join(f"{note}: " for note in getattr(self, "__notes__", ()))
-        return UnsupportedError(f"{where}{self}, those of a tensor of {self.tensor.info}")
+        return UnsupportedError(f"{where}{self}, those of a tensor of {example(self.tensor.info)}")
 
 
 class Tensor(TensorMethods):

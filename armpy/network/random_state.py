@@ -17,9 +17,9 @@ from armpy.tensor import Array
 RANDOM_STATE = "(random state)"
 
 
-def fresh_random_state() -> Array:
+def fresh_random_state(start: int | None = None) -> Array:
     """The state with which a new session starts."""
-    return np.array([0, int.from_bytes(os.urandom(8))], np.uint64)
+    return np.array([0, int.from_bytes(os.urandom(8)) if start is None else start], np.uint64)
 
 
 def random_state(network: Network) -> Tensor:

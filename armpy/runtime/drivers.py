@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from armpy.backend import IBackend
 from armpy.network import Placement
 from armpy.network.driven import DrivenDescriptor, ReadDescriptor, reading_of_values
-from armpy.runtime.stages import WeightCache
+from armpy.runtime.stages import LoadedStage, WeightCache
 from armpy.runtime.values import Value
 
 _NOTHING = np.empty(0, np.float32)
@@ -24,6 +24,8 @@ class Resources:
 
     backends: list[IBackend]
     weights: WeightCache = attrs.Factory(WeightCache)
+    #: A profile puts its own stage around each one that is loaded.
+    wrap_stage: Callable[[LoadedStage], LoadedStage] = lambda stage: stage
 
 
 class Driver(abc.ABC):

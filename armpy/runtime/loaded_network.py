@@ -93,7 +93,9 @@ class LoadedNetwork:
         self.plan = plan
         resources = resources or Resources(plan.backends)
         self._steps = [
-            _StageStep(load_stage(step, resources.weights), step.network.inputs)
+            _StageStep(
+                resources.wrap_stage(load_stage(step, resources.weights)), step.network.inputs
+            )
             if isinstance(step, Stage)
             else _DriverStep(step, resources)
             for step in plan.steps

@@ -42,6 +42,8 @@ class Program:
         self.model, self.resources = model, resources
         #: The most recently used comes first.
         self.plans: list[KeptPlan] = []
+        #: The readings of the latest run.
+        self.observed: dict[int, tuple[int, ...]] = {}
         #: The latest run's shapes, and their variables, which pass the first plan's guards.
         self._repeated: tuple[object, Sequence[int]] = (None, ())
 
@@ -68,7 +70,7 @@ class Program:
         if states:
             given = {**inputs, **states.values}
             shapes = (shapes, dict(states.changed_shapes)) if states.changed_shapes else shapes
-        observed: dict[int, tuple[int, ...]] = {}
+        observed = self.observed = {}
         latest_shapes, variables = self._repeated
         if shapes == latest_shapes:
             try:
@@ -97,7 +99,8 @@ class Program:
         while setbacks <= _MOST_SETBACKS:
             known = len(observed)
             kept = self._find(sizes, observed, unable)
-            is_new, earlier, observed = kept is None, observed, {}
+            is_new, earlier = kept is None, observed
+            observed = self.observed = {}
             try:
                 if kept is None:
                     values = _small_values(request, given)

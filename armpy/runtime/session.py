@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import pickle
 import weakref
@@ -18,7 +19,7 @@ from armpy.files import option_sources
 from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_model
 from armpy.formats.declared_shapes import DeclaredShapes, declare_shapes
 from armpy.formats.model import Request
-from armpy.formats.signatures import Signature, SignatureModel
+from armpy.formats.signatures import Signature, signatures_of
 from armpy.network import Placement
 from armpy.optimizer import Plan
 from armpy.runtime import forking, shared_engines
@@ -69,13 +70,12 @@ class Session:
         model = engine.model
         self._inputs, self._outputs = model.inputs, model.outputs
         self._saved_shapes, self._metadata = model.saved_shapes, model.metadata
-        views = {key: SignatureModel(model, key) for key in model.entries}
-        self._signatures = {key: (view.inputs, view.outputs) for key, view in views.items()}
+        self._signatures = signatures_of(model)
         for spec in (*model.inputs.values(), *model.outputs.values()):
             _ = spec.dtype.numpy  # NumPy knows the name "bfloat16" only after this
         self._backends = engine.backends
         self._queue = CallQueue()
-        self._states = States()
+        self._states = States(model.random_start)
         #: For `save`: a request and a signature for each plan that it has used. None until opened.
         self._requested: LRUCache[Request, str | None] | None = None
         self._latest: LoadedNetwork | None = None
@@ -155,7 +155,7 @@ class Session:
     @property
     def signatures(self) -> dict[str, Signature]:
         """The functions that a TFLite file exports, by key. Other models have none."""
-        return {key: Signature(*map(dict, specs)) for key, specs in self._signatures.items()}
+        return copy.deepcopy(self._signatures)
 
     @property
     def metadata(self) -> dict[str, str]:

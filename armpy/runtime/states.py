@@ -14,8 +14,8 @@ from armpy.tensor import Shape
 class States:
     """Each state that a run has updated. It stays with the backend that computed it."""
 
-    def __init__(self) -> None:
-        self._first_draws = fresh_random_state()
+    def __init__(self, random_start: int | None = None) -> None:
+        self._first_draws = fresh_random_state(random_start)
         self.clear()
 
     def clear(self) -> None:

@@ -92,7 +92,7 @@ def test_a_plan_loads_and_a_closed_session_refuses():
         session.run([2])
 
 
-def test_plans_for_free_sizes_share_weights_and_are_bounded(monkeypatch):
+def test_one_import_and_one_upload_serve_all_sizes(monkeypatch):
     uploads, weights, copy_from = [], noise(5, 4), HostTensorHandle.copy_from
     monkeypatch.setattr(
         HostTensorHandle, "copy_from", lambda self, x: uploads.append(x.shape) or copy_from(self, x)
@@ -103,7 +103,7 @@ def test_plans_for_free_sizes_share_weights_and_are_bounded(monkeypatch):
     for rows in (1, 1, 2, 1, *range(3, 12), 1):
         x = noise(rows, 4)
         np.testing.assert_allclose(session.run(x)["y"], x @ weights.T, atol=1e-6)
-    assert [shapes[0][0] for shapes in builds] == [*range(1, 12), 1]
+    assert len(builds) == 1
     assert uploads == [(4, 5)]
 
 
@@ -119,10 +119,16 @@ def test_a_small_input_may_decide_a_shape():
         assert len(session.run({"x": noise(5, 4), "n": np.array(n)})["y"]) == n + 1
 
 
-def test_data_may_not_decide_a_shape():
+def test_data_may_decide_a_shape():
     session, _ = session_of(lambda x: x[: int(x.sum().value)], x=ROWS)
-    with pytest.raises(armpy.UnsupportedError, match="only a run can compute from 'x'"):
-        session.run(noise(100, 4))
+    for rows in (3, 7, 3):
+        assert len(session.run(np.eye(100, 4, dtype="f") * rows / 4)["y"]) == rows
+
+
+def test_a_large_tensor_may_not_decide_an_option():
+    session, _ = session_of(lambda x: x * x.value.max(), x=ROWS)
+    with pytest.raises(armpy.UnsupportedError, match=r"only a run can compute.*\[2000, 4\]"):
+        session.run(noise(2000, 4))
 
 
 def test_threads_may_share_a_session():

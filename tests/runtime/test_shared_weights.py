@@ -7,6 +7,7 @@ import armpy
 from armpy import DataType, TensorSpec, layers
 from armpy.formats import Model
 from armpy.network import Constant
+from armpy.runtime.drivers import Resources
 from armpy.runtime.stages import WeightCache
 from support.graphs import noise
 
@@ -25,14 +26,18 @@ class Product(Model):
 @pytest.fixture
 def handles(monkeypatch):
     """Every weight handle of a session's plans, by identity. A driver's checks have their own."""
-    found = {}
+    found, caches, handle_for = {}, [], WeightCache.handle_for
 
-    class NotingCache(WeightCache):
-        def handle_for(self, *arguments):
-            handle = super().handle_for(*arguments)
-            return found.setdefault(id(handle), handle)
+    def noting(self, *arguments):
+        handle = handle_for(self, *arguments)
+        return found.setdefault(id(handle), handle) if self in caches else handle
 
-    monkeypatch.setattr("armpy.runtime.drivers.WeightCache", NotingCache)
+    def create(*arguments):
+        caches.append((resources := Resources(*arguments)).weights)
+        return resources
+
+    monkeypatch.setattr(WeightCache, "handle_for", noting)
+    monkeypatch.setattr("armpy.runtime.engine.Resources", create)
     return found
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import armpy
-from armpy.formats import read_model
+from armpy.formats.opening import open_model
 from armpy.tensor import Array
 from armpy_cli.inputs.files import read_inputs
 from armpy_cli.inputs.images import ImageRecipe
@@ -36,8 +36,17 @@ OptionFlags = Annotated[
 ShapeFlags = Annotated[
     list[str] | None,
     typer.Option(
-        "--shape", metavar="NAME=1,3,224,224", help="The shape of an input with free sizes."
+        "--shape",
+        metavar="NAME=1,3,224,224",
+        help="An input's shape, for its free sizes or in place of the declared one.",
     ),
+]
+SignatureFlag = Annotated[
+    str | None, typer.Option(metavar="KEY", help="Use this TFLite signature, with its own names.")
+]
+OnlyFlags = Annotated[
+    list[str] | None,
+    typer.Option("--only", metavar="OUTPUT", help="Compute only this output; repeat it for more."),
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 SampleFlags = Annotated[
@@ -84,8 +93,8 @@ def parse_shapes(arguments: list[str] | None) -> dict[str, list[int]]:
     return shapes
 
 
-def read_samples(model: Path, files: list[str] | None) -> dict[str, Array]:
+def read_samples(model: Path, files: list[str] | None, signature: str | None) -> dict[str, Array]:
     if not files:
         return {}
-    parsed = read_model(model)
-    return read_inputs(files, parsed.inputs, ImageRecipe(saved_shapes=parsed.saved_shapes))
+    parsed = open_model(model, signature=signature)
+    return read_inputs(files, parsed.inputs, ImageRecipe(saved_shapes=parsed.only_shapes))

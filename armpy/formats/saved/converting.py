@@ -11,6 +11,7 @@ import numpy.typing as npt
 from armpy.errors import InputError
 from armpy.formats.examples import example_request
 from armpy.formats.model import Model, Request, TensorSpec
+from armpy.formats.opening import admit_shapes
 from armpy.formats.reading import ModelSource, read_model
 from armpy.formats.saved.writing import save_model
 from armpy.network.driven import MOST_READ_VALUES
@@ -32,7 +33,8 @@ def convert(
         source: The model: a path, a file's bytes or a `Network`.
         path: The file to write. An older file stays until the new one is complete.
         shapes: Examples that the file must run on, each a mapping from input names to shapes. They
-            are needed only for an input of unknown rank, or a model that takes few sizes.
+            are needed only for an input of unknown rank, or a model that takes few sizes. They
+            may also override a declared size.
         values: Examples of the inputs that choose an axis, or another option that a network cannot
             leave open, by name. Each may have up to 4,096 elements.
 
@@ -59,6 +61,7 @@ def convert(
         array([2., 3.], dtype=float32)
     """
     model, shapes = read_model(source), list(shapes)
+    admit_shapes(model, model, shapes)
     examples = shapes or ([{}] if values else [])
     requests = [_request(model, each, values or {}) for each in examples]
     return [dict(each) for each in save_model(model, {None: requests}, path)]

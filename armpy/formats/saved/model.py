@@ -45,6 +45,8 @@ class SavedModel(_SavedGraph):
         self.optional_inputs, self.input_aliases = manifest.optional_inputs, manifest.input_aliases
         self.metadata = manifest.metadata
         self.saved_shapes = manifest.shapes or example_shapes(self.recordings)
+        if not any(recording.has_free_inputs for recording in self.recordings):
+            self.only_shapes = self.saved_shapes
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return type(self), (self._content,)

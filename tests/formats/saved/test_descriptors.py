@@ -58,7 +58,7 @@ def stored_names():
     own = {cls for cls in descriptor_types() if cls.__module__.startswith("armpy.")}
     own = [cls for cls in own if "__attrs_attrs__" in vars(cls)]
     assert len({stored_name(cls) for cls in own}) == len(own)
-    for cls in [Manifest, *own]:
+    for cls in [Manifest, armpy.TensorInfo, *own]:
         in_networks = not (cls.__subclasses__() or cls.__name__.startswith("_"))
         # Importers use the windows of any rank, although other layers derive from them.
         if hasattr(layers, cls.__name__) or in_networks or cls.__name__.endswith("NdDescriptor"):

@@ -98,20 +98,24 @@ def test_a_file_that_is_saved_again_keeps_what_was_not_run(save, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"x": np.zeros((5, 2), "f")}, r"'x' of shape \(5, 2\)"), ({"border": np.int64(3)}, "= 3")],
+    [
+        ({"x": np.zeros((5, 2), "f")}, r"'x' of shape \(5, 2\)"),
+        ({"border": np.int64(3)}, r"here it is \[3\]"),
+    ],
 )
 def test_unsaved_inputs_are_refused(change, message):
     session = armpy.load(VERSION_1, ["CpuRef"])
-    with pytest.raises(armpy.InputError, match=f"not saved for .*{message}.* only for 'x' of"):
+    with pytest.raises(armpy.InputError, match=f"not saved for .*{message}.* Convert the original"):
         session.run(FEEDS[0] | change)
     assert session.run(FEEDS[0])["y"].shape == (1, 3)
 
 
 def test_evicted_plans_are_saved_and_share_their_weights(tmp_path):
     session = sample_session()
-    with pytest.raises(armpy.LifecycleError, match="run the session once"):
+    with pytest.raises(armpy.UnsupportedError, match="save a session that has run"):
         session.save(tmp_path / "m")
-    feeds = [FEEDS[0] | {"x": np.ones((rows, 2), "f")} for rows in range(12)]
+    feeds = [FEEDS[0] | {"x": np.ones((rows, 2), "f")} for rows in range(3)]
+    feeds += [FEEDS[0] | {"border": np.int64(border)} for border in range(20)]
     expected = [session.run(feed)["y"] for feed in feeds]
     session.save(tmp_path / "m")
     content = (tmp_path / "m").read_bytes()
@@ -130,7 +134,9 @@ def test_constants_of_every_type_survive(dtype, tmp_path):
     convert(network, tmp_path / "m")
     outputs = armpy.load(tmp_path / "m", ["CpuRef"]).run({})
     for name, value in constants.items():
-        np.testing.assert_array_equal(outputs[name], value, strict=True)
+        found = outputs[name]
+        assert (found.shape, found.dtype) == (value.shape, value.dtype)
+        assert found.tobytes() == value.tobytes()
 
 
 def test_any_changed_byte_or_cut_is_refused():

@@ -13,9 +13,11 @@ from armpy_cli import hints, terminal
 from armpy_cli.common_arguments import (
     JsonFlag,
     ModelArgument,
+    OnlyFlags,
     OptionFlags,
     SampleFlags,
     ShapeFlags,
+    SignatureFlag,
     parse_options,
     parse_shapes,
     read_samples,
@@ -29,6 +31,8 @@ def bench(
     model: ModelArgument,
     inputs: SampleFlags = None,
     shapes: ShapeFlags = None,
+    signature: SignatureFlag = None,
+    only: OnlyFlags = None,
     backends: Annotated[
         list[str] | None,
         typer.Option(
@@ -54,7 +58,7 @@ def bench(
     """
     if seconds is not None and runs:
         raise typer.BadParameter("give --seconds or --runs, not both")
-    arrays, sizes = read_samples(model, inputs), parse_shapes(shapes)
+    arrays, sizes = read_samples(model, inputs, signature), parse_shapes(shapes)
     settings = parse_options(options, ",".join(backends).split(",") if backends else None)
     results, failures = {}, {}
     for choice in dict.fromkeys(backends or _each_with_its_fallbacks()):
@@ -64,6 +68,8 @@ def bench(
                     model,
                     inputs=arrays,
                     shapes=sizes,
+                    signature=signature,
+                    outputs=only or None,
                     backends=choice.split(","),
                     options=settings,
                     seconds=_SECONDS if seconds is None else seconds,

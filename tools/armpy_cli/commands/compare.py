@@ -16,9 +16,11 @@ from armpy_cli.common_arguments import (
     BackendFlags,
     JsonFlag,
     ModelArgument,
+    OnlyFlags,
     OptionFlags,
     SampleFlags,
     ShapeFlags,
+    SignatureFlag,
     parse_options,
     parse_shapes,
     read_samples,
@@ -40,6 +42,8 @@ def compare(
     ] = "CpuRef",
     inputs: SampleFlags = None,
     shapes: ShapeFlags = None,
+    signature: SignatureFlag = None,
+    only: OnlyFlags = None,
     rtol: Annotated[
         float, typer.Option(help="A float's error, as a share of its own or the usual magnitude.")
     ] = _DEFAULT.rtol,
@@ -71,8 +75,10 @@ def compare(
             backends or None,
             parse_options(options, backends),
             reference=_read_stored(Path(reference)) if is_file else reference,
-            inputs=read_samples(model, inputs) or None,
+            inputs=read_samples(model, inputs, signature) or None,
             shapes=parse_shapes(shapes),
+            signature=signature,
+            outputs=only or None,
             tolerance=tolerance,
         )
     _refuse_unused_bounds(tolerance, result)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import armpy
+from armpy.formats import read_model
 from armpy_cli import terminal
 from armpy_cli.common_arguments import JsonFlag, ModelArgument, ShapeFlags, parse_shapes
 from armpy_cli.outputs.files import check_destination, check_suffix
@@ -26,14 +27,14 @@ def convert(
     values: Annotated[
         list[str] | None,
         typer.Option(
-            "--value", metavar="NAME=JSON", help="The value of an input that decides a shape."
+            "--value", metavar="NAME=JSON", help="An example of an input that chooses an axis."
         ),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Save a model as .armpy. Repeat an input's --shape to save several.
+    """Save a model as .armpy. Its free sizes stay free, and --shape gives examples of them.
 
-    Example: armpy convert model.onnx -o model.armpy --shape x=1,3,224,224 --shape x=8,3,224,224
+    Example: armpy convert model.onnx -o model.armpy
     """
     from armpy.formats import saved  # the other commands start sooner without it
 
@@ -53,9 +54,14 @@ def convert(
     if as_json:
         terminal.say_json({"file": str(path), "bytes": size, "shapes": networks})
         return
-    terminal.say(f"Saved {path} ({size:,} bytes) for:")
-    for each in networks:
-        terminal.say("  " + ", ".join(f"{name} {list(shape)}" for name, shape in each.items()))
+    terminal.say(f"Saved {path} ({size:,} bytes), which runs on:")
+    saved_model = read_model(path)
+    declared = {name: spec.shape for name, spec in saved_model.inputs.items()}
+    for each in saved_model.only_shapes or [declared]:
+        shown = (
+            f"{k} [{', '.join(map(str, x if x is not None else ['...']))}]" for k, x in each.items()
+        )
+        terminal.say(f"  {', '.join(shown)}")
 
 
 def _shape_sets(flags: list[str]) -> list[dict[str, Any]]:

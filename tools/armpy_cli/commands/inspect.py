@@ -16,9 +16,11 @@ from armpy_cli.common_arguments import (
     BackendFlags,
     JsonFlag,
     ModelArgument,
+    OnlyFlags,
     OptionFlags,
     SampleFlags,
     ShapeFlags,
+    SignatureFlag,
     parse_options,
     parse_shapes,
     read_samples,
@@ -34,6 +36,8 @@ def inspect(
     options: OptionFlags = None,
     inputs: SampleFlags = None,
     shapes: ShapeFlags = None,
+    signature: SignatureFlag = None,
+    only: OnlyFlags = None,
     layers: Annotated[
         bool, typer.Option("--layers", help="List every layer with its backend.")
     ] = False,
@@ -57,8 +61,10 @@ def inspect(
             model,
             backends or None,
             settings,
-            inputs=read_samples(model, inputs),
+            inputs=read_samples(model, inputs, signature),
             shapes=parse_shapes(shapes),
+            signature=signature,
+            outputs=only or None,
         )
     if dot:
         with writing(dot) as file:
@@ -82,6 +88,12 @@ def _show_model(report: analysis.Inspection) -> None:
         terminal.say(f"{title}:")
         for name, spec in specs.items():
             terminal.say(f"  {name}: {spec}{_describe(spec.quantization)}")
+    for key, signature in report.signatures.items():
+        ends = (", ".join(names) for names in (signature.inputs, signature.outputs))
+        terminal.say(f"Signature {key}: {' -> '.join(ends)}")
+    for key, text in report.metadata.items():
+        line = " ".join(text.split())
+        terminal.say(f"Metadata {key}: {line[:80]}{'...' if line[80:] else ''}")
     if report.operators:
         terminal.say(f"Operators: {sum(report.operators.values())}")
     terminal.say_table([(str(count), kind) for kind, count in report.operators.items()])
@@ -110,7 +122,8 @@ def _show_plan(report: analysis.Inspection, every_layer: bool) -> None:
             terminal.say(f"Give a number for each N: {flags}")
         return
     if free:
-        terminal.say("The outputs and figures are for a batch of 1; --shape chooses another")
+        shapes = ", ".join(f"{name} {list(report.example[name])}" for name in free)
+        terminal.say(f"The figures are for {shapes}; --shape chooses others")
     weights, activations = (
         f"{x / 1e6:.3f} MB" for x in (report.weight_bytes, report.activation_bytes)
     )

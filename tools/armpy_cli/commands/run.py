@@ -13,8 +13,21 @@ import attrs
 import typer
 
 import armpy
+from armpy.backend.registry import choose_backends
+from armpy.formats import read_model
+from armpy.formats.declared_shapes import declare_shapes
+from armpy.formats.opening import part_of
 from armpy_cli import terminal
-from armpy_cli.common_arguments import BackendFlags, ModelArgument, OptionFlags, parse_options
+from armpy_cli.common_arguments import (
+    BackendFlags,
+    ModelArgument,
+    OnlyFlags,
+    OptionFlags,
+    ShapeFlags,
+    SignatureFlag,
+    parse_options,
+    parse_shapes,
+)
 from armpy_cli.folder_runs import report_each, run_each
 from armpy_cli.inputs.files import possible_paths, read_folder, read_inputs
 from armpy_cli.inputs.images import ImageRecipe, parse_channel_values
@@ -46,6 +59,9 @@ def run(
     ] = None,
     backends: BackendFlags = None,
     options: OptionFlags = None,
+    shapes: ShapeFlags = None,
+    signature: SignatureFlag = None,
+    only: OnlyFlags = None,
     top: Annotated[
         int | None,
         typer.Option(min=1, metavar="K", help="Show the K best classes or boxes. Default: 5."),
@@ -105,9 +121,12 @@ def run(
 
     with terminal.showing_progress(f"loading {model.name}"):
         started = time.perf_counter()
-        session = armpy.load(model, backends or None, settings)
+        whole = read_model(model)
+        declare_shapes(whole, parse_shapes(shapes))
+        part = part_of(whole, None, signature, only or None)
+        session = armpy.Session(part, choose_backends(backends or None, settings))
         seconds = {"load": time.perf_counter() - started}
-    recipe = attrs.evolve(recipe, saved_shapes=session.saved_shapes)
+    recipe = attrs.evolve(recipe, saved_shapes=part.only_shapes)
     with session:
         runs = read_folder(inputs or [], session.inputs)
         if wants_npy and (runs is not None or len(session.outputs) != 1):

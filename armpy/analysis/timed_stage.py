@@ -1,0 +1,56 @@
+"""A stage that runs one workload at a time, and notes how long each takes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from armpy.backend import WorkloadTime
+from armpy.runtime.stages import LoadedStage
+
+
+class Timing(NamedTuple):
+    name: str
+    kind: str
+    backend: str
+    seconds: float
+    kernels: tuple[str, ...] = ()
+
+
+class TimedStage(LoadedStage):
+    def __init__(self, timings: list[Timing], stage: LoadedStage) -> None:
+        self._timings, self._stage, self.backend = timings, stage, stage.backend
+        self._timer: Callable[[], list[WorkloadTime]] = list
+        #: The handles for which the timer was made. Other sizes bring other ones.
+        self._timed: object = None
+        self._copies_started = 0.0
+        self.run = self._run
+
+    @property
+    def arena_bytes(self) -> int:
+        return self._stage.arena_bytes
+
+    def reshape(self, variables: Sequence[int]) -> None:
+        stage = self._stage
+        stage.reshape(variables)
+        self.inputs, self.outputs, self.layers = stage.inputs, stage.outputs, stage.layers
+        if stage.outputs is not self._timed:
+            self._timer, self._timed = stage.create_timer(), stage.outputs
+        self._copies_started = time.perf_counter()
+
+    def _run(self) -> None:
+        self._note_copies("to")
+        for layer, timed in zip(self.layers, self._timer(), strict=True):
+            kind = (layer.placement or layer.descriptor).kind
+            self._timings.append(
+                Timing(layer.name, kind, self.backend.id, timed.seconds, timed.kernels)
+            )
+        self._copies_started = time.perf_counter()
+        for _, handle in self.outputs:
+            handle.read()
+        self._note_copies("from")
+
+    def _note_copies(self, direction: str) -> None:
+        seconds, backend = time.perf_counter() - self._copies_started, self.backend.id
+        self._timings.append(Timing(f"(copies {direction} {backend})", "Copy", backend, seconds))
