@@ -87,8 +87,9 @@ def covering_networks(
             trials -= 1
             with contextlib.suppress(ArmpyError):
                 other = trace(request)
-                # Where each value needs a network of its own, a few more are of no use.
-                if not all(_is_pinned(each.network, number) for each in (recording, other)):
+                if number is None or _is_branch(
+                    recording.network.sizes, other.network.sizes, number
+                ):
                     found.append(other)
     return found
 
@@ -135,6 +136,9 @@ def _telling_values(sizes: FreeSizes, number: int) -> list[int]:
     return list(dict.fromkeys(values))
 
 
-def _is_pinned(network: Network, number: int | None) -> bool:
-    guard = None if number is None else network.sizes.guard_of(number)
-    return guard is not None and guard.lowest == guard.highest > 1
+def _is_branch(first: FreeSizes, other: FreeSizes, number: int) -> bool:
+    """False if the other network serves just one value of the variable, and no special one."""
+    before, guard = first.guard_of(number), other.guard_of(number)
+    if guard is None or guard.lowest != guard.highest:
+        return True
+    return guard.lowest in (0, 1, *(before.excluded if before else ()))

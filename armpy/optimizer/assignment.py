@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from armpy.backend import IBackend, WorkloadInfo
+from armpy.backend import IBackend, ILayerSupport, WorkloadInfo
 from armpy.backend.expansion import expand_layer
 from armpy.errors import UnsupportedError
 from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer, Network, Placement, Tensor, Uses, rewrite
 from armpy.network.driven import DrivenDescriptor
 from armpy.optimizer.plain_support import layer_support
-from armpy.sizes import example
+from armpy.sizes import example, holds_sizes, index
+from armpy.tensor import TensorInfo
 
 #: Why layers failed when a plan was loaded, by their backend's id and their name.
 Failures = Mapping[tuple[str, str], str]
@@ -81,13 +82,10 @@ def _is_view(layer: Layer, backend: IBackend) -> bool:
 def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Tensor]:
     """The layer's outputs, computed by layers that `backend` runs directly."""
     network = layer.network
-    if not any(output.size for output in layer.outputs):
-        return [
-            network.add_constant(np.empty(each.shape, each.dtype.numpy), each.info.quantization)
-            for each in layer.outputs
-        ]
     layer.placement = placement
     support = layer_support(backend, network)
+    if not any(output.size for output in layer.outputs):
+        return [_empty(network, each.info, support, layer) for each in layer.outputs]
     reason = support.why_not_direct(layer.descriptor, WorkloadInfo.of(layer))
     if reason is None:
         return network.repeat_layer(layer, layer.inputs)
@@ -106,6 +104,18 @@ def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Te
     if results is None:
         raise _RefusalError(reason)
     return results
+
+
+def _empty(network: Network, info: TensorInfo, support: ILayerSupport, layer: Layer) -> Tensor:
+    """A tensor without elements. Its other sizes stay free if the backend can give it its shape."""
+    shape, dtype = tuple(map(index, info.shape)), info.dtype.numpy
+    if holds_sizes(shape) and not info.is_per_axis:
+        nothing = network.add_constant(np.empty(0, dtype), info.quantization)
+        reshape = ReshapeDescriptor(shape)
+        if not support.why_not_direct(reshape, WorkloadInfo([nothing.info], [info])):
+            with network.named(layer.name, layer.placement):
+                return nothing.apply(reshape)
+    return network.add_constant(np.empty(shape, dtype), info.quantization)
 
 
 def _expand(

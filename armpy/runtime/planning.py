@@ -33,6 +33,8 @@ def plan_request(model: Model, request: Request, resources: Resources) -> Loaded
         if network.sizes.has_guessed:  # the guess may be to blame
             raise UnobservedError(network) from None
         if not isinstance(error, NotConstantError):
+            if network.sizes.variables:
+                _raise_with_numbers(model, request)
             raise
         if error.tensor.network is not network or example(error.tensor.size) > MOST_READ_VALUES:
             raise error.as_refusal() from None
@@ -41,6 +43,17 @@ def plan_request(model: Model, request: Request, resources: Resources) -> Loaded
     if loaded.plan is plan:
         warn_of_fallbacks(plan)
     return loaded
+
+
+def _raise_with_numbers(model: Model, request: Request) -> None:
+    """Repeat an error in importing, with this request's sizes in place of their expressions."""
+    network = Network(fold_layer)
+    network.sizes.show_examples()
+    try:
+        model.trace(request, network)
+    except ArmpyError as error:
+        error.__suppress_context__ = True
+        raise
 
 
 def load_probe(error: UnobservedError, resources: Resources) -> LoadedNetwork:

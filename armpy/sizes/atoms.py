@@ -40,6 +40,7 @@ class Atoms:
         self.last_variables: list[int] = []
         #: Each variable's name.
         self.names: list[str] = []
+        self.shows_examples = False
         self._numbers: dict[Atom, int] = {}
 
     def add_variable(self, name: str, example: int) -> int:

@@ -80,6 +80,10 @@ class FreeSizes:
     def atoms(self) -> list[Atom]:
         return self._guards.atoms
 
+    def show_examples(self) -> None:
+        """Print each size as its example from now on. Such a network serves only for its errors."""
+        self._guards.shows_examples = True
+
     def guard_of(self, number: int) -> Guard | None:
         """The guard on a variable by itself, if there is such a variable."""
         known = number < len(self.variables)

@@ -33,6 +33,7 @@ class Guard:
         return self.lowest <= value <= self.highest and value not in self.excluded
 
     def describe(self, expression: str) -> str:
+        expression = f"({expression})" if expression.endswith(">= 0") else expression
         if self.lowest == self.highest:
             return f"{expression} = {self.lowest}"
         lowest = f"{self.lowest} <= " if self.lowest > -math.inf else ""

@@ -204,7 +204,7 @@ class Size(_Integer):
         return hash((id(self.guards), self.terms))
 
     def __repr__(self) -> str:
-        return self.guards.text(self.terms)
+        return str(self.example) if self.guards.shows_examples else self.guards.text(self.terms)
 
     def __format__(self, specification: str) -> str:
         """A message that asks for a number's format, such as thousands, gets the example."""

@@ -88,12 +88,12 @@ def test_a_cancelled_run_leaves_the_line():
     assert totals([first, session.submit(ONE), session.submit(ONE)]) == [1, 2, 3]
 
 
-def test_saving_waits_for_the_shapes_of_submitted_runs(tmp_path):
+def test_saving_waits_for_the_plans_of_submitted_runs(tmp_path):
     session = free_sized()
     session.submit(Held(session, 3))
-    session.submit(np.ones(5, np.float32))
+    session.submit(np.ones(0, np.float32))
     session.save(tmp_path / "model.armpy")
-    assert armpy.load(tmp_path / "model.armpy", "CpuRef").saved_shapes == [{"x": (1,)}, {"x": (5,)}]
+    assert armpy.load(tmp_path / "model.armpy", "CpuRef").saved_shapes == [{"x": (1,)}, {"x": (0,)}]
 
 
 @pytest.mark.parametrize(
@@ -155,13 +155,13 @@ def test_unpickled_copies_share_their_plans_and_nothing_else(backend, monkeypatc
     assert pickle.loads(pickled).run(ONE)["y"] == 1
 
 
-def test_a_copy_saves_only_the_shapes_that_it_has_run(tmp_path):
+def test_a_copy_saves_only_the_plans_that_it_has_run(tmp_path):
     pickled = pickle.dumps(free_sized())
     first, second = pickle.loads(pickled), pickle.loads(pickled)
-    for session, size in ((first, 2), (first, 3), (second, 4), (second, 2)):
+    for session, size in ((first, 0), (second, 4)):
         session.run(np.ones(size, np.float32))
     second.save(tmp_path / "model.armpy")
-    assert armpy.load(tmp_path / "model.armpy", "CpuRef").saved_shapes == [{"x": (2,)}, {"x": (4,)}]
+    assert armpy.load(tmp_path / "model.armpy", "CpuRef").saved_shapes == [{"x": (4,)}]
 
 
 def test_equal_tasks_of_a_pool_give_equal_results():

@@ -10,6 +10,7 @@ import armpy
 from armpy import layers
 from armpy.runtime import session as session_module
 from support import onnx_models
+from support.free_models import free_session, plan_count
 
 X = np.float32([[1, 2], [3, 4]])
 
@@ -66,12 +67,12 @@ def test_the_device_leaves_its_offsets_room(backend):
 
 def test_a_session_forgets_its_oldest_requests(monkeypatch):
     monkeypatch.setattr(session_module, "_KEPT_REQUESTS", 10)
-    session = free_sized("CpuRef")
-    for size in range(2, 20):
+    session = free_session(lambda x: x * int(x.size), ("n",), backends=armpy.get_backend("CpuRef"))
+    for size in range(2, 30):
         session.run(np.ones(1, np.float32))
         session.run(np.ones(size, np.float32))
-    kept = [request.shapes["x"][0] for request in session._planned()[1]]
-    assert kept == [1, *range(11, 20)]
+    kept = [request.shapes["x0"][0] for request in session._planned()[1][None]]
+    assert (kept, plan_count(session)) == ([1, *range(21, 30)], 16)
 
 
 @pytest.mark.slow

@@ -150,3 +150,37 @@ def assert_matches_litert(builder, backend="CpuRef", steps=0, kernels="BUILTIN_R
     content = builder.finish()
     actual = armpy.load(content, backends=[backend]).run(builder.feeds)
     assert_outputs_match(actual, run_litert(content, builder.feeds, kernels), 1e-5, steps)
+
+
+def two_signatures():
+    """`encode` negates a, and `decode` gives the sum and the product of a and b."""
+
+    def signature(key, subgraph, inputs, outputs):
+        record = schema.SignatureDefT()
+        record.signatureKey, record.subgraphIndex = key, subgraph
+        record.inputs, record.outputs = (
+            [schema.TensorMapT(name, index) for name, index in ends.items()]
+            for ends in (inputs, outputs)
+        )
+        return record
+
+    builder, vector = ModelBuilder(), np.zeros(3, np.float32)
+    x, y = builder.input(vector), builder.tensor((3,))
+    builder.operator("NEG", [x], [y])
+    builder.graph.outputs = [y]
+    encode = signature("encode", 0, {"a": x}, {"negated": y})
+
+    builder.graph = ModelBuilder().graph
+    builder.model.subgraphs.append(builder.graph)
+    a, b = builder.input(vector), builder.input(vector)
+    total, product = builder.tensor((3,)), builder.tensor((3,))
+    builder.operator("ADD", [a, b], [total])
+    builder.operator("MUL", [a, b], [product])
+    decode = signature("decode", 1, {"a": a, "b": b}, {"sum": total, "product": product})
+    builder.model.signatureDefs = [decode, encode]
+
+    builder.model.metadata = []
+    for name, data in (("author", "Zoë\0\0".encode()), ("binary", b"\4\0\0\0M001")):
+        builder.model.metadata.append(schema.MetadataT(name, len(builder.model.buffers)))
+        builder.model.buffers.append(schema.BufferT(np.frombuffer(data, np.uint8)))
+    return builder.finish(total, product)

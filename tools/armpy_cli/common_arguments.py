@@ -38,7 +38,7 @@ ShapeFlags = Annotated[
     typer.Option(
         "--shape",
         metavar="NAME=1,3,224,224",
-        help="An input's shape, for its free sizes or in place of the declared one.",
+        help="An input's shape, even if it declares another.",
     ),
 ]
 SignatureFlag = Annotated[

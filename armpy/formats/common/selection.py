@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from armpy import layers
+from armpy.formats.common.arguments import require
 from armpy.network import Tensor
 from armpy.network.primitives.strided_copy import contiguous_strides
 from armpy.sizes import example
@@ -25,11 +26,10 @@ def read_counts(counts: Tensor, *capacities: int) -> Shape:
         return tuple(counts.value.ravel().tolist())
     guesses = [min(example(capacity), _USUAL_COUNT) for capacity in capacities]
     found = counts.network.read_sizes(counts, guesses, "count")
-    # These comparisons always hold. As guards, they spare later layers from asking again.
-    return tuple(
-        count if 0 < count <= capacity else int(count)
-        for count, capacity in zip(found, capacities, strict=True)
-    )
+    # This always holds. As a guard, it spares later layers from asking again.
+    for count, capacity in zip(found, capacities, strict=True):
+        require(0 <= count <= capacity, "a count is out of range")
+    return found
 
 
 def nonzero_positions(x: Tensor) -> Tensor:
