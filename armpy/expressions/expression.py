@@ -134,7 +134,7 @@ class Expression:
         return any(step.operation == "index" for step in self.steps)
 
     @functools.cached_property
-    def holds_sizes(self) -> bool:
+    def may_hold_sizes(self) -> bool:
         """Whether some constant is a free size."""
         return any(type(step.value) is Size for step in self.steps)
 

@@ -61,7 +61,7 @@ def typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expressi
     float32, and arithmetic on Booleans in int32, so that a backend needs neither.
     """
     # The cache would keep a free size, and with it the guards of its plan, alive.
-    return (_typed if expression.holds_sizes else _typed_once)(expression, input_types)
+    return (_typed if expression.may_hold_sizes else _typed_once)(expression, input_types)
 
 
 def _typed(expression: Expression, input_types: tuple[DataType, ...]) -> Expression:

@@ -26,7 +26,7 @@ def tabulated(
     """Apply an elementwise formula to other tables, or to the `index` of each place in `shape`."""
     expression = trace(formula, len(operands))
     arrays = [np.asarray(each) for each in operands if not isinstance(each, Tensor)]
-    if len(arrays) < len(operands) or expression.holds_sizes or holds_sizes(shape):
+    if len(arrays) < len(operands) or holds_sizes((expression, shape)):
         return network.add_layer(ElementwiseDescriptor(expression, shape), *operands)[0]
     shape = np.broadcast_shapes(shape, *(each.shape for each in arrays))
     types = tuple(DataType(each.dtype) for each in arrays)

@@ -52,6 +52,8 @@ class Guards(Atoms):
         #: The atoms that a guard equates with an expression of others, which is used instead.
         self._equals: dict[int, Polynomial] = {}
         self._atom_ranges: dict[int, Range] = {}
+        #: What `is_negative` has answered. The guard that it left then still holds.
+        self._signs: dict[Polynomial, bool] = {}
 
     def simplified(self, a: Polynomial) -> Polynomial:
         while self._equals and not self._equals.keys().isdisjoint(polynomials.atoms_of(a)):
@@ -76,7 +78,11 @@ class Guards(Atoms):
 
     def is_negative(self, a: Polynomial) -> bool:
         """Answer for the example, and guard the answer."""
-        a = self.simplified(a)
+        if a not in self._signs:
+            self._signs[a] = self._guard_sign(self.simplified(a))
+        return self._signs[a]
+
+    def _guard_sign(self, a: Polynomial) -> bool:
         answer = self.example_of(a) < 0
         never_negative = polynomials.subtract(polynomials.constant(-1), a) if answer else a
         if self.range_of(never_negative)[0] < 0:

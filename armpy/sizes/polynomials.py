@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +11,9 @@ from collections.abc import Iterable
 Product = tuple[int, ...]
 #: Products with their coefficients, none of which is 0. The highest degree comes first.
 Polynomial = tuple[tuple[Product, int], ...]
+
+# Planning asks for the same few results again and again, once for each layer.
+_remembered = functools.lru_cache(maxsize=1024)
 
 
 def collected(terms: Iterable[tuple[Product, int]]) -> Polynomial:
@@ -42,6 +46,7 @@ def atoms_of(a: Polynomial) -> set[int]:
     return {atom for product, _ in a for atom in product}
 
 
+@_remembered
 def add(a: Polynomial, b: Polynomial) -> Polynomial:
     return collected(a + b)
 
@@ -50,10 +55,12 @@ def scaled(a: Polynomial, factor: int) -> Polynomial:
     return tuple((product, coefficient * factor) for product, coefficient in a) if factor else ()
 
 
+@_remembered
 def subtract(a: Polynomial, b: Polynomial) -> Polynomial:
     return collected(a + scaled(b, -1))
 
 
+@_remembered
 def multiply(a: Polynomial, b: Polynomial) -> Polynomial:
     if (factor := as_number(b)) is not None:
         return scaled(a, factor)
@@ -74,6 +81,7 @@ def exact_quotient(a: Polynomial, b: Polynomial) -> Polynomial | None:
     return collected(quotient)
 
 
+@_remembered
 def split(a: Polynomial) -> tuple[int, Polynomial, int]:
     """Write a polynomial that has atoms as `factor * core + offset`, with the simplest core.
 

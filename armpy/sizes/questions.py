@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from armpy.sizes import polynomials
@@ -27,11 +27,13 @@ def same(a: int | Sequence[int], b: int | Sequence[int]) -> bool:
         a: A size or a shape.
         b: Another.
     """
-    if isinstance(a, Iterable) and isinstance(b, Iterable):
+    if type(a) is Size or type(b) is Size:
+        return _range_of(a - b) == (0, 0)  # type: ignore[operator]
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        if {int}.issuperset(map(type, (*a, *b))):
+            return tuple(a) == tuple(b)
         return len(a) == len(b) and all(map(same, a, b))
-    if type(a) is not Size and type(b) is not Size:
-        return a == b
-    return _range_of(a - b) == (0, 0)  # type: ignore[operator]
+    return a == b
 
 
 def surely_at_least(a: int, b: int) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -17,9 +18,13 @@ _PLAIN = frozenset({int, float, bool, str, bytes, type(None)})
 @functools.cache
 def _field_names(cls: type) -> dict[str, str]:
     """For each attribute of a record, the name under which its constructor takes it."""
-    if not attrs.has(cls) or not getattr(cls, "may_hold_sizes", True):
-        return {}
-    return {field.name: field.alias for field in attrs.fields(cls) if field.init}
+    return {x.name: x.alias for x in attrs.fields(cls) if x.init} if attrs.has(cls) else {}
+
+
+def _searched_fields(value: Any) -> dict[str, str]:
+    """A record may spare its fields the search, by a false `may_hold_sizes`."""
+    names = _field_names(type(value))
+    return names if names and getattr(value, "may_hold_sizes", True) else {}
 
 
 def sizes_in(value: Any) -> Iterator[Size]:
@@ -36,9 +41,9 @@ def sizes_in(value: Any) -> Iterator[Size]:
         elif kind in _PLAIN:
             continue
         elif isinstance(value, tuple | list):
-            pending += value
+            pending += [item for item in value if type(item) not in _PLAIN]
         else:
-            pending += [getattr(value, name) for name in _field_names(kind)]
+            pending += [getattr(value, name) for name in _searched_fields(value)]
 
 
 def holds_sizes(value: Any) -> bool:
@@ -61,18 +66,17 @@ def substituted(value: _Value, replace: Callable[[Size], int]) -> _Value:
     kind = type(given)
     if kind is Size:
         given = replace(given)
-    elif kind in _PLAIN:
-        pass
     elif isinstance(given, tuple | list):
-        items = [substituted(item, replace) for item in given]
-        if any(new is not old for new, old in zip(items, given, strict=True)):
-            given = getattr(given, "_make", kind)(items)
-    else:
-        changes = {
-            alias: new
-            for name, alias in _field_names(kind).items()
-            if (new := substituted(old := getattr(given, name), replace)) is not old
-        }
+        if not _PLAIN.issuperset(map(type, given)):
+            items = [substituted(item, replace) for item in given]
+            if any(map(operator.is_not, items, given)):
+                given = getattr(given, "_make", kind)(items)
+    elif kind not in _PLAIN:
+        changes = {}
+        for name, alias in _searched_fields(given).items():
+            old = getattr(given, name)
+            if type(old) not in _PLAIN and (new := substituted(old, replace)) is not old:
+                changes[alias] = new
         given = attrs.evolve(given, **changes) if changes else given
     return given
 
