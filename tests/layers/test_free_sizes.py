@@ -5,19 +5,24 @@ import itertools
 import numpy as np
 import pytest
 
-from armpy import InvalidLayerError, Quantization, TensorInfo, layers
+import armpy
+from armpy import InvalidLayerError, Network, Quantization, TensorInfo, layers
 from armpy.expressions import as_symbol
 from armpy.layers.sliding_window import same_padding
 from armpy.sizes import largest, smallest
+from armpy_layer_tests import Refusal, all_cases
+from support.free_models import free_session, plan_count
 from support.free_sizes import (
     assert_same_results,
     built,
+    check_other_sizes,
     computed,
     failed_guards,
     has_empty_tensor,
     optimized,
 )
 from support.graphs import kinds, noise
+from support.random_graphs import RandomGraph
 
 INT8 = ("int8", Quantization(0.05, -3))
 OTHER_INT8 = ("int8", Quantization(0.11, 9))
@@ -342,6 +347,46 @@ def test_any_plan_serves_all_sizes(name):
     assert_one_plan_serves(SCENARIOS[name], sizes, examples=4)
 
 
+@pytest.mark.parametrize("count", [20, pytest.param(500, marks=pytest.mark.slow)])
+def test_the_plans_of_random_graphs_serve_other_sizes(count):
+    assert sum(check_other_sizes(RandomGraph(seed, 6).network) for seed in range(count)) > count
+
+
+def needs_more_plans(case):
+    """A window's size shapes these layers' expansions, and the order of axes rounds integers."""
+    if case.layer in ("TransposeConvolution2d", "Convolution3d"):
+        return not case.inputs[1].info.constant
+    interpolates = case.layer == "Resize" and case.descriptor.method != "nearest"
+    return interpolates and not case.inputs[0].info.dtype.is_float
+
+
+@pytest.mark.slow
+def test_the_plans_of_the_layer_cases_serve_other_sizes():
+    cases = {
+        (case.layer, case.scenario, bool(case.inputs[0].info.quantization)): case
+        for case in all_cases()
+        if case.inputs and not isinstance(case.expected, Refusal) and not needs_more_plans(case)
+        if all(0 < each.info.size < 3000 for each in case.inputs)
+    }
+    tried = 0
+    for case in cases.values():
+        network, arrays = Network(), case.make_arrays()
+        inputs = [
+            network.add_constant(value, each.info.quantization)
+            if each.info.constant
+            else network.add_input(f"x{i}", each.info)
+            for i, (each, value) in enumerate(zip(case.inputs, arrays.inputs, strict=True))
+        ]
+        for i, y in enumerate(network.add_layer(case.descriptor, *inputs, outputs=arrays.outputs)):
+            network.add_output(f"y{i}", y)
+        try:
+            tried += check_other_sizes(network)
+        except Exception as error:
+            error.add_note(case.name)
+            raise
+    assert tried > len(cases)
+
+
 @pytest.mark.parametrize("example", [(1, 1, 1), (2, 5, 6)])
 @pytest.mark.parametrize("name", PASSES)
 def test_the_passes_do_for_free_sizes_what_they_do_for_fixed_ones(name, example):
@@ -391,3 +436,17 @@ def test_sizes_of_one_value_or_one_name_are_different_constants():
     assert all(a != b for a, b in itertools.combinations(scalings, 2))
     assert scalings[0] == layers.ElementwiseDescriptor(lambda x: x * (sizes[0] + 0))
     assert first.sizes.describe_guards() == ["1 <= a", "1 <= b"]
+
+
+def test_an_empty_result_leaves_its_other_sizes_free(backend):
+    def joined(past, x):
+        return (2 * past).apply(layers.ConcatDescriptor(0), x + past.sum(0))
+
+    for function, rows in [(joined, 1), (lambda past, x: np.tanh(past + x), 0)]:
+        session = free_session(
+            function, ("past", "n"), (1, "n"), backends=armpy.get_backend(backend)
+        )
+        for n in (3, 1, 70):
+            [y] = session.run({"x0": np.zeros((0, n), np.float32), "x1": noise(1, n)}).values()
+            np.testing.assert_array_equal(y, noise(1, n)[:rows], strict=True)
+        assert plan_count(session) == 1

@@ -38,7 +38,10 @@ def built(build, sizes, free):
 
 def failed_guards(network, sizes):
     guards = network.sizes.guards()
-    values = evaluator(size for size, _ in guards)(sizes)
+    try:
+        values = evaluator(size for size, _ in guards)(sizes)
+    except ZeroDivisionError:
+        return ["a divisor is not 0"]
     return [
         guard.describe(str(size))
         for (size, guard), value in zip(guards, values, strict=True)
@@ -93,3 +96,59 @@ def assert_same_results(plan, fixed, sizes, exactly=False):
             pair = (each.astype(np.float64) for each in (actual, expected))
             np.testing.assert_allclose(*pair, tolerance, tolerance, err_msg=f"sizes {sizes}")
             assert actual.shape == expected.shape
+
+
+def replayed(source, sizes, free):
+    """The same layers, on inputs whose distinct sizes are replaced, from the smallest on."""
+    originals = distinct_sizes(source)
+
+    def build(network, *size):
+        replacements, twins = dict(zip(originals, size, strict=True)), {}
+        for name, x in source.inputs.items():
+            shape = [replacements[each] for each in x.shape]
+            twins[x] = network.add_input(name, attrs.evolve(x.info, shape=shape))
+
+        def twin(x):
+            return network.share_constant(x.constant, x.info) if x.constant else twins[x]
+
+        for layer in source.layers:
+            inputs = [twin(x) for x in layer.inputs]
+            inferred = layer.descriptor.resolve_outputs([x.info for x in inputs])
+            outputs = [
+                attrs.evolve(x.info, shape=info.shape)
+                for x, info in zip(layer.outputs, inferred, strict=True)
+            ]
+            results = network.add_layer(layer.descriptor, *inputs, outputs=outputs)
+            twins.update(zip(layer.outputs, results, strict=True))
+        return [twin(x) for x in source.outputs.values()]
+
+    return built(build, sizes, free)
+
+
+def distinct_sizes(network):
+    return sorted({size for x in network.inputs.values() for size in x.shape})
+
+
+def check_other_sizes(source):
+    """Free a network's input sizes, and try the plan on others that its layers' own checks allow.
+
+    Returns:
+        How many others were tried.
+    """
+    if has_empty_tensor(source):
+        return 0
+    example = distinct_sizes(source)
+    network = replayed(source, example, free=True)
+    changed = (
+        [*example[:i], new, *example[i + 1 :]]
+        for i, size in enumerate(example)
+        for new in {1, size + 1, 2 * size + 2} - {size}
+    )
+    allowed = (sizes for sizes in changed if not failed_guards(network, sizes))
+    others = [(sizes, replayed(source, sizes, free=False)) for sizes in allowed]
+    others = [(sizes, fixed) for sizes, fixed in others if not has_empty_tensor(fixed)]
+    plan = optimized(network)
+    for sizes, fixed in others:
+        assert failed_guards(plan, sizes) == [], f"planned for {example}, run on {sizes}"
+        assert_same_results(plan, fixed, sizes)
+    return len(others)

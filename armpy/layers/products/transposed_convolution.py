@@ -12,6 +12,8 @@ convolution, each as filters of its own, and their results are interleaved after
 
 from __future__ import annotations
 
+from armpy.sizes import pinned
+
 import functools
 import itertools
 import math
@@ -132,8 +134,8 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
         return joined.reshape(batch, *image, filters)[:, *(axis.kept for axis in axes)]
 
     def _axis(self, i: int, x: Tensor, weights: Tensor, count: int) -> _Axis:
-        stride, before, size = self.stride[i], self.padding[i][0], x.shape[1 + i]
-        offsets = np.arange(weights.shape[1 + i]) * self.dilation[i]
+        stride, before, size = pinned(self.stride[i]), self.padding[i][0], x.shape[1 + i]
+        offsets = np.arange(pinned(weights.shape[1 + i])) * pinned(self.dilation[i])
         start, phases = before, [_Phases.of(offsets, stride)]
         if x.dtype.is_float:
             # Zero times a NaN or an infinity is NaN, so zeros cannot stand in for missing taps.
@@ -172,7 +174,7 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
             for axis, each, size in zip(axes, phases, x.shape[1:-1], strict=True)
         )
         # The new filters are ordered by group, then by phase, then by their original filter.
-        rows = np.arange(filters, dtype=np.int32).reshape(self.groups, 1, -1)
+        rows = np.arange(pinned(filters), dtype=np.int32).reshape(self.groups, 1, -1)
         rows = rows.repeat(math.prod(counts), 1)
         result = x.apply(
             self._convolution((1,) * rank, padding, tuple(each.dilation for each in phases)),
@@ -191,7 +193,7 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
 
     def _phase_weights(self, weights: Tensor, rows: Array, phases: Sequence[_Phases]) -> Tensor:
         """The weights of the convolution that computes these phases."""
-        filters, *window, depth = weights.shape
+        (filters, *window), depth = pinned(weights.shape[:-1]), weights.shape[-1]
         taps, scaling = math.prod(window), weights.info.quantization
         # A tap of -1 on any axis selects an extra tap, which is appended below and holds zeros.
         numbers = np.pad(np.arange(taps).reshape(window), (0, 1), constant_values=taps)

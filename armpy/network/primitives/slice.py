@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from armpy.sizes import pinned
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,7 +89,8 @@ class SliceDescriptor(StridedCopyDescriptor):
         [x] = inputs
         shape, quantization = self.view(x.shape).sizes, x.quantization
         if quantization and (axis := quantization.axis) is not None:
-            kept = self.begin[axis] + self.steps[axis] * np.arange(self.size[axis])
+            begin, size, step = pinned((self.begin[axis], self.size[axis], self.steps[axis]))
+            kept = begin + step * np.arange(size)
             zero_points = np.broadcast_to(quantization.zero_point, x.shape[axis])
             quantization = Quantization(np.take(quantization.scale, kept), zero_points[kept], axis)
         return [TensorInfo(shape, x.dtype, quantization)]
