@@ -71,6 +71,9 @@ class ResizableSequence:
         for workload in self._workloads:
             workload.run()
 
+    def release(self) -> None:
+        """Let go of the handles' old memory, as the stage is idle. `reshape` precedes any run."""
+
     def create_timer(self) -> Callable[[], list[WorkloadTime]]:
         """Like `IWorkloadFactory.create_timer`, until the next `reshape`.
 

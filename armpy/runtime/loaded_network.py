@@ -54,6 +54,10 @@ class _StageStep:
         held, self._held[name] = self._held[name], (handle, weakref.ref(value))
         return held is not None and held[0] is handle and held[1]() is value
 
+    def release(self) -> None:
+        self._held, self._outputs, self._results = dict.fromkeys(self._held), [], {}
+        self.stage.release()
+
     def settle(self) -> None:
         self._held = dict.fromkeys(self._held)
         for _, handle in self._outputs:
@@ -149,6 +153,12 @@ class LoadedNetwork:
         for name, source in self.plan.results.items():
             results[name] = values[source] if isinstance(source, str) else source.value
         return results
+
+    def release(self) -> None:
+        """Free the stages' memory, where the next run can get it back cheaply."""
+        for step in self._steps:
+            if isinstance(step, _StageStep):
+                step.release()
 
     def settle(self) -> None:
         """Wait for what a failed run has started, and drop the errors that it has yet to report."""

@@ -22,6 +22,8 @@ from armpy.runtime.values import Value
 from armpy.sizes.free_sizes import Observed
 
 _KEPT_PLANS = 16
+#: A plan that has served none of so many runs gives up its memory.
+_IDLE_RUNS = 64
 #: How often a request may be started again without a new reading to show for it.
 _MOST_SETBACKS = 8
 
@@ -46,6 +48,8 @@ class Program:
         self.observed: dict[int, tuple[int, ...]] = {}
         #: The latest run's shapes, and their variables, which pass the first plan's guards.
         self._repeated: tuple[object, Sequence[int]] = (None, ())
+        #: The `id` of the plan of each of the latest runs, if there are several plans.
+        self._recent: list[int] = []
 
     def prepare(self) -> None:
         """Plan ahead of the first run, if the model has no free sizes and needs no values."""
@@ -65,6 +69,8 @@ class Program:
         An output may be one of the inputs. No input may be an output of this program's last run:
         pass a `detached` copy instead. The plan that has run is then the first of `plans`.
         """
+        if len(self.plans) > 1:
+            self._release_idle_plans()
         shapes: object = [(name, value.shape) for name, value in inputs.items()]
         given = inputs
         if states:
@@ -85,6 +91,14 @@ class Program:
         results = self._search(request, sizes, given, observed)
         self._repeated = (shapes, sizes.values)
         return results
+
+    def _release_idle_plans(self) -> None:
+        self._recent.append(id(self.plans[0]))
+        if len(self._recent) >= _IDLE_RUNS:
+            recent, self._recent = self._recent, []
+            for kept in self.plans:
+                if id(kept) not in recent:
+                    kept.loaded.release()
 
     def _search(
         self,

@@ -76,6 +76,16 @@ class GrowingArenas:
             with contextlib.suppress(*_NO_ROOM):
                 self._allocate(self._with_headroom(recent))
 
+    def release(self) -> bool:
+        """Leave each block next to no room until the next `fit`, unless the arenas are small."""
+        if self.nbytes < _LEAST_SHRUNK_BYTES:
+            return False
+        unit = self._manager.alignment
+        places = [(self._manager.create_arena(unit), 0, unit)] * len(self._size_of_block)
+        self._rooms, self._recent_needs = None, [0] * len(self._is_free)
+        self.places, self.nbytes = places, unit
+        return True
+
     def _with_headroom(self, needs: Sequence[int]) -> list[int]:
         return [need + need // 2 * free for need, free in zip(needs, self._is_free, strict=True)]
 

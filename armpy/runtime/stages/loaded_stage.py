@@ -38,6 +38,9 @@ class LoadedStage(abc.ABC):
             WorkloadError: The backend cannot run some layers at these sizes.
         """
 
+    def release(self) -> None:  # noqa: B027 - optional
+        """Free the memory that the next `reshape` can get back cheaply. The outputs may be lost."""
+
     def create_timer(self) -> Callable[[], list[WorkloadTime]]:
         """A function that runs the workloads at the present sizes, and gives the time of each."""
         return self.backend.create_workload_factory().create_timer(self.workloads)

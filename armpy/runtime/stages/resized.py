@@ -91,11 +91,21 @@ class ResizedStage(LoadedStage):
             return
         self._values = self._places = None
         if moved:
-            for handle, block in self._movable:
-                self._manager.move(handle, *arenas.places[block])
+            self._move_handles()
         self._sequence.reshape(values, moved)
         self._view_ends(values, {} if moved else self._views)
         self._values, self._places = values, arenas.places
+
+    def release(self) -> None:
+        self._values = None
+        if self._arenas.release():
+            self._views, self.inputs, self.outputs, self._places = {}, [], [], None
+            self._move_handles()
+            self._sequence.release()
+
+    def _move_handles(self) -> None:
+        for handle, block in self._movable:
+            self._manager.move(handle, *self._arenas.places[block])
 
     def create_timer(self) -> Callable[[], list[WorkloadTime]]:
         """A function that runs the workloads at the latest sizes, and gives the time of each."""

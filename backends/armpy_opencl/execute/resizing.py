@@ -59,6 +59,9 @@ class ResizableLaunches(ResizableSequence):
     def run(self) -> None:
         self._kernels.run()
 
+    def release(self) -> None:
+        self._kernels.find_buffers()
+
     def create_timer(self) -> Callable[[], list[WorkloadTime]]:
         if not isinstance(self._kernels, SeparateLaunches):
             kernels = self._bind_separately()

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -165,3 +167,16 @@ def test_half_precision_serves_every_size(opencl):
         np.testing.assert_allclose(session.run(x)["y"], x @ WEIGHTS @ WEIGHTS, atol=2e-2)
     assert plan_count(session) == 1
     assert only_stage(session).workloads[0].outputs[0].info.dtype == np.float16
+
+
+def test_an_idle_plan_gives_up_its_memory_and_still_works(adding):
+    session = adding(lambda n: {"offset": int(n > 1000)})
+    assert added_at(session, 300_000) == 1
+    idle = only_stage(session)
+    arena = idle.inputs[0][1].root
+    for _ in range(130):
+        assert added_at(session, 5) == 0
+    assert idle.arena_bytes < 1000
+    assert (sys.getrefcount(arena), arena.reference_count) == (2, 1)  # only this test holds it
+    assert added_at(session, 300_000) == 1
+    assert only_stage(session) is idle
