@@ -14,8 +14,8 @@ from armpy.layers.control.results import reading_of_results
 from armpy.network import Placement
 from armpy.runtime.bodies import BodyRunner
 from armpy.runtime.drivers import Driver, Resources, create_driver
-from armpy.runtime.rows import RowList, RowStack
-from armpy.runtime.values import DeviceValue, HostList, Value, detached
+from armpy.runtime.loop_memory import CarriedCopy, RowList, RowStack
+from armpy.runtime.values import DeviceValue, HostList, Value
 from armpy.sizes import evaluator
 
 #: A loop gets at most this far ahead of the device, so that Ctrl-C has little to wait for.
@@ -52,7 +52,10 @@ class _Loop(Driver):
         self._body = BodyRunner(descriptor.body, resources)
         self._row_shapes = [evaluator(row.shape) for row in descriptor.rows]
         #: A step may hand on any of its inputs, so steps take turns with two sets of copies.
-        self._copies: list[list[Value | None]] = [[None] * descriptor.carried for _ in range(2)]
+        self._copies = [[CarriedCopy() for _ in range(descriptor.carried)] for _ in range(2)]
+        self._collectors = [
+            RowList() if descriptor.lists_rows else RowStack() for _ in descriptor.rows
+        ]
 
     @property
     def placement(self) -> list[Placement]:
@@ -64,14 +67,15 @@ class _Loop(Driver):
         descriptor, end = self._descriptor, 2 + self._descriptor.carried
         trips, going, carried = _number(inputs[0]), _number(inputs[1]), inputs[2:end]
         captured = [*map(_as_new_object, inputs[end:]), *map(_carrier, self._sizes(variables))]
-        collectors = [
-            (RowList if descriptor.lists_rows else RowStack)(row.dtype.numpy, shape(variables))
-            for row, shape in zip(descriptor.rows, self._row_shapes, strict=True)
-        ]
+        collectors = self._collectors
+        for collector, row, shape in zip(
+            collectors, descriptor.rows, self._row_shapes, strict=True
+        ):
+            collector.start(row.dtype.numpy, shape(variables))
         step, pace = 0, _Pace()
         while going and step < trips:
             if step:
-                carried = self._kept(carried, self._copies[step % 2])
+                carried = list(map(CarriedCopy.of, self._copies[step % 2], carried))
             results = self._body.run([np.array(step, np.int64), *carried, *captured])
             carried = results[1 : end - 1]
             for collector, row in zip(collectors, results[end - 1 :], strict=True):
@@ -81,16 +85,6 @@ class _Loop(Driver):
                 pace.after_step(results)
         results = [*carried, *(each.finish() for each in collectors)]
         return results, reading_of_results(results)
-
-    @staticmethod
-    def _kept(values: Sequence[Value], copies: list[Value | None]) -> list[Value]:
-        """The values, safe from the body's next run."""
-        kept = [
-            detached(value, spare) if isinstance(value, DeviceValue) else value
-            for value, spare in zip(values, copies, strict=True)
-        ]
-        copies[:] = [each if isinstance(each, DeviceValue) else None for each in kept]
-        return kept
 
     def settle(self) -> None:
         self._body.settle()

@@ -81,6 +81,15 @@ def test_tensors_stay_on_the_device_and_what_steps_share_is_copied_once(opencl, 
     assert [x.info.shape for (x,) in reads if x.info.dtype.is_float] == [(5000,), (30, 5000)]
 
 
+def test_rows_and_carried_values_outgrow_their_memory(backend):
+    session = load(looping("next = Concat<axis = 0>(state, x) row = Mul(x, x)"), backend)
+    for size, trips in (3000, 50), (3, 2), (3000, 9), (40, 1):
+        x = np.arange(size, dtype=np.float32)
+        found = session.run({"x": x, "trips": trips})
+        np.testing.assert_array_equal(found["y"], np.tile(x, trips + 1))
+        np.testing.assert_array_equal(found["rows"], np.tile(x * x, (trips, 1)))
+
+
 def test_an_endless_loop_can_be_interrupted(backend, monkeypatch):
     session, run = load(looping(ADDING), backend), bodies.BodyRunner.run
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from armpy.formats.common.arguments import single
+from armpy.formats.common.arguments import scalar, single
 from armpy.formats.common.shape_arithmetic import follows_from_sizes
 from armpy.layers.control import loops
 from armpy.layers.control.bodies import Function
@@ -31,20 +31,17 @@ def add_branch(
     arguments: Sequence[Value],
     count: int,
     draws: bool,
-) -> list[Value] | None:
-    """Add a branch that a run chooses. `draws` says whether either may draw random numbers.
-
-    Returns:
-        The results, or None if the branch is better chosen when planning after all: that can be
-        done, and the later layers would need a guard on the choice anyway.
-    """
-    network = condition.network
+) -> list[Value]:
+    """Add a branch that a run chooses. `draws` says whether either may draw random numbers."""
+    network, functions = condition.network, (then, otherwise)
     if draws:
-        then, otherwise = (functools.partial(_drawing_branch, each) for each in (then, otherwise))
-        arguments, count = [*arguments, random_state(network)], count + 1
-    branches = Branches(network, then, otherwise, arguments, count)
+        first, second = (functools.partial(_drawing_branch, each) for each in functions)
+        branches = Branches(network, first, second, [*arguments, random_state(network)], count + 1)
+    else:
+        branches = Branches(network, then, otherwise, arguments, count)
     if not branches.give_equal_ranks and follows_from_sizes(single(condition)):
-        return None
+        # Later layers would need a guard on the choice anyway.
+        return list(functions[not scalar(condition)](network, arguments))
     results = branches.chosen_by(condition)
     if draws:
         set_random_state(network, _tensor(results.pop()))

@@ -41,7 +41,9 @@ class Port:
     def widened(self, dtype: npt.DTypeLike, sizes: Sequence[int | None]) -> Port:
         """The port for this type and these sizes, with each fixed size that differs left free."""
         if DataType(dtype) is not self.dtype or len(sizes) != len(self.sizes):
-            return Port(DataType(dtype), ("?",) * len(sizes), tuple(x or 1 for x in sizes))
+            quantization = self.quantization if DataType(dtype) is self.dtype else None
+            likely = tuple(size or 1 for size in sizes)
+            return Port(DataType(dtype), ("?",) * len(sizes), likely, quantization)
         wider = tuple(
             own if size is not None and (isinstance(own, str) or own == size) else "?"
             for own, size in zip(self.sizes, sizes, strict=True)

@@ -43,6 +43,14 @@ class _SharedHandle(OpenClTensorHandle):
         else:
             super().copy_to(target)
 
+    def copy_part_to(self, target: ITensorHandle, offset: int, nbytes: int) -> bool:
+        if not isinstance(target, _SharedHandle) or target.device is not self.device:
+            return super().copy_part_to(target, offset, nbytes)
+        wait_for(self.device)
+        source, place = (each.array.reshape(-1).view(np.uint8) for each in (self, target))
+        place[offset : offset + nbytes] = source[:nbytes]
+        return True
+
     def take_from(self, source: OpenClTensorHandle) -> None:
         self.memory.copy(source, self)
 

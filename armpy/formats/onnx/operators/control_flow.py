@@ -27,16 +27,15 @@ from armpy.tensor import DataType, Shape, TensorInfo
 def if_(
     node: NodeContext, condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph
 ) -> list[Any]:
-    results = None
-    if not is_settled(condition):
-        names, captured = captured_by(node.network, then_branch, else_branch)
-        then, otherwise = then_branch.function(names), else_branch.function(names)
-        draws = then_branch.graph.draws or else_branch.graph.draws
-        results = add_branch(condition, then, otherwise, captured, node.output_count, draws)
-    if results is None:
-        results = (then_branch if scalar(condition) else else_branch).inlined(node.network)
-    require(len(results) == node.output_count, f"its branch has {len(results)} outputs")
-    return results
+    for each in then_branch, else_branch:
+        count = len(each.graph.outputs)
+        require(count == node.output_count, f"its branch has {count} outputs")
+    if is_settled(condition):
+        return (then_branch if scalar(condition) else else_branch).inlined(node.network)
+    names, captured = captured_by(node.network, then_branch, else_branch)
+    then, otherwise = then_branch.function(names), else_branch.function(names)
+    draws = then_branch.graph.draws or else_branch.graph.draws
+    return add_branch(condition, then, otherwise, captured, node.output_count, draws)
 
 
 @operator("Loop")

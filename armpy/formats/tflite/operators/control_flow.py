@@ -71,15 +71,14 @@ def branch(
     else_subgraph_index: int,
 ) -> list[Tensor]:
     program, indices = node.program, (then_subgraph_index, else_subgraph_index)
-    if not is_settled(_condition([condition])):
-        calls = _Calls.of(program, *indices)
-        then, otherwise = (functools.partial(calls.branch, index) for index in indices)
-        arguments = calls.with_variables(program, inputs)
-        count = len(node.record.outputs) + len(calls.variables)
-        results = add_branch(condition, then, otherwise, arguments, count, calls.draws)
-        if results is not None:
-            return calls.without_variables(program, results)
-    return program.call(indices[not scalar(condition)], inputs)
+    if is_settled(_condition([condition])):
+        return program.call(indices[not scalar(condition)], inputs)
+    calls = _Calls.of(program, *indices)
+    then, otherwise = (functools.partial(calls.branch, index) for index in indices)
+    arguments = calls.with_variables(program, inputs)
+    count = len(node.record.outputs) + len(calls.variables)
+    results = add_branch(condition, then, otherwise, arguments, count, calls.draws)
+    return calls.without_variables(program, results)
 
 
 @operator("STABLEHLO_CASE")
