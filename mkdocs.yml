@@ -54,6 +54,7 @@ nav:
       - reference/gpuacc-options.md
       - reference/operators.md
       - reference/recurrence.md
+      - reference/control-flow.md
       - reference/layers.md
       - reference/types.md
       - reference/limits.md

@@ -34,8 +34,6 @@ FAMILY_NAMES = {
 #: The first pattern that matches an operator's name gives the reason for which it is refused.
 REASONS = {
     "No strings or hash tables": "HASHTABLE.*|SKIP_GRAM|LSH_PROJECTION|String.*|Regex.*",
-    "No sequences or optional values": ".*Sequence.*|Optional.*",
-    "No loops at run time": "Loop|Scan",
     "LiteRT has no kernel for them either": "CALL|DELEGATE|CONCAT_EMBEDDINGS|STABLEHLO_.*",
     "Not implemented": ".*",
 }

@@ -48,9 +48,9 @@ class _Branch(Driver):
 @create_driver.register(LoopDescriptor)
 class _Loop(Driver):
     def __init__(self, descriptor: LoopDescriptor, resources: Resources) -> None:
-        self._descriptor, self._sizes = descriptor, evaluator(descriptor.sizes)
+        self._carried, self._sizes = descriptor.carried, evaluator(descriptor.sizes)
         self._body = BodyRunner(descriptor.body, resources)
-        self._row_shapes = [evaluator(row.shape) for row in descriptor.rows]
+        self._rows = [(row.dtype.numpy, evaluator(row.shape)) for row in descriptor.rows]
         #: A step may hand on any of its inputs, so steps take turns with two sets of copies.
         self._copies = [[CarriedCopy() for _ in range(descriptor.carried)] for _ in range(2)]
         self._collectors = [
@@ -64,14 +64,12 @@ class _Loop(Driver):
     def run(
         self, inputs: list[Value], variables: Sequence[int]
     ) -> tuple[list[Value], tuple[int, ...]]:
-        descriptor, end = self._descriptor, 2 + self._descriptor.carried
+        end = 2 + self._carried
         trips, going, carried = _number(inputs[0]), _number(inputs[1]), inputs[2:end]
         captured = [*map(_as_new_object, inputs[end:]), *map(_carrier, self._sizes(variables))]
         collectors = self._collectors
-        for collector, row, shape in zip(
-            collectors, descriptor.rows, self._row_shapes, strict=True
-        ):
-            collector.start(row.dtype.numpy, shape(variables))
+        for collector, (dtype, shape) in zip(collectors, self._rows, strict=True):
+            collector.start(dtype, shape(variables))
         step, pace = 0, _Pace()
         while going and step < trips:
             if step:

@@ -69,7 +69,7 @@ def checked_inputs(
     model: Model, given: Mapping[str, Any], backends: Sequence[IBackend] = ()
 ) -> dict[str, Any]:
     """Values of the declared types, under the model's own names."""
-    arrays = {}
+    arrays: dict[str, Value] = {}
     for key, values in given.items():
         name = model.own_name(key)
         if name is None:

@@ -49,7 +49,7 @@ def delivered(
         if isinstance(value := safe[name], DeviceValue):
             value.handle.copy_to(handle)
         else:
-            handle.write(value)
+            handle.write(np.asarray(value))
     return {name: out.get(name, value) for name, value in safe.items()}
 
 

@@ -50,8 +50,8 @@ def as_input(tensor: Tensor, spec: TensorSpec) -> Value:
         return tensor
     free = tensor.network.sizes
     named = {name: size.example for name, size in zip(free.names, free.variables, strict=True)}
-    likely = spec.shape and tuple(x if isinstance(x, int) else named.get(x, 1) for x in spec.shape)
-    return Container(tensor, spec.containers, likely)
+    likely = tuple(x if isinstance(x, int) else named.get(x, 1) for x in spec.shape or ())
+    return Container(tensor, spec.containers, None if spec.shape is None else likely)
 
 
 def as_output(network: Network, name: str, result: Value | TensorList, spec: TensorSpec) -> Tensor:
