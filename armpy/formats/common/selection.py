@@ -17,18 +17,13 @@ from armpy.tensor import Shape
 _USUAL_COUNT = 100
 
 
-def read_counts(counts: Tensor, *capacities: int) -> Shape:
-    """Turn a layer's counts into sizes. Each lies between 0 and its capacity.
-
-    One plan serves all counts above 0, and another serves 0.
-    """
-    if counts.constant:
-        return tuple(counts.value.ravel().tolist())
-    guesses = [min(example(capacity), _USUAL_COUNT) for capacity in capacities]
-    found = counts.network.read_sizes(counts, guesses, "count")
-    # This always holds. As a guard, it spares later layers from asking again.
-    for count, capacity in zip(found, capacities, strict=True):
-        require(0 <= count <= capacity, "a count is out of range")
+def read_count(count: Tensor, capacity: int) -> int:
+    """Turn a layer's count into a size. One plan serves all counts above 0, and another 0."""
+    if count.constant:
+        return int(count.value.item())
+    [found] = count.network.read_sizes(count, [min(example(capacity), _USUAL_COUNT)], "count")
+    # A run always passes this. As a guard, it spares later layers from asking again.
+    require(0 <= found <= capacity, "a count is out of range")
     return found
 
 
@@ -44,14 +39,13 @@ def nonzero_positions(x: Tensor) -> Tensor:
             if search and search.inputs[0] is x:
                 return layer.outputs[0]
     positions, count = x.network.add_layer(layers.NonZeroDescriptor(), x)
-    [found] = read_counts(count, x.size)
-    return positions[:found]
+    return positions[: read_count(count, x.size)]
 
 
 def unique_groups(x: Tensor, layer: layers.UniqueDescriptor) -> tuple[Tensor, Tensor, Tensor]:
     """The first item of each group of equal ones, the group of each item, and the groups' sizes."""
     firsts, groups, sizes, count = x.network.add_layer(layer, x)
-    [found] = read_counts(count, groups.size)
+    found = read_count(count, groups.size)
     return firsts[:found], groups, sizes[:found]
 
 

@@ -12,8 +12,6 @@ convolution, each as filters of its own, and their results are interleaved after
 
 from __future__ import annotations
 
-from armpy.sizes import pinned
-
 import functools
 import itertools
 import math
@@ -30,7 +28,7 @@ from armpy.layers.sliding_window import Pair, window_span
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.gather import GatherDescriptor
-from armpy.sizes import Size, largest, smallest
+from armpy.sizes import Size, largest, pinned, smallest
 from armpy.tensor import MAX_ELEMENTS, Array, Quantization, Shape, TensorInfo
 
 

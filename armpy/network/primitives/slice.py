@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from armpy.sizes import pinned
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +15,7 @@ from armpy.network.primitives.strided_copy import (
     StridedView,
     contiguous_strides,
 )
-from armpy.sizes import Size, at_least, choose, largest, same, smallest, surely_at_least
+from armpy.sizes import Size, at_least, choose, largest, pinned, same, smallest, surely_at_least
 from armpy.sizes import index as to_index
 from armpy.tensor import MAX_ELEMENTS, Quantization, Shape, TensorInfo
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from support.onnx_models import check_against_onnxruntime, parsed_model
-from support.plans import plans_of
+from support.request_series import plans_of
 
 
 def decoding(stride):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from armpy import layers
 from armpy.formats.common.arguments import integers, require, single
-from armpy.formats.common.selection import coordinates_of, read_counts
+from armpy.formats.common.selection import read_count
 from armpy.formats.onnx.registration import NodeContext, operator
-from armpy.layers.positions import positions
 from armpy.network import Tensor
 from armpy.sizes import largest, smallest
 from armpy.tensor import DataType, TensorInfo
@@ -41,20 +40,25 @@ def non_max_suppression(
 
 def _listed(kept: Tensor, counts: Tensor) -> Tensor:
     """A row of image, class and box for each kept box, in that order."""
-    network, (batch, classes, most) = kept.network, kept.shape
-    total = longest = 0
-    if kept.size:
-        both = counts.sum()[None].apply(layers.ConcatDescriptor(0), counts.max()[None])
-        total, longest = read_counts(both, kept.size, most)
+    network = kept.network
+    total = read_count(counts.sum(), kept.size) if kept.size else 0
     if not total:
         return network.fill(TensorInfo((0, 3), DataType.INT64), 0)
-    # Only the places that some class has filled are searched, since they are usually few.
-    is_filled = positions(network, longest) < counts[..., None]
-    filled, _ = network.add_layer(layers.NonZeroDescriptor(), is_filled)
-    filled = filled.apply(layers.SliceDescriptor((0,), (total,)))
-    places = coordinates_of(filled, (batch, classes, longest), along=1)
-    boxes = kept[..., :longest].reshape(is_filled.size, 1).take(filled).cast(DataType.INT64)
-    return places.map(lambda place, box, index: np.where(index % 3 == 2, box, place), boxes)
+    # A line is one class of one image. A row belongs to the last line that starts at or before it.
+    starts = counts.reshape(counts.size).apply(layers.CumSumDescriptor(exclusive=True))
+    zeros = network.fill(TensorInfo((total + 1,), DataType.INT32), 0)
+    ones = network.fill(starts.info, 1)
+    started = zeros.apply(layers.ScatterNdDescriptor("add"), starts[:, None], ones)
+    lines = started.apply(layers.CumSumDescriptor())[:total] - 1
+    most = kept.shape[2]
+    places = lines.map(lambda line, start, index: line * most + index - start, starts.take(lines))
+    boxes = kept.reshape(kept.size, 1).take(places)
+
+    def entry(line: Any, box: Any, column: Any) -> Any:
+        image, label = line // kept.shape[1], line % kept.shape[1]
+        return np.where(column == 0, image, np.where(column == 1, label, box)).cast(DataType.INT64)
+
+    return lines[:, None].map(entry, boxes, np.int32([0, 1, 2]))
 
 
 @operator("RoiAlign")

@@ -6,7 +6,8 @@ import pytest
 import armpy
 from support.onnx_cases import case, check_node
 from support.onnx_models import Stored, check_against_onnxruntime, load, node_model, parsed_model
-from support.plans import plans_of
+from support.request_series import plans_of
+from support.shared_models import assert_outputs_match
 
 FEATURE_MAP = (2, 4, 5, 6)
 REGIONS = np.float32([[0, 1, 4, 3], [-3, -2, 19, 8], [2, 2, 2.5, 2.2], [4, 3, 1, 1]])
@@ -78,17 +79,31 @@ POOLING_WHAT_IS_KEPT = """
 }"""
 
 
+def request(batch, classes, count, most, best_score=1):
+    boxes, scores = scene(batch, classes, count)
+    boxes.sort()  # ONNX Runtime fails on a region that is reversed along one axis
+    scores[0, 0, 0] = best_score
+    image = np.random.default_rng(count).random((batch, 3, count % 7 + 1, 9), np.float32)
+    scores = np.minimum(scores, best_score)
+    return {"image": image, "boxes": boxes, "scores": scores, "most": np.int64([most])}
+
+
+REQUESTS = [
+    request(*each) for each in ((2, 3, 50, 9), (1, 1, 1, 1), (3, 9, 300, *NO_LIMIT), (1, 2, 17, 1))
+]
+
+
 @pytest.mark.parametrize("schedule", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])
 def test_one_plan_serves_every_scene_with_a_box(opencl, schedule):
-    def feed(batch, classes, count, most):
-        boxes, scores = scene(batch, classes, count)
-        image = np.random.default_rng(count).random((batch, 3, count % 7 + 1, 9), np.float32)
-        boxes.sort()  # ONNX Runtime fails on a region that is reversed along one axis
-        scores[0, 0, 0] = 1
-        return {"image": image, "boxes": boxes, "scores": scores, "most": np.int64([most])}
-
-    feeds = [feed(2, 3, 50, 9), feed(1, 1, 1, 1), feed(3, 20, 700, *NO_LIMIT), feed(1, 2, 17, 1)]
-    session = check_against_onnxruntime(
-        parsed_model(POOLING_WHAT_IS_KEPT), *feeds, backend=opencl, options={"schedule": schedule}
-    )
+    model, options = parsed_model(POOLING_WHAT_IS_KEPT), {"schedule": schedule}
+    session = check_against_onnxruntime(model, *REQUESTS, backend=opencl, options=options)
     assert len(plans_of(session)) == 1
+
+
+def test_a_saved_detector_serves_scenes_with_and_without_boxes(tmp_path):
+    model, path = parsed_model(POOLING_WHAT_IS_KEPT), tmp_path / "detector.armpy"
+    load(model).save(path)
+    saved = armpy.load(path, backends=["CpuRef"])
+    for inputs in (*REQUESTS[:2], request(2, 3, 50, 9, best_score=0), request(1, 2, 17, 0)):
+        expected = check_against_onnxruntime(model, inputs).run(inputs)
+        assert_outputs_match(saved.run(inputs), expected)

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from armpy.layers import NonZeroDescriptor
 from support.onnx_cases import SIGNED, SPECIAL, case, check_node, octets
 from support.onnx_models import Stored, check_against_onnxruntime, parsed_model
-from support.plans import plans_of
+from support.request_series import plans_of
 
 FEW_VALUES = (octets(3, 9, 2) % 2).astype(np.float32)
 
@@ -44,6 +43,9 @@ MASKING = """(float[rows, columns] x) => (float[?] y, int64[?] groups, int64[?] 
 }"""
 
 
+@pytest.mark.parametrize(
+    "backend", ["CpuRef", pytest.param("GpuAcc", marks=pytest.mark.slow)], indirect=True
+)
 def test_one_plan_serves_every_size_and_count_above_zero(backend):
     random = np.random.default_rng(0)
     feeds = [random.integers(-9, 9, shape) for shape in ((4, 7), (150, 130), (1, 30), (9, 2))]
@@ -55,7 +57,7 @@ def test_one_plan_serves_every_size_and_count_above_zero(backend):
 
 def test_searches_of_one_mask_are_shared():
     session = check_against_onnxruntime(parsed_model(MASKING), {"x": FEW_VALUES[0]})
-    assert [each.kind for each in session.placement].count(NonZeroDescriptor().kind) == 1
+    assert [each.kind for each in session.placement].count("NonZero") == 1
 
 
 def test_a_count_may_fall_to_zero_and_rise_again():
