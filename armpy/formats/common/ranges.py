@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from armpy.errors import ModelError
-from armpy.expressions import Symbol
+from armpy.expressions import Symbol, call
 from armpy.formats.common.arguments import fixed_numbers, scalar, single, valid_shape
 from armpy.layers import ElementwiseDescriptor
 from armpy.layers.positions import positions
@@ -65,8 +63,8 @@ def number_range(
 def _count_of_floats(start: Tensor, limit: Tensor, delta: Tensor) -> int:
     def count(first: Symbol, end: Symbol, step: Symbol) -> Symbol:
         steps = (end - first) / step
-        whole = np.minimum(np.ceil(steps).cast(DataType.INT64), _ENDLESS - 1)
-        return np.where(np.isfinite(steps), whole, _ENDLESS)
+        whole = call("min", call("ceil", steps).cast(DataType.INT64), _ENDLESS - 1)
+        return call("where", call("is_finite", steps), whole, _ENDLESS)
 
     return scalar(start.map(count, limit, delta), _LIKELY_LENGTH)
 

@@ -43,6 +43,7 @@ def reshape_argument(tensor: Tensor, x: Tensor, hint: Shape = ()) -> list[int]:
         return integers(tensor, "the shape")
     rank, total = _rank_of(tensor, "the shape"), example(x.size)
     known, old = example(list(elements_of(tensor))), example(x.shape)
+    known = [old[axis] if size == 0 and axis < x.rank else size for axis, size in enumerate(known)]
     likely = hint if len(hint) == rank else ((1,) * rank + old)[len(old) :]
     guess = [new if size is None else size for size, new in zip(known, likely, strict=True)]
     unknown = [axis for axis, size in enumerate(known) if size is None]

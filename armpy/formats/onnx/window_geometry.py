@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import attrs
-import numpy as np
 
+from armpy.expressions import Symbol, call
 from armpy.formats.common.arguments import require
 from armpy.formats.onnx.registration import Ints
 from armpy.layers.positions import positions
@@ -80,11 +80,13 @@ def window_cells(network: Network, axes: list[WindowAxis], counts: Ints) -> list
 
 def flat_cells(cells: list[Tensor], image: Ints) -> Tensor:
     """The row-major position of each cell in an image. One outside it moves to the edge."""
-    first, *others = (
-        np.clip(at, 0, size - 1) * stride
-        for at, size, stride in zip(cells, image, contiguous_strides(image), strict=True)
-    )
-    return sum(others, first)
+
+    def position(*coordinates: Symbol) -> Symbol:
+        axes = zip(coordinates, image, contiguous_strides(image), strict=True)
+        first, *others = (call("clip", at, 0, size - 1) * stride for at, size, stride in axes)
+        return sum(others, first)
+
+    return cells[0].map(position, *cells[1:])
 
 
 def window_fields(axes: list[WindowAxis]) -> dict[str, Any]:

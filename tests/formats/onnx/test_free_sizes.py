@@ -123,6 +123,12 @@ FROM_SIZES = [
         v=np.arange(24.0),
         t=[2, 1, 3, 4],
     ),
+    on_images(
+        "deformable convolution",
+        "k = Reshape(v, t); y = DeformConv<pads=[0,0,0,0]>(x, k, x)",
+        v=[1.0, -2.0],
+        t=[1, 2, 1, 1],
+    ),
     on_images("double", "y = Resize(x, , s)", s=[1.0, 1, 2, 1.5]),
     on_images("third", 'y = Resize<mode="linear">(x, , s)', s=[1.0, 1, 1 / 3, 0.5]),
     on_images("fixed size", 'y = Resize<mode="linear", axes=[2,3]>(x, , , t)', t=[5, 7]),

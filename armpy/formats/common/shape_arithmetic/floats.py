@@ -202,6 +202,10 @@ def _as_integer(a: Ratio, dtype: DataType) -> int | None:
     return whole.numerator if dtype == "int64" or low <= whole.numerator <= high else None
 
 
+def _as_ratio(operand: Any) -> Any:
+    return Ratio(*operand.as_integer_ratio()) if type(operand) is float else operand
+
+
 def float_result(operation: str, operands: list[Any], dtype: DataType) -> Ratio | int | None:
     """The result of an operation that reads or gives floats, or None if it cannot be proved.
 
@@ -209,7 +213,7 @@ def float_result(operation: str, operands: list[Any], dtype: DataType) -> Ratio 
     """
     if dtype.is_half or any(type(each) is float and not math.isfinite(each) for each in operands):
         return None
-    first, *others = (Ratio(*x.as_integer_ratio()) if type(x) is float else x for x in operands)
+    first, *others = map(_as_ratio, operands)
     if operation == "cast":
         if not dtype.is_float:
             return _as_integer(first, dtype)

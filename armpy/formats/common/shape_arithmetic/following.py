@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -48,10 +49,10 @@ def _findings_of(network: Network) -> _Findings:
 
 def is_small(tensor: Tensor) -> bool:
     """Whether the tensor is plain, and has the same few elements in every request."""
-    shape = tensor.shape
-    if tensor.info.quantization or example(tensor.size) > _MOST_ELEMENTS:
+    if tensor.info.quantization or tensor.dtype.is_storage_only:
         return False
-    return same(shape, example(shape))
+    shape = example(tensor.shape)
+    return math.prod(shape) <= _MOST_ELEMENTS and same(tensor.shape, shape)
 
 
 def is_complete(elements: Elements) -> bool:
@@ -243,7 +244,7 @@ def _constant(value: Any, dtype: DataType) -> Element:
 def _result(operation: str, operands: list[Any], types: list[DataType], dtype: DataType) -> Element:
     if operation == "where" and _is_plain(operands[0]):
         return operands[1 if operands[0] else 2]
-    if not is_complete(operands):
+    if not is_complete(operands) or dtype.is_storage_only:
         return None
     if not dtype.is_float and not any(each.is_float for each in types):
         result = integer_result(operation, operands, dtype)

@@ -116,7 +116,7 @@ def _scaled(
 def _stretch_by(x: Tensor, axis: int, scale: float) -> _Stretch:
     size = x.shape[axis]
     if not holds_sizes(size):
-        return _Stretch(int(min(np.float32(scale) * size, 2.0**62)), scale)
+        return _Stretch(int(min(float(np.float32(scale) * size), 2.0**62)), scale)
     [count] = (
         [size] if scale == 1 else _scaled_sizes([size], x.network.to_tensor(np.float32(scale)))
     )
@@ -127,7 +127,8 @@ def _scaled_sizes(sizes: Ints, scales: Tensor) -> list[int]:
     """Each size times its scale in float32, rounded down, or -1 for a scale that is not valid."""
 
     def count(size: Symbol, scale: Symbol) -> Symbol:
-        return np.where((scale > 0) & np.isfinite(scale), (size * scale).cast("int64"), -1)
+        is_valid = (scale > 0) & call("is_finite", scale)
+        return call("where", is_valid, (size * scale).cast("int64"), -1)
 
     counts = sizes_as_tensor(scales.network, sizes).cast(DataType.FLOAT32).map(count, scales)
     return integers(counts, guess=sizes)

@@ -91,7 +91,11 @@ def _scaled_positions(
 
 def _picked(x: Tensor, axis: int, at: Tensor) -> Tensor:
     """The pixels at these whole positions. One outside the image moves to its edge."""
-    return x.take(np.clip(at.cast("int32"), 0, x.shape[axis] - 1), axis)
+    return x.take(_clamped(at.cast("int32"), x.shape[axis] - 1), axis)
+
+
+def _clamped(at: Tensor, last: int) -> Tensor:
+    return at.map(lambda each: call("clip", each, 0, last))
 
 
 def _uint8_bilinear(
@@ -126,8 +130,8 @@ def _neighbours(
 ) -> tuple[list[Tensor], Tensor]:
     """The pixels before and after each output along one axis, and its distance from the first."""
     at = _scaled_positions(x, axis, count, align_corners, half_pixel / 2) - half_pixel / 2
-    before = np.clip(np.floor(at), 0, x.shape[axis] - 1)
-    return [before, np.ceil(at)], at - before
+    before = _clamped(at.map(np.floor), x.shape[axis] - 1)
+    return [before, at.map(np.ceil)], at - before
 
 
 def _fixed_point_bilinear(
@@ -145,7 +149,7 @@ def _fixed_point_bilinear(
         old, new = _ratio(x.shape[axis], count, align_corners)
         step, last = (2 * one * old + new) // (2 * new), x.shape[axis] - 1
         at = positions(x.network, count, dtype=DataType.INT64) * step
-        at = np.clip(at + half_pixel * (step - one) // 2, 0, last * one)
+        at = _clamped(at + half_pixel * (step - one) // 2, last * one)
         total = _picked(total, axis, at // one).map(
             lambda near, far, weight: near.cast(wide) * (one - weight) + far.cast(wide) * weight,
             _picked(total, axis, at // one + 1),
