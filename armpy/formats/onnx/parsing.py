@@ -29,7 +29,7 @@ from armpy.formats.onnx.schemas import Schema, find_schema, type_proto
 from armpy.formats.onnx.tensors import StoredTensor, data_type, read_tensor, tensor_name
 from armpy.formats.onnx.value_types import declared_spec, read_type
 from armpy.formats.onnx.versions import check_ir_version, why_unknown
-from armpy.tensor import DataType, TensorInfo
+from armpy.tensor import DataType
 
 #: ONNX Runtime accepts these before ONNX defined them. Each is read as this operator and opset.
 _EARLY_OPERATORS = {
@@ -258,9 +258,8 @@ def _typed_body(call: bytes, schema: Schema, scope: _Scope) -> Body:
     """The body of an operator whose defining function depends on its input types."""
 
     @functools.lru_cache(maxsize=8)
-    def body(infos: tuple[TensorInfo | None, ...]) -> Graph:
-        types = [type_proto(each.dtype, each.shape) if each else type_proto(None) for each in infos]
-        function = schema.function(call, types)
+    def parsed(content: bytes) -> Graph:
+        function = onnx.FunctionProto.FromString(content)
         if not function.node:
             raise UnsupportedError("ONNX does not define it for these inputs and attributes")
         parser = Parser(None)
@@ -270,7 +269,7 @@ def _typed_body(call: bytes, schema: Schema, scope: _Scope) -> Body:
         parser.refuse_unsupported()
         return graph
 
-    return body
+    return lambda infos: parsed(schema.function_for(call, infos))
 
 
 def _domain(name: str) -> str:

@@ -10,6 +10,7 @@ import onnx
 
 from armpy.errors import ModelError
 from armpy.formats.onnx.tensors import TYPE_CODES, TYPE_NAMES
+from armpy.sizes import example, pinned, sizes_in
 from armpy.tensor import DataType, TensorInfo
 
 
@@ -96,8 +97,33 @@ class Schema:
             raise ModelError(str(error)) from None
         return onnx.FunctionProto.FromString(body)
 
+    def function_for(self, node: bytes, inputs: Sequence[TensorInfo | None]) -> bytes:
+        """The serialised body for these inputs. A free size that changes the body is pinned."""
 
-def type_proto(dtype: DataType | None, shape: Sequence[int] | None = None) -> onnx.TypeProto:
+        def body(unknown: Container[int]) -> bytes:
+            types = [
+                type_proto(x.dtype, [None if n in unknown else example(n) for n in x.shape])
+                if x
+                else type_proto(None)
+                for x in inputs
+            ]
+            return self.function(node, types).SerializeToString()
+
+        def changes_nothing(unknown: Container[int]) -> bool:
+            try:
+                return body(unknown) == known
+            except ModelError:
+                return False
+
+        known, free = body(set()), dict.fromkeys(sizes_in(inputs))
+        if free and not changes_nothing(free):
+            spared = {size for size in free if changes_nothing({size})}
+            spared = spared if changes_nothing(spared) else set()
+            pinned([size for size in free if size not in spared])
+        return known
+
+
+def type_proto(dtype: DataType | None, shape: Sequence[int | None] | None = None) -> onnx.TypeProto:
     return (
         onnx.helper.make_tensor_type_proto(TYPE_CODES[dtype], shape) if dtype else onnx.TypeProto()
     )

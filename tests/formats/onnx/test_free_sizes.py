@@ -128,7 +128,18 @@ FROM_SIZES = [
         "k = Reshape(v, t); y = DeformConv<pads=[0,0,0,0]>(x, k, x)",
         v=[1.0, -2.0],
         t=[1, 2, 1, 1],
+        opset=22,
     ),
+    *(
+        on_images(
+            f"grid sample {options}",
+            f"g = Transpose<perm=[0,2,3,1]>(x); y = GridSample<{options}>(x, g)",
+            [*IMAGES, [(1, 2, 1, 2)]],
+            opset=20,
+        )
+        for options in ('mode="cubic"', 'padding_mode="reflection", align_corners=1')
+    ),
+    on_images("attention", "y = Attention<is_causal=1>(x, x, x)", opset=23),
     on_images("double", "y = Resize(x, , s)", s=[1.0, 1, 2, 1.5]),
     on_images("third", 'y = Resize<mode="linear">(x, , s)', s=[1.0, 1, 1 / 3, 0.5]),
     on_images("fixed size", 'y = Resize<mode="linear", axes=[2,3]>(x, , , t)', t=[5, 7]),
@@ -174,6 +185,14 @@ FROM_DATA = [
         "y = Expand(x, t)",
         [([1, 1, 1],), ([2, 4, 3],), ([3, 1, 5],)],
         x=(4, 1),
+    ),
+    with_argument(
+        "affine grid",
+        "int64[4] t",
+        "y = AffineGrid(x, t)",
+        [([2, 1, 3, 4],), ([2, 5, 6, 2],)],
+        x=(2, 2, 3),
+        opset=20,
     ),
     with_argument("tile", "int64[2] t", "y = Tile(x, t)", [([1, 1],), ([2, 3],), ([1, 4],)]),
     with_argument(

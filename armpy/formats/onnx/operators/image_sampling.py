@@ -9,12 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from armpy import layers
-from armpy.formats.common.arguments import integers, require
-from armpy.formats.common.shapes import broadcast
+from armpy.formats.common.arguments import require
+from armpy.formats.common.shapes import broadcast, shape_argument
 from armpy.formats.onnx.registration import Ints, operator
 from armpy.formats.onnx.window_geometry import window_axes, window_cells
-from armpy.network import Tensor
-from armpy.tensor import TensorInfo
+from armpy.layers.positions import positions
+from armpy.network import Network, Tensor
+from armpy.sizes import example, largest, smallest
+from armpy.tensor import DataType, TensorInfo
 
 _TAPS = {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}
 
@@ -27,9 +29,11 @@ def _weight(distance: Any, mode: str) -> Any:
     return np.where(distance <= 1, near, far)
 
 
-def _reflected(at: Any, low: float, high: float) -> Any:
-    span = high - low
-    return high - abs((at - low) % (2 * span) - span) if span else at * 0
+def _reflected(at: Any, low: float, span: int) -> Any:
+    """Mirror a coordinate until it lies between `low` and `low + span`."""
+    distance = abs((at - low) % largest(2 * span, 1) - span)
+    # In halves, the far end is a whole number, and so may be a free size.
+    return (2 * span + int(2 * low) - 2 * distance) * 0.5 * smallest(span, 1)
 
 
 def _taps(at: Tensor, size: int, mode: str, mirrors: Any, zeros: bool) -> tuple[Tensor, Tensor]:
@@ -68,19 +72,25 @@ def _weighted_pixels(x: Tensor, taps: Sequence[tuple[Tensor, Tensor]]) -> Tensor
 @operator("AffineGrid")
 def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tensor:
     """ONNX also defines this as a function, but that one wrongly drops a batch axis of size 1."""
-    sizes = integers(size)
+    sizes = shape_argument(size, (*theta.shape[:1], 1, *[2] * (int(size.size) - 2)), "the size")
     image = TensorInfo(sizes[2:], theta.decoded().dtype)
     require(
         image.rank in (2, 3) and theta.shape == (sizes[0], image.rank, image.rank + 1),
-        f"{theta.info} does not hold the transforms of images {sizes}",
+        f"{theta.info} does not hold the transforms of images {list(example(sizes))}",
     )
     matrices = theta.decoded().reshape(sizes[0], *[1] * image.rank, *theta.shape[1:])
     grid = matrices[..., -1]
     for axis, count in enumerate(image.shape):
-        edge = 1 if align_corners else 1 - 1 / max(count, 1)
-        places = theta.network.to_tensor(np.linspace(-edge, edge, count, dtype=image.dtype.numpy))
+        places = _grid_line(theta.network, count, bool(align_corners), image.dtype)
         grid = grid + matrices[..., -2 - axis] * places.along(1 + axis, grid.rank)
     return grid.cast(theta.dtype)
+
+
+def _grid_line(network: Network, count: int, align_corners: bool, dtype: DataType) -> Tensor:
+    """The centres of `count` pixels, between -1 and 1. Aligned, the outermost lie on those."""
+    span = largest(count - 1, 1) if align_corners else count
+    first = -span if align_corners else 1 - count
+    return positions(network, count, lambda at: (2 * at + first).cast(dtype) / span, dtype)
 
 
 @operator("GridSample")
@@ -102,9 +112,9 @@ def grid_sample(
     points = grid.decoded().reshape(x.shape[0], math.prod(grid.shape[1:-1]), len(image))
     method, taps = mode.removeprefix("bi"), []
     for axis, size in enumerate(image):
-        low, high = (0, size - 1) if align_corners else (-0.5, size - 0.5)
-        at = (points[..., -1 - axis] + 1) * ((high - low) / 2) + low
-        mirrors = (low, high) if padding_mode == "reflection" else None
+        low, span = (0, size - 1) if align_corners else (-0.5, size)
+        at = (points[..., -1 - axis] + 1) * span * 0.5 + low
+        mirrors = (low, span) if padding_mode == "reflection" else None
         # Rounding a tie is not symmetric, so nearest must reflect first. The other modes need not.
         if mirrors and method == "nearest":
             at = _reflected(at, *mirrors)

@@ -201,7 +201,7 @@ def strided_slice(
 
 def _absolute_ends(layer: layers.StridedSliceDescriptor, x: Tensor) -> tuple[int, ...]:
     """The ends as positions in `x`, for a slice whose ends count from its starts."""
-    layer.infer([x.info])
+    example(layer).infer([example(x.info)])
     skipped = x.rank - sum(item is not None and item is not ... for item in layer.key)
     ends, axis = list(layer.end), 0
     for position, item in enumerate(layer.key):
