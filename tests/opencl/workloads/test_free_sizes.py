@@ -141,6 +141,15 @@ def test_the_first_request_decides_neither_guards_nor_kernels(backend, family):
         assert not failed_guards(first, values) + failed_guards(second, values)
 
 
+@pytest.mark.parametrize("family", ["size_as_value", "attention", "winograd", "long_sum"])
+def test_storing_as_float16_leaves_the_sizes_free(opencl, family):
+    backend = armpy.get_backend(opencl, {"precision": "float16"}).forcing({}, checks=False)
+    model = FAMILIES[family]
+    least, *_, most = model.all_values()
+    network, _ = planned(backend, model, least)
+    assert not failed_guards(network, most)
+
+
 def test_a_gpu_splits_long_sums_only_in_the_plan_for_few_rows(opencl):
     backend = armpy.get_backend(opencl, SCHEDULES["gpu"]).forcing({}, checks=False)
     model = Formula(("rows", 512), lambda x: x @ weights(512, 64))

@@ -10,7 +10,7 @@ from armpy import DataType, TensorInfo, layers
 from armpy.sizes import holds_sizes, same
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Anchor
 from armpy_opencl.schedule.common.rounding import ceil_div
-from armpy_opencl.schedule.common.typical_sizes import typical, typical_images
+from armpy_opencl.schedule.common.typical_sizes import typical, typical_images, typical_rows
 
 
 @attrs.frozen
@@ -51,6 +51,6 @@ class ProductSize:
         if shares_weights:
             batch, rows = [], math.prod(batch) * rows
         matrices = math.prod(size for size in batch if not holds_sizes(size))
-        sizes = map(typical, (rows, filters, weights.shape[-2]))
+        sizes = typical_rows(rows), typical(filters), typical(weights.shape[-2])
         packed = shares_weights and weights.constant
         return cls(sums.dtype, matrices, *sizes, packed, rows if holds_sizes(rows) else None)

@@ -28,3 +28,8 @@ def typical_images(shape: Shape) -> Shape:
     """`typical` for a batch of images. A free batch counts as one image, as it most often is."""
     batch, *image = shape
     return (1 if holds_sizes(batch) else batch, *map(typical, image))
+
+
+def typical_rows(rows: int) -> int:
+    """`typical` for a matrix's rows. A free batch of free sequences counts as one sequence."""
+    return min(typical(rows), _TYPICAL_VARIABLE) if holds_sizes(rows) else rows
