@@ -23,6 +23,7 @@ from rich.console import Console
 from rich.table import Table
 
 import armpy
+from armpy.sizes import example
 from armpy_opencl.schedule import descriptors
 
 _HOT_KERNELS = 12
@@ -34,7 +35,7 @@ _console = Console(markup=False, highlight=False)
 
 def _operations(workload: Any) -> int:
     """Two for each multiply-add that the kernel makes, without its padding and epilogue."""
-    layer, inputs = workload.descriptor, [each.info for each in workload.inputs]
+    layer, inputs = example((workload.descriptor, [each.info for each in workload.inputs]))
     if isinstance(layer, descriptors.GpuProductDescriptor):
         depth = inputs[0].shape[-1] // (layer.geometry.groups if layer.geometry else 1)
         return int(2 * layer.sums.size * math.prod(layer.window) * depth)
@@ -51,10 +52,10 @@ def _profile(session: Any, x: Arrays, rounds: int) -> list[tuple[Any, float]]:
     """Each workload that runs kernels, with its median seconds on the device."""
     session.run(x)
     [stage] = session._latest.stages
-    workloads = [each for each in stage.workloads if getattr(each, "bound", None)]
-    timer = session.backends[0].create_timer(workloads)
-    seconds = [[each.seconds for each in timer()] for _ in range(rounds)]
-    return list(zip(workloads, np.median(seconds, axis=0), strict=True))
+    timer = stage.create_timer()
+    seconds = np.median([[each.seconds for each in timer()] for _ in range(rounds)], axis=0)
+    timed = zip(stage.workloads, seconds, strict=True)
+    return [(workload, own) for workload, own in timed if getattr(workload, "bound", None)]
 
 
 def _print_hot_kernels(title: str, profile: list[tuple[Any, float]], peak: float) -> None:
@@ -62,7 +63,7 @@ def _print_hot_kernels(title: str, profile: list[tuple[Any, float]], peak: float
     operations: Any = Counter()
     counts: Any = Counter()
     for workload, own in profile:
-        shapes = (workload.inputs[0].info.shape, workload.outputs[0].info.shape)
+        shapes = example((workload.inputs[0].info.shape, workload.outputs[0].info.shape))
         key = (workload.bound[0].owner.template, *("x".join(map(str, each)) for each in shapes))
         seconds[key] += own
         operations[key] += _operations(workload)

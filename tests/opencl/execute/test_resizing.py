@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import numpy as np
@@ -180,3 +181,16 @@ def test_an_idle_plan_gives_up_its_memory_and_still_works(adding):
     assert (sys.getrefcount(arena), arena.reference_count) == (2, 1)  # only this test holds it
     assert added_at(session, 300_000) == 1
     assert only_stage(session) is idle
+
+
+def test_closing_frees_the_arenas_without_the_garbage_collector(adding):
+    session = adding(lambda n: {})
+    gc.disable()
+    try:
+        for length in 5, 500:
+            added_at(session, length)
+        arena = only_stage(session).inputs[0][1].root
+        session.close()
+        assert (sys.getrefcount(arena), arena.reference_count) == (2, 1)
+    finally:
+        gc.enable()
