@@ -39,6 +39,7 @@ nav:
   - Guide:
       - guide/deployment.md
       - guide/python.md
+      - guide/free-sizes.md
       - guide/devices.md
       - guide/half-precision.md
       - guide/tuning.md

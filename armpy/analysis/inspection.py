@@ -15,17 +15,18 @@ from armpy.backend import IBackend
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.errors import InputError, UnsupportedError
 from armpy.formats import Model, ModelSource, Signature, TensorSpec, read_model
+from armpy.formats.common.shape_arithmetic.guesses import example_values
 from armpy.formats.examples import example_request
 from armpy.formats.model import IncompleteModelError
 from armpy.formats.opening import part_of
 from armpy.formats.outline import OperatorOutline, Outline
 from armpy.formats.signatures import signatures_of
 from armpy.network import Layer, Network, NotConstantError, Placement, Tensor
-from armpy.network.driven import MOST_READ_VALUES
+from armpy.network.driven import MOST_READ_VALUES, ReadDescriptor
 from armpy.optimizer.plan import plan_network, warn_of_fallbacks
 from armpy.runtime.inputs import named_inputs
 from armpy.sizes import FreeSizes, Size
-from armpy.sizes.record import Replay, SizesRecord
+from armpy.sizes.record import Replay, SizesRecord, terms_of
 from armpy.tensor import Array, Shape, TensorInfo
 
 
@@ -156,7 +157,7 @@ def _add_plan(
     try:
         network = model.trace(request)
         network.prune()
-        _add_network(report, network)
+        _add_network(report, network, values)
         if not model.outline:
             _add_outline(report, _outline(network, report))
         plan = plan_network(network, backends, {})
@@ -176,14 +177,19 @@ def _add_outline(report: Inspection, outline: Outline) -> None:
     report.parameters, report._graph = outline.parameters, outline.operators
 
 
-def _add_network(report: Inspection, network: Network) -> None:
-    # The sizes that the caller has chosen are shown as numbers.
+def _add_network(report: Inspection, network: Network, values: Mapping[str, Array]) -> None:
+    # The sizes that the caller has chosen, or that its values decide, are shown as numbers.
     chosen = {
         size.terms
         for name, spec in report.inputs.items()
         for size, shown in zip(network.inputs[name].shape, spec.shape or (), strict=False)
         if isinstance(size, Size) and isinstance(shown, int)
     }
+    known = {network.inputs[name]: array for name, array in values.items()}
+    for layer in network.layers if known else ():
+        read = layer.descriptor
+        if isinstance(read, ReadDescriptor) and example_values(layer.inputs[0], known) is not None:
+            chosen.update(map(terms_of, network.sizes.readings[read.reading]))
     shown_sizes, replay = FreeSizes(), Replay(SizesRecord.of(network.sizes))
     for name, variable in zip(network.sizes.names, network.sizes.variables, strict=True):
         is_number = variable.terms in chosen

@@ -38,8 +38,8 @@ def sample_inputs(
     arrays = dict(named_inputs(model, given))
     known = {model.own_name(name) or name: x for name, x in arrays.items()}
     sizes = checked_shapes(model, shapes)
-    if both := [name for name in sizes if name in known]:
-        raise InputError(f"input {both[0]!r} is given both values and a shape")
+    if both := [x for x in sizes if x in known and sizes[x] != _shape_of(known[x])]:
+        raise InputError(f"input {both[0]!r} is given both values and a shape that is not theirs")
     sizes = model.complete_shapes(sizes | {name: _shape_of(x) for name, x in known.items()})
     random = np.random.default_rng(0)
     for name, spec in model.inputs.items():

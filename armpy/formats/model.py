@@ -157,10 +157,8 @@ class Model(abc.ABC):
     random_start: int | None = None
     #: For a model that consists of finished networks, the request that each was built for.
     saved_requests: Sequence[Request] = ()
-    #: For a .armpy file, the examples that it was made with.
+    #: For a .armpy file, the input shapes that its maker named or ran.
     saved_shapes: Sequence[Mapping[str, Shape]] = ()
-    #: The same, if the file runs on no other shapes.
-    only_shapes: Sequence[Mapping[str, Shape]] = ()
     #: The file's own operators. None for a network or a .armpy file, which have only layers.
     outline: Outline | None = None
     #: The files of its external data.

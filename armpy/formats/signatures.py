@@ -64,7 +64,7 @@ class OutputsModel(Model):
         self.inputs, self.optional_inputs = model.inputs, model.optional_inputs
         self.input_aliases, self.sources = model.input_aliases, model.sources
         self.metadata, self.outline = model.metadata, model.outline
-        self.saved_shapes, self.only_shapes = model.saved_shapes, model.only_shapes
+        self.saved_shapes = model.saved_shapes
         self.outputs = {name: model.outputs[name] for name in checked_outputs(model, names)}
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:

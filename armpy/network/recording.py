@@ -12,7 +12,7 @@ from armpy.network.driven import (
     reading_of_values,
 )
 from armpy.network.graph import Network, Tensor
-from armpy.sizes import FreeSizes, Size, example, same
+from armpy.sizes import FreeSizes, Size, example
 from armpy.sizes.free_sizes import Observed
 from armpy.sizes.record import GuardError, Replay, SizesRecord, terms_of
 from armpy.tensor import Shape
@@ -49,12 +49,6 @@ class Recording:
         for variable, axis in zip(network.sizes.variables, self._axes, strict=False):
             if axis is None and variable.example:
                 raise InvalidLayerError(f"no input has an axis whose size is just {variable}")
-
-    @property
-    def has_free_inputs(self) -> bool:
-        """Whether the guards leave some input more than one shape."""
-        shapes = (self.network.inputs[name].shape for name in self.inputs)
-        return not all(same(shape, example(shape)) for shape in shapes)
 
     @property
     def assumptions(self) -> Hashable:

@@ -79,6 +79,8 @@ class Atoms:
         terms = []
         for product, coefficient in a:
             factors = [self._factor_text(atom) for atom in product]
+            if coefficient == len(product) == 1 and self.atoms[product[0]].operation == "floor_div":
+                factors = [self._atom_text(product[0])]
             if abs(coefficient) != 1 or not factors:
                 factors.insert(0, str(abs(coefficient)))
             terms.append(f"{'-' if coefficient < 0 else '+'} {'*'.join(factors)}")

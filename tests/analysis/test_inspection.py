@@ -8,7 +8,7 @@ from onnx import helper
 import armpy
 from armpy.analysis import inspect
 from support.backends import SoftmaxOnly
-from support.onnx_models import make_graph, make_model, node_model, value_info
+from support.onnx_models import make_graph, make_model, node_model, parsed_model, value_info
 from support.tflite_builder import ModelBuilder
 
 DIGITS = Path(__file__).parents[2] / "docs/examples/digits.onnx"
@@ -58,7 +58,6 @@ def test_all_that_an_onnx_model_lacks_is_listed_and_names_stay_text():
     report = inspect(model, ["CpuRef"])
     assert report.operators == {"acme.Warp": 1, "Relu": 1}
     assert "acme.Warp" in report.missing[0]
-    assert "shape for input 'x'" in report.missing[1]
     assert r'label="acme.Warp\na\"]; b [\\n\\N&amp;lt;"];' in report.to_dot()
     assert report.to_dot().count("->") == 3
     with pytest.raises(armpy.UnsupportedError) as refusal:
@@ -79,8 +78,30 @@ def test_values_that_decide_a_shape_can_be_given():
     nodes = [helper.make_node("Reshape", ["x", "to"], ["y"])]
     inputs = [value_info("x", [6]), value_info("to", [2], np.int64)]
     model = make_model(make_graph(nodes, inputs)).SerializeToString()
-    assert "input values" in inspect(model, ["CpuRef"]).missing[0]
+    assert all(type(size) is str for size in inspect(model, ["CpuRef"]).outputs["y"].shape)
     assert inspect(model, ["CpuRef"], inputs={"to": [2, 3]}).outputs["y"].shape == (2, 3)
+
+
+def test_free_sizes_are_shown_as_expressions_and_chosen_ones_as_numbers():
+    model = parsed_model("""(float[n, 1, w] x, float[m] z) => (float[a, b, c] y, float[d] k) {
+        y = MaxPool <kernel_shape = [2], strides = [2]> (x)
+        k = Concat <axis = 0> (z, z)
+    }""").SerializeToString()
+    report = inspect(model, ["CpuRef"])
+    assert [str(x) for x in report.outputs.values()] == ["float32[n, 1, w//2]", "float32[2*m]"]
+    report = inspect(model, ["CpuRef"], shapes={"x": (3, 1, 9)}, outputs=["y"])
+    assert (report.outputs["y"].shape, report.example["x"], report.missing) == (
+        (3, 1, 4),
+        (3, 1, 9),
+        [],
+    )
+
+
+def test_an_axis_that_an_input_chooses_needs_its_value():
+    model = parsed_model(
+        "(float[6] x, int64[1] axis) => (float[a, b] y) { y = Unsqueeze(x, axis) }"
+    )
+    assert "input values" in inspect(model.SerializeToString(), ["CpuRef"]).missing[0]
 
 
 def test_a_network_is_described_by_its_layers():

@@ -97,4 +97,4 @@ def read_samples(model: Path, files: list[str] | None, signature: str | None) ->
     if not files:
         return {}
     parsed = open_model(model, signature=signature)
-    return read_inputs(files, parsed.inputs, ImageRecipe(saved_shapes=parsed.only_shapes))
+    return read_inputs(files, parsed.inputs, ImageRecipe(saved_shapes=parsed.saved_shapes))

@@ -44,9 +44,10 @@ class SavedModel(_SavedGraph):
             ) from error
         self.optional_inputs, self.input_aliases = manifest.optional_inputs, manifest.input_aliases
         self.metadata = manifest.metadata
-        self.saved_shapes = manifest.shapes or example_shapes(self.recordings)
-        if not any(recording.has_free_inputs for recording in self.recordings):
-            self.only_shapes = self.saved_shapes
+        is_version_1 = manifest.shapes is None
+        self.saved_shapes = (
+            example_shapes(self.recordings) if is_version_1 else manifest.shapes or []
+        )
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return type(self), (self._content,)

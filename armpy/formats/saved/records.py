@@ -87,8 +87,8 @@ class Manifest:
     infos: list[Any]
     descriptors: list[Any]
     networks: list[NetworkRecord]
-    #: The input shapes that the file was made with.
-    shapes: list[dict[str, Shape]] = attrs.Factory(list)
+    #: The input shapes that the file's maker named or ran. Version 1 has a network for each.
+    shapes: list[dict[str, Shape]] | None = None
     graphs: list[GraphRecord] = attrs.Factory(list)
     signatures: dict[str, SignatureRecord] = attrs.Factory(dict)
     metadata: dict[str, str] = attrs.Factory(dict)

@@ -46,7 +46,7 @@ def save_model(
     wanted: dict[Model, list[Request]] = {graph: [] for graph in graphs}
     for key, own in requests.items():
         wanted[(key is not None and model.entries[key].model) or model] += own
-    shapes = [] if wanted[model] else list(model.saved_shapes)
+    shapes = [request.shapes for request in wanted[model]] or _default_shapes(model)
     wanted[model] += () if wanted[model] else _default_requests(model)
     with writing(path, model.sources, also_read) as writer:
         tables, records = NetworkWriter(writer), []
@@ -61,7 +61,6 @@ def save_model(
                 _log.warning("a signature cannot be saved: %s", error)
                 networks = []
             records.append(GraphRecord(dict(graph.inputs), dict(graph.outputs), networks))
-        shapes = shapes or [request.shapes for request in wanted[model]]
         signatures = {
             key: SignatureRecord(
                 graphs.index(x.model or model), dict(x.input_names), dict(x.output_names)
@@ -87,6 +86,12 @@ def save_model(
                 _log.warning("a run that comes to one body of %r will fail: %s", name, refusal)
         writer.finish(tables.encode(manifest))
     return shapes
+
+
+def _default_shapes(model: Model) -> list[Mapping[str, Shape]]:
+    """Sizes that armpy has made up are no example for a file's users."""
+    declared = model.complete_shapes({})
+    return list(model.saved_shapes) or [declared] * (declared.keys() >= model.inputs.keys())
 
 
 def _default_requests(model: Model) -> Sequence[Request]:

@@ -8,6 +8,7 @@ from PIL import Image
 
 import armpy
 from support.onnx_models import node_model
+from support.tflite_builder import two_signatures
 
 DIGITS = Path(__file__).parents[3] / "docs/examples/digits.onnx"
 
@@ -32,12 +33,25 @@ def test_an_image_is_fitted_to_a_saved_shape(command, free_image, size, shape):
     assert command("profile", "m.armpy", "-i", "picture.png", "-b", "CpuRef").code == 0
 
 
-def test_only_the_batch_has_a_default(command, free_image):
+def test_free_sizes_need_no_shape_and_stay_free(command, free_image):
     report = json.loads(command("convert", DIGITS, "m.armpy", "--json").out)
     assert report["shapes"] == [{"image": [1, 1, 8, 8]}]
-    result = command("convert", free_image, "other.armpy")
-    assert (result.code, Path("other.armpy").exists()) == (1, False)
-    assert "give its shape" in result.err
+    assert command("convert", free_image, "other.armpy").code == 0
+    Image.new("RGB", (9, 7)).save("picture.png")
+    result = command("run", "other.armpy", "-i", "picture.png", "-b", "CpuRef", "--json")
+    assert json.loads(result.out)["outputs"]["y"]["shape"] == [1, 3, 7, 9]
+
+
+def test_each_command_takes_a_signature_some_outputs_and_other_shapes(command):
+    Path("m.tflite").write_bytes(two_signatures())
+    np.savez("in.npz", a=np.float32([1, 2]), b=np.float32([3, 4]))
+    np.savez("sum.npz", sum=np.float32([4, 6]))
+    flags = ["m.tflite", "-b", "CpuRef", "--signature", "decode", "--only", "sum"]
+    flags += ["--shape", "a=2", "--shape", "b=2"]
+    outputs = json.loads(command("run", *flags, "-i", "in.npz", "--json").out)["outputs"]
+    assert {name: each["values"] for name, each in outputs.items()} == {"sum": [4, 6]}
+    assert command("compare", *flags, "-i", "in.npz", "-r", "sum.npz").code == 0
+    assert command("profile", *flags).code == 0
 
 
 def test_a_free_batch_follows_that_of_a_given_input(command):
@@ -51,14 +65,24 @@ def test_a_free_batch_follows_that_of_a_given_input(command):
     assert report["inputs"]["a"]["shape"] == [4, 2]
 
 
-def test_a_deciding_input_needs_its_value(command):
+def test_an_input_that_decides_a_shape_needs_no_value(command):
     model, inputs = node_model("Reshape", 17, (6,), np.int64([2, 3]))
     onnx.save(model, "m.onnx")
+    assert command("convert", "m.onnx").code == 0
+    session = armpy.load("m.armpy", ["CpuRef"])
+    for shape in ([2, 3], [6, 1], [-1, 2], [0, 1]):
+        [y] = session.run(inputs | {"x1": shape}).values()
+        np.testing.assert_array_equal(y, inputs["x0"].reshape([size or 6 for size in shape]))
+
+
+def test_an_input_that_chooses_an_axis_takes_an_example(command):
+    model, inputs = node_model("Unsqueeze", 17, (6,), np.int64([1]))
+    onnx.save(model, "m.onnx")
     assert "give the value" in command("convert", "m.onnx").err
-    assert "cannot hold" in command("convert", "m.onnx", "--value", "x1=[2.5,3]").err
-    assert command("convert", "m.onnx", "--value", "x1=[2,3]").code == 0
+    assert "cannot hold" in command("convert", "m.onnx", "--value", "x1=[2.5]").err
+    assert command("convert", "m.onnx", "--value", "x1=[1]").code == 0
     [y] = armpy.load("m.armpy", ["CpuRef"]).run(inputs).values()
-    np.testing.assert_array_equal(y, inputs["x0"].reshape(2, 3))
+    assert y.shape == (6, 1)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ import armpy
 from armpy import layers
 from armpy.backend.single_layer import fold_layer
 from armpy.formats.onnx import OnnxModel
+from armpy.formats.saved import convert
 from armpy.optimizer.passes.order import simplify
+from support.request_series import assert_one_plan
 from support.shared_models import assert_outputs_match, read_sample
 
 FOLDER = os.environ.get("ARMPY_TEST_MODELS")
@@ -85,6 +87,17 @@ def sentences(batch, length):
     mask = (np.arange(length) < length - 3 * np.arange(batch)[:, None]).astype(np.int64)
     tokens = np.random.default_rng(length).integers(1000, 20000, mask.shape) * mask
     return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
+
+
+def test_a_saved_minilm_runs_any_batch_and_length_from_one_plan(tmp_path):
+    convert(minilm("model.onnx"), tmp_path / "m")
+    peer = pytest.importorskip("onnxruntime").InferenceSession(minilm("model.onnx"))
+    with armpy.load(tmp_path / "m", "CpuRef") as session:
+        for size in (3, 7), (1, 4), (2, 12):
+            inputs = sentences(*size)
+            [expected], [found] = peer.run(None, inputs), session.run(inputs).values()
+            assert_outputs_match({"y": found}, {"y": expected})
+        assert_one_plan(session)
 
 
 @pytest.mark.parametrize("file", ["model.onnx", "model_quantized.onnx"])

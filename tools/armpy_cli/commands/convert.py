@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 
 import armpy
-from armpy.formats import read_model
 from armpy_cli import terminal
 from armpy_cli.common_arguments import JsonFlag, ModelArgument, ShapeFlags, parse_shapes
 from armpy_cli.outputs.files import check_destination, check_suffix
@@ -54,14 +53,10 @@ def convert(
     if as_json:
         terminal.say_json({"file": str(path), "bytes": size, "shapes": networks})
         return
-    terminal.say(f"Saved {path} ({size:,} bytes), which runs on:")
-    saved_model = read_model(path)
-    declared = {name: spec.shape for name, spec in saved_model.inputs.items()}
-    for each in saved_model.only_shapes or [declared]:
-        shown = (
-            f"{k} [{', '.join(map(str, x if x is not None else ['...']))}]" for k, x in each.items()
-        )
-        terminal.say(f"  {', '.join(shown)}")
+    terminal.say(f"Saved {path} ({size:,} bytes)")
+    for each in networks:
+        shown = ", ".join(f"{name} {list(shape)}" for name, shape in each.items())
+        terminal.say(f"  with the example {shown}")
 
 
 def _shape_sets(flags: list[str]) -> list[dict[str, Any]]:

@@ -126,7 +126,7 @@ def run(
         part = part_of(whole, None, signature, only or None)
         session = armpy.Session(part, choose_backends(backends or None, settings))
         seconds = {"load": time.perf_counter() - started}
-    recipe = attrs.evolve(recipe, saved_shapes=part.only_shapes)
+    recipe = attrs.evolve(recipe, saved_shapes=part.saved_shapes)
     with session:
         runs = read_folder(inputs or [], session.inputs)
         if wants_npy and (runs is not None or len(session.outputs) != 1):

@@ -39,7 +39,7 @@ class ImageRecipe:
     white: float | None = None
     bgr: bool = False
     crop: bool = False
-    #: The input shapes that the model was saved for, if it takes no others.
+    #: The input shapes that the model was saved with, which pictures are fitted to.
     saved_shapes: Sequence[Mapping[str, Shape]] = ()
 
     def __attrs_post_init__(self) -> None:

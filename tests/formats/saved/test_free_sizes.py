@@ -1,0 +1,73 @@
+"""Saved files keep sizes free."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import armpy
+from armpy.formats.saved import convert
+from support.graphs import noise
+from support.onnx_models import parsed_model
+
+#: `MODEL`, as the first release that wrote version 2 converted it. Never write it again.
+VERSION_2 = Path(__file__).with_name("version_2.armpy")
+MODEL = parsed_model("""
+    (float[n, 1, w] x, int64 rate, int64 steps)
+        => (float[a, b, c] pooled, int64[3, k] found, float[n, 1, w] scaled, float[g] grown) {
+        pooled = MaxPool <kernel_shape = [3], strides = [2], auto_pad = "SAME_UPPER"> (x)
+        positive = Relu(x)
+        found = NonZero(positive)
+        usual = Constant <value = int64 {16000}> ()
+        is_usual = Equal(rate, usual)
+        scaled = If(is_usual) <
+            then_branch = a () => (float[n, 1, w] y) { y = Neg(x) },
+            else_branch = b () => (float[n, 1, w] y) { y = Add(x, x) }>
+        first = Constant <value = float[1] {1}> ()
+        grown = Loop(steps, "", first) <body = step (int64 i, bool going, float[s] held)
+            => (bool on, float[t] next) {
+            on = Identity(going)
+            total = ReduceSum(held)
+            next = Concat <axis = 0> (held, total)
+        }>
+    }""")
+onnx.helper.set_model_props(MODEL, {"purpose": "a test"})
+
+
+@pytest.mark.parametrize("fresh", [False, True], ids=["version 2", "this version"])
+def test_a_file_runs_on_sizes_counts_and_branches_that_it_was_not_shown(fresh, tmp_path):
+    if fresh:
+        convert(MODEL.SerializeToString(), tmp_path / "m")
+    session = armpy.load(tmp_path / "m" if fresh else VERSION_2, "CpuRef")
+    peer = onnxruntime.InferenceSession(MODEL.SerializeToString())
+    requests = [
+        (noise(2, 1, 9), 16000, 3),
+        (noise(1, 1, 4), 8000, 0),
+        (-np.ones((3, 1, 300), np.float32), 16000, 1),
+        (np.ones((1, 1, 3), np.float32), 44100, 5),
+    ]
+    for x, rate, steps in requests:
+        feed = {"x": x, "rate": np.array(rate), "steps": np.array(steps)}
+        for found, expected in zip(session.run(feed).values(), peer.run(None, feed), strict=True):
+            np.testing.assert_array_equal(found, expected, strict=True)
+    assert (session.metadata, session.saved_shapes) == ({"purpose": "a test"}, [])
+
+
+def test_a_size_that_the_model_cannot_take_is_named(tmp_path):
+    network = armpy.Network()
+    x = network.add_input("x", armpy.TensorInfo((network.sizes.add_size("length", 3),)))
+    network.add_output("y", x + network.add_constant(np.arange(8, dtype=np.float32))[: x.size])
+    convert(network, tmp_path / "m")
+    session = armpy.load(tmp_path / "m", "CpuRef")
+    assert session.run(np.ones(8))["y"].tolist() == list(range(1, 9))
+    with pytest.raises(armpy.InputError, match=r"not saved for 'x' of shape \(9,\).*length"):
+        session.run(np.ones(9))
+
+
+def test_shapes_that_differ_from_the_declared_one_become_free(tmp_path):
+    model = parsed_model("(float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }").SerializeToString()
+    convert(model, tmp_path / "m", [{"x": (3, 4)}, {"x": (5, 4)}])
+    session = armpy.load(tmp_path / "m", "CpuRef")
+    assert (session.inputs["x"].shape, session.run(np.ones((9, 4)))["y"].sum()) == (("?", 4), -36)
