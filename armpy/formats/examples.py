@@ -16,7 +16,7 @@ from armpy.sizes import FreeSizes, evaluator, example
 from armpy.tensor import Array, Shape
 
 #: Tried in turn for the sizes that nobody has named. Most networks take one of them.
-_LIKELY_SIZES = (128, 512, 640, 16, 1)
+LIKELY_SIZES = (128, 512, 640, 16, 1)
 #: How often a model is imported in search of its other branches.
 _MOST_TRIALS = 32
 #: A bound above this comes from the limit on a tensor's elements, past which nothing runs.
@@ -36,7 +36,7 @@ def example_request(
         for declared, size in zip(spec.shape or (), known.get(name, ()), strict=False)
         if isinstance(declared, str) and declared != "?" and name in shapes
     }
-    for likely in _LIKELY_SIZES:
+    for likely in LIKELY_SIZES:
         guessed = {}
         for name in model.inputs.keys() - known.keys():
             if (spec := model.inputs[name]).shape is None:
@@ -57,7 +57,7 @@ def example_request(
             return request
     raise InputError(
         f"give the shapes of {', '.join(map(repr, guessed))}: with free sizes of "
-        f"{_LIKELY_SIZES[0]}, {errors[0]}"
+        f"{LIKELY_SIZES[0]}, {errors[0]}"
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from armpy.formats.common.arguments import scalar, single
-from armpy.formats.common.shape_arithmetic import follows_from_sizes
+from armpy.formats.common.shape_arithmetic import follows_from_sizes, known_sizes
 from armpy.layers.control import loops
 from armpy.layers.control.bodies import Function
 from armpy.layers.control.branches import Branches
@@ -39,8 +39,8 @@ def add_branch(
         branches = Branches(network, first, second, [*arguments, random_state(network)], count + 1)
     else:
         branches = Branches(network, then, otherwise, arguments, count)
-    if not branches.give_equal_ranks and follows_from_sizes(single(condition)):
-        # Later layers would need a guard on the choice anyway.
+    if not branches.give_equal_ranks and known_sizes(single(condition)):
+        # Such a branch adapts a tensor to its shape, so later layers need a guard on it anyway.
         return list(functions[not scalar(condition)](network, arguments))
     results = branches.chosen_by(condition)
     if draws:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections import defaultdict
@@ -12,7 +13,7 @@ import numpy as np
 
 from armpy.errors import ArmpyError, InputError, ModelError
 from armpy.formats.body_model import BodyModel, BodyModels, result_name
-from armpy.formats.examples import covering_networks
+from armpy.formats.examples import LIKELY_SIZES, covering_networks
 from armpy.formats.model import Request
 from armpy.formats.recorded_model import RecordedModel
 from armpy.formats.saved.compact_weights import UnfoldingNetwork
@@ -106,9 +107,9 @@ class BodyRecorder:
     def _traced(self, place: Place, body: Body) -> SavedBody:
         models, recordings, refusal = BodyModels(body), list[Recording](), ""
         is_thorough = self._layers < _MOST_LAYERS
-        others = (each for each in self._examples[place] if is_thorough and _fits(body, each))
+        others = [*self._examples[place], *_resized_examples(body)] if is_thorough else []
         requests: defaultdict[BodyModel, list[Request]] = defaultdict(list)
-        for infos in dict.fromkeys([_example_of(body), *others]):
+        for infos in dict.fromkeys([_example_of(body), *(x for x in others if _fits(body, x))]):
             steps = _first_steps(body, models, list(infos))
             try:
                 for model, request, network in itertools.islice(
@@ -135,6 +136,18 @@ def _copied(body: SavedBody) -> SavedBody:
 
 def _example_of(body: Body) -> Example:
     return tuple(TensorInfo(each.likely, each.dtype) for each in body.ports)
+
+
+def _resized_examples(body: Body) -> Iterator[Example]:
+    """A branch may be meant for other sizes than its example's, as for another sample rate."""
+    for likely in () if body.changing else LIKELY_SIZES:
+        with contextlib.suppress(ArmpyError):
+            yield tuple(_resized(port, likely) for port in body.ports)
+
+
+def _resized(port: Port, likely: int) -> TensorInfo:
+    pairs = zip(port.sizes, port.likely, strict=True)
+    return TensorInfo([likely if isinstance(x, str) and y > 1 else y for x, y in pairs], port.dtype)
 
 
 def _fits(body: Body, infos: Example) -> bool:

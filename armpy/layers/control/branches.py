@@ -58,6 +58,8 @@ class Branches:
             raise InvalidLayerError(f"its condition must be a single value, not {condition.info}")
         forecasts = [functools.reduce(_either, x) for x in zip(*self._forecasts, strict=True)]
         forecasts = forecasts or [Forecast.guess(DataType.FLOAT32, ())] * self._count
+        if len(self._forecasts) < 2 and condition.network.open_branch_levels:
+            forecasts = [each.freed() for each in forecasts]  # the other may fit other shapes
         then, otherwise = self._bodies
         descriptor = functools.partial(
             IfDescriptor, then=then, otherwise=otherwise, sizes=then.sizes

@@ -43,6 +43,15 @@ def test_a_condition_that_an_input_decides_stays_open(tmp_path):
     check_against_onnxruntime(model, *requests, session=converted(model, tmp_path))
 
 
+def test_a_branch_for_longer_inputs_than_the_example_is_saved(tmp_path):
+    model = choosing(
+        "cut = Constant<value_ints = [-300]>() end = Concat<axis = 0>(first, cut) a = Pad(x, end)",
+        "c = Equal(k, m)",
+    )
+    requests = [*feeds(range(400), k=11), *feeds([1, -2, 3], k=12)]
+    check_against_onnxruntime(model, *requests, session=converted(model, tmp_path))
+
+
 def test_a_branch_that_takes_few_shapes_needs_an_example(tmp_path, caplog):
     model, [taken, other] = choosing("a = Reshape(x, square)"), feeds([1, 2, 3, 4], [-1])
     session = check_against_onnxruntime(model, other, session=converted(model, tmp_path))
