@@ -12,6 +12,7 @@ from armpy.layers import (
     BatchMatMulDescriptor,
     Convolution2dDescriptor,
     DepthwiseConvolution2dDescriptor,
+    RecurrenceDescriptor,
 )
 from armpy.layers.data_layout import channels_last_shape
 from armpy.layers.products.convolution_nd import ConvolutionNdDescriptor
@@ -57,5 +58,7 @@ def _multiply_adds(layer: Layer) -> int:
         image = output if isinstance(descriptor, _CONVOLUTIONS) else layer.inputs[0]
         channels = channels_last_shape(image.shape, descriptor.data_layout)[-1]
         return image.size // channels * layer.inputs[1].size
+    if isinstance(descriptor, RecurrenceDescriptor):
+        return descriptor.multiply_adds([tensor.info for tensor in layer.inputs])
     parts = expansion_network(descriptor, WorkloadInfo.of(layer))
     return count_operations(parts.layers).multiply_adds if parts else 0

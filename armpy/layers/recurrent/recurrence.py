@@ -14,6 +14,7 @@ from armpy.layers.movement.concat import ConcatDescriptor, StackDescriptor
 from armpy.layers.recurrent.step import StepLayer, step_problem
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
+from armpy.network.primitives.matmul import BatchMatMulDescriptor
 from armpy.sizes import same
 from armpy.tensor import DataType, TensorInfo
 
@@ -146,9 +147,19 @@ class RecurrenceDescriptor(Descriptor):
         if problem := step_problem(self.step, self.updates, infos, weight_numbers):
             raise self.error(problem)
 
+    def multiply_adds(self, inputs: Infos) -> int:
+        """The work of the step's products, over the whole sequence."""
+        steps, batch, directions, _ = inputs[0].shape
+        matrices = (
+            inputs[each.inputs[1]].shape
+            for each in self.step
+            if isinstance(each.layer, BatchMatMulDescriptor)
+        )
+        return steps * batch * directions * sum(depth * width for _, depth, width in matrices)
+
     def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
-        """In the basic form, no input is empty."""
-        return all(size for each in inputs for size in each.shape)
+        """In the basic form, no input and no value of the step is empty."""
+        return all(size for each in (*inputs, *self.step_infos(inputs)) for size in each.shape)
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         sequence, states, weights, lengths = self.split_inputs(inputs)
@@ -161,7 +172,11 @@ class RecurrenceDescriptor(Descriptor):
         ]
         if not steps:
             return [*states, network.fill(outputs[-1], 0)]
-        slices, history = self._in_walking_order(sequence.transpose(0, 2, 1, 3)), []
+        if len(self.reverse) == 1:  # this spares a copy
+            sequence = sequence.reshape(steps, 1, sequence.shape[1], sequence.shape[3])
+        else:
+            sequence = sequence.transpose(0, 2, 1, 3)
+        slices, history = self._in_walking_order(sequence), []
         if lengths is not None:
             places = np.arange(steps, dtype=np.int32)[:, None, None, None]
             places = np.where(np.reshape(self.reverse, (-1, 1, 1)), places[::-1], places)
@@ -176,7 +191,8 @@ class RecurrenceDescriptor(Descriptor):
                 updated = [keep.map(_chosen, *pair) for pair in zip(updated, states, strict=True)]
             states = updated
             history.append(states[0])
-        result = history[0].apply(StackDescriptor(0), *history[1:])
+        first, *others = history
+        result = first.apply(StackDescriptor(0), *others) if others else first[None]
         if lengths is not None:
             result = live.map(lambda keep, value: _chosen(keep, value, self.padding), result)
         return [*states, self._in_walking_order(result)]

@@ -15,6 +15,14 @@ from armpy.network.primitives.matmul import BatchMatMulDescriptor
 from armpy.network.primitives.reduce import ReduceDescriptor
 from armpy.tensor import DataType
 
+_KINDS = (
+    BatchMatMulDescriptor,
+    ElementwiseDescriptor,
+    GatherDescriptor,
+    ReduceDescriptor,
+    SplitDescriptor,
+)
+
 
 def _to_numbers(numbers: Iterable[int]) -> tuple[int, ...]:
     return tuple(map(operator.index, numbers))
@@ -61,9 +69,10 @@ def step_problem(
         outputs = infos[number : number + each.output_count]
         are_weights = [at in weights for at in each.inputs]
         if not (
-            min(each.inputs, default=-1) >= 0
+            type(each.layer) in _KINDS
+            and min(each.inputs, default=-1) >= 0
             and _has_step_form(each.layer, inputs, are_weights)
-            and each.layer.is_basic(inputs, outputs)
+            and (each.layer.is_basic(inputs, outputs) or not all(x.size for x in inputs))
             and all(y.shape[:-1] in (infos[0].shape[:2], (infos[0].shape[0], 1)) for y in outputs)
         ):
             found = ", ".join(map(str, inputs))

@@ -125,25 +125,28 @@ def _products() -> dict[str, KnownAnswer]:
 
 
 def _recurrence() -> KnownAnswer:
-    """An RNN in both directions."""
+    """An RNN in both directions, from whose sums the largest value of any state is subtracted."""
     step = [
         layers.StepLayer(layers.BatchMatMulDescriptor(), (1, 2)),
-        layers.StepLayer(layers.ElementwiseDescriptor(lambda a, b: np.tanh(a + b)), (0, 3)),
+        layers.StepLayer(layers.ReduceDescriptor("max", (2,), keep_dims=True), (1,)),
+        layers.StepLayer(layers.ReduceDescriptor("max", (1,), keep_dims=True), (4,)),
+        layers.StepLayer(
+            layers.ElementwiseDescriptor(lambda a, b, c: np.tanh(a + b - c)), (0, 3, 5)
+        ),
     ]
 
-    def formula(x: Array, state: Array, weights: Array) -> tuple[Array, Array]:
-        history = np.zeros((len(x), *state.shape))
-        for side, places in enumerate((range(len(x)), reversed(range(len(x))))):
-            for at in places:
-                history[at, side] = state[side] = np.tanh(
-                    x[at, :, side] + state[side] @ weights[side]
+    def formula(x: Array, states: Array, weights: Array) -> tuple[Array, Array]:
+        history = np.zeros((len(x), *states.shape))
+        for side, (state, matrix) in enumerate(zip(states, weights, strict=True)):
+            for at in range(len(x))[:: -1 if side else 1]:
+                state[:] = history[at, side] = np.tanh(
+                    x[at, :, side] + state @ matrix - state.max()
                 )
-        return state, history
+        return states, history
 
+    layer = layers.RecurrenceDescriptor(tuple(step), (6,), reverse=(False, True))
     inputs = [_values(3, 5, 2, 37), _values(2, 5, 37), _values(2, 37, 37) / 4]
-    return KnownAnswer(
-        layers.RecurrenceDescriptor(step, (4,), (False, True)), inputs, formula, True
-    )
+    return KnownAnswer(layer, inputs, formula, True)
 
 
 def _elementwise(formula: Callable[..., Any], *inputs: Array) -> KnownAnswer:

@@ -3,6 +3,7 @@ import pytest
 
 import armpy
 from armpy import layers
+from armpy.analysis.operation_counts import count_operations
 from armpy_layer_tests import Status, run_case
 from armpy_layer_tests.cases.recurrent import lstm, recurrence
 from armpy_reference import ReferenceBackend
@@ -41,3 +42,11 @@ def test_a_sequence_too_long_to_unroll_goes_to_the_next_backend():
     session = armpy.load(network, backends=[WithoutLoops(), "CpuRef"])
     y = session.run(np.ones((10_001, 1, 1, 1), np.int32))["y"]
     np.testing.assert_array_equal(y.ravel(), np.arange(1, 10_002))
+
+
+def test_the_products_of_every_step_are_counted():
+    network = armpy.Network()
+    x = network.add_input("x", armpy.TensorInfo((3, 20_000, 7)))
+    operands = [np.zeros(shape, np.float32) for shape in [(3, 5), (3, 5), (20, 7), (20, 5), (20,)]]
+    network.add_layer(layers.UnidirectionalSequenceLstmDescriptor(), x, *operands)
+    assert count_operations(network.layers).multiply_adds == 3 * 20_000 * 20 * (7 + 5)

@@ -77,7 +77,7 @@ class _Pass:
         """Sort the gates along axis 1. ONNX stacks them as input, output, forget, cell."""
         kept = [at for at in order if at != 2 or not self.input_forget]
         directions, units, rest = x.shape[0], self.recurrent.shape[2], x.shape[2:]
-        gates = x.reshape(directions, len(order), units, *rest).take(np.int32(kept), 1)
+        gates = x.reshape(directions, len(order), units, *rest).take(np.array(kept, np.int32), 1)
         return gates.reshape(directions, len(kept) * units, *rest)
 
 

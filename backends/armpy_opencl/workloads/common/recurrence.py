@@ -7,7 +7,7 @@ from typing import Any
 
 from armpy import DataType, QueueDescriptor, TensorInfo, WorkloadInfo, layers
 from armpy.backend import CompositeWorkload, IBackend
-from armpy.sizes import smallest
+from armpy.sizes import same, smallest
 from armpy_opencl.execute.launch import Buffer, Scalar, typed_scalar
 from armpy_opencl.schedule.common.recurrence import pack_recurrence
 from armpy_opencl.workloads.base import KernelWorkload
@@ -87,6 +87,8 @@ class UnpackedRecurrenceWorkload(CompositeWorkload):
     def why_unsupported(
         cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
+        if same(info.inputs[0].shape[0], 1):
+            return "a single step needs no loop, and its own layers use the whole device"
         values = descriptor.step_infos(info.inputs)
         types = [each.dtype for each in values]
         for each in descriptor.step:

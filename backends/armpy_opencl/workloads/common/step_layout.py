@@ -113,8 +113,9 @@ def lay_out(layer: layers.RecurrenceDescriptor, inputs: Sequence[TensorInfo]) ->
 
 def _room(info: TensorInfo, maker: Descriptor | None = None) -> int:
     """The bytes that a value takes in a slot. A product writes whole blocks."""
-    is_product = isinstance(maker, PackedProductDescriptor)
-    width = maker.blocks * maker.block if is_product else info.shape[2]
+    width = info.shape[2]
+    if isinstance(maker, PackedProductDescriptor):
+        width = maker.blocks * maker.block
     nbytes = (width + _WIDEST_VECTOR) * info.dtype.itemsize
     return ceil_div(nbytes, _CACHE_LINE_BYTES) * _CACHE_LINE_BYTES
 

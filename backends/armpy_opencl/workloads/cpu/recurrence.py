@@ -24,7 +24,7 @@ _LINE_COUNTERS = 32
 
 class _Crews(NamedTuple):
     task_rows: int
-    count: int
+    number: int
     members: int
 
 
@@ -54,11 +54,11 @@ class CpuRecurrenceWorkload(RecurrenceWorkload):
             "tile_rows": tile_rows,
             "line": has_helpers * _LINE_COUNTERS,
         }
-        buffers, scalars = self.buffers(), self.scalars(crews.task_rows) | {"crews": crews.count}
+        buffers, scalars = self.buffers(), self.scalars(crews.task_rows) | {"crews": crews.number}
         if has_helpers:
             buffers["boards"] = Buffer(self._zeroed_counters(cores), written=True)
             scalars["members"] = crews.members
-        tasks = crews.count * crews.members
+        tasks = crews.number * crews.members
         return [Launch("recurrence", parameters, buffers, scalars, tasks, coarse=True)]
 
     def _zeroed_counters(self, lines: int) -> OpenClTensorHandle:

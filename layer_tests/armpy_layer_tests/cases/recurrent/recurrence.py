@@ -21,7 +21,7 @@ def _formula(function: Callable[..., object], *inputs: int) -> StepLayer:
     return StepLayer(layers.ElementwiseDescriptor(function), inputs)
 
 
-_RNN = [StepLayer(_PRODUCT, (1, 2)), _formula(lambda x, sums: np.tanh(x + sums), 0, 3)]
+_RNN = (StepLayer(_PRODUCT, (1, 2)), _formula(lambda x, sums: np.tanh(x + sums), 0, 3))
 
 
 def cases() -> Iterator[LayerCase]:
@@ -48,7 +48,7 @@ def cases() -> Iterator[LayerCase]:
     yield invalid(
         "cannot update a state", RecurrenceDescriptor(_RNN, (0,), _BOTH), x, state, weights
     )
-    softmax = RecurrenceDescriptor([StepLayer(layers.SoftmaxDescriptor(), (0,))], (2,), _BOTH)
+    softmax = RecurrenceDescriptor((StepLayer(layers.SoftmaxDescriptor(), (0,)),), (2,), _BOTH)
     yield invalid("cannot hold this form of Softmax", softmax, x, state)
     with_lengths = RecurrenceDescriptor(_RNN, (4,), _BOTH, lengths_enabled=True)
     yield invalid("lengths must be int32", with_lengths, x, state, weights, (5,))
@@ -75,14 +75,14 @@ def rnn_case(
 
 def reducing_case() -> LayerCase:
     """Two states that read each other. One is scaled by the largest sum of any sample."""
-    step = [
+    step = (
         StepLayer(layers.SplitDescriptor((2, _WIDTH), -1), (0,)),
         StepLayer(layers.ReduceDescriptor("max", (2,), keep_dims=True), (4,)),
         StepLayer(layers.ReduceDescriptor("sum", (2,), keep_dims=True), (1,)),
         StepLayer(layers.ReduceDescriptor("max", (1,), keep_dims=True), (7,)),
         _formula(lambda x, h, peak, other, w: x * w + h / peak + other, 5, 1, 8, 2, 3),
         _formula(lambda largest, total: largest + total / 100, 6, 7),
-    ]
+    )
 
     def expected(side: int, x: Array, h: Array, other: Array, w: Array) -> list[Array]:
         sums = h.sum(1, keepdims=True)
@@ -96,11 +96,11 @@ def reducing_case() -> LayerCase:
 
 def integer_case(kind: str, zero_points: tuple[int, int]) -> LayerCase:
     """An exact product, whose low bits index a table."""
-    step = [
+    step = (
         StepLayer(layers.BatchMatMulDescriptor(zero_points=zero_points), (1, 2)),
         _formula(lambda sums, x: (sums + x).cast("int16"), 4, 0),
         StepLayer(layers.GatherDescriptor(), (3, 5)),
-    ]
+    )
 
     def expected(side: int, x: Array, h: Array, weights: Array, table: Array) -> list[Array]:
         h, weights = (each.astype(np.int64) for each in (h, weights[side]))

@@ -111,6 +111,14 @@ def test_one_plan_serves_every_length_and_batch(kind, backend):
     assert plan_count(session) == 1
 
 
+def test_a_saved_recurrence_keeps_its_sizes_free(tmp_path):
+    first, second = requests((6, 2), (9, 3))
+    session = check_against_onnxruntime(with_free_sizes("LSTM"), first, second)
+    session.save(tmp_path / "lstm.armpy")
+    saved = armpy.load(tmp_path / "lstm.armpy", backends=["CpuRef"])
+    assert_outputs_match(saved.run(second), session.run(second))
+
+
 def dynamic_quantize_lstm(dtype, per_column, lengths=None, **attributes):
     random, sides = np.random.default_rng(2), 1 + (attributes.get("direction") == "bidirectional")
     shape = (sides, 4 * UNITS) if per_column else (sides,)
