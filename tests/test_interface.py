@@ -21,11 +21,12 @@ ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("interface.txt")
 MODULES = ("armpy", "armpy.layers", "armpy.analysis", "armpy.onnx_backend", "armpy_layer_tests")
 FURTHER_NAMES = {
-    "armpy.backend": ["HostTensorHandle", "WorkloadError", "WorkloadTime"],
+    "armpy.backend": ["HostTensorHandle", "ResizableSequence", "WorkloadError", "WorkloadTime"],
     "armpy.expressions": ["Expression", "Step", "evaluate"],
     "armpy.formats.saved": ["convert"],
     "armpy.layers.descriptor": ["RealValuedDescriptor"],
     "armpy.network": ["Layer", "Uses", "rewrite"],
+    "armpy.sizes": ["Size", "evaluator", "example", "largest", "same", "smallest"],
     "armpy_layer_tests.operands": ["QINT8", "QINT16", "QUINT8", "random"],
     "armpy_opencl.tuning": ["LayerReport", "TuningReport", "tune"],
 }

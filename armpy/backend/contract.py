@@ -167,6 +167,8 @@ class IBackend(abc.ABC):
         id: The name by which programs choose the backend.
         priority: When a program names no backends, those with a higher priority are preferred.
         option_names: The names of the options that the backend takes.
+        resizes: Whether workloads take free sizes, so that they are created once for all shapes.
+            Otherwise the backend sees only plain integers.
         options: The options that this instance was given.
 
     Raises:

@@ -163,6 +163,8 @@ class OpenClBackend(TableBackend):
 
     def can_resize(self, subgraph: Network) -> bool:
         """Not with a program's own workload, which may expect plain integers and fixed buffers."""
+        if type(self).create_workload is not OpenClBackend.create_workload:
+            return False
         classes = {self._workload_class(layer.descriptor) for layer in subgraph.layers}
         return super().can_resize(subgraph) and all(map(_only_launches, filter(None, classes)))
 

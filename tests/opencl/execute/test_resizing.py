@@ -41,8 +41,8 @@ def test_a_series_of_shapes_leaves_nothing_over_and_compiles_nothing(opencl, opt
     session, random = deep_session(backend), np.random.default_rng(0)
     session.run(noise(2, 9, 16))
     programs = set(backend.device.programs._built)
-    for turn in range(12):
-        x = noise(random.integers(1, 4), random.choice([5, 6, 31, 64, 700, 9000]), 16, seed=turn)
+    for length in random.permutation([5, 6, 31, 64, 700, 9000]):
+        x = noise(random.integers(1, 4), length, 16)
         session.run(np.full((3, x.shape[1] + 5, 16), np.nan, np.float32))
         result = session.run(x)["y"]
         np.testing.assert_allclose(result, expected(x), atol=1e-4)
