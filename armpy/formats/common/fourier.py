@@ -8,6 +8,7 @@ import numpy as np
 
 from armpy import layers
 from armpy.errors import UnsupportedError
+from armpy.expressions import Symbol, call
 from armpy.formats.common.arguments import require
 from armpy.layers.positions import positions
 from armpy.network import Network, Tensor
@@ -71,9 +72,12 @@ def _computed_matrix(
     )
     # Every entry is the cosine of a multiple of a quarter step: a sine is a quarter turn behind.
     quarters = 4 * length
-    cosines = positions(
-        network, quarters, lambda at: np.cos(at.cast(dtype) / quarters * (2 * np.pi)), dtype
-    )
+
+    def cosine(at: Symbol) -> Symbol:
+        """Written as the sine of a small angle, so that the zeros are exact."""
+        return call("sin", (abs(at - 2 * length) - length).cast(dtype) / length * (np.pi / 2))
+
+    cosines = positions(network, quarters, cosine, dtype)
     direction = 4 if inverse else -4
     angles = given.map(
         lambda j, p, k, q: (j * k * direction + (p - q) * length) % quarters,

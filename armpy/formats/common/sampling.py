@@ -20,9 +20,10 @@ def uniform(
     low: float = 0.0,
     high: float = 1.0,
 ) -> Tensor:
+    require(dtype.is_float, f"it gives a floating type, not {dtype}")
     with np.errstate(all="ignore"):
         ends = np.array([low, high], dtype.numpy)
-    if dtype.is_float and ends[0] >= ends[1]:  # the layer takes only a range that holds values
+    if ends[0] >= ends[1]:  # the layer takes only a range that holds values
         return uniform(network, shape, seed, dtype) * (high - low) + low
     layer = layers.RandomUniformDescriptor(shape, low, high, seed or 0, dtype)
     return next_draw(network, seed is not None).apply(layer)

@@ -24,6 +24,8 @@ SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 # The `tflite` package is older than these parts of the schema.
 _NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
 _UNREAD_TYPES = {"int4", *map(str.lower, _NEWER_TYPES.values())}
+#: A constant of one of these types is unpacked into the second. The number is its width in bits.
+_PACKED_TYPES = {"int4": (4, "int8"), "uint4": (4, "uint8"), "int2": (2, "int8")}
 _SCHEMES = {2: "blockwise", 3: "multi-axis"}
 _EXTERNAL_BUFFER_SLOT = 24
 _TYPE_NAMES = member_names(tflite.TensorType) | _NEWER_TYPES
@@ -41,13 +43,15 @@ def read_tensor(
     data = entry(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else memoryview(b"")
     if data is None:
         return TensorRecord(name, TensorInfo(()), (), unsupported="buffers with newer fields")
-    packed = type_name == "int4" and len(data) > 0
+    bits = None
+    if type_name in _PACKED_TYPES and data:
+        bits, type_name = _PACKED_TYPES[type_name]
     if type_name == "resource":  # a variable's handle, which is a number here
         return TensorRecord(name, TensorInfo((), DataType.INT32), ())
-    if unsupported := _unsupported(tensor, "int8" if packed else type_name):
+    if unsupported := _unsupported(tensor, type_name):
         return TensorRecord(name, TensorInfo(()), (), unsupported=unsupported)
 
-    shape, dtype = numbers(tensor, "Shape"), DataType("int8" if packed else type_name)
+    shape, dtype = numbers(tensor, "Shape"), DataType(type_name)
     try:
         info = TensorInfo(shape, dtype, _quantization(tensor.Quantization(), dtype, len(shape)))
     except InvalidLayerError as error:
@@ -58,11 +62,11 @@ def read_tensor(
 
     constant = None
     if sparsity := tensor.Sparsity():
-        positions = sparse_positions(sparsity, info, name, 2 * len(data))
-        values = _constant(name, data, TensorInfo(positions.shape, dtype), packed)
+        positions = sparse_positions(sparsity, info, name, len(data) * 8 // (bits or 8))
+        values = _constant(name, data, TensorInfo(positions.shape, dtype), bits)
         constant = densified(values, positions, info)
     elif (data or not info.size) and not tensor.IsVariable():
-        constant = _constant(name, data, info, packed)
+        constant = _constant(name, data, info, bits)
     known = tuple(signature) if shape or tensor.HasRank() or not marks_ranks else None
     return TensorRecord(name, info, known, constant, tensor.IsVariable())
 
@@ -93,12 +97,12 @@ def _quantization(parameters: Any, dtype: DataType, rank: int) -> Quantization |
     return Quantization([scale or SMALLEST_SCALE for scale in scales], zero_point, axis)
 
 
-def _constant(name: str, data: memoryview, info: TensorInfo, packed: bool) -> Constant:
-    """A view of the file's bytes. Only misaligned values and packed int4 values are copied."""
-    needed = packed_bytes(info.size, 4) if packed else info.nbytes
+def _constant(name: str, data: memoryview, info: TensorInfo, bits: int | None) -> Constant:
+    """A view of the file's bytes. Only misaligned values and packed ones are copied."""
+    needed = packed_bytes(info.size, bits) if bits else info.nbytes
     if len(data) < needed:
         raise ModelError(f"tensor {name!r} is {info}, but its buffer has {len(data)} bytes")
     raw = np.frombuffer(data, np.uint8, needed)
-    if not packed:
+    if not bits:
         return Constant.of(np.require(raw.view(info.dtype.numpy), None, "A").reshape(info.shape))
-    return Constant(lambda: unpack(raw, 4, info))
+    return Constant(lambda: unpack(raw, bits, info))

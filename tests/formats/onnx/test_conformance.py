@@ -104,10 +104,10 @@ def check_all(cases, capsys, at_least, **choice):
 
 
 def test_on_the_reference(cases, capsys):
-    check_all(cases, capsys, 1650, backends=["CpuRef"])
+    check_all(cases, capsys, 2150, backends=["CpuRef"])
 
 
 @pytest.mark.slow
 def test_on_the_device_alone(cases, capsys, opencl):
-    # Separate launches let the cases share compiled kernels.
-    check_all(cases, capsys, 1550, backends=[opencl], options={opencl: {"single_launch": False}})
+    # Separate launches let the cases share compiled kernels. A device may lack float64.
+    check_all(cases, capsys, 2050, backends=[opencl], options={opencl: {"single_launch": False}})

@@ -128,6 +128,17 @@ def test_int4_weights_are_unpacked():
     np.testing.assert_equal(load(model.finish()).run(LEVELS)["t2"], LEVELS @ WEIGHTS.T * 0.5)
 
 
+@pytest.mark.parametrize("kind", ["CAST", "DEQUANTIZE"])
+@pytest.mark.parametrize(("packed", "count"), [("INT4", 3), ("UINT4", 4), ("INT2", 7)])
+def test_packed_constants_are_those_of_litert(kind, packed, count):
+    data = Data(np.uint8([0xE4, 0x9F]), Quantization(0.5), constant=True)
+    model = single_operator(kind, data, dtype="float32")
+    stored = model.graph.tensors[0]
+    stored.type, stored.shape = getattr(schema.TensorType, packed), [count]
+    stored.shapeSignature = stored.shape
+    assert_matches_litert(model)
+
+
 @pytest.mark.parametrize("offset", [1024, 1025])
 def test_a_buffer_after_the_flatbuffer(offset):
     model = dense()
@@ -201,7 +212,7 @@ def test_an_inconsistent_file_is_refused(part, field, value, message):
 @pytest.mark.parametrize(
     ("part", "field", "value", "message"),
     [
-        (lambda x: x, "type", schema.TensorType.INT2, "int2 tensors"),
+        (lambda x: x, "type", schema.TensorType.FLOAT8_E5M2, "float8_e5m2 tensors"),
         (lambda x: x, "externalBuffer", 1, "weights in external files"),
         (lambda x: x.quantization, "detailsType", 2, "blockwise quantisation"),
     ],

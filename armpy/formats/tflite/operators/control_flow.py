@@ -99,7 +99,11 @@ def case(node: Node, selector: Tensor, *inputs: Tensor) -> list[Tensor]:
             return calls.branch(indices[first], network, arguments[1:])
         middle = (first + end) // 2
         lower, upper = (functools.partial(among, *x) for x in ((first, middle), (middle, end)))
-        return add_branch(arguments[0] < middle, lower, upper, arguments, count, calls.draws)
+        is_lower = arguments[0] < middle
+        results = add_branch(is_lower, lower, upper, arguments, count, calls.draws)
+        if results is None:
+            return (lower if scalar(is_lower) else upper)(network, arguments)
+        return results
 
     results = among(0, last + 1, node.network, [chosen, *calls.with_variables(program, inputs)])
     return calls.without_variables(program, results)

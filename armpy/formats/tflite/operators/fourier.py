@@ -50,7 +50,7 @@ def magnitude(node: Node, x: Tensor) -> Tensor:
 def _hypotenuse(a: Symbol, b: Symbol) -> Symbol:
     """The parts are first scaled by a power of two, so that their squares stay in range."""
     size = call("max", abs(a), abs(b))
-    down, up, one = np.float32([2.0**-70, 2.0**90, 1])
+    down, up, one = map(np.float32, (2.0**-70, 2.0**90, 1))
     scale = call("where", size > 2.0**60, down, call("where", size < 2.0**-60, up, one))
     return call("sqrt", (a * scale) ** 2 + (b * scale) ** 2) / scale
 

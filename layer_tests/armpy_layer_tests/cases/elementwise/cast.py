@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from armpy import DataType
 from armpy.layers import CastDescriptor
 from armpy_layer_tests.case import LayerCase
-from armpy_layer_tests.operands import QUANTIZED, literal, random
+from armpy_layer_tests.operands import ALL_TYPES, literal, random
 from armpy_layer_tests.scenarios import invalid
 
 
@@ -33,7 +32,7 @@ def cases() -> Iterator[LayerCase]:
     for name, source, target, values, expected in conversions:
         inputs = [literal(values, source)]
         yield LayerCase(name, CastDescriptor(target), inputs, expected, target, exact=True)
-    for kind in (*DataType, *QUANTIZED):
+    for kind in ALL_TYPES:
         if kind != "float32":
             inputs = [random((3, 67), kind)]
             yield LayerCase("real", CastDescriptor("float32"), inputs, np.asarray, "float32")

@@ -96,6 +96,9 @@ def decoding_step(length, held):
     return {"x": noise(1, length, 64), **past, "last": np.int32([total - 1]), "total": total}
 
 
+@pytest.mark.parametrize(
+    "backend", ["CpuRef", pytest.param("GpuAcc", marks=pytest.mark.slow)], indirect=True
+)
 def test_one_plan_decodes_with_a_cache_of_any_length(backend):
     steps = [decoding_step(*sizes) for sizes in ((5, 6), (6, 1), (7, 30))]
     session = check_against_onnxruntime(decoder_model(), *steps, backend=backend)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import armpy
 from support.onnx_models import load, parsed_model
 
 COUNT = 40_000
@@ -103,3 +104,48 @@ def test_dropout_drops_only_in_training():
     y, kept = session.run({"x": x, "ratio": 0.75, "training": False}).values()
     assert kept.all()
     np.testing.assert_array_equal(y, x)
+
+
+def test_sessions_without_a_seed_differ_even_from_a_saved_file(tmp_path):
+    for seed, repeats in (("", False), (", seed = 3.0", True)):
+        session = load(noise_model(seed))
+        first = draw(session)
+        session.save(tmp_path / "noise.armpy")
+        others = [
+            load(noise_model(seed)),
+            *(armpy.load(tmp_path / "noise.armpy", "CpuRef") for _ in "ab"),
+        ]
+        draws = {first.tobytes(), *(draw(each).tobytes() for each in others)}
+        assert len(draws) == (1 if repeats else 4)
+
+
+def test_each_step_of_a_loop_draws_anew(backend):
+    model = parsed_model("""(int64 steps) => (float[n, 3] y, float[3] after) {
+        y = Loop <body = step (int64 i, bool going) => (bool still, float[3] row) {
+            still = Identity (going)
+            row = RandomUniform <shape = [3], seed = 2.0> ()
+        }> (steps, "")
+        after = RandomUniform <shape = [3], seed = 2.0> ()
+    }""")
+    session = load(model, backend)
+    runs = [np.vstack([*session.run(steps).values()]) for steps in (4, 0, 2)]
+    assert len(np.unique(np.vstack(runs))) == 3 * (5 + 1 + 3)
+    session.reset_state()
+    np.testing.assert_array_equal(session.run(4)["y"], runs[0][:4])
+
+
+def test_a_request_that_is_planned_again_draws_the_same():
+    """The draws decide a size, which is 0 at times. A plan for the other case is then abandoned."""
+    model = parsed_model("""() => (float[2] y, int64[1, n] large) <float half = {0.5}> {
+        y = RandomUniform <shape = [2], seed = 1.0> ()
+        is_large = Greater (y, half)
+        large = NonZero (is_large)
+    }""")
+    plain = parsed_model("() => (float[2] y) { y = RandomUniform <shape = [2], seed = 1.0> () }")
+    session, twin, counts = load(model), load(plain), set()
+    for _ in range(20):
+        y, [large] = session.run().values()
+        np.testing.assert_array_equal(y, twin.run()["y"])
+        assert large.tolist() == np.flatnonzero(y > 0.5).tolist()
+        counts.add(large.size)
+    assert counts == {0, 1, 2}
