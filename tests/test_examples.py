@@ -1,10 +1,14 @@
 """Runs the scripts of docs/examples, on CpuRef because OpenCL is not the subject."""
 
+import contextlib
 import functools
 import os
 import runpy
+import shutil
+import wave
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import armpy
@@ -33,15 +37,33 @@ def test_classify_photo(printed, models):
     assert any("tabby" in line for line in lines)
 
 
-def test_embed_sentences(printed):
+@contextlib.contextmanager
+def downloading():
     pytest.importorskip("huggingface_hub")
-    pytest.importorskip("tokenizers")
     try:
-        lines = printed("embed_sentences.py")
+        yield
     except OSError as error:
         if os.environ.get("ARMPY_TEST_MODELS"):
             raise
         pytest.skip(f"Hugging Face cannot be reached: {error}")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs the program espeak-ng")
+def test_speak(printed, tmp_path):
+    with downloading():
+        printed("speak.py", "Hello, world.", tmp_path / "hello.wav")
+    with wave.open(str(tmp_path / "hello.wav")) as file:
+        sound = np.frombuffer(file.readframes(-1), np.int16) / 32768
+        assert 0.6 < sound.size / file.getframerate() < 2.5
+    # Speech is loud enough, and has most of its energy at low frequencies, unlike noise.
+    assert sound.std() > 0.02 and np.diff(sound).std() < sound.std()
+
+
+def test_embed_sentences(printed):
+    pytest.importorskip("tokenizers")
+    with downloading():
+        lines = printed("embed_sentences.py")
     scores = [float(line.split()[0]) for line in lines]
     assert "Young cats" in lines[0] and scores[0] > 0.4 > 0.2 > scores[1]
 
