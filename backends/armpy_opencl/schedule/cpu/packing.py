@@ -47,7 +47,7 @@ class CpuPacker(ProductPacker):
         border = self.zero_points[0]
         shallow = depth * self.x.dtype.itemsize < _SHALLOW_PIXEL_BYTES
         if shallow and columns > 1 and geometry.groups == geometry.dilation[1] == 1:
-            if not same(geometry.padding, ((0, 0), (0, 0))):
+            if not all(same(pair, (0, 0)) for pair in geometry.padding):
                 self.x = self.x.apply(PadImageDescriptor(geometry.padding, border))
             geometry = attrs.evolve(geometry, padding=((0, 0), (0, 0)))
             columns, depth = 1, columns * depth
