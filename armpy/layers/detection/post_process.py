@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -107,19 +106,23 @@ class DetectionPostProcessDescriptor(RealValuedDescriptor):
             return [scores.network.fill(info, 0) for info in outputs]
         boxes = self._decoded(encodings, anchors)
         choose = self._regular if self.use_regular_nms else self._fast
-        chosen, labels, best, is_used, count = choose(boxes, scores[..., -self.num_classes :])
-        # So far a detection has one row for each of its classes, along an axis of their own.
-        chosen = chosen[..., None].apply(BroadcastDescriptor(labels.shape))
-        columns = [boxes.apply(GatherDescriptor(1, 1), chosen), labels, best]
-        uses = [is_used[..., None], is_used, is_used]
-        tables = []
-        for column, used, output in zip(columns, uses, outputs, strict=False):
-            table = column.map(lambda x, used: np.where(used, x.cast(DataType.FLOAT32), 0), used)
-            if not self.use_regular_nms:
-                table = _padded(table, 2, self.max_classes_per_detection)
-            table = table.reshape(table.shape[0], math.prod(table.shape[1:3]), *table.shape[3:])
-            tables.append(_padded(table, 1, output.shape[1]))
-        return [*tables, count.cast(DataType.FLOAT32)]
+        found = choose(boxes, scores[..., -self.num_classes :])
+        chosen = found.boxes[..., None].apply(BroadcastDescriptor(found.labels.shape))
+        chosen_boxes, rows = boxes.apply(GatherDescriptor(1, 1), chosen), outputs[0].shape[1]
+        return [
+            self._as_rows(chosen_boxes, found.is_used[..., None], rows),
+            self._as_rows(found.labels, found.is_used, rows),
+            self._as_rows(found.scores, found.is_used, rows),
+            found.count.cast(DataType.FLOAT32),
+        ]
+
+    def _as_rows(self, x: Tensor, is_used: Tensor, rows: int) -> Tensor:
+        """Join the axes of the detections and of their classes. Rows that are not used are 0."""
+        x = x.map(lambda value, used: np.where(used, value.cast(DataType.FLOAT32), 0), is_used)
+        if not self.use_regular_nms:
+            x = _padded(x, 2, self.max_classes_per_detection)
+        batch, detections, classes, *rest = x.shape
+        return _padded(x.reshape(batch, detections * classes, *rest), 1, rows)
 
     def _decoded(self, encodings: Tensor, anchors: Tensor) -> Tensor:
         """Each box as top, left, bottom and right, from its offsets to its anchor."""
@@ -128,10 +131,11 @@ class DetectionPostProcessDescriptor(RealValuedDescriptor):
             shift_scale, growth_scale, side = constants
             return shift / shift_scale * size + centre + side * np.exp(growth / growth_scale) * size
 
-        scales = np.float32([self.scale_y, self.scale_x, self.scale_h, self.scale_w])
-        firsts, seconds = np.int32([0, 1, 0, 1]), np.int32([2, 3, 2, 3])
+        scales = np.array([self.scale_y, self.scale_x, self.scale_h, self.scale_w], np.float32)
+        # Each of the four edges reads two columns: y and height, or x and width.
+        firsts, seconds = np.array([[0, 1, 0, 1], [2, 3, 2, 3]], np.int32)
         shift, *others = (x.take(at, -1) for x in (encodings, anchors) for at in (firsts, seconds))
-        sides = np.float32([-0.5, -0.5, 0.5, 0.5])
+        sides = np.array([-0.5, -0.5, 0.5, 0.5], np.float32)
         return shift.map(edge, *others, scales[firsts], scales[seconds], sides)
 
     def _suppressed(self, boxes: Tensor, scores: Tensor, most: int) -> list[Tensor]:
@@ -165,7 +169,8 @@ class DetectionPostProcessDescriptor(RealValuedDescriptor):
         return _Detections(chosen, at[..., None] // each, -costs, costs == costs, count)
 
 
-class _Detections(NamedTuple):
+@attrs.frozen(eq=False)
+class _Detections:
     #: The boxes' indices (batch, detections).
     boxes: Tensor
     #: These three broadcast to (batch, detections, classes of each).
@@ -181,4 +186,4 @@ def _padded(x: Tensor, axis: int, size: int) -> Tensor:
     if same(x.shape[axis], size):
         return x
     padding = [(0, size - x.shape[axis] if each == axis else 0) for each in range(x.rank)]
-    return x.apply(PadDescriptor(padding))
+    return x.apply(PadDescriptor(tuple(padding)))

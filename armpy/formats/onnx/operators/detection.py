@@ -58,7 +58,7 @@ def _listed(kept: Tensor, counts: Tensor) -> Tensor:
         image, label = line // kept.shape[1], line % kept.shape[1]
         return np.where(column == 0, image, np.where(column == 1, label, box)).cast(DataType.INT64)
 
-    return lines[:, None].map(entry, boxes, np.int32([0, 1, 2]))
+    return lines[:, None].map(entry, boxes, np.arange(3, dtype=np.int32))
 
 
 @operator("RoiAlign")

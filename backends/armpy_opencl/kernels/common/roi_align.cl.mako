@@ -3,7 +3,7 @@
 ##
 ## Template parameters
 ##   dtype              float32 or float64
-##   width, vectors     the elements in a vector, and the vectors of channels that are pooled at once
+##   width, vectors     the elements in a vector, and the vectors of channels pooled at once
 ##   maximum            whether to take the largest weighted pixel, and not the samples' mean
 ## Buffers
 ##   source             [batch][height][image_width][columns]
@@ -97,7 +97,10 @@ for (int row = first_row; row < end_row; row++) {
                 ${weigh_four_pixels()}
             }
         }
+        __global ${real} *to = result + (row * columns + first_column + column);
+        const int rest = column_count - column;
         % for i in range(vectors):
+        <% skip = i * width %>
         % if maximum:
         ## A sample outside the image is 0.
         if (!inside || inside < samples)
@@ -106,7 +109,7 @@ for (int row = first_row; row < end_row; row++) {
         if (inside)
             pooled${i} /= samples;
         % endif
-        ${store_first(target, dtype, width, f"result + (row * columns + first_column + column + {i * width})", f"pooled{i}", f"column_count - column - {i * width}")};
+        ${store_first(target, dtype, width, f"to + {skip}", f"pooled{i}", f"rest - {skip}")};
         % endfor
     }
 }
@@ -122,10 +125,12 @@ const ${real} lower = y - top, upper = 1 - lower, later = x - left, earlier = 1 
 % for beside, column_share in enumerate(("earlier", "later")):
 {
     const ${real} weight = ${row_share} * ${column_share};
-    __global const ${real} *pixel = image + ((top + ${below}) * image_width + left + ${beside}) * columns;
+    __global const ${real} *pixel =
+        image + ((top + ${below}) * image_width + left + ${beside}) * columns;
     % for i in range(vectors):
-    const ${vector} term${i} =
-        weight != 0 ? weight * ${load(target, dtype, width, f"pixel + {i * width}")} : (${vector})(0);
+    ${vector} term${i} = 0;
+    if (weight != 0)
+        term${i} = weight * ${load(target, dtype, width, f"pixel + {i * width}")};
     pooled${i} = ${fold("max" if maximum else "sum", dtype, f"pooled{i}", f"term{i}")};
     % endfor
 }

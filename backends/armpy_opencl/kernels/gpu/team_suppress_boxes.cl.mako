@@ -62,7 +62,10 @@ for (int kept = first_round; kept < end_round && best.x; kept++) {
     best = (uint2)(0, 0);
     for (int at = 0; at < length; at++) {
         const int box = list[${group} * at];
-        const float score = ${"fmin(own_scores[box], own_decayed[box])" if soft else "own_scores[box]"};
+        float score = own_scores[box];
+        % if soft:
+        score = fmin(score, own_decayed[box]);
+        % endif
         const uint2 own = (uint2)(${prefix}rank(score), box);
         best = ${prefix}precedes(own, best) ? own : best;
     }

@@ -61,7 +61,7 @@ def regions_case(name: str, channels: int, kind: str = "float32", **fields: Any)
     inputs = [
         random((2, 5, 8, channels), kind),
         literal(_REGIONS, kind),
-        np.int32([1, 0, 1, 0, 1, 0]),
+        literal([1, 0] * 3, "int32"),
     ]
     return LayerCase(name, layer, inputs, partial(_aligned, layer), magnitude=3)
 
@@ -73,19 +73,17 @@ def cases() -> Iterator[LayerCase]:
     yield regions_case("many-channels", 131, spatial_scale=0.5)
     for kind in ("float16", "float64"):
         yield regions_case("types", 3, kind)
-    ones, owner = np.ones((1, 4, 4, 1), np.float32), np.int32([0])
+    ones, owner = np.ones((1, 4, 4, 1), np.float32), np.zeros(1, np.int32)
     for name, region, mean in (
         ("huge", [0, 0, 2**20, 4], 5 / 2**20),  # the samples at 0 to 4 are near enough
         ("endless", [-1e30, 0, 1e30, 4], 0),
         ("not-a-number", [0, 0, math.nan, 4], 0),
     ):
-        inputs = [ones, np.float32([region]), owner]
+        inputs = [ones, literal([region], "float32"), owner]
         yield LayerCase(name, Layer((1, 1)), inputs, [[[[mean]]]], tolerance=1e-9)
     no_regions = [ones, np.zeros((0, 4), np.float32), owner[:0]]
     yield LayerCase("no-regions", Layer((1, 1)), no_regions, np.zeros((0, 1, 1, 1)))
     refusal = Refusal("out of range", InputError, (1, 1, 1, 1))
-    yield LayerCase(
-        "no-such-image", Layer((1, 1)), [ones, np.float32([[0, 0, 2, 2]]), owner + 1], refusal
-    )
+    yield LayerCase("no-such-image", Layer((1, 1)), [ones, random((1, 4)), owner + 1], refusal)
     yield invalid("are not regions", Layer((1, 1)), (1, 4, 4, 1), (2, 4), literal(owner))
     yield invalid("sampling_ratio", partial(Layer, (1, 1), sampling_ratio=257), (1, 4, 4, 1))

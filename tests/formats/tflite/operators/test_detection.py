@@ -34,7 +34,7 @@ def suppression(*settings, scores=None):
     boxes[:2] = [0, 0, 1, 1], [0, 0, 1, 0.5]
     scores = np.float32([2, 1.5, *rng.random(58)]) if scores is None else scores
     types = ["int32", "float32", "int32"] if settings[3:] else ["int32", "int32"]
-    kind = f"NON_MAX_SUPPRESSION_V{len(settings) + 1}"
+    kind = "NON_MAX_SUPPRESSION_V5" if settings[3:] else "NON_MAX_SUPPRESSION_V4"
     model = single_operator(kind, boxes, scores, *settings, dtype="int32", outputs=len(types))
     for output, dtype in zip(model.graph.outputs, types, strict=True):
         model.graph.tensors[output].type = getattr(schema.TensorType, dtype.upper())
@@ -45,20 +45,20 @@ def constants(most, *numbers):
     return most, *(fixed(np.float32(each)) for each in numbers)
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        constants(70, 0.5, 0.1),  # the second box overlaps the first by exactly this much
-        constants(3, 0.3, -np.inf),
-        constants(5, 0, 0.1),
-        constants(5, 0.5, 2),
-        constants(0, 0.5, 0),
-        constants(70, 0.3, 0.1, 0),
-        constants(70, 1, 0.1, 0.25),
-        constants(9, 0.4, 0.3, 0.5),
-        (np.array(30, np.int32), *(np.array(each, np.float32) for each in (0.6, 0.2, 0.5))),
-    ],
-)
+SETTINGS = [
+    constants(70, 0.5, 0.1),  # the second box overlaps the first by exactly this much
+    constants(3, 0.3, -np.inf),
+    constants(5, 0, 0.1),
+    constants(5, 0.5, 2),
+    constants(0, 0.5, 0),
+    constants(70, 0.3, 0.1, 0),
+    constants(70, 1, 0.1, 0.25),
+    constants(9, 0.4, 0.3, 0.5),
+    (np.array(30, np.int32), *(np.array(each, np.float32) for each in (0.6, 0.2, 0.5))),
+]
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
 def test_non_max_suppression(settings):
     assert_matches_litert(suppression(*settings))
 
