@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from armpy.analysis.differences import Difference, Tolerance, bound_for, measure
+from armpy.analysis.flattening import flattened
 from armpy.analysis.layer_outputs import ExposedModel, LayerOutput
 from armpy.analysis.sample_inputs import sample_inputs
 from armpy.backend import IBackend
@@ -165,7 +166,7 @@ def _against_backend(
         # The second run reads the state that the first one wrote.
         for run in (1, 2):
             _progress.info("comparing run %d", run)
-            expected = reference.run(inputs)
+            expected, _ = flattened(reference.run(inputs), {})
             wanted = {each.tensor: each.values for each in exposed.layer_outputs(expected)}
             found = exposed.layer_outputs(unfused.run(inputs))
             layers = _differences(found, wanted, tolerance, exposed.quantized)
@@ -241,9 +242,10 @@ def _layer_counts(session: Session) -> dict[str, int]:
 
 
 def _outputs(session: Session, inputs: Any) -> list[LayerOutput]:
+    arrays, specs = flattened(session.run(inputs), session.outputs)
     return [
-        LayerOutput(name, "output", name, values, session.outputs[name].quantization)
-        for name, values in session.run(inputs).items()
+        LayerOutput(name, "output", name, values, specs[name].quantization)
+        for name, values in arrays.items()
     ]
 
 

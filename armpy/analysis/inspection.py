@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from armpy.analysis.graphviz import to_dot
 from armpy.analysis.operation_counts import count_operations
@@ -132,9 +133,10 @@ def inspect(
         arrays = sample_inputs(parsed, named, shapes)
         names = set(map(parsed.own_name, named))
         sizes = {name: x.shape for name, x in arrays.items()}
-        given = {k: x for k, x in arrays.items() if k in names and x.size <= MOST_READ_VALUES}
+        tensors = ((k, x) for k, x in arrays.items() if isinstance(x, np.ndarray))
+        given = {k: x for k, x in tensors if k in names and x.size <= MOST_READ_VALUES}
     for name, shape in (parsed.complete_shapes(sizes) if sizes else {}).items():
-        if name in report.inputs:
+        if name in report.inputs and not report.inputs[name].containers:
             report.inputs[name] = attrs.evolve(report.inputs[name], shape=shape)
     if not report.missing:
         _add_plan(report, parsed, sizes, given, chosen)

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from armpy.errors import InputError
 from armpy.formats import Model, TensorSpec
+from armpy.layers.control.values import SEQUENCE
 from armpy.runtime.inputs import checked_inputs, named_inputs
 from armpy.tensor import Array, Shape
+
+_SEQUENCE_LENGTH = 3
 
 
 class MissingShapeError(InputError):
@@ -40,14 +44,21 @@ def sample_inputs(
     sizes = checked_shapes(model, shapes)
     if both := [x for x in sizes if x in known and sizes[x] != _shape_of(known[x])]:
         raise InputError(f"input {both[0]!r} is given both values and a shape that is not theirs")
+    items = sizes
     sizes = model.complete_shapes(sizes | {name: _shape_of(x) for name, x in known.items()})
     random = np.random.default_rng(0)
     for name, spec in model.inputs.items():
         if name in known:
             continue
-        if name not in sizes:
+        shape = sizes.get(name)
+        if spec.containers:
+            shape = items.get(name, attrs.evolve(spec, containers=()).static_shape)
+        if shape is None:
             raise MissingShapeError(name, spec)
-        arrays[name] = _made_up(name, spec, sizes[name], random)
+        if SEQUENCE in spec.containers:
+            arrays[name] = [_made_up(name, spec, shape, random) for _ in range(_SEQUENCE_LENGTH)]
+        else:
+            arrays[name] = _made_up(name, spec, shape, random)
     return checked_inputs(model, arrays)
 
 

@@ -193,7 +193,8 @@ class Model(abc.ABC):
     def complete_shapes(self, given: Mapping[str, Shape]) -> dict[str, Shape]:
         """Add to `given` the other inputs' shapes, as far as they are saved or declared.
 
-        If only an input's batch size is free, it takes that of a given input, or else 1.
+        If only an input's batch size is free, it takes that of a given input, or else 1. A
+        sequence or an optional value gets the `planned_shape` of one item.
         """
         batched = [name for name, spec in self.inputs.items() if spec.has_free_batch]
         batch = next((given[name][0] for name in batched if given.get(name)), 1)
@@ -202,9 +203,10 @@ class Model(abc.ABC):
             if spec.shape and spec.has_free_batch:
                 spec = attrs.evolve(spec, shape=(batch, *spec.shape[1:]))
             shape = self.saved_shapes[0].get(name) if self.saved_shapes else spec.static_shape
-            if shape is not None or spec.containers:
-                shapes[name] = (1,) if shape is None else shape
-        return shapes | dict(given)
+            if shape is not None:
+                shapes[name] = shape
+        lists = {name: (1,) for name, spec in self.inputs.items() if spec.containers}
+        return shapes | dict(given) | lists
 
     @abc.abstractmethod
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:

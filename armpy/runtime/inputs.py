@@ -94,6 +94,8 @@ def spec_of(model: Model, name: str) -> TensorSpec:
 
 
 def _checked_list(name: str, what: str, given: Any, spec: TensorSpec) -> HostList:
+    if isinstance(given, HostList):  # this function has made it
+        return given
     if spec.containers[0] == OPTIONAL:
         parts = [] if given is None else [(what, given)]
     elif isinstance(given, list | tuple):

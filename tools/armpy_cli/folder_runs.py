@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import armpy
+from armpy.analysis.flattening import flattened
 from armpy.runtime.cluster import Result
 from armpy.tensor import Array
 from armpy_cli import hints, terminal
@@ -61,14 +62,15 @@ def report_each(
                 if as_json:
                     terminal.say_json({"file": file, "error": message})
                 continue
-            presented = Results(result, specs, top, labels)
+            outputs, flat_specs = flattened(result, specs)
+            presented = Results(outputs, flat_specs, top, labels)
             if as_json:
                 terminal.say_json({"file": file, "outputs": presented.describe()})
             else:
                 terminal.say(f"File: {file}", "bold")
                 presented.show()
                 terminal.say()
-            yield from ((f"{file}/{name}", array) for name, array in result.items())
+            yield from ((f"{file}/{name}", array) for name, array in outputs.items())
 
     stream = arrays()
     first = list(itertools.islice(stream, 1))  # if every file fails, an older archive stays

@@ -13,6 +13,7 @@ import attrs
 import typer
 
 import armpy
+from armpy.analysis.flattening import flattened
 from armpy.backend.registry import choose_backends
 from armpy.formats import read_model
 from armpy.formats.declared_shapes import declare_shapes
@@ -129,7 +130,8 @@ def run(
     recipe = attrs.evolve(recipe, saved_shapes=part.saved_shapes)
     with session:
         runs = read_folder(inputs or [], session.inputs)
-        if wants_npy and (runs is not None or len(session.outputs) != 1):
+        is_one_array = [each.containers for each in session.outputs.values()] == [()]
+        if wants_npy and (runs is not None or not is_one_array):
             raise armpy.InputError("a .npy file holds one output of one run; name a .npz file")
         if runs is not None:
             if repeat:
@@ -144,7 +146,8 @@ def run(
             started = time.perf_counter()
             outputs = session.run(arrays)
             seconds["first_run"] = time.perf_counter() - started
-        presented = Results(outputs, session.outputs, top, class_names)
+        outputs, specs = flattened(outputs, session.outputs)
+        presented = Results(outputs, specs, top, class_names)
         if repeat != 0:
             times = timeit.repeat(lambda: session.run(arrays), number=1, repeat=repeat or 1)
             seconds["run"] = statistics.median(times)
