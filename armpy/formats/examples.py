@@ -10,6 +10,7 @@ import attrs
 
 from armpy.errors import ArmpyError, InputError
 from armpy.formats.model import Model, Request
+from armpy.formats.recorded_model import RecordedModel
 from armpy.network import Network, NotConstantError
 from armpy.network.recording import Recording
 from armpy.sizes import FreeSizes, evaluator, example
@@ -79,7 +80,7 @@ def covering_networks(
     for recording in map(trace, requests):
         distinct.setdefault(recording.assumptions, recording)
     found += distinct.values()
-    trials = 0 if model.saved_requests else _MOST_TRIALS
+    trials = 0 if isinstance(model, RecordedModel) else _MOST_TRIALS
     for recording in found:  # it grows meanwhile
         for request, number in _neighbours(recording.network):
             if not trials or is_covered(request):

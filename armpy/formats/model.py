@@ -155,8 +155,6 @@ class Model(abc.ABC):
     metadata: Mapping[str, str] = {}
     #: Where the random operators that have no seed start. None lets each session choose.
     random_start: int | None = None
-    #: For a model that consists of finished networks, the request that each was built for.
-    saved_requests: Sequence[Request] = ()
     #: For a .armpy file, the input shapes that its maker named or ran.
     saved_shapes: Sequence[Mapping[str, Shape]] = ()
     #: The file's own operators. None for a network or a .armpy file, which have only layers.

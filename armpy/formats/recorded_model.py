@@ -23,7 +23,9 @@ class RecordedModel(Model):
 
     def __init__(self, recordings: Sequence[Recording]) -> None:
         self.recordings = recordings
-        self.saved_requests = [Request.of(recording.network) for recording in recordings]
+
+    def recorded_requests(self) -> list[Request]:
+        return [Request.of(recording.network) for recording in self.recordings]
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         if not self.recordings:

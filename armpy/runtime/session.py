@@ -19,6 +19,7 @@ from armpy.files import option_sources
 from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_model
 from armpy.formats.declared_shapes import DeclaredShapes, declare_shapes
 from armpy.formats.model import Request
+from armpy.formats.recorded_model import RecordedModel
 from armpy.formats.signatures import Signature, signatures_of
 from armpy.network import Placement
 from armpy.optimizer import Plan
@@ -353,7 +354,7 @@ class Session:
 
     def _planned(self) -> tuple[Model, dict[str | None, list[Request]]]:
         model, planned = self._open().model, defaultdict(list)
-        if self._requested and not model.saved_requests:  # a file keeps all that it has
+        if self._requested and not isinstance(model, RecordedModel):  # a file keeps all that it has
             for request, signature in self._requested.items():
                 planned[signature].append(request)
         return model, planned

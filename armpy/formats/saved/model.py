@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.model import Entry
 from armpy.formats.recorded_model import RecordedModel
 from armpy.formats.saved.container import Reader
-from armpy.formats.saved.network_reader import NetworkReader
+from armpy.formats.saved.network_reader import NetworkReader, blaming_the_file
 from armpy.formats.saved.records import GraphRecord, Manifest
 from armpy.formats.saved.version_1 import example_shapes
 
@@ -25,7 +24,7 @@ class _SavedGraph(RecordedModel):
 class SavedModel(_SavedGraph):
     def __init__(self, content: bytes) -> None:
         self._content, reader = content, Reader(content)
-        try:
+        with blaming_the_file():
             networks = NetworkReader(reader)
             manifest = networks.manifest
             super().__init__(manifest, networks)
@@ -34,14 +33,6 @@ class SavedModel(_SavedGraph):
                 key: Entry(graphs[each.graph], each.input_names, each.output_names)
                 for key, each in manifest.signatures.items()
             }
-        except UnsupportedError as error:
-            raise ModelError(str(error)) from None
-        except MemoryError:
-            raise
-        except Exception as error:  # a manifest can be wrong in any way that JSON allows
-            raise ModelError(
-                f"the file's manifest is invalid, or a newer release wrote it: {error!r:.300}"
-            ) from error
         self.optional_inputs, self.input_aliases = manifest.optional_inputs, manifest.input_aliases
         self.metadata = manifest.metadata
         is_version_1 = manifest.shapes is None

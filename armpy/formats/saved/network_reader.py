@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from armpy.errors import InvalidLayerError, UnsupportedError
+from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
 from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH
 from armpy.formats.model import TensorSpec
 from armpy.formats.saved.bodies import SavedBody
@@ -23,6 +24,38 @@ from armpy.network.driven import DrivenDescriptor
 from armpy.network.recording import Recording
 from armpy.sizes.record import Replay
 from armpy.tensor import TensorInfo
+
+
+@contextlib.contextmanager
+def blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        raise ModelError(str(error)) from None
+    except (MemoryError, ModelError):
+        raise
+    except Exception as error:  # a manifest can be wrong in any way that JSON allows
+        raise ModelError(
+            f"the file's manifest is invalid, or a newer release wrote it: {error!r:.300}"
+        ) from error
+
+
+class _Recordings(Sequence[Recording]):
+    """Reads the first network at once. The others, which most runs never need, wait their turn."""
+
+    def __init__(self, readers: Sequence[Callable[[], Network]]) -> None:
+        self._readers = readers
+        self._read = {position: Recording(read()) for position, read in enumerate(readers[:1])}
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+    def __getitem__(self, position: Any) -> Any:
+        if position not in self._read:
+            read = self._readers[position]
+            with blaming_the_file():
+                self._read[position] = Recording(read())
+        return self._read[position]
 
 
 class NetworkReader:
@@ -39,16 +72,18 @@ class NetworkReader:
             if bodies[-1].depth > 2 * MAX_CALL_DEPTH:  # a function may hold subgraphs
                 raise UnsupportedError("branches and loops are nested too deeply")
 
-    def recordings(self, graph: Manifest | GraphRecord) -> list[Recording]:
+    def recordings(self, graph: Manifest | GraphRecord) -> Sequence[Recording]:
         specs = graph.inputs | (graph.optional_inputs if isinstance(graph, Manifest) else {})
         deciding: dict[object, set[str]] = {}
         groups = [deciding.setdefault(self._input_infos(x), set()) for x in graph.networks]
         for group, record in zip(groups, graph.networks, strict=True):
             group.update(record.fixed_inputs)
-        return [
-            Recording(self.network(record, specs, sorted(group)))
-            for group, record in zip(groups, graph.networks, strict=True)
-        ]
+        return _Recordings(
+            [
+                functools.partial(self.network, record, specs, sorted(group))
+                for group, record in zip(groups, graph.networks, strict=True)
+            ]
+        )
 
     def _input_infos(self, record: NetworkRecord) -> object:
         infos, given = self.manifest.infos, record.inputs | record.fixed_inputs

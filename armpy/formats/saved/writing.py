@@ -12,6 +12,7 @@ from armpy.errors import InputError, UnsupportedError, reporting_memory
 from armpy.files import Source
 from armpy.formats.examples import covering_networks, example_request
 from armpy.formats.model import Model, Request
+from armpy.formats.recorded_model import RecordedModel
 from armpy.formats.saved.bodies import BodyRecorder
 from armpy.formats.saved.compact_weights import UnfoldingNetwork
 from armpy.formats.saved.container import writing
@@ -95,7 +96,9 @@ def _default_shapes(model: Model) -> list[Mapping[str, Shape]]:
 
 
 def _default_requests(model: Model) -> Sequence[Request]:
-    return model.saved_requests or [example_request(model, {})]
+    if isinstance(model, RecordedModel):
+        return model.recorded_requests()
+    return [example_request(model, {})]
 
 
 def _networks(

@@ -66,7 +66,7 @@ class TfliteModel(_SubgraphModel):
         self.metadata, self.outline = file.metadata, _outline(_reachable(self._graphs, self._graph))
         used = {each.subgraph for each in file.signatures.values()} - {0}
         others = {index: _SubgraphModel(self._graphs, index) for index in used}
-        entries, aliases = {}, {}
+        entries, aliases = {}, dict[str, str]()
         for key, signature in file.signatures.items():
             graph = others.get(signature.subgraph, self)
             inputs = {k: x.name for k, x in signature.inputs.items() if x.name in graph.inputs}
