@@ -108,6 +108,14 @@ LAYERS = {
     "split": on_image(
         lambda x, b, h, w: x.network.add_layer(layers.SplitDescriptor((h // 2, h - h // 2), 1), x)
     ),
+    "broadcast operands": on_image(
+        lambda x, b, h, w: [
+            x[:, :1].apply(layers.BroadcastDescriptor(x.shape)) + x.network.fill(x.info, w),
+            x[:, :, :1] - x.network.add_layer(layers.FillDescriptor(x.shape, 2))[0],
+            x * x[..., :2].apply(layers.BroadcastDescriptor(x.shape)),
+            x[0, 0, 0] / x[0, 0, 0].apply(layers.BroadcastDescriptor((1, h, 4))),
+        ]
+    ),
     "concat": on_image(lambda x, *_: x.apply(layers.ConcatDescriptor(1), x[:, :2], x)),
     "stack": on_image(lambda x, *_: x.apply(layers.StackDescriptor(2), -x)),
     "tile": on_image(lambda x, b, h, w: x.apply(layers.TileDescriptor((2, b, 1, w)))),
@@ -293,6 +301,14 @@ def enlarged(x, b, h, w):
     return convolved(convolved(channels_first(x), 3).apply(layer))
 
 
+def gated(x, b, h, w):
+    """As exporters write it, with tensors of one value that have the image's full shape."""
+    y = convolved(channels_first(x))
+    y = y + x.network.fill(y.info, 0.5)
+    y = y * x.network.add_constant(noise(4, 1, 1)).apply(layers.BroadcastDescriptor(y.shape))
+    return convolved(np.tanh(y[:, :2]) * y[:, 2:])
+
+
 #: Networks that the passes rewrite.
 PASSES = {
     "layer normalization": on_image(normalized),
@@ -301,6 +317,7 @@ PASSES = {
     "channel shuffle": on_image(shuffled),
     "padding": on_image(padded),
     "dequantisation": on_image(pooled_between_quantizations, INT8),
+    "gate": on_image(gated),
     "enlargement": on_image(enlarged),
     "activation after transposed convolution": on_image(
         lambda x, *_: np.tanh(

@@ -28,6 +28,7 @@ from armpy.layers.sliding_window import Pair, window_span
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.gather import GatherDescriptor
+from armpy.network.primitives.transpose import moves_nothing
 from armpy.sizes import Size, largest, pinned, smallest
 from armpy.tensor import MAX_ELEMENTS, Array, Quantization, Shape, TensorInfo
 
@@ -186,7 +187,8 @@ class TransposeConvolutionNdDescriptor(GroupedProductDescriptor):
         if math.prod(counts) > 1:
             pairs = (axis for i in range(rank) for axis in (i, rank + 1 + i))
             result = result.reshape(*merged, self.groups, *counts, filters // self.groups)
-            result = result.transpose(*pairs, rank, 2 * rank + 1)
+            if not moves_nothing(order := (*pairs, rank, 2 * rank + 1), result.shape):
+                result = result.transpose(*order)
         return result.reshape(*shape)
 
     def _phase_weights(self, weights: Tensor, rows: Array, phases: Sequence[_Phases]) -> Tensor:

@@ -10,7 +10,14 @@ from armpy.network.primitives.strided_copy import (
     StridedView,
     contiguous_strides,
 )
+from armpy.sizes import same
 from armpy.tensor import Shape, TensorInfo
+
+
+def moves_nothing(permutation: Shape, shape: Shape) -> bool:
+    """Whether a transpose moves only axes of size 1, and so no element."""
+    long_axes = [axis for axis in permutation if not same(shape[axis], 1)]
+    return long_axes == sorted(long_axes)
 
 
 @attrs.frozen

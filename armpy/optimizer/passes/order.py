@@ -11,12 +11,14 @@ from armpy.optimizer.passes.merge_reshapes import merge_reshapes
 from armpy.optimizer.passes.recognize_patterns import fuse_patterns
 from armpy.optimizer.passes.sink_dequantization import sink_dequantization
 from armpy.optimizer.passes.sink_transposes import sink_transposes
+from armpy.optimizer.passes.skip_broadcasts import skip_broadcasts
 
 
 def simplify(network: Network) -> None:
     rewrite(network, merge_reshapes)
     rewrite(network, sink_dequantization)
     rewrite(network, merge_reshapes)
+    rewrite(network, skip_broadcasts)
     rewrite(network, to_channels_last)
     sink_transposes(network)
     rewrite(network, merge_reshapes)

@@ -11,6 +11,7 @@ from armpy.layers import DataLayout, Descriptor, TransposeDescriptor
 from armpy.layers.elementwise.formula import FormulaDescriptor
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.network.primitives.slice import slice_for_index
+from armpy.network.primitives.transpose import moves_nothing
 from armpy.sizes import example, same
 from armpy.tensor import Shape
 
@@ -33,7 +34,7 @@ def _trivial_to_reshape(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     if not isinstance(layer.descriptor, TransposeDescriptor) or layer.inputs[0].info.is_per_axis:
         return None
     [x], [output] = layer.inputs, layer.outputs
-    trivial = _is_trivial(layer.descriptor.permutation, x.shape)
+    trivial = moves_nothing(layer.descriptor.permutation, x.shape)
     return [x.reshape(*output.shape)] if trivial else None
 
 
@@ -126,7 +127,9 @@ class _Sinking:
         """Whether transposing `x` costs nothing at run time."""
         source, order = _untransposed(x)
         order = _pick(order, permutation)
-        return bool(x.constant) or (source, order) in self._made or _is_trivial(order, source.shape)
+        return (
+            bool(x.constant) or (source, order) in self._made or moves_nothing(order, source.shape)
+        )
 
     def _transposed(self, x: Tensor, permutation: Permutation) -> Tensor:
         """Transpose `x`, merging this with any transpose that made it, and reusing an equal one."""
@@ -221,12 +224,6 @@ def _untransposed(x: Tensor) -> tuple[Tensor, Permutation]:
     if layer and isinstance(layer.descriptor, TransposeDescriptor) and not x.info.is_per_axis:
         return layer.inputs[0], layer.descriptor.permutation
     return x, tuple(range(x.rank))
-
-
-def _is_trivial(permutation: Permutation, shape: Shape) -> bool:
-    """Whether the transpose moves only axes of size 1, and so no element."""
-    long_axes = [axis for axis in permutation if not same(shape[axis], 1)]
-    return long_axes == sorted(long_axes)
 
 
 def _is_smaller(x: Tensor, other: Tensor) -> bool:

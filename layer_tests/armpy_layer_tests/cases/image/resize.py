@@ -106,6 +106,11 @@ def _literal_cases() -> Iterator[LayerCase]:
     row = [literal([0, 10, 20], "float32")]
     line = partial(ResizeDescriptor, method="linear", axes=(0,))
     yield LayerCase("scales", line((4,), scales=(2,)), row, [0, 5, 10, 15])
+    yield LayerCase("scale-of-sizes", line((6,), scales=(None,)), row, [0, 5, 10, 15, 20, 20])
+    factor = literal([2], "float32")
+    yield LayerCase("scales-as-input", line((4,)), [*row, factor], [0, 5, 10, 15])
+    yield invalid("the scales are", line((4,)), (3,), (2,))
+    yield invalid("go with neither", line((4,), antialias=True), (3,), (1,))
     crop = line((3,), coordinates="tf_crop_and_resize", regions=((0.25, 1.25),), outside_value=7)
     yield LayerCase("crop", crop, row, [5, 15, 7])
     yield LayerCase("integers", line((4,)), [literal([1, 4], "int32")], [1, 2, 4, 4])
