@@ -53,7 +53,7 @@ def window_counts(
     tensor's size, because kernels compute indices into it even where they do not store it.
     """
     padded = [size + sum(pair) for size, pair in zip(image, padding, strict=True)]
-    if (planes or 1) * math.prod(padded) > MAX_ELEMENTS:
+    if largest(planes, 1) * math.prod(padded) > MAX_ELEMENTS:
         raise layer.error(
             f"with padding {tuple(padding)}, the input is above the limit of "
             f"{MAX_ELEMENTS} elements"

@@ -23,7 +23,8 @@ def _field_names(cls: type) -> dict[str, str]:
 
 def _searched_fields(value: Any) -> dict[str, str]:
     """A record may spare its fields the search, by a false `may_hold_sizes`."""
-    names = _field_names(type(value))
+    kind: type = type(value)
+    names = _field_names(kind)
     return names if names and getattr(value, "may_hold_sizes", True) else {}
 
 

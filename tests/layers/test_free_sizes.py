@@ -364,6 +364,19 @@ def test_any_plan_serves_all_sizes(name):
     assert_one_plan_serves(SCENARIOS[name], sizes, examples=4)
 
 
+@pytest.mark.parametrize("name", [name for name in LAYERS if name != "reshape"])  # its -1 divides
+def test_adding_a_layer_does_not_assume_that_a_tensor_has_elements(name):
+    """A saved file, and a network that is built by hand, must live with these guards."""
+    network = Network()
+    LAYERS[name](network, *map(network.sizes.add_variable, "bhw", (2, 6, 4)))
+    for sizes in [(0, 6, 4), (2, 0, 4), (2, 6, 0), (1, 1, 2)]:
+        try:
+            built(LAYERS[name], sizes, free=False)
+        except InvalidLayerError:
+            continue
+        assert failed_guards(network, sizes) == [], sizes
+
+
 @pytest.mark.parametrize("count", [20, pytest.param(500, marks=pytest.mark.slow)])
 def test_the_plans_of_random_graphs_serve_other_sizes(count):
     assert sum(check_other_sizes(RandomGraph(seed, 6).network) for seed in range(count)) > count

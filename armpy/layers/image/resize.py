@@ -23,6 +23,7 @@ from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.arithmetic import Arithmetic
 from armpy.network.primitives.gather import GatherDescriptor
+from armpy.sizes import smallest
 from armpy.tensor import MAX_ELEMENTS, DataType, Shape, TensorInfo
 
 
@@ -157,7 +158,7 @@ class ResizeDescriptor(RealValuedDescriptor):
 
     def changed_axes(self, shape: Shape) -> set[int]:
         """The resized axes whose outputs may not be simply the inputs, for this input shape."""
-        return {each.axis for each in self._stretches(shape, None)}
+        return {each.axis for each in self._stretches(shape)}
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         x, *given = inputs
@@ -168,10 +169,11 @@ class ResizeDescriptor(RealValuedDescriptor):
         if given and (self.scales or self.antialias):
             raise self.error("scales that are an input go with neither `scales` nor `antialias`")
         sizes = dict(zip(self.resized_axes(x.rank), self.size, strict=True))
-        if any(count and not x.shape[axis] for axis, count in sizes.items()):
+        if any(smallest(count, 1) > x.shape[axis] for axis, count in sizes.items()):
             raise self.error(f"an empty axis of {x} cannot grow")
         for (axis, count), scale in zip(sizes.items(), self.scales or (), strict=False):
-            if count and scale and x.shape[axis] < math.ceil(min(0.5 / scale, MAX_ELEMENTS + 1)):
+            least = math.ceil(min(0.5 / scale, MAX_ELEMENTS + 1)) if scale else 0
+            if smallest(count, 1) * least > x.shape[axis]:
                 raise self.error(f"scale {scale} leaves nothing of axis {axis} of {x}")
         return [x.with_shape(sizes.get(axis, size) for axis, size in enumerate(x.shape))]
 
@@ -179,7 +181,7 @@ class ResizeDescriptor(RealValuedDescriptor):
         (x, *given), [output] = inputs, outputs
         if not output.size:
             return [x.network.fill(output, 0)]
-        changed = (each.axis for each in self._stretches(x.shape, *given or [None]))
+        changed = (each.axis for each in self._stretches(x.shape, *given))
         if self.data_layout == DataLayout.NCHW and min(changed, default=0) > 1:
             moved = (0, x.rank - 1, *range(1, x.rank - 1))
             axes = tuple(moved[axis] for axis in self.resized_axes(x.rank))
@@ -205,7 +207,7 @@ class ResizeDescriptor(RealValuedDescriptor):
             shrinks = stretch.shrinks(exactly=decides_rounding)
             return (0, stretch.axis) if shrinks else (1, -stretch.axis)
 
-        for stretch in sorted(self._stretches(info.shape, *given or [None]), key=order):
+        for stretch in sorted(self._stretches(info.shape, *given), key=order):
             x = self._sampled(x, stretch)
             if self.coordinates == ResizeCoordinates.TF_CROP_AND_RESIZE:
                 beyond = stretch.outside(x.network)
@@ -218,7 +220,7 @@ class ResizeDescriptor(RealValuedDescriptor):
             x = filled.labelled(x.info.quantization)
         return [x if x.dtype is info.dtype else x.map(np.rint).cast(info.dtype)]
 
-    def _stretches(self, shape: Shape, scales: Tensor | None) -> list[Stretch]:
+    def _stretches(self, shape: Shape, scales: Tensor | None = None) -> list[Stretch]:
         """The axes that change, for an input of this shape."""
         stretches = (
             Stretch(

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import attrs
-import numpy as np
 
 from armpy.expressions import Symbol, as_symbol, call
 from armpy.layers.positions import Table, quotient, tabulated
@@ -48,9 +47,9 @@ class Stretch:
         elif self.scale in (None, 1) and self.coordinates != "tf_half_pixel_for_nn":
             return True
         if holds_sizes((self.size, self.count)) or isinstance(self.scale, Tensor):
-            return False
+            return False  # only a table of constants can be looked at
         stays = self._table(Network(), lambda at, index, scale: at == index.cast("float32"))
-        return bool(np.all(stays))
+        return not isinstance(stays, Tensor) and bool(stays.all())
 
     def shrinks(self, exactly: bool) -> bool:
         """Whether the scale is below 1: in the example, or `exactly`, which may leave a guard."""

@@ -8,6 +8,7 @@ from armpy.layers.movement.tile import tiled_view
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.reshape import ReshapeDescriptor
 from armpy.network.primitives.strided_copy import StridedCopyDescriptor, StridedView
+from armpy.sizes import same
 from armpy.tensor import Shape, TensorInfo
 
 
@@ -58,7 +59,7 @@ class BroadcastDescriptor(StridedCopyDescriptor):
     def view(self, shape: Shape) -> StridedView:
         facing, counts = self._facing(shape), []
         for axis, (size, total) in enumerate(zip(facing, self.shape, strict=True)):
-            counts.append(total // (size or 1))
+            counts.append(1 if same(size, total) else total // (size or 1))
             if counts[-1] * size != total:
                 raise self.error(
                     f"size {total} on axis {axis} is not a multiple of the input's {size}"

@@ -16,13 +16,14 @@ from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor
 from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.strided_copy import contiguous_strides
+from armpy.sizes import smallest
 from armpy.tensor import DataType, Shape, TensorInfo
 
 
 def _check_indexing(layer: Descriptor, data: TensorInfo, indices: TensorInfo, sizes: Shape) -> None:
     if not indices.dtype.is_integer:
         raise layer.error(f"indices are integers, not {indices.dtype}")
-    if indices.size and 0 in sizes:
+    if any(smallest(indices.size, 1) > size for size in sizes):
         raise layer.error(f"an indexed axis of {data} is empty, so every index is out of range")
     if data.is_per_axis:
         raise layer.error(f"{data} is quantised per axis; dequantise it first")

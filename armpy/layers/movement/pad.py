@@ -14,7 +14,7 @@ from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.slice import SliceDescriptor
-from armpy.sizes import Size, largest, same, surely_at_least
+from armpy.sizes import Size, largest, same, smallest, surely_at_least
 from armpy.tensor import TensorInfo
 
 
@@ -69,7 +69,7 @@ class PadDescriptor(Descriptor):
             raise self.error(f"{len(self.pad_list)} pairs of padding do not fit {x}")
         pairs = list(zip(x.shape, self.pad_list, strict=True))
         if self.mode != PaddingMode.CONSTANT and any(
-            not size and any(pair) for size, pair in pairs
+            smallest(sum(pair), 1) > size for size, pair in pairs
         ):
             raise self.error(f"an empty axis of {x} has nothing to {self.mode}")
         return [x.with_shape(size + sum(pair) for size, pair in pairs)]

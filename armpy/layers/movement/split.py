@@ -10,6 +10,7 @@ import attrs
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.network.primitives.slice import SliceDescriptor
+from armpy.sizes import same
 from armpy.tensor import TensorInfo
 
 
@@ -47,7 +48,7 @@ class SplitDescriptor(Descriptor):
         starts = itertools.accumulate(self.sizes[:-1], initial=0)
         return [
             SliceDescriptor(
-                tuple(start if each == axis and size else 0 for each in range(x.rank)),
+                tuple(start if each == axis and not same(size, 0) else 0 for each in range(x.rank)),
                 (*x.shape[:axis], size, *x.shape[axis + 1 :]),
             )
             for start, size in zip(starts, self.sizes, strict=True)

@@ -139,7 +139,8 @@ def _rounded_once(sums: Tensor, scales: Table, output: TensorInfo) -> Tensor:
     """
     span = 2.0 ** (8 * output.dtype.itemsize)
     places = 60 - 8 * output.dtype.itemsize
-    kept: Any = np.minimum(scales if isinstance(scales, Tensor) else np.float64(scales), span)
+    wide: Any = scales if isinstance(scales, Tensor) else np.asarray(scales, np.float64)
+    kept = np.minimum(wide, span)
 
     def nearest(x: Symbol, most: Symbol, multiplier: Symbol) -> Symbol:
         product = call("clip", x.cast("int64"), -most, most) * multiplier

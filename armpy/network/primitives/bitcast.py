@@ -31,4 +31,6 @@ class BitcastDescriptor(Descriptor):
         size, spare = divmod(last * x.dtype.itemsize, dtype.itemsize)
         if spare or DataType.BOOLEAN in (x.dtype, dtype):
             raise self.error(f"the bits of {x} cannot be read as {dtype}")
-        return [TensorInfo(x.shape if size == last else (*leading, size), dtype)]
+        return [
+            TensorInfo(x.shape if dtype.itemsize == x.dtype.itemsize else (*leading, size), dtype)
+        ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import attrs
 
 from armpy.network.descriptor import Descriptor, Infos
+from armpy.sizes import smallest
 from armpy.tensor import TensorInfo
 
 
@@ -43,7 +44,7 @@ class GatherDescriptor(Descriptor):
             raise self.error(f"indices are integers, not {indices.dtype}")
         if not 0 <= batch <= axis or data.shape[:batch] != indices.shape[:batch]:
             raise self.error(f"{data} and {indices} do not share {batch} axes before axis {axis}")
-        if indices.size and not data.shape[axis]:
+        if smallest(indices.size, 1) > data.shape[axis]:
             raise self.error(f"axis {axis} of {data} is empty, so every index is out of range")
         if data.quantization and data.quantization.axis in (axis, axis - data.rank):
             raise self.error(f"{data} is quantised along the gathered axis; dequantise it first")

@@ -70,10 +70,7 @@ class SliceDescriptor(StridedCopyDescriptor):
 
     def view(self, shape: Shape) -> StridedView:
         if len(shape) != len(self.size) or not all(
-            size == 0 or (0 <= begin < limit and 0 <= begin + (size - 1) * step < limit)
-            for begin, size, step, limit in zip(
-                self.begin, self.size, self.steps, shape, strict=True
-            )
+            map(_fits, self.begin, self.size, self.steps, shape)
         ):
             raise self.error(f"size {self.size} from {self.begin} does not fit shape {shape}")
         strides = contiguous_strides(shape)
@@ -92,6 +89,12 @@ class SliceDescriptor(StridedCopyDescriptor):
             zero_points = np.broadcast_to(quantization.zero_point, x.shape[axis])
             quantization = Quantization(np.take(quantization.scale, kept), zero_points[kept], axis)
         return [TensorInfo(shape, x.dtype, quantization)]
+
+
+def _fits(begin: int, size: int, step: int, limit: int) -> bool:
+    """Whether the positions lie on their axis. It does not ask whether there are any."""
+    lowest, highest = (begin, begin + (size - 1) * step)[:: 1 if step > 0 else -1]
+    return at_least(size, 1) * smallest(lowest, limit - 1 - highest) >= 0
 
 
 def is_basic_index(key: Sequence[Any]) -> bool:

@@ -43,11 +43,11 @@ def _narrow_source(x: Tensor) -> Tensor | None:
         repeats_only_ones = all(same(old, 1) or same(old, new) for old, new in pairs)
         is_plain = repeats_only_ones and not maker.axes and inputs[0].rank <= x.rank
         return inputs[0] if is_plain else None
-    is_uniform = isinstance(maker, layers.ElementwiseDescriptor) and not (
-        inputs or maker.expression.uses_index
-    )
-    if is_uniform or isinstance(maker, layers.FillDescriptor):
-        return x.network.add_layer(attrs.evolve(maker, shape=()))[0]  # type: ignore[misc]
+    if isinstance(maker, layers.FillDescriptor):
+        return x.network.fill(x.info.with_shape(()), maker.value)
+    if isinstance(maker, layers.ElementwiseDescriptor) and not inputs:
+        is_uniform = not maker.expression.uses_index
+        return x.network.add_layer(attrs.evolve(maker, shape=()))[0] if is_uniform else None
     return None
 
 
