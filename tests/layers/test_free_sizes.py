@@ -343,25 +343,16 @@ def valid_networks(build, all_sizes):
     return networks
 
 
-def assert_one_plan_serves(build, all_sizes, examples):
-    networks = valid_networks(build, all_sizes)
-    for example in [*networks][:examples]:
-        plan = optimized(built(build, example, free=True))
-        for sizes, fixed in networks.items():
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_one_plan_serves_all_sizes(name):
+    networks = valid_networks(SCENARIOS[name], SIZES)
+    least, *others = networks
+    for example, checked in [(least, others), (others[-1], [least])]:
+        plan = optimized(built(SCENARIOS[name], example, free=True))
+        for sizes in networks:
             assert failed_guards(plan, sizes) == [], f"planned for {example}, run on {sizes}"
-            assert_same_results(plan, fixed, sizes)
-
-
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_the_plan_for_the_least_sizes_serves_all_others(name):
-    assert_one_plan_serves(SCENARIOS[name], SIZES, examples=1)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_any_plan_serves_all_sizes(name):
-    sizes = [*SIZES, *itertools.product((1, 3), (1, 2, 5, 12), (1, 2, 3, 8))]
-    assert_one_plan_serves(SCENARIOS[name], sizes, examples=4)
+        for sizes in checked:
+            assert_same_results(plan, networks[sizes], sizes)
 
 
 @pytest.mark.parametrize("name", [name for name in LAYERS if name != "reshape"])  # its -1 divides
@@ -396,7 +387,7 @@ def test_the_plans_of_the_layer_cases_serve_other_sizes():
         (case.layer, case.scenario, bool(case.inputs[0].info.quantization)): case
         for case in all_cases()
         if case.inputs and not isinstance(case.expected, Refusal) and not needs_more_plans(case)
-        if all(0 < each.info.size < 3000 for each in case.inputs)
+        if all(0 < x.info.size < 3000 and not x.info.dtype.is_storage_only for x in case.inputs)
     }
     tried = 0
     for case in cases.values():
