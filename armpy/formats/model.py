@@ -84,10 +84,12 @@ class TensorSpec:
         """Whether a tensor may have this shape."""
         if self.shape is None:
             return True
-        return len(shape) == len(self.shape) and all(
-            isinstance(declared, str) or declared == size
-            for declared, size in zip(self.shape, shape, strict=True)
-        )
+        if len(shape) != len(self.shape):
+            return False
+        for declared, size in zip(self.shape, shape):  # noqa: B905, SIM110 - each run may call this
+            if declared != size and not isinstance(declared, str):
+                return False
+        return True
 
     def __str__(self) -> str:
         sizes = "..." if self.shape is None else ", ".join(map(str, self.shape))
@@ -132,13 +134,16 @@ class Entry:
     output_names: Mapping[str, str]
 
 
+#: For each input and changed state, each axis's variable, or None if its size is fixed.
+Layout = dict[str, tuple[int | None, ...]]
+
+
 class InputSizes(NamedTuple):
     """The free sizes of a request's inputs, which are the first variables of its plan."""
 
     names: list[str]
     values: list[int]
-    #: For each input and changed state, each axis's variable, or None if its size is fixed.
-    layout: dict[str, tuple[int | None, ...]]
+    layout: Layout
 
 
 class Model(abc.ABC):

@@ -29,8 +29,8 @@ def device_handle(values: Any, what: str, backends: Sequence[IBackend]) -> ITens
 class InputSignature:
     """The names, shapes and types of inputs that passed the checks, to recognise such quickly."""
 
-    def __init__(self, arrays: Mapping[str, Value]) -> None:
-        self._expected = [(name, array.shape, array.dtype) for name, array in arrays.items()]
+    def __init__(self, model: Model, arrays: Mapping[str, Value]) -> None:
+        self._expected = [(k, x.shape, x.dtype, spec_of(model, k)) for k, x in arrays.items()]
         #: A Boolean array always needs checking, because its bytes may be other than 0 and 1.
         self._needs_checks = any(
             each.dtype.kind == "b" or isinstance(each, HostList) for each in arrays.values()
@@ -40,11 +40,11 @@ class InputSignature:
         """The inputs by name if they can be used as they are, and None if they need checking."""
         if self._needs_checks or len(given) != len(self._expected):
             return None
-        for name, shape, dtype in self._expected:
+        for name, shape, dtype, spec in self._expected:
             array = given.get(name)
             if (
                 type(array) is not np.ndarray
-                or array.shape != shape
+                or (array.shape != shape and not spec.admits(array.shape))
                 or (array.dtype is not dtype and array.dtype != dtype)
                 or not array.flags.c_contiguous
             ):

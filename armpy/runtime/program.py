@@ -11,7 +11,7 @@ import numpy as np
 
 from armpy.backend import WorkloadError
 from armpy.errors import UnsupportedError
-from armpy.formats.model import InputSizes, Model, Request
+from armpy.formats.model import InputSizes, Layout, Model, Request
 from armpy.network.driven import MOST_READ_VALUES
 from armpy.optimizer import Plan
 from armpy.runtime.drivers import Resources
@@ -20,6 +20,7 @@ from armpy.runtime.planning import UnobservedError, load_plan, load_probe, plan_
 from armpy.runtime.states import States
 from armpy.runtime.values import Value
 from armpy.sizes.free_sizes import Observed
+from armpy.tensor import Shape
 
 _KEPT_PLANS = 16
 #: A plan that has served none of so many runs gives up its memory.
@@ -33,8 +34,22 @@ class KeptPlan:
     loaded: LoadedNetwork
     #: A request that leads to this plan. It holds no input's values.
     request: Request
-    #: Which inputs it takes, and which of their axes share a size.
-    layout: object
+    layout: Layout
+
+    def variables_for(self, shapes: Mapping[str, Shape]) -> list[int] | None:
+        """The sizes of some inputs and changed states, if those pass the plan's guards."""
+        if shapes.keys() != self.layout.keys():
+            return None
+        variables: list[int] = []
+        for name, numbers in self.layout.items():
+            if len(shape := shapes[name]) != len(numbers):
+                return None
+            for axis, number in enumerate(numbers):
+                if number == len(variables):
+                    variables.append(shape[axis])
+                elif number is not None and variables[number] != shape[axis]:
+                    return None
+        return variables if self.loaded.conditions.admit_inputs(variables) else None
 
 
 class Program:
@@ -46,8 +61,8 @@ class Program:
         self.plans: list[KeptPlan] = []
         #: The readings of the latest run.
         self.observed: dict[int, tuple[int, ...]] = {}
-        #: The latest run's shapes, and their variables, which pass the first plan's guards.
-        self._repeated: tuple[object, Sequence[int]] = (None, ())
+        #: The latest run's shapes, and their variables if those pass the first plan's guards.
+        self._repeated: tuple[object, Sequence[int] | None] = (None, None)
         #: The `id` of the plan of each of the latest runs, if there are several plans.
         self._recent: list[int] = []
 
@@ -71,14 +86,18 @@ class Program:
         """
         if len(self.plans) > 1:
             self._release_idle_plans()
-        shapes: object = [(name, value.shape) for name, value in inputs.items()]
-        given = inputs
+        shapes, given = {}, inputs
+        for name, value in inputs.items():  # quicker than a comprehension before Python 3.12
+            shapes[name] = value.shape
         if states:
             given = {**inputs, **states.values}
-            shapes = (shapes, dict(states.changed_shapes)) if states.changed_shapes else shapes
+            shapes.update(states.changed_shapes)
         observed = self.observed = {}
         latest_shapes, variables = self._repeated
-        if shapes == latest_shapes:
+        if shapes != latest_shapes:
+            variables = self.plans[0].variables_for(shapes) if self.plans else None
+            self._repeated = (shapes, variables)
+        if variables is not None:
             try:
                 return self.plans[0].loaded.run(given, variables, observed)
             except (MismatchError, WorkloadError):
@@ -88,6 +107,8 @@ class Program:
             state_shapes=dict(states.changed_shapes) if states else {},
         )
         sizes = self.model.input_sizes(request)
+        if self.plans and self.plans[0].layout != sizes.layout:
+            observed = {}  # another layout may number its readings otherwise
         results = self._search(request, sizes, given, observed)
         self._repeated = (shapes, sizes.values)
         return results
@@ -108,7 +129,7 @@ class Program:
         observed: dict[int, tuple[int, ...]],
     ) -> dict[str, Value]:
         """Try plans until one fits. Each that does not leaves a reading that rules it out."""
-        self._repeated, setbacks = (None, ()), 0
+        self._repeated, setbacks = (None, None), 0
         unable: set[KeptPlan] = set()
         while setbacks <= _MOST_SETBACKS:
             known = len(observed)

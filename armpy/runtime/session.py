@@ -226,7 +226,9 @@ class Session:
             >>> table.tolist()
             [[0.0, 0.0], [11.0, 22.0]]
         """
-        return self._queue.call(self._run, inputs, out, self._selection(signature, outputs))
+        is_whole = signature is None and outputs is None
+        selection = None if is_whole else self._selection(signature, outputs)
+        return self._queue.call(self._run, inputs, out, selection)
 
     def _selection(self, signature: str | None, outputs: Sequence[str] | None) -> Selection | None:
         if signature is None and outputs is None:
@@ -262,7 +264,7 @@ class Session:
         arrays = self._repeated.match(given) if self._repeated else None
         if arrays is None:
             arrays = checked_inputs(model, given, self._backends)
-            self._repeated = InputSignature(arrays)
+            self._repeated = InputSignature(model, arrays)
         return arrays
 
     def _note_plan(self, program: Program, selection: Selection | None = None) -> None:
@@ -276,7 +278,8 @@ class Session:
     ) -> dict[str, Array]:
         """Wait for the outputs. The states change only once those show that the run was good."""
         assert self._latest is not None
-        updates = self._states.take_updates(self._latest.plan.network.states, results)
+        states = self._latest.plan.network.states
+        updates = self._states.take_updates(states, results) if states else ()
         results = selection.own_outputs(results) if selection else results
         if out:
             outputs = delivered(results, out, self._backends)

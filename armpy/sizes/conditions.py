@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 from armpy.errors import ArmpyError
@@ -16,14 +17,20 @@ class _Check:
 
     def __init__(self, guards: Sequence[tuple[int, Guard]]) -> None:
         self._evaluate = evaluator(size for size, _ in guards)
-        self._admits = [guard.admits for _, guard in guards]
+        self._lowest = [guard.lowest for _, guard in guards]
+        self._highest = [guard.highest for _, guard in guards]
+        self._excluded = [guard.excluded for _, guard in guards]
 
     def passes(self, variables: Values) -> bool:
         try:
             found = self._evaluate(variables)
         except (ArithmeticError, ValueError, ArmpyError):  # it relied on a guard that fails
             return False
-        return all(admits(value) for admits, value in zip(self._admits, found, strict=True))
+        return (
+            all(map(operator.le, self._lowest, found))
+            and all(map(operator.le, found, self._highest))
+            and not any(map(operator.contains, self._excluded, found))
+        )
 
 
 class _ReadingCheck:
@@ -55,6 +62,9 @@ class Conditions:
             new = sizes.variables[known:count]
             self._readings.append(_ReadingCheck(expected, new, between(known, count)))
             known = count
+
+    def admit_inputs(self, input_sizes: Values) -> bool:
+        return self._inputs.passes(input_sizes)
 
     def admit(self, input_sizes: Values, observed: Observed) -> bool:
         """Whether the plan may serve a request, to judge by its inputs and first readings."""
