@@ -86,7 +86,7 @@ class TensorSpec:
             return True
         if len(shape) != len(self.shape):
             return False
-        for declared, size in zip(self.shape, shape):  # noqa: B905, SIM110 - each run may call this
+        for declared, size in zip(self.shape, shape):  # noqa: B905 - each run may call this
             if declared != size and not isinstance(declared, str):
                 return False
         return True

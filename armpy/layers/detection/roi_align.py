@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import attrs
+import numpy as np
 
 from armpy.layers.descriptor import RealValuedDescriptor
+from armpy.layers.positions import positions
+from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.tensor import TensorInfo
 
@@ -67,3 +73,43 @@ class RoiAlignDescriptor(RealValuedDescriptor):
         if owners.size and 0 in x.shape[:3]:
             raise self.error(f"{x} has no pixels to sample")
         return [x.with_shape((owners.size, *self.bins, x.shape[3]))]
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        """Gather every sample's pixels. Without a sampling ratio, their number is unknown."""
+        if not self.sampling_ratio:
+            return None
+        x, regions, owners = inputs
+        batch, height, width, channels = x.shape
+        corners = regions * self.spatial_scale - 0.5 * self.half_pixel
+        rows, down = self._taps(corners[:, 1], corners[:, 3], self.bins[0], height)
+        columns, across = self._taps(corners[:, 0], corners[:, 2], self.bins[1], width)
+        # Looking each region's image up checks its index. The axes are then those of `rows`,
+        # followed by the last two of `columns`.
+        images = positions(x.network, batch).take(owners).along(0, 3)
+        pixels = ((images * height + rows) * width)[..., None, None] + columns[:, None, None]
+        weights = (down[..., None, None] * across[:, None, None])[..., None]
+        values = x.reshape(batch * height * width, channels).take(pixels)
+        terms = values.map(lambda value, weight: np.where(weight == 0, 0, value * weight), weights)
+        return [terms.max((2, 4)) if self.maximum else terms.sum((2, 4)) / self.sampling_ratio**2]
+
+    def _taps(self, start: Tensor, end: Tensor, bins: int, size: int) -> tuple[Tensor, Tensor]:
+        """Along one axis, the pixels of each bin and their weights, as (regions, bins, taps)."""
+        samples, dtype = self.sampling_ratio, start.dtype.numpy
+        length = end - start if self.half_pixel else (end - start).map(lambda v: np.maximum(v, 1))
+        step = (length / bins).along(0, 4)
+        origins = start.along(0, 4) + step * np.arange(bins, dtype=dtype).reshape(-1, 1, 1)
+        at = origins + step * (np.arange(samples, dtype=dtype) + 0.5).reshape(-1, 1) / samples
+        is_second = np.array([False, True])
+
+        def clamped(at: Any) -> Any:
+            return np.minimum(np.maximum(at, 0), size - 1)
+
+        def pixel(at: Any, is_second: Any) -> Any:
+            return np.minimum(clamped(at).cast("int32") + is_second, size - 1).cast("int32")
+
+        def weight(at: Any, is_second: Any) -> Any:
+            share = clamped(at) - np.floor(clamped(at))
+            return np.where((at >= -1) & (at <= size), np.where(is_second, share, 1 - share), 0)
+
+        shape = (start.size, bins, 2 * samples)
+        return at.map(pixel, is_second).reshape(*shape), at.map(weight, is_second).reshape(*shape)
