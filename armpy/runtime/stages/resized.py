@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from armpy.backend import IMemoryManager, ITensorHandle, QueueDescriptor, WorkloadTime
 from armpy.network import Tensor
@@ -52,19 +52,23 @@ class ResizedStage(LoadedStage):
 
         scratch = {layer: x.scratch for layer, x in zip(self.layers, self.workloads, strict=True)}
         lifetimes = Lifetimes(network, scratch)
-        self._blocks = lifetimes.blocks
+        blocks = lifetimes.blocks
         #: Each handle that lies in an arena, with its block.
         self._movable = [
-            *(
-                (x, self._blocks[tensor])
-                for tensor, x in self._handles.items()
-                if not tensor.constant
-            ),
-            *((x, self._blocks[x]) for own in scratch.values() for x in own),
+            *((x, blocks[tensor]) for tensor, x in self._handles.items() if not tensor.constant),
+            *((x, blocks[x]) for own in scratch.values() for x in own),
         ]
-        self._ends = list(dict.fromkeys([*network.inputs.values(), *network.outputs.values()]))
-        self._end_sizes = evaluator(size for tensor in self._ends for size in tensor.shape)
-        self._handles.update((x, handle_for(x)) for x in self._ends if x.constant)
+        ends = list(dict.fromkeys([*network.inputs.values(), *network.outputs.values()]))
+        self._handles.update((x, handle_for(x)) for x in ends if x.constant)
+        #: Each input and output that lies in an arena, its block, and its part of `_end_sizes`.
+        self._ends: list[tuple[Tensor, int, slice]] = []
+        sizes: list[int] = []
+        for tensor in (each for each in ends if not each.constant):
+            axes = slice(len(sizes), len(sizes) + tensor.info.rank)
+            self._ends.append((tensor, blocks[tensor], axes))
+            sizes += tensor.shape
+        self._end_sizes = evaluator(sizes)
+        self._constant_ends = {x: self._handles[x] for x in ends if x.constant}
         constants = {handle for tensor, handle in self._handles.items() if tensor.constant}
         self._arenas = GrowingArenas(lifetimes, manager, sum(x.info.nbytes for x in constants))
 
@@ -93,7 +97,7 @@ class ResizedStage(LoadedStage):
         if moved:
             self._move_handles()
         self._sequence.reshape(values, moved)
-        self._view_ends(values, {} if moved else self._views)
+        self._view_ends(values, moved)
         self._values, self._places = values, arenas.places
 
     def release(self) -> None:
@@ -111,17 +115,15 @@ class ResizedStage(LoadedStage):
         """A function that runs the workloads at the latest sizes, and gives the time of each."""
         return self._sequence.create_timer()
 
-    def _view_ends(self, values: Sequence[int], earlier: Mapping[Tensor, ITensorHandle]) -> None:
-        sizes, views = self._end_sizes(values), {}
-        for tensor in self._ends:
-            info = tensor.info
-            shape, sizes = sizes[: info.rank], sizes[info.rank :]
-            view = self._handles[tensor] if tensor.constant else earlier.get(tensor)
-            if view is None or view.info.shape != shape:
-                arena, offset, _ = self._arenas.places[self._blocks[tensor]]
-                plain = TensorInfo(shape, info.dtype, info.quantization)
-                view = self._manager.create_view(arena, offset, plain)
-            views[tensor] = view
-        self._views = views
+    def _view_ends(self, values: Sequence[int], moved: bool) -> None:
+        """Give callers handles of this request's shapes. One that is still right is kept."""
+        sizes, places = self._end_sizes(values), self._arenas.places
+        views = self._views = dict(self._constant_ends) if moved else self._views
+        for tensor, block, axes in self._ends:
+            shape = sizes[axes]
+            if moved or views[tensor].info.shape != shape:
+                arena, offset, _ = places[block]
+                info = TensorInfo(shape, tensor.info.dtype, tensor.info.quantization)
+                views[tensor] = self._manager.create_view(arena, offset, info)
         self.inputs = [(name, views[x]) for name, x in self._network.inputs.items()]
         self.outputs = [(name, views[x]) for name, x in self._network.outputs.items()]

@@ -54,16 +54,24 @@ class FreeArguments:
         Raises:
             UnsupportedError: An argument does not fit in 32 bits.
         """
-        results = list(self._evaluate(values))
+        found = self._evaluate(values)
+        if not self._converted:
+            return _checked(found)
+        results = list(found)
         converted = [(number, results[number]) for number in self._converted]
         for number in self._converted:
             results[number] = 0
-        if results and (max(results) > _HIGHEST or min(results) < _LOWEST):
-            raise UnsupportedError(
-                f"a kernel's argument would be {max(results, key=abs):,} at these sizes, "
-                "and GpuAcc's kernels count with 32 bits"
-            )
+        _checked(results)
         for number, value in converted:
             data = converted_size(value, self.types[number]).tobytes()
             results[number] = int.from_bytes(data, "little", signed=True)
         return results
+
+
+def _checked(arguments: Sequence[int]) -> Sequence[int]:
+    if arguments and (max(arguments) > _HIGHEST or min(arguments) < _LOWEST):
+        raise UnsupportedError(
+            f"a kernel's argument would be {max(arguments, key=abs):,} at these sizes, "
+            "and GpuAcc's kernels count with 32 bits"
+        )
+    return arguments

@@ -113,6 +113,15 @@ class Arena:
     #: with its last view, since every new shape brings new views of the inputs and outputs.
     regions: MutableMapping[tuple[int, int], _Region] = attrs.Factory(weakref.WeakValueDictionary)
 
+    def region(self, offset: int, nbytes: int) -> _Region:
+        if (region := self.regions.get((offset, nbytes))) is None:
+            try:
+                region = _Region(self.buffer.get_sub_region(offset, nbytes))
+            except cl.Error as error:
+                raise device_error(f"place {nbytes:,} bytes at offset {offset}", error) from error
+            self.regions[offset, nbytes] = region
+        return region
+
 
 class OpenClMemory(ITensorHandleFactory, IMemoryManager):
     """Creates handles with buffers of their own, and arenas whose handles are sub-buffers."""
@@ -143,13 +152,8 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
         return handle
 
     def move(self, handle: OpenClTensorHandle, arena: Arena, offset: int, nbytes: int) -> None:
-        if (region := arena.regions.get((offset, nbytes))) is None:
-            try:
-                region = _Region(arena.buffer.get_sub_region(offset, nbytes))
-            except cl.Error as error:
-                raise device_error(f"place {handle.info} at offset {offset}", error) from error
-            arena.regions[offset, nbytes] = region
-        handle.region, handle.buffer = region, region.buffer
+        handle.region = arena.region(offset, nbytes)
+        handle.buffer = handle.region.buffer
         handle.root, handle.offset, handle.address = arena.buffer, offset, None
         handle.is_allocated, handle.version = True, 1
 

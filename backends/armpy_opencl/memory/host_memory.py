@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +15,32 @@ from armpy.tensor import Array
 from armpy_opencl.cl_api import cl, refuse_forked_child
 from armpy_opencl.device.deferred_errors import Fault
 from armpy_opencl.device.device import Device
-from armpy_opencl.memory.handles import OpenClMemory, OpenClTensorHandle
+from armpy_opencl.memory.handles import Arena, OpenClMemory, OpenClTensorHandle
+
+
+class _HostArena(NamedTuple):
+    on_device: Arena
+    address: int
+    on_host: Array
 
 
 class _SharedHandle(OpenClTensorHandle):
     """Copied to and from directly, which saves waking the device's threads for each copy."""
 
-    array: Array
-    memory: SharedMemory
+    def __init__(
+        self, info: TensorInfo, memory: SharedMemory, arena: _HostArena, offset: int
+    ) -> None:
+        super().__init__(info, memory.device)
+        self.memory, self._arena = memory, arena.on_device
+        self.root, self.offset, self.address = self._arena.buffer, offset, arena.address + offset
+        self.array: Array = np.ndarray(info.shape, info.dtype.numpy, arena.on_host, offset)
+        self.is_allocated, self.version = True, 1
+
+    @functools.cached_property
+    def buffer(self) -> cl.Buffer:  # type: ignore[override]
+        """Made only if need be: each new shape brings views that no kernel takes."""
+        self.region = self._arena.region(self.offset, self.memory.footprint(self.info))
+        return self.region.buffer
 
     def write(self, values: Array) -> None:
         wait_for(self.device)
@@ -65,19 +84,14 @@ class SharedMemory(OpenClMemory):
     def create_arena(self, nbytes: int) -> Any:
         arena = super().create_arena(nbytes)
         address = self._address_of(arena.buffer)
-        return arena, address, host_bytes(address, arena.buffer.size)
+        return _HostArena(arena, address, host_bytes(address, arena.buffer.size))
 
     def create_view(self, arena: Any, offset: int, info: TensorInfo) -> OpenClTensorHandle:
-        handle = _SharedHandle(info, self.device)
-        self.move(handle, arena, offset, self.footprint(info))
-        handle.array = np.ndarray(info.shape, info.dtype.numpy, arena[2], offset)
-        handle.memory = self
-        return handle
+        return _SharedHandle(info, self, arena, offset)
 
     def move(self, handle: OpenClTensorHandle, arena: Any, offset: int, nbytes: int) -> None:
-        on_device, address, _ = arena
-        super().move(handle, on_device, offset, nbytes)
-        handle.address = address + offset
+        super().move(handle, arena.on_device, offset, nbytes)
+        handle.address = arena.address + offset
 
     def copy(self, source: OpenClTensorHandle, target: OpenClTensorHandle) -> None:
         """Copy between two handles of the device, of which one may have a buffer of its own."""
