@@ -108,8 +108,8 @@ def _neighbours(network: Network) -> Iterator[tuple[Request, int | None]]:
         yield Request(base.shapes, state_shapes={**base.state_shapes, **changed}), None
     sizes = network.sizes
     for position, reading in sizes.other_readings:
-        earlier = {number: base.observed[number] for number in range(position)}
-        yield attrs.evolve(base, observed={**earlier, position: reading}), None
+        earlier = {label: base.observed[label] for label in sizes.labels[:position]}
+        yield attrs.evolve(base, observed={**earlier, sizes.labels[position]: reading}), None
     # Zero comes last, because the networks for empty inputs are the least important.
     changes = [(n, x) for n in range(len(sizes.variables)) for x in _telling_values(sizes, n)]
     for number, value in sorted(changes, key=lambda x: x[0] < sizes.input_count and not x[1]):
@@ -117,7 +117,8 @@ def _neighbours(network: Network) -> Iterator[tuple[Request, int | None]]:
         if number >= sizes.input_count:
             readings = sizes.readings[: bisect.bisect_right(sizes.variable_counts, number) + 1]
             with contextlib.suppress(ArithmeticError):
-                observed = dict(enumerate(evaluator(each)(values) for each in readings))
+                found = (evaluator(each)(values) for each in readings)
+                observed = dict(zip(sizes.labels, found, strict=False))
                 yield attrs.evolve(base, observed=observed), number
         elif value >= 0:
             shapes = {name: evaluator(x.shape)(values) for name, x in network.inputs.items()}

@@ -120,7 +120,7 @@ class Request:
         states = {state.name: shapes.pop(state.name) for state in network.states}
         return cls(
             shapes,
-            observed=dict(enumerate(example(network.sizes.readings))),
+            observed=network.sizes.example_readings,
             state_shapes={name: x for name, x in states.items() if name in network.state_shapes},
         )
 

@@ -446,12 +446,25 @@ class Network:
         )
         return list(map(self.share_constant, constants, infos))
 
+    def next_label(self, read: Tensor | None = None) -> str:
+        """The label for a reading of a tensor, or else of the layer that is being named."""
+        if read is None:
+            return self.sizes.next_label(self._scope[0] or "")
+        names = (name for name, each in self.inputs.items() if each is read)
+        name = read.producer.name if read.producer else next(names, "")
+        return self.sizes.next_label(f"{name}, {example(read.size)} of {read.dtype}")
+
     def add_driven_layer(
-        self, descriptor: DrivenDescriptor, inputs: Sequence[Tensor], expected: Sequence[int]
+        self,
+        descriptor: DrivenDescriptor,
+        inputs: Sequence[Tensor],
+        expected: Sequence[int],
+        label: str = "",
     ) -> list[Tensor]:
         """Add a layer that the runtime runs itself, with what its reading is expected to give."""
         assert descriptor.reading == len(self.sizes.readings)
-        self.sizes.add_reading(expected)
+        read = inputs[0] if isinstance(descriptor, ReadDescriptor) else None
+        self.sizes.add_reading(expected, label or self.next_label(read))
         results = self.add_layer(descriptor, *inputs)
         self.outputs[reading_name(descriptor.reading)] = results[0]
         return results
@@ -479,7 +492,8 @@ class Network:
         return self._values_read[tensor]
 
     def _next_reading(self, tensor: Tensor) -> tuple[int, ...] | None:
-        if (observed := self.sizes.next_observed) is not None or not self.foresee:
+        observed = self.sizes.observed.get(self.next_label(tensor))
+        if observed is not None or not self.foresee:
             return observed
         values = self.foresee(tensor)
         return None if values is None else reading_of_values(values)

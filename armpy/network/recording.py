@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 
 from armpy.errors import InvalidLayerError
 from armpy.network.driven import (
@@ -13,7 +13,7 @@ from armpy.network.driven import (
 )
 from armpy.network.graph import Network, Tensor
 from armpy.sizes import FreeSizes, Size, example
-from armpy.sizes.free_sizes import Observed
+from armpy.sizes.free_sizes import Observed, first_readings
 from armpy.sizes.record import GuardError, Replay, SizesRecord, terms_of
 from armpy.tensor import Shape
 
@@ -36,6 +36,7 @@ class Recording:
             for layer in network.layers
             if isinstance(layer.descriptor, DrivenDescriptor)
         ]
+        self._labels = tuple(network.sizes.labels)
         axes = {
             size.terms: (name, axis)
             for name, tensor in reversed(network.inputs.items())
@@ -65,8 +66,8 @@ class Recording:
         named = FreeSizes()  # so that the reason names the sizes
         try:
             replay = self._start(shapes, named)
-            for phase in range(1, min(len(observed) + 1, len(self.sizes.phases))):
-                replay.add_variables(phase, named, reading := observed[phase - 1])
+            for phase, reading in enumerate(first_readings(self._labels, observed), 1):
+                replay.add_variables(phase, named, reading)
                 expected = replay.expected(phase)
                 replay.require_guards(phase)
                 if example(expected) != reading:
@@ -78,17 +79,13 @@ class Recording:
         return None
 
     def observed_in(self, target: Network) -> Observed:
-        """The readings that a run has found, and those after them that read a known input."""
+        """The readings that a run has found, and those of the inputs whose values are known."""
         observed = dict(target.sizes.observed)
-        for name in self._read_inputs[len(observed) :]:
-            values = (
-                target.foresee(target.inputs[name])
-                if name in target.inputs and target.foresee
-                else None
-            )
-            if values is None:
-                break
-            observed[len(observed)] = reading_of_values(values)
+        for label, name in zip(self._labels, self._read_inputs, strict=True):
+            is_input = label not in observed and name in target.inputs
+            values = target.foresee(target.inputs[name]) if is_input and target.foresee else None
+            if values is not None:
+                observed[label] = reading_of_values(values)
         return observed
 
     def build(self, target: Network, inputs: Mapping[str, Tensor]) -> None:
@@ -114,17 +111,30 @@ class Recording:
         for layer in source.layers:
             operands = [twin(tensor) for tensor in layer.inputs]
             if isinstance(descriptor := layer.descriptor, DrivenDescriptor):
-                phase = descriptor.reading + 1
-                replay.add_variables(phase, target.sizes, observed.get(descriptor.reading))
-                expected = replay.expected(phase)
+                phase, label = descriptor.reading + 1, self._labels[descriptor.reading]
+                replay.add_variables(phase, target.sizes, observed.get(label))
+                expected, descriptor = replay.expected(phase), replay.resized(descriptor)
                 with target.named(layer.name):
-                    results = _add_driven(target, replay, descriptor, operands, expected)
+                    results = target.add_driven_layer(descriptor, operands, expected, label)
+                # Only now: if the guess fails a guard, a run can then find the real values.
+                replay.require_guards(phase)
             else:
                 results = target.repeat_layer(layer, operands, resize)
             twins.update(zip(layer.outputs, results, strict=True))
         for name, tensor in source.outputs.items():
             if not (tensor.made_by(DrivenDescriptor) and is_reading_name(name)):
                 target.outputs[name] = twin(tensor)
+
+    def copy_into(self, target: Network) -> None:
+        """Make an empty network the same as this one, for the same example and the same guards."""
+        source, replay = self.network, Replay(self.sizes)
+        target.unpin()
+        replay.add_variables(0, target.sizes, None)
+        target.sizes.input_count = len(replay.variables)
+        target.state_shapes = {name: replay.resized(x) for name, x in source.state_shapes.items()}
+        for name in self.inputs:
+            target.add_input(name, replay.resized(source.inputs[name].info))
+        self.build(target, dict(target.inputs))
 
     def _start(self, shapes: Mapping[str, Shape], named: FreeSizes | None = None) -> Replay:
         replay = Replay(self.sizes)
@@ -144,26 +154,6 @@ class Recording:
 
 def with_own_sizes(network: Network) -> Network:
     """A copy of a network whose guards are its own."""
-    recording, twin = Recording(network), Network(network.evaluate_constants)
-    twin.unpin()
-    replay = Replay(recording.sizes)
-    replay.add_variables(0, twin.sizes, None)
-    twin.sizes.observed = dict(enumerate(example(network.sizes.readings)))
-    twin.state_shapes = {name: replay.resized(x) for name, x in network.state_shapes.items()}
-    for name in recording.inputs:
-        twin.add_input(name, replay.resized(network.inputs[name].info))
-    recording.build(twin, dict(twin.inputs))
+    twin = Network(network.evaluate_constants)
+    Recording(network).copy_into(twin)
     return twin
-
-
-def _add_driven(
-    target: Network,
-    replay: Replay,
-    descriptor: DrivenDescriptor,
-    operands: Sequence[Tensor],
-    expected: Sequence[int],
-) -> list[Tensor]:
-    # The reading comes first: if its guess then fails a guard, a run can find its real values.
-    results = target.add_driven_layer(replay.resized(descriptor), operands, expected)
-    replay.require_guards(descriptor.reading + 1)
-    return results

@@ -107,6 +107,7 @@ class LoadedNetwork:
         self.stages = [step.stage for step in self._steps if isinstance(step, _StageStep)]
         #: Made last, because creating workloads may add guards.
         self.conditions = Conditions(plan.network.sizes)
+        self._labels = plan.network.sizes.labels
         self._passed_names = [(name, f"in:{name}") for name in plan.network.inputs]
         self._initial = {state.name: state.initial for state in plan.network.states}
 
@@ -123,12 +124,12 @@ class LoadedNetwork:
         self,
         inputs: Mapping[str, Value],
         input_sizes: Sequence[int],
-        observed: dict[int, tuple[int, ...]],
+        observed: dict[str, tuple[int, ...]],
     ) -> dict[str, Value]:
         """Start the work, and give the outputs, which last until the next run.
 
         The inputs must pass the plan's guards, and a state that is left out has its initial value.
-        Each reading is entered in `observed`.
+        Each reading is entered in `observed`, under its label.
 
         Raises:
             MismatchError: A reading does not fit this plan.
@@ -141,7 +142,7 @@ class LoadedNetwork:
                 if isinstance(step, _StageStep):
                     step.run(values, variables)
                     continue
-                reading = observed[step.number] = step.run(values, variables)
+                reading = observed[self._labels[step.number]] = step.run(values, variables)
                 if not self.conditions.admit_reading(step.number, reading, variables):
                     raise MismatchError
         except MismatchError:

@@ -14,6 +14,7 @@ from armpy.optimizer.plan import plan_network, warn_of_fallbacks
 from armpy.runtime.drivers import Resources
 from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.sizes import example, pinned
+from armpy.sizes.free_sizes import first_readings
 
 
 class UnobservedError(Exception):
@@ -59,7 +60,8 @@ def _raise_with_numbers(model: Model, request: Request) -> None:
 def load_probe(error: UnobservedError, resources: Resources) -> LoadedNetwork:
     """The start of an unfinished network, up to its first reading that no run has found."""
     network = error.network
-    names = map(reading_name, range(len(network.sizes.observed) + 1))
+    found = first_readings(network.sizes.labels, network.sizes.observed)
+    names = map(reading_name, range(len(found) + 1))
     network.outputs = {name: network.outputs[name] for name in names}
     return load_plan(plan_network(network, resources.backends, {}), resources)
 

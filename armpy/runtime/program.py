@@ -60,7 +60,7 @@ class Program:
         #: The most recently used comes first.
         self.plans: list[KeptPlan] = []
         #: The readings of the latest run.
-        self.observed: dict[int, tuple[int, ...]] = {}
+        self.observed: dict[str, tuple[int, ...]] = {}
         #: The latest run's shapes, and their variables if those pass the first plan's guards.
         self._repeated: tuple[object, Sequence[int] | None] = (None, None)
         #: The `id` of the plan of each of the latest runs, if there are several plans.
@@ -126,7 +126,7 @@ class Program:
         request: Request,
         sizes: InputSizes,
         given: Mapping[str, Value],
-        observed: dict[int, tuple[int, ...]],
+        observed: dict[str, tuple[int, ...]],
     ) -> dict[str, Value]:
         """Try plans until one fits. Each that does not leaves a reading that rules it out."""
         self._repeated, setbacks = (None, None), 0
@@ -134,12 +134,11 @@ class Program:
         while setbacks <= _MOST_SETBACKS:
             known = len(observed)
             kept = self._find(sizes, observed, unable)
-            is_new, earlier = kept is None, observed
-            observed = self.observed = {}
+            is_new = kept is None
             try:
                 if kept is None:
                     values = _small_values(request, given)
-                    kept = self._plan(attrs.evolve(request, values=values, observed=earlier))
+                    kept = self._plan(attrs.evolve(request, values=values, observed=observed))
                 return kept.loaded.run(given, sizes.values, observed)
             except UnobservedError as error:
                 with contextlib.suppress(MismatchError):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from armpy.errors import ArmpyError
 from armpy.sizes.evaluation import Values, evaluator
-from armpy.sizes.free_sizes import FreeSizes, Observed
+from armpy.sizes.free_sizes import FreeSizes, Observed, first_readings
 from armpy.sizes.guards import Guard
 from armpy.sizes.size import Size
 
@@ -56,7 +56,7 @@ class Conditions:
         def between(first: int, end: int) -> _Check:
             return _Check([(size, guard) for last, size, guard in guards if first <= last < end])
 
-        known = sizes.input_count
+        known, self._labels = sizes.input_count, tuple(sizes.labels)
         self._inputs, self._readings = between(0, known), []
         for expected, count in zip(sizes.readings, sizes.variable_counts, strict=True):
             new = sizes.variables[known:count]
@@ -68,10 +68,10 @@ class Conditions:
 
     def admit(self, input_sizes: Values, observed: Observed) -> bool:
         """Whether the plan may serve a request, to judge by its inputs and first readings."""
-        variables = list(input_sizes)
+        variables, found = list(input_sizes), first_readings(self._labels, observed)
         return self._inputs.passes(variables) and all(
-            check.passes(observed[number], variables)
-            for number, check in enumerate(self._readings[: len(observed)])
+            check.passes(reading, variables)
+            for check, reading in zip(self._readings, found, strict=False)
         )
 
     def admit_reading(self, number: int, reading: tuple[int, ...], variables: list[int]) -> bool:

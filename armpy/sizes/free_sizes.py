@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from armpy.sizes import polynomials
 from armpy.sizes.atoms import VARIABLE, Atom
 from armpy.sizes.guards import Guard, Guards
 from armpy.sizes.size import Size
+from armpy.sizes.substitution import example
 
-#: What a run has found at each reading, by the reading's number.
-Observed = Mapping[int, tuple[int, ...]]
+#: What a run has found at each reading, by the reading's label.
+Observed = Mapping[str, tuple[int, ...]]
+
+
+def first_readings(labels: Sequence[str], observed: Observed) -> list[tuple[int, ...]]:
+    """The values of these readings, up to the first that no run has found."""
+    return [observed[label] for label in itertools.takewhile(observed.__contains__, labels)]
 
 
 class FreeSizes:
@@ -28,6 +35,8 @@ class FreeSizes:
         self.observed = dict(observed or {})
         #: What each reading is expected to give. Its own new variables fit any value.
         self.readings: list[tuple[int, ...]] = []
+        #: Says what each reading reads. Unlike its number, that holds in a model's other plans too.
+        self.labels: list[str] = []
         #: Other likely outcomes of some readings, each with the reading's number.
         self.other_readings: list[tuple[int, tuple[int, ...]]] = []
         #: How many variables are known once each reading has been made.
@@ -56,21 +65,27 @@ class FreeSizes:
         self.variables.append(variable)
         return variable
 
-    @property
-    def next_observed(self) -> tuple[int, ...] | None:
-        """The real values of the reading that will be added next, if a run has found them."""
-        return self.observed.get(len(self.readings))
+    def next_label(self, subject: str) -> str:
+        """The label for the next reading. `subject` names a tensor or a layer."""
+        start = f"{subject} #"
+        return f"{start}{sum(label.startswith(start) for label in self.labels)}"
 
-    def add_reading(self, expected: Sequence[int]) -> int:
+    def add_reading(self, expected: Sequence[int], label: str) -> int:
         """Add a reading, and return its number. Its new variables must be the latest ones."""
         self.readings.append(tuple(expected))
+        self.labels.append(label)
         self.variable_counts.append(len(self.variables))
         return len(self.readings) - 1
 
     @property
     def has_guessed(self) -> bool:
         """Whether some reading's example is a guess, which an error in planning may be due to."""
-        return any(number not in self.observed for number in range(len(self.readings)))
+        return any(label not in self.observed for label in self.labels)
+
+    @property
+    def example_readings(self) -> Observed:
+        """What each reading gives in the request that is being planned."""
+        return dict(zip(self.labels, example(self.readings), strict=True))
 
     @property
     def names(self) -> list[str]:

@@ -9,6 +9,7 @@ from armpy.backend import WorkloadError
 from support.backends import Softmax, SoftmaxOnly
 from support.free_models import free_session, plan_count
 from support.graphs import noise
+from support.onnx_models import parsed_model
 
 
 def leading(x, guess=3):
@@ -121,3 +122,25 @@ def test_a_network_that_is_built_by_hand_may_have_free_sizes(planned):
         np.testing.assert_allclose(session.run(x)["y"], (x - x.mean(0))[1:], atol=1e-6)
     with pytest.raises(InputError, match="rows is at least 3, and here it is 2"):
         session.run(noise(2, 2))
+
+
+@pytest.mark.parametrize("lengths", [(5, 70_000), (70_000, 5)])
+def test_two_plans_may_make_different_readings(lengths, tmp_path):
+    """Planning chooses a short input's branch. A long one's, or a saved one's, waits for a run."""
+    model = parsed_model("""
+        (float[n] x) => (int64[1, k] found) <float ten = {10}> {
+            shape = Shape(x)
+            ones = ConstantOfShape <value = float[1] {1}> (shape)
+            length = ReduceSum <keepdims = 0> (ones)
+            is_long = Greater(length, ten)
+            y = If(is_long) <
+                then_branch = a () => (float[n] changed) { changed = Abs(x) },
+                else_branch = b () => (float[n] changed) { changed = Neg(x) }>
+            found = NonZero(y)
+        }""")
+    session = armpy.load(model.SerializeToString(), "CpuRef")
+    feeds = [np.ones(lengths[0]), np.zeros(lengths[1])]
+    assert [session.run(x)["found"].size for x in feeds] == [lengths[0], 0]
+    session.save(tmp_path / "m")
+    saved = armpy.load(tmp_path / "m", "CpuRef")
+    assert [saved.run(x)["found"].size for x in feeds] == [lengths[0], 0]

@@ -100,8 +100,8 @@ def test_a_reading_gives_new_sizes_and_is_held_to_the_rest():
     rows = free.add_size("rows", 5)
     free.input_count = 1
     count = free.add_variable("count", 2)
-    free.add_reading((count, rows + 1))
+    free.add_reading((count, rows + 1), "count")
     assert count <= rows
     conditions = Conditions(free)
-    admitted = [conditions.admit([7], {0: each}) for each in ((7, 8), (8, 8), (7, 6), (7,))]
+    admitted = [conditions.admit([7], {"count": each}) for each in ((7, 8), (8, 8), (7, 6), (7,))]
     assert admitted == [True, False, False, False]

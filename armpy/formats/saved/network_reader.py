@@ -74,24 +74,9 @@ class NetworkReader:
 
     def recordings(self, graph: Manifest | GraphRecord) -> Sequence[Recording]:
         specs = graph.inputs | (graph.optional_inputs if isinstance(graph, Manifest) else {})
-        deciding: dict[object, set[str]] = {}
-        groups = [deciding.setdefault(self._input_infos(x), set()) for x in graph.networks]
-        for group, record in zip(groups, graph.networks, strict=True):
-            group.update(record.fixed_inputs)
-        return _Recordings(
-            [
-                functools.partial(self.network, record, specs, sorted(group))
-                for group, record in zip(groups, graph.networks, strict=True)
-            ]
-        )
+        return _Recordings([functools.partial(self.network, x, specs) for x in graph.networks])
 
-    def _input_infos(self, record: NetworkRecord) -> object:
-        infos, given = self.manifest.infos, record.inputs | record.fixed_inputs
-        return repr(sorted((k, infos[record.tensors[at].info]["shape"]) for k, at in given.items()))
-
-    def network(
-        self, record: NetworkRecord, specs: Mapping[str, TensorSpec], deciding: Sequence[str] = ()
-    ) -> Network:
+    def network(self, record: NetworkRecord, specs: Mapping[str, TensorSpec]) -> Network:
         network, replay = Network(), Replay(record.sizes)
         network.unpin()
         replay.add_variables(0, network.sizes, None)
@@ -119,7 +104,7 @@ class NetworkReader:
         for name, at in record.states.items():
             tensors[at] = network.add_state(name, tensors[at].value, info_at(at).quantization)
         replay.require_guards(0)
-        read_deciding_inputs(network, deciding, fixed)
+        read_deciding_inputs(network, fixed)
         self._add_layers(network, record, replay, entry, tensors)
         network.outputs |= {name: tensors[at] for name, at in record.outputs.items()}
         return network

@@ -15,17 +15,8 @@ def example_shapes(recordings: Sequence[Recording]) -> list[Mapping[str, Shape]]
     return [Request.of(recording.network).shapes for recording in recordings]
 
 
-def read_deciding_inputs(
-    network: Network, names: Sequence[str], fixed: Mapping[str, Array]
-) -> None:
-    """Let a network serve only the `fixed` values, which it has built in.
-
-    All networks for one set of shapes read the same `names`, so that their readings are comparable.
-    """
-    for name in names:
-        tensor = network.inputs[name]
-        if name in fixed:
-            expected = reading_of_values(fixed[name])
-        else:
-            expected = tuple(network.sizes.add_variable(name, 0) for _ in range(tensor.size))
-        network.add_driven_layer(ReadDescriptor(len(network.sizes.readings)), [tensor], expected)
+def read_deciding_inputs(network: Network, fixed: Mapping[str, Array]) -> None:
+    """Let a network serve only the `fixed` values, which it has built in."""
+    for name, values in fixed.items():
+        descriptor = ReadDescriptor(len(network.sizes.readings))
+        network.add_driven_layer(descriptor, [network.inputs[name]], reading_of_values(values))

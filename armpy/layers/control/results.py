@@ -80,7 +80,7 @@ def add_forecast_layer(
     `alternatives` are other likely outcomes, which a saved file should serve too.
     """
     sizes = network.sizes
-    if observed := sizes.next_observed:
+    if observed := sizes.observed.get(network.next_label()):
         forecasts = list(map(_corrected, forecasts, _described_by(observed)))
     for others in alternatives:
         sizes.other_readings.append(
