@@ -19,7 +19,7 @@ from armpy.tensor import Array, Shape
 #: Tried in turn for the sizes that nobody has named. Most networks take one of them.
 LIKELY_SIZES = (128, 512, 640, 16, 1)
 #: How often a model is imported in search of its other branches.
-_MOST_TRIALS = 32
+MOST_TRIALS = 32
 #: A bound above this comes from the limit on a tensor's elements, past which nothing runs.
 _LARGE = 1 << 14
 
@@ -63,24 +63,31 @@ def example_request(
 
 
 def covering_networks(
-    model: Model, requests: Sequence[Request], trace: Callable[[Request], Recording]
+    model: Model,
+    requests: Sequence[Request],
+    trace: Callable[[Request], Recording],
+    earlier: Sequence[Recording] = (),
+    most_trials: int = MOST_TRIALS,
 ) -> list[Recording]:
     """Networks for these requests, and for those nearby that fail their guards.
 
     The latter are the model's other branches, such as for no detections or another sample rate.
+    Those that an `earlier` network serves are left out.
     """
     found: list[Recording] = []
 
     def is_covered(request: Request) -> bool:
         shapes = {**request.shapes, **request.state_shapes}
-        candidates = (each for each in found if set(each.inputs) == request.shapes.keys())
+        candidates = (
+            each for each in (*earlier, *found) if set(each.inputs) == request.shapes.keys()
+        )
         return any(each.why_unfit(shapes, request.observed) is None for each in candidates)
 
     distinct: dict[object, Recording] = {}
     for recording in map(trace, requests):
         distinct.setdefault(recording.assumptions, recording)
     found += distinct.values()
-    trials = 0 if isinstance(model, RecordedModel) else _MOST_TRIALS
+    trials = 0 if isinstance(model, RecordedModel) else most_trials
     for recording in found:  # it grows meanwhile
         for request, number in _neighbours(recording.network):
             if not trials or is_covered(request):

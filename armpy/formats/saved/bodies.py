@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Hashable, Iterator, Sequence
 
 import attrs
 import numpy as np
 
 from armpy.errors import ArmpyError, InputError, ModelError
 from armpy.formats.body_model import BodyModel, BodyModels, result_name
-from armpy.formats.examples import LIKELY_SIZES, covering_networks
+from armpy.formats.examples import LIKELY_SIZES, MOST_TRIALS, covering_networks
 from armpy.formats.model import Request
 from armpy.formats.recorded_model import RecordedModel
 from armpy.formats.saved.compact_weights import UnfoldingNetwork
@@ -22,15 +22,14 @@ from armpy.network import Network, Tensor
 from armpy.network.driven import DrivenDescriptor
 from armpy.network.recording import Recording
 from armpy.sizes import example
-from armpy.tensor import TensorInfo
+from armpy.tensor import DataType, TensorInfo
 
 #: A loop is followed for this many steps, for as long as the shapes that it carries change.
 _FOLLOWED_STEPS = 4
-#: Nested bodies multiply their networks. Past this many layers, each gets only its likeliest one.
-_MOST_LAYERS = 50_000
+#: The search for a body's other variants ends after this many imports of it, or once all the bodies
+#: together have this many layers.
+_MOST_TRIALS, _MOST_LAYERS = 64, 50_000
 
-#: The name of a layer, and the field of its descriptor that holds a body.
-Place = tuple[str, str]
 #: A body's inputs.
 Example = tuple[TensorInfo, ...]
 
@@ -57,14 +56,10 @@ class SavedBody(Body):
         if not self.recordings:
             raise ModelError(f"its body could not be saved: {self.refusal}")
         named = dict(zip(self.input_names, inputs, strict=True))
-        types = {name: tensor.dtype for name, tensor in named.items()}
-        fitting = [
-            each
-            for each in self.recordings
-            if types == {name: tensor.dtype for name, tensor in each.network.inputs.items()}
-        ]
+        types = [each.dtype for each in inputs]
+        fitting = _taking(self.recordings, types)
         if not fitting:
-            raise InputError(f"its body was not saved for inputs of {', '.join(types.values())}")
+            raise InputError(f"its body was not saved for inputs of {', '.join(types)}")
         _Networks(fitting).build(network, named)
         names = itertools.takewhile(
             network.outputs.__contains__, map(result_name, itertools.count())
@@ -72,70 +67,109 @@ class SavedBody(Body):
         return [network.outputs.pop(name) for name in list(names)]
 
 
-def bodies_in(network: Network) -> Iterator[tuple[Place, Body]]:
+def bodies_in(network: Network) -> Iterator[tuple[str, Body]]:
+    """Each body, with the name of its layer."""
     for layer in network.layers:
         if isinstance(layer.descriptor, DrivenDescriptor):
-            for field, value in attrs.asdict(layer.descriptor, recurse=False).items():
-                if isinstance(value, Body):
-                    yield (layer.name, field), value
+            fields = attrs.astuple(layer.descriptor, recurse=False)
+            yield from ((layer.name, each) for each in fields if isinstance(each, Body))
+
+
+class BodyNetworks:
+    """The networks of one body, which all the variants of the graph around it share.
+
+    Attributes:
+        refusal: Why the body could not be built for some inputs.
+    """
+
+    def __init__(self, name: str, body: Body) -> None:
+        self.name, self.body, self.refusal = name, body, ""
+        self.recordings: list[Recording] = []
+        self._models, self._asked = BodyModels(body), set[Example]()
+        self._trials = _MOST_TRIALS
+
+    def add(self, inputs: Example, step: int, may_search: bool) -> list[Recording]:
+        """Cover these inputs and perhaps those nearby, and return the networks that are new."""
+        if inputs in self._asked:
+            return []
+        self._asked.add(inputs)
+        names, model = self.body.input_names, self._models.admitting(inputs)
+        shapes = {name: info.shape for name, info in zip(names, inputs, strict=True)}
+        earlier = _taking(self.recordings, [each.dtype for each in inputs])
+        if any(each.why_unfit(shapes, {}) is None for each in earlier):
+            return []
+
+        def trace(request: Request) -> Recording:
+            self._trials -= 1
+            return _trace(model, request)
+
+        values = {names[0]: np.array(step, np.int64)} if self.body.changing else {}
+        trials = min(max(self._trials, 0), MOST_TRIALS) * may_search
+        try:
+            found = covering_networks(model, [Request(shapes, values)], trace, earlier, trials)
+        except ArmpyError as error:  # a run may never come to it
+            self.refusal, found = self.refusal or str(error), []
+        self.recordings += found
+        return found
+
+    def copy(self, saved: SavedBody) -> list[Recording]:
+        """Build a file's networks again, so that their weights stay compact."""
+        if self.recordings:
+            return []
+        for each in saved.recordings:
+            model = self._models.admitting([example(x.info) for x in each.network.inputs.values()])
+            self.recordings.append(_trace(model, Request.of(each.network)))
+        self.refusal = saved.refusal
+        return self.recordings
 
 
 class BodyRecorder:
-    """Builds each body for the inputs that it is likely to get, and for those nearby.
-
-    Attributes:
-        refusals: For each place, why its body could never be built, or "" if it could.
-    """
+    """Builds each body for the inputs that the networks around it give it, and for those nearby."""
 
     def __init__(self) -> None:
-        self.refusals: dict[Place, str] = {}
-        self._examples: defaultdict[Place, dict[Example, None]] = defaultdict(dict)
+        self.bodies: dict[Hashable, BodyNetworks] = {}
+        #: Inputs that a body has yet to cover, with the number of the step that they are for.
+        self._pending: deque[tuple[BodyNetworks, Example, int]] = deque()
         self._layers = 0
 
-    def note_examples(self, network: Network) -> None:
-        """Let the bodies at these places serve this network's inputs too, whichever is saved."""
-        for place, body in bodies_in(network):
-            self._examples[place][_example_of(body)] = None
+    def note(self, network: Network) -> None:
+        """Let the network's bodies serve the inputs that they get in its example."""
+        for name, body in bodies_in(network):
+            if (identity := body.identity) not in self.bodies:
+                self.bodies[identity] = BodyNetworks(name, body)
+            networks = self.bodies[identity]
+            if isinstance(body, SavedBody):
+                for each in networks.copy(body):
+                    self.note(each.network)
+                continue
+            own = tuple(TensorInfo(each.likely, each.dtype) for each in body.ports)
+            self._pending += [(networks, each, 0) for each in (own, *_resized_examples(body))]
 
-    def recorded(self, place: Place, body: Body) -> SavedBody:
-        saved = _copied(body) if isinstance(body, SavedBody) else self._traced(place, body)
-        self._layers += sum(1 + len(each.network.layers) for each in saved.recordings)
-        if saved.recordings or place not in self.refusals:
-            self.refusals[place] = "" if saved.recordings else saved.refusal
-        return saved
-
-    def _traced(self, place: Place, body: Body) -> SavedBody:
-        models, recordings, refusal = BodyModels(body), list[Recording](), ""
-        is_thorough = self._layers < _MOST_LAYERS
-        others = [*self._examples[place], *_resized_examples(body)] if is_thorough else []
-        requests: defaultdict[BodyModel, list[Request]] = defaultdict(list)
-        for infos in dict.fromkeys([_example_of(body), *(x for x in others if _fits(body, x))]):
-            steps = _first_steps(body, models, list(infos))
-            try:
-                for model, request, network in itertools.islice(
-                    steps, _FOLLOWED_STEPS if is_thorough else 1
-                ):
-                    requests[model].append(request)
-                    self.note_examples(network)
-            except ArmpyError as error:  # a run may never come to it
-                refusal = refusal or str(error)
-        for model, own in requests.items():
-            trace = functools.partial(_trace, model)
-            recordings += covering_networks(model, own, trace) if is_thorough else map(trace, own)
-        return SavedBody(body.ports, body.changing, recordings, "" if recordings else refusal)
+    def finish(self) -> None:
+        """Build what has been noted. Outer bodies come first, in case the layers run out."""
+        while self._pending:
+            networks, inputs, step = self._pending.popleft()
+            may_search = self._layers < _MOST_LAYERS
+            if not may_search and networks.recordings and not step:
+                continue
+            for each in networks.add(inputs, step, may_search):
+                self._layers += 1 + len(each.network.layers)
+                self.note(each.network)
+                if networks.body.changing and step + 1 < _FOLLOWED_STEPS:
+                    following = _next_inputs(networks.body, each.network)
+                    self._pending.appendleft((networks, following, step + 1))
 
 
-def _copied(body: SavedBody) -> SavedBody:
-    """The same networks, built again so that their weights stay compact."""
-    models, recordings = BodyModels(body), []
-    for each in body.recordings:
-        model = models.admitting([example(x.info) for x in each.network.inputs.values()])
-        recordings.append(_trace(model, Request.of(each.network)))
-    return SavedBody(body.ports, body.changing, recordings, body.refusal)
+def _next_inputs(body: Body, step: Network) -> Example:
+    """What a loop's next step gets."""
+    tensors = [step.inputs[name] for name in body.input_names]
+    tensors[1 : body.changing] = (step.outputs[result_name(at)] for at in range(1, body.changing))
+    return tuple(TensorInfo(example(each.shape), each.dtype) for each in tensors)
 
 
-def _example_of(body: Body) -> Example:
-    return tuple(TensorInfo(each.likely, each.dtype) for each in body.ports)
+def _taking(recordings: Sequence[Recording], types: list[DataType]) -> list[Recording]:
+    """The networks whose inputs have these types, which their guards do not say."""
+    return [x for x in recordings if types == [each.dtype for each in x.network.inputs.values()]]
 
 
 def _resized_examples(body: Body) -> Iterator[Example]:
@@ -148,29 +182,6 @@ def _resized_examples(body: Body) -> Iterator[Example]:
 def _resized(port: Port, likely: int) -> TensorInfo:
     pairs = zip(port.sizes, port.likely, strict=True)
     return TensorInfo([likely if isinstance(x, str) and y > 1 else y for x, y in pairs], port.dtype)
-
-
-def _fits(body: Body, infos: Example) -> bool:
-    pairs = zip(body.ports, infos, strict=False)
-    return len(infos) == len(body.ports) and all(x.widened(y.dtype, y.shape) is x for x, y in pairs)
-
-
-def _first_steps(
-    body: Body, models: BodyModels, infos: list[TensorInfo]
-) -> Iterator[tuple[BodyModel, Request, Network]]:
-    """Build each step in turn, until the shapes repeat. A branch has one step."""
-    names = body.input_names
-    for step in itertools.count():
-        shapes = {name: info.shape for name, info in zip(names, infos, strict=True)}
-        request = Request(shapes, {names[0]: np.array(step, np.int64)} if body.changing else {})
-        model = models.admitting(infos)
-        network = _trace(model, request).network
-        yield model, request, network
-        results = (network.outputs[result_name(at)] for at in range(1, body.changing))
-        carried = [TensorInfo(example(each.shape), each.dtype) for each in results]
-        if carried == infos[1 : 1 + len(carried)]:
-            return
-        infos[1 : body.changing] = carried
 
 
 def _trace(model: BodyModel, request: Request) -> Recording:

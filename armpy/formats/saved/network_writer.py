@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import cast
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,7 @@ import attrs
 import numpy as np
 
 from armpy.errors import UnsupportedError
-from armpy.formats.saved.bodies import BodyRecorder, SavedBody, bodies_in
+from armpy.formats.saved.bodies import BodyNetworks, BodyRecorder, bodies_in
 from armpy.formats.saved.compact_weights import UnfoldingNetwork
 from armpy.formats.saved.container import Block, Writer
 from armpy.formats.saved.encoding import as_text, encoder
@@ -27,6 +28,8 @@ from armpy.sizes.atoms import CALL
 from armpy.sizes.record import SizesRecord
 from armpy.tensor import TensorInfo
 
+_log = logging.getLogger("armpy")
+
 
 class NetworkWriter:
     """Writes the blocks of networks, and fills the tables that they share."""
@@ -37,14 +40,15 @@ class NetworkWriter:
         self.infos: dict[str, int] = {}
         self.bodies: list[BodyRecord] = []
         self.body_recorder = BodyRecorder()
+        self._written: dict[BodyNetworks, int] = {}
         self._body_positions: WeakKeyDictionary[Body, int] = WeakKeyDictionary()
         self.encode = encoder(writer, self._body_positions)
         self._writer = writer
         self._blocks: dict[bytes, Block] = {}
 
     def record(self, network: UnfoldingNetwork) -> NetworkRecord:
-        for place, body in bodies_in(network):
-            self._body_positions[body] = self._body(self.body_recorder.recorded(place, body))
+        for _, body in bodies_in(network):
+            self._body_positions[body] = self._body(self.body_recorder.bodies[body.identity])
         unfolded = network.unfolded_layers()
         computed = {layer.outputs[0] for layer in unfolded}
         initial = {network.inputs[each.name]: each.initial for each in network.states}
@@ -82,12 +86,17 @@ class NetworkWriter:
             raise UnsupportedError("a size that a Python function computes cannot be saved")
         return NetworkRecord(tensors, inputs, {}, states, layers, outputs, sizes, resized)
 
-    def _body(self, saved: SavedBody) -> int:
-        networks = [self.record(cast(UnfoldingNetwork, x.network)) for x in saved.recordings]
-        record = BodyRecord(saved.ports, saved.changing, networks, saved.refusal)
-        if record not in self.bodies:
-            self.bodies.append(record)
-        return self.bodies.index(record)
+    def _body(self, found: BodyNetworks) -> int:
+        if found not in self._written:
+            networks = [self.record(cast(UnfoldingNetwork, x.network)) for x in found.recordings]
+            refusal = "" if networks else found.refusal
+            if refusal:
+                _log.warning(
+                    "a run that comes to one body of %r will fail: %s", found.name, refusal
+                )
+            self._written[found] = len(self.bodies)
+            self.bodies.append(BodyRecord(found.body.ports, found.body.changing, networks, refusal))
+        return self._written[found]
 
     def _info(self, info: TensorInfo) -> int:
         return self.infos.setdefault(as_text(self.encode(info)), len(self.infos))

@@ -52,6 +52,7 @@ def save_model(
     with writing(path, model.sources, also_read) as writer:
         tables, records = NetworkWriter(writer), []
         for graph, own in wanted.items():
+            tables.body_recorder = BodyRecorder()  # those that are written take no more networks
             try:
                 networks = [
                     tables.record(each) for each in _networks(graph, own, tables.body_recorder)
@@ -82,9 +83,6 @@ def save_model(
             dict(model.metadata),
             tables.bodies,
         )
-        for (name, _), refusal in tables.body_recorder.refusals.items():
-            if refusal:
-                _log.warning("a run that comes to one body of %r will fail: %s", name, refusal)
         writer.finish(tables.encode(manifest))
     return shapes
 
@@ -111,10 +109,14 @@ def _networks(
             raise UnsupportedError(f"{error.as_refusal()}; {_WITH_VALUES}") from None
         network.prune()
         if any(request is each for each in requests):
-            bodies.note_examples(network)
+            bodies.note(network)  # it may give way to one that has the same guards
         return Recording(network)
 
     requests = requests or _default_requests(model)
-    for count, recording in enumerate(covering_networks(model, requests, trace), 1):
+    recordings = covering_networks(model, requests, trace)
+    for recording in recordings:
+        bodies.note(recording.network)
+    bodies.finish()
+    for count, recording in enumerate(recordings, 1):
         _progress.info("saving network %d", count)
         yield cast(UnfoldingNetwork, recording.network)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import abc
+import functools
 import itertools
-from collections.abc import Callable, Collection, Mapping, Sequence
+import operator
+import types
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy.typing as npt
 
 from armpy.errors import ArmpyError, DeviceError
 from armpy.layers.control.results import Forecast
-from armpy.layers.control.values import Container, Value, tensor_of
+from armpy.layers.control.values import Container, Containers, Value, tensor_of
 from armpy.layers.movement.shape import SizesDescriptor, sizes_as_tensor
-from armpy.network import Network, Tensor
+from armpy.network import Constant, Network, Tensor
 from armpy.network.driven import steady_name
-from armpy.sizes import Size, example, substituted, surely_at_least
+from armpy.sizes import Size, example, surely_at_least
 from armpy.sizes.translation import translated
 from armpy.tensor import MAX_ELEMENTS, DataType, Quantization, Shape, TensorInfo
 
@@ -68,13 +72,50 @@ class Body(abc.ABC):
         steady = range(self.changing or len(self.ports), len(self.ports))
         return [steady_name(at) if at in steady else f"input {at}" for at in range(len(self.ports))]
 
+    @property
+    def identity(self) -> Hashable:
+        """Bodies for which this is equal build the same layers for the same inputs."""
+        return self
+
     @abc.abstractmethod
     def build(self, network: Network, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """Add the layers to a network that holds only the inputs, and return the results."""
 
 
-#: Gives an argument in a body's network, from that network and its inputs.
-_Argument = Callable[[Network, Sequence[Tensor]], Value]
+@attrs.frozen
+class _Passed:
+    """An argument that is one of the body's inputs."""
+
+    position: int
+    quantization: Quantization | None
+    containers: Containers
+    item_shape: Shape | None = attrs.field(eq=False)
+
+    def build(self, network: Network, inputs: Sequence[Tensor]) -> Value:
+        tensor = inputs[self.position]
+        return Container(tensor, self.containers, self.item_shape) if self.containers else tensor
+
+
+@attrs.frozen
+class _Stored:
+    constant: Constant = attrs.field(eq=operator.attrgetter("key"))
+    info: TensorInfo
+
+    def build(self, network: Network, inputs: Sequence[Tensor]) -> Value:
+        return network.share_constant(self.constant, self.info)
+
+
+@attrs.frozen
+class _Sizes:
+    #: Each is a number, or an input whose length it is.
+    elements: tuple[int | _Passed, ...]
+    info: TensorInfo
+
+    def build(self, network: Network, inputs: Sequence[Tensor]) -> Value:
+        sizes = [
+            inputs[x.position].shape[0] if isinstance(x, _Passed) else x for x in self.elements
+        ]
+        return sizes_as_tensor(network, sizes, self.info.dtype, self.info.shape)
 
 
 class FunctionBody(Body):
@@ -111,6 +152,10 @@ class FunctionBody(Body):
             for each, is_input in zip((*changing, *steady), self._is_input, strict=True)
         ]
 
+    @property
+    def identity(self) -> Hashable:
+        return _parts(self._function), self.changing, *self._arguments
+
     def inputs_among(self, *arguments: Value) -> list[Value]:
         """The arguments that a run has to pass."""
         return list(itertools.compress(arguments, self._is_input))
@@ -119,7 +164,7 @@ class FunctionBody(Body):
         return [tensor_of(each) for each in self.build_values(network, inputs)]
 
     def build_values(self, network: Network, inputs: Sequence[Tensor]) -> Sequence[Value]:
-        return self._function(network, [each(network, inputs) for each in self._arguments])
+        return self._function(network, [each.build(network, inputs) for each in self._arguments])
 
 
 def size_carrier(size: int) -> TensorInfo:
@@ -140,25 +185,31 @@ def _is_rebuilt(value: Value) -> bool:
     return bool((isinstance(value, Tensor) and value.constant) or _sizes_layer(value))
 
 
-def _passed(value: Value, position: int) -> _Argument:
+def _passed(value: Value, position: int) -> _Passed:
     if isinstance(value, Tensor):
-        return lambda _, inputs: inputs[position]
-    containers, item_shape = value.containers, value.item_shape
-    return lambda _, inputs: Container(inputs[position], containers, item_shape)
+        return _Passed(position, value.info.quantization, (), None)
+    return _Passed(position, None, value.containers, value.item_shape)
 
 
-def _rebuilt(value: Value, size_positions: Mapping[int, int]) -> _Argument:
-    constant, info = tensor_of(value).constant, tensor_of(value).info
-    if constant:
-        return lambda network, _: network.share_constant(constant, info)
-    layer = _sizes_layer(value)
+def _rebuilt(value: Value, size_positions: Mapping[int, int]) -> _Stored | _Sizes:
+    tensor, layer = tensor_of(value), _sizes_layer(value)
+    if tensor.constant:
+        return _Stored(tensor.constant, tensor.info)
     assert layer
+    elements = (
+        _Passed(size_positions[each], None, (), None) if isinstance(each, Size) else each
+        for each in layer.sizes
+    )
+    return _Sizes(tuple(elements), tensor.info)
 
-    def sizes(network: Network, inputs: Sequence[Tensor]) -> Tensor:
-        own = substituted(layer.sizes, lambda size: inputs[size_positions[size]].shape[0])
-        return sizes_as_tensor(network, own, info.dtype, info.shape)
 
-    return sizes
+def _parts(value: Any) -> Hashable:
+    """A function as what it is made of, since partial functions compare only by identity."""
+    if isinstance(value, functools.partial):
+        return _parts([value.func, value.args, sorted(value.keywords.items())])
+    if isinstance(value, types.MethodType):
+        return value.__func__, value.__self__
+    return tuple(map(_parts, value)) if isinstance(value, list | tuple) else value
 
 
 class Trial:

@@ -41,7 +41,8 @@ class Branches:
         count: int,
     ) -> None:
         self._count = count
-        self._bodies = [FunctionBody(_counted(x, count), (), arguments) for x in (then, otherwise)]
+        functions = (functools.partial(_counted, each, count) for each in (then, otherwise))
+        self._bodies = [FunctionBody(each, (), arguments) for each in functions]
         self._inputs = self._bodies[0].inputs_among(*arguments)
         trials = [Trial(network, body) for body in self._bodies]
         self._forecasts = [[*map(x.forecast, x.results)] for x in trials if x.results is not None]
@@ -68,14 +69,13 @@ class Branches:
         return add_forecast_layer(condition.network, descriptor, inputs, forecasts, self._forecasts)
 
 
-def _counted(function: Function, count: int) -> Function:
-    def build(network: Network, arguments: Sequence[Value]) -> Sequence[Value]:
-        results = function(network, arguments)
-        if len(results) != count:
-            raise InvalidLayerError(f"its branch has {len(results)} outputs, not {count}")
-        return results
-
-    return build
+def _counted(
+    function: Function, count: int, network: Network, arguments: Sequence[Value]
+) -> Sequence[Value]:
+    results = function(network, arguments)
+    if len(results) != count:
+        raise InvalidLayerError(f"its branch has {len(results)} outputs, not {count}")
+    return results
 
 
 def _either(a: Forecast, b: Forecast) -> Forecast:

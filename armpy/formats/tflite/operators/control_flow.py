@@ -22,8 +22,8 @@ from armpy.network import Network, Tensor
 class _Calls:
     """Builds subgraphs in a body's network. The variables that they use follow their arguments."""
 
-    program_for: Callable[[Network], Program]
-    variables: list[int]
+    program_for: Callable[[Network], Program] = attrs.field(eq=False)
+    variables: tuple[int, ...]
     draws: bool
 
     @classmethod
@@ -31,7 +31,7 @@ class _Calls:
         reaches = [program.calls.reach(index) for index in indices]
         variables = sorted({handle for each in reaches for handle in each.variables})
         draws = any(not each.kinds.isdisjoint(DRAWING) for each in reaches)
-        return cls(program.for_bodies(), variables, draws)
+        return cls(program.for_bodies(), tuple(variables), draws)
 
     def with_variables(self, program: Program, tensors: Sequence[Tensor]) -> list[Tensor]:
         return [*tensors, *program.resources.values(self.variables)]
