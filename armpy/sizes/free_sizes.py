@@ -44,6 +44,8 @@ class FreeSizes:
         #: The variables by number. The first `input_count` are sizes of the inputs.
         self.variables: list[Size] = []
         self.input_count = 0
+        #: With 0, `add_size` leaves it to later code whether an empty axis needs another network.
+        self.least_size = 1
         self._guards = Guards()
 
     def add_size(self, name: str, example: int) -> int:
@@ -54,7 +56,7 @@ class FreeSizes:
             example: Its value in the request that is being planned.
         """
         size = self.add_variable(name, example)
-        _ = size > 0 if example > 0 else int(size)
+        _ = size >= self.least_size if example > 0 else int(size)
         return size
 
     def add_variable(self, name: str, example: int) -> Size:

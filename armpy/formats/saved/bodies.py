@@ -173,18 +173,26 @@ def _taking(recordings: Sequence[Recording], types: list[DataType]) -> list[Reco
 
 
 def _resized_examples(body: Body) -> Iterator[Example]:
-    """A branch may be meant for other sizes than its example's, as for another sample rate."""
-    for likely in () if body.changing else LIKELY_SIZES:
+    """The example without its empty free axes, and for a branch also with other lengths.
+
+    A branch may be meant for other sizes than its example's, as for another sample rate.
+    """
+    for likely in (None, *(() if body.changing else LIKELY_SIZES)):
         with contextlib.suppress(ArmpyError):
             yield tuple(_resized(port, likely) for port in body.ports)
 
 
-def _resized(port: Port, likely: int) -> TensorInfo:
+def _resized(port: Port, likely: int | None) -> TensorInfo:
+    def resized(size: int) -> int:
+        return likely if likely and size > 1 else max(size, 1)
+
     pairs = zip(port.sizes, port.likely, strict=True)
-    return TensorInfo([likely if isinstance(x, str) and y > 1 else y for x, y in pairs], port.dtype)
+    return TensorInfo([resized(y) if isinstance(x, str) else y for x, y in pairs], port.dtype)
 
 
 def _trace(model: BodyModel, request: Request) -> Recording:
-    network = model.trace(request, UnfoldingNetwork())
+    network = UnfoldingNetwork()
+    network.sizes.least_size = 0  # or else each combination of empty inputs would need a network
+    model.trace(request, network)
     network.prune()
     return Recording(network)

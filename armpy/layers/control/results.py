@@ -93,7 +93,7 @@ def add_forecast_layer(
             return size
         key, likely = "steps" if each.counts_steps and not axis else (position, axis), each.likely
         if key not in variables:
-            variables[key] = sizes.add_size("size", likely[axis] if observed else likely[axis] or 1)
+            variables[key] = _new_size(network, likely[axis] if observed else likely[axis] or 1)
         return variables[key]
 
     shapes = [
@@ -108,6 +108,15 @@ def add_forecast_layer(
         Container(result, each.containers, each.item_shape) if each.containers else result
         for result, each in zip(results, forecasts, strict=True)
     ]
+
+
+def _new_size(network: Network, likely: int) -> int:
+    """A network that is made for a file serves empty results too, unless later layers cannot."""
+    if not (network.open_branch_levels and likely > 0):
+        return network.sizes.add_size("size", likely)
+    size = network.sizes.add_variable("size", likely)
+    _ = size >= 0
+    return size
 
 
 def reading_of_results(results: Sequence[Any]) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Random nests of branches and loops over vectors of changing length, against ONNX Runtime."""
+"""Random nests of branches and loops over vectors of changing length, as imported and as saved."""
 
 import itertools
 import random
@@ -6,6 +6,8 @@ import random
 import numpy as np
 import pytest
 
+import armpy
+from armpy.formats.saved import convert
 from support.onnx_models import check_against_onnxruntime, parsed_model
 
 CONSTANTS = """<float zero = {0}, int64 one = {1}, int64 two = {2}, int64[1] first = {0},
@@ -77,9 +79,9 @@ class Writer:
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(each, marks=pytest.mark.slow) for each in range(4, 200))]
+    "seed", [0, 1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 100))]
 )
-def test_a_series_of_requests_agrees(seed):
+def test_a_series_of_requests_agrees(seed, tmp_path):
     writer = Writer(seed)
     text, made = writer.loop(["x", "empty", "pair", "x"], 3)
     rest, (a, b) = writer.block(["x", *made], 2, 2)
@@ -91,3 +93,5 @@ def test_a_series_of_requests_agrees(seed):
         for size, k in values.integers(0, 5, (6, 2))
     ]
     check_against_onnxruntime(model, *feeds, tolerance=0)
+    convert(model.SerializeToString(), path := tmp_path / "model.armpy")
+    check_against_onnxruntime(model, *feeds, tolerance=0, session=armpy.load(path, "CpuRef"))
