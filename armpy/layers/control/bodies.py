@@ -146,7 +146,7 @@ class FunctionBody(Body):
         self.infos = [*(tensor_of(each).info for each in inputs), *map(size_carrier, self.sizes)]
         self.ports = [*map(Port.like, self.infos)]
         positions = itertools.count()
-        size_positions = {size: len(inputs) + at for at, size in enumerate(self.sizes)}
+        size_positions: dict[int, int] = {x: len(inputs) + at for at, x in enumerate(self.sizes)}
         self._arguments = [
             _passed(each, next(positions)) if is_input else _rebuilt(each, size_positions)
             for each, is_input in zip((*changing, *steady), self._is_input, strict=True)

@@ -106,8 +106,8 @@ def loop(
         sizes=body.sizes,
     )
     limits = [_as_tensor(network, trips), network.to_tensor(True if going is None else going)]
-    for each in limits:
-        _require_single(each)
+    for limit in limits:
+        _require_single(limit)
     forecasts += [_collected(each, steps, lists_rows) for each in rows]
     unmoved = [
         *map(Forecast.like, carried),

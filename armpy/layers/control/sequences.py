@@ -108,7 +108,7 @@ def item_at(container: Container, position: Tensor | int) -> Value:
     likely = (1,) if inner or container.item_shape is None else container.item_shape
     forecast = Forecast.guess(container.dtype, likely, inner)
     forecast = attrs.evolve(forecast, item_shape=container.item_shape)
-    inputs = [container, network.to_tensor(position)]
+    inputs: list[Value] = [container, network.to_tensor(position)]
     return add_forecast_layer(network, ListItemDescriptor, inputs, [forecast])[0]
 
 
