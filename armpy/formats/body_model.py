@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from armpy.errors import UnsupportedError
 from armpy.formats.model import Model, TensorSpec
 from armpy.layers.control.bodies import Body, Port
 from armpy.network import Network, Tensor
-from armpy.tensor import DataType
+from armpy.sizes import example
+from armpy.sizes.free_sizes import Observed
+from armpy.tensor import DataType, TensorInfo
 
 
 def result_name(position: int) -> str:
     return f"result {position}"
+
+
+class PlannedInputs(NamedTuple):
+    """What a plan was made for, in a form that keeps no model or weights alive."""
+
+    infos: tuple[TensorInfo, ...]
+    observed: Observed
+
+    @classmethod
+    def of(cls, network: Network) -> PlannedInputs:
+        infos = tuple(example(tensor.info) for tensor in network.inputs.values())
+        return cls(infos, network.sizes.example_readings)
 
 
 class BodyModel(Model):

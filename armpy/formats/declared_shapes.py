@@ -57,13 +57,15 @@ def _checked(name: str, sizes: Sequence[int | str | None]) -> tuple[int | str, .
 
 
 def _infer_outputs(model: Model) -> None:
+    """The declared shapes no longer hold. Those of fixed inputs' results can be worked out."""
     model.outputs = {
         name: attrs.evolve(spec, shape=spec.shape and ("?",) * len(spec.shape))
         for name, spec in model.outputs.items()
     }
     if model.has_fixed_inputs:
         with contextlib.suppress(ArmpyError):  # planning reports it
-            network = model.trace(Request(model.complete_shapes({})))
+            results = model.trace(Request(model.complete_shapes({}))).outputs
             model.outputs = {
-                name: TensorSpec.of(network.outputs[name].info) for name in model.outputs
+                name: spec if spec.containers else TensorSpec.of(results[name].info)
+                for name, spec in model.outputs.items()
             }

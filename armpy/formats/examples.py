@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
@@ -13,15 +14,19 @@ from armpy.formats.model import Model, Request
 from armpy.formats.recorded_model import RecordedModel
 from armpy.network import Network, NotConstantError
 from armpy.network.recording import Recording
-from armpy.sizes import FreeSizes, evaluator, example
+from armpy.sizes import FreeSizes, evaluator, example, index, sizes_in
 from armpy.tensor import Array, Shape
 
 #: Tried in turn for the sizes that nobody has named. Most networks take one of them.
 LIKELY_SIZES = (128, 512, 640, 16, 1)
 #: How often a model is imported in search of its other branches.
 MOST_TRIALS = 32
+#: How many values are tried for the inputs that choose axes.
+_MOST_AXIS_CHOICES = 256
 #: A bound above this comes from the limit on a tensor's elements, past which nothing runs.
 _LARGE = 1 << 14
+
+_Trace = Callable[[Request], Recording]
 
 
 def example_request(
@@ -62,10 +67,76 @@ def example_request(
     )
 
 
+def with_every_axis(request: Request, trace: _Trace) -> list[Request]:
+    """The request, with each of the values that the model takes for the inputs that choose axes.
+
+    Raises:
+        NotConstantError: An option depends on a tensor that has too many values to try.
+    """
+    pending, found, trials = [request], [], 0
+    for each in pending:  # it grows meanwhile
+        try:
+            trace(each)
+        except NotConstantError as error:
+            choices = _axis_choices(each, error, trace)
+            if not choices or (trials := trials + len(choices)) > _MOST_AXIS_CHOICES:
+                raise
+            pending += choices
+        except ArmpyError:
+            if each is request:
+                raise
+        else:
+            found.append(each)
+    return found or [request]
+
+
+def _axis_choices(request: Request, error: NotConstantError, trace: _Trace) -> list[Request]:
+    """Empty if the tensor is long, or the model takes a value for it that is past every axis."""
+    tensor, network = error.tensor, error.tensor.network
+    count, label = example(tensor.size), network.next_label(tensor)
+    if not tensor.dtype.is_integer or count > 2:
+        return []
+    tensors = (*network.inputs.values(), *(x for layer in network.layers for x in layer.outputs))
+    end = max(x.rank for x in tensors) + count  # an axis may be added for each value
+
+    def given(values: tuple[int, ...]) -> Request:
+        return attrs.evolve(request, observed={**request.observed, label: values})
+
+    try:
+        trace(given(tuple(range(end, end + count))))
+    except NotConstantError:
+        pass
+    except ArmpyError:
+        axes = range(-end if tensor.dtype.limits[0] else 0, end)
+        return list(map(given, itertools.product(axes, repeat=count)))
+    return []
+
+
+def unshared_networks(model: Model, first: Recording, trace: _Trace) -> list[Recording]:
+    """A network for inputs whose axes of one name differ, if the model takes such.
+
+    Exporters often give one name to sizes that need not agree, such as a height and a width.
+    """
+    shared = Request.of(first.network)
+    request = attrs.evolve(shared, shares_sizes=False)
+    if model.input_sizes(request).layout != model.input_sizes(shared).layout:
+        with contextlib.suppress(ArmpyError):
+            if _independent_sizes(other := trace(request)) > _independent_sizes(first):
+                return [other]
+    return []
+
+
+def _independent_sizes(recording: Recording) -> int:
+    """How many sizes of the inputs no guard ties to a number or to other sizes."""
+    sizes = recording.network.sizes
+    simplified = [index(variable) for variable in sizes.variables[: sizes.input_count]]
+    return len(sizes.variables_in(list(sizes_in(simplified))))
+
+
 def covering_networks(
     model: Model,
     requests: Sequence[Request],
-    trace: Callable[[Request], Recording],
+    trace: _Trace,
     earlier: Sequence[Recording] = (),
     most_trials: int = MOST_TRIALS,
 ) -> list[Recording]:

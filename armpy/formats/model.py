@@ -21,9 +21,6 @@ from armpy.sizes import Size, example
 from armpy.sizes.free_sizes import Observed
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
 
-#: Only an input with at most this many elements may decide a shape or a branch by its values.
-DECIDING_INPUT_SIZE = 64
-
 
 @attrs.frozen
 class TensorSpec:
@@ -106,12 +103,14 @@ class Request:
         values: The values of some small inputs. They spare a run that would find them out.
         observed: The readings that a run has found so far.
         state_shapes: The states that no longer have the shape of their initial value.
+        shares_sizes: Whether equal axes of one name are taken to be equal in other requests too.
     """
 
     shapes: Mapping[str, Shape]
     values: Mapping[str, Array] = attrs.Factory(dict)
     observed: Observed = attrs.Factory(dict)
     state_shapes: Mapping[str, Shape] = attrs.Factory(dict)
+    shares_sizes: bool = True
 
     @classmethod
     def of(cls, network: Network) -> Request:
@@ -193,6 +192,11 @@ class Model(abc.ABC):
         known = name in self.inputs or name in self.optional_inputs
         return name if known else self.input_aliases.get(name)
 
+    def admits(self, shapes: Mapping[str, Shape]) -> bool:
+        """Whether the inputs among these are declared so that they may have these shapes."""
+        specs = ((x, shapes[name]) for name, x in self.inputs.items() if name in shapes)
+        return all(spec.containers or spec.admits(shape) for spec, shape in specs)
+
     def complete_shapes(self, given: Mapping[str, Shape]) -> dict[str, Shape]:
         """Add to `given` the other inputs' shapes, as far as they are saved or declared.
 
@@ -201,11 +205,11 @@ class Model(abc.ABC):
         """
         batched = [name for name, spec in self.inputs.items() if spec.has_free_batch]
         batch = next((given[name][0] for name in batched if given.get(name)), 1)
-        shapes = {}
+        shapes, saved = {}, next(filter(self.admits, self.saved_shapes), None)
         for name, spec in self.inputs.items():
             if spec.shape and spec.has_free_batch:
                 spec = attrs.evolve(spec, shape=(batch, *spec.shape[1:]))
-            shape = self.saved_shapes[0].get(name) if self.saved_shapes else spec.static_shape
+            shape = saved.get(name) if saved else spec.static_shape
             if shape is not None:
                 shapes[name] = shape
         lists = {name: (1,) for name, spec in self.inputs.items() if spec.containers}
@@ -235,7 +239,8 @@ class Model(abc.ABC):
         def variable(name: str, axis: int, declared: int | str, size: int) -> int | None:
             if not isinstance(declared, str):
                 return None
-            key = (name, axis) if declared == "?" else (declared, size, "by name")
+            is_shared = request.shares_sizes and declared != "?"
+            key = (declared, size, "by name") if is_shared else (name, axis)
             if key not in numbers:
                 numbers[key] = len(numbers)
                 found.names.append(f"{name}[{axis}]" if declared == "?" else declared)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from armpy.errors import InputError, UnsupportedError
-from armpy.formats.model import Model, Request, TensorSpec
+from armpy.formats.model import Model, TensorSpec
 from armpy.network import Network, Tensor
 from armpy.network.driven import is_reading_name
 from armpy.network.recording import Recording
@@ -23,9 +23,6 @@ class RecordedModel(Model):
 
     def __init__(self, recordings: Sequence[Recording]) -> None:
         self.recordings = recordings
-
-    def recorded_requests(self) -> list[Request]:
-        return [Request.of(recording.network) for recording in self.recordings]
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
         if not self.recordings:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
@@ -74,9 +74,10 @@ class OutputsModel(Model):
 def checked_outputs(model: Model, names: Sequence[str]) -> list[str]:
     """The outputs that a caller has asked for, each once."""
     known = ", ".join(map(repr, model.outputs))
-    if not (names := [names] if isinstance(names, str) else list(names)):
+    is_one = isinstance(names, str) or not isinstance(names, Iterable)
+    if not (listed := [names] if is_one else list(names)):
         raise InputError(f"name at least one output; the model gives {known}")
-    for name in names:
+    for name in listed:
         if not isinstance(name, str) or name not in model.outputs:
             raise InputError(f"the model has no output {name!r}; it gives {known}")
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(map(str, listed)))

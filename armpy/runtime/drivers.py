@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import abc
 import functools
+from collections import deque
 from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
 
 from armpy.backend import IBackend
+from armpy.formats.body_model import PlannedInputs
 from armpy.network import Placement
 from armpy.network.driven import DrivenDescriptor, ReadDescriptor, reading_of_values
 from armpy.runtime.stages import LoadedStage, WeightCache
 from armpy.runtime.values import Value
 
+#: A session remembers what so many of its plans were made for.
+KEPT_REQUESTS = 1024
 _NOTHING = np.empty(0, np.float32)
 
 
@@ -24,6 +28,8 @@ class Resources:
 
     backends: list[IBackend]
     weights: WeightCache = attrs.Factory(WeightCache)
+    #: For saving: what the latest plans were made for, those of branches and loops among them.
+    planned: deque[PlannedInputs] = attrs.Factory(lambda: deque(maxlen=KEPT_REQUESTS))
     #: A profile puts its own stage around each one that is loaded.
     wrap_stage: Callable[[LoadedStage], LoadedStage] = lambda stage: stage
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from armpy.backend import WorkloadError
 from armpy.errors import UnsupportedError
+from armpy.formats.body_model import PlannedInputs
 from armpy.formats.model import InputSizes, Layout, Model, Request
 from armpy.network.driven import MOST_READ_VALUES
 from armpy.optimizer import Plan
@@ -107,8 +108,6 @@ class Program:
             state_shapes=dict(states.changed_shapes) if states else {},
         )
         sizes = self.model.input_sizes(request)
-        if self.plans and self.plans[0].layout != sizes.layout:
-            observed = {}  # another layout may number its readings otherwise
         results = self._search(request, sizes, given, observed)
         self._repeated = (shapes, sizes.values)
         return results
@@ -171,6 +170,7 @@ class Program:
     def _keep(self, request: Request, loaded: LoadedNetwork) -> KeptPlan:
         layout = self.model.input_sizes(request).layout
         kept = KeptPlan(loaded, Request.of(loaded.plan.network), layout)
+        self.resources.planned.append(PlannedInputs.of(loaded.plan.network))
         self.plans = [kept, *self.plans[: _KEPT_PLANS - 1]]
         return kept
 

@@ -17,6 +17,7 @@ from armpy.backend.registry import BackendChoice, BackendOptions, choose_backend
 from armpy.errors import BackendError, InputError, LifecycleError, out_of_memory
 from armpy.files import option_sources
 from armpy.formats import Model, ModelSource, NetworkModel, TensorSpec, read_model
+from armpy.formats.body_model import PlannedInputs
 from armpy.formats.declared_shapes import DeclaredShapes, declare_shapes
 from armpy.formats.model import Request
 from armpy.formats.recorded_model import RecordedModel
@@ -25,6 +26,7 @@ from armpy.network import Placement
 from armpy.optimizer import Plan
 from armpy.runtime import forking, shared_engines
 from armpy.runtime.call_queue import CallQueue, RunFuture
+from armpy.runtime.drivers import KEPT_REQUESTS
 from armpy.runtime.engine import BackendSettings, Engine
 from armpy.runtime.inputs import InputSignature, checked_inputs, named_inputs
 from armpy.runtime.loaded_network import LoadedNetwork
@@ -35,7 +37,6 @@ from armpy.runtime.states import States
 from armpy.runtime.values import Value, to_array
 from armpy.tensor import Array
 
-_KEPT_REQUESTS = 1024
 _CLOSED = "the session is closed; load the model again"
 
 #: Every session of this process, so that a forked child can refuse them all.
@@ -103,7 +104,7 @@ class Session:
         if self._requested is None:
             with engine.lock:
                 program = engine.open(plan)
-                self._backends, self._requested = engine.backends, LRUCache(_KEPT_REQUESTS)
+                self._backends, self._requested = engine.backends, LRUCache(KEPT_REQUESTS)
                 if program.plans and engine.model.has_fixed_inputs:
                     self._note_plan(program)
         return engine
@@ -269,8 +270,7 @@ class Session:
 
     def _note_plan(self, program: Program, selection: Selection | None = None) -> None:
         assert self._requested is not None
-        if not selection or program.model is selection.graph:  # a file holds all the outputs
-            self._requested[program.plans[0].request] = selection.signature if selection else None
+        self._requested[program.plans[0].request] = selection.signature if selection else None
         self._latest = program.plans[0].loaded
 
     def _finish(
@@ -352,15 +352,16 @@ class Session:
         """
         from armpy.formats.saved import save_model  # cattrs is slow to import
 
-        model, planned = self._queue.call(self._planned)
-        save_model(model, planned, path, self._option_files)
+        model, requests, bodies = self._queue.call(self._planned)
+        save_model(model, requests, path, self._option_files, bodies)
 
-    def _planned(self) -> tuple[Model, dict[str | None, list[Request]]]:
-        model, planned = self._open().model, defaultdict(list)
-        if self._requested and not isinstance(model, RecordedModel):  # a file keeps all that it has
+    def _planned(self) -> tuple[Model, dict[str | None, list[Request]], list[PlannedInputs]]:
+        engine, requests = self._open(), defaultdict(list)
+        if self._requested and not isinstance(engine.model, RecordedModel):  # that keeps all it has
             for request, signature in self._requested.items():
-                planned[signature].append(request)
-        return model, planned
+                requests[signature].append(request)
+        with engine.lock:
+            return engine.model, requests, list(engine.open().resources.planned)
 
     def reset_state(self) -> None:
         """Return the values that last between runs, such as an LSTM's, to their initial ones."""

@@ -57,6 +57,7 @@ def test_a_signature_takes_outputs_and_out_and_may_be_submitted(session):
         ({"signature": "nope"}, "no signature 'nope'; its signatures: 'decode', 'encode'"),
         ({"signature": "decode"}, "input 'b' is missing"),
         ({"signature": "encode", "outputs": ["sum"]}, "no output 'sum'; it gives 'negated'"),
+        ({"outputs": 3}, "no output 3"),
         ({"outputs": []}, "at least one output"),
     ],
 )
@@ -111,6 +112,12 @@ def test_declared_shapes_can_be_overridden_or_freed():
         session.run(X)
     free = armpy.load(negation(), "CpuRef", shapes={"x": [-1]})
     assert [len(free.run(np.ones(size))["y"]) for size in (5, 1)] == [5, 1]
+
+
+def test_a_sequence_stays_one_when_the_inputs_are_resized():
+    model = parsed_model("(float[n] x) => (seq(float[n]) y) { y = SequenceConstruct(x, x) }")
+    session = armpy.load(model.SerializeToString(), "CpuRef", shapes={"x": [3]})
+    np.testing.assert_equal(session.run(X)["y"], [X, X])
 
 
 def test_a_signatures_input_can_be_resized():

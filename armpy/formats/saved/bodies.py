@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from armpy.errors import ArmpyError, InputError, ModelError
-from armpy.formats.body_model import BodyModel, BodyModels, result_name
+from armpy.formats.body_model import BodyModel, BodyModels, PlannedInputs, result_name
 from armpy.formats.examples import LIKELY_SIZES, MOST_TRIALS, covering_networks
 from armpy.formats.model import Request
 from armpy.formats.recorded_model import RecordedModel
@@ -112,21 +112,44 @@ class BodyNetworks:
         self.recordings += found
         return found
 
+    def add_planned(self, planned: PlannedInputs) -> list[Recording]:
+        """Cover what a session has made a plan for, if that may have been a plan of this body."""
+        inputs, ports = planned.infos, self.body.ports
+        if len(inputs) != len(ports) or any(
+            port.widened(x.dtype, x.shape) != port for port, x in zip(ports, inputs, strict=True)
+        ):
+            return []
+        shapes = {name: x.shape for name, x in zip(self.body.input_names, inputs, strict=True)}
+        earlier = _taking(self.recordings, [each.dtype for each in inputs])
+        if any(each.why_unfit(shapes, planned.observed) is None for each in earlier):
+            return []
+        try:
+            found = _trace(self._models.admitting(inputs), Request(shapes, {}, planned.observed))
+        except ArmpyError:  # it was another body's
+            return []
+        self.recordings.append(found)
+        return [found]
+
     def copy(self, saved: SavedBody) -> list[Recording]:
         """Build a file's networks again, so that their weights stay compact."""
         if self.recordings:
             return []
-        for each in saved.recordings:
-            model = self._models.admitting([example(x.info) for x in each.network.inputs.values()])
-            self.recordings.append(_trace(model, Request.of(each.network)))
+        self.recordings = [Recording(UnfoldingNetwork.copy_of(x)) for x in saved.recordings]
         self.refusal = saved.refusal
         return self.recordings
 
 
 class BodyRecorder:
-    """Builds each body for the inputs that the networks around it give it, and for those nearby."""
+    """Builds each body for the inputs that the networks around it give it, and for those nearby.
 
-    def __init__(self) -> None:
+    Args:
+        planned: What a session's plans were made for. A body also serves those that fit it.
+    """
+
+    def __init__(self, planned: Sequence[PlannedInputs] = ()) -> None:
+        self._planned = planned
+        #: The bodies that have yet to cover those.
+        self._unplanned: deque[BodyNetworks] = deque()
         self.bodies: dict[Hashable, BodyNetworks] = {}
         #: Inputs that a body has yet to cover, with the number of the step that they are for.
         self._pending: deque[tuple[BodyNetworks, Example, int]] = deque()
@@ -137,6 +160,7 @@ class BodyRecorder:
         for name, body in bodies_in(network):
             if (identity := body.identity) not in self.bodies:
                 self.bodies[identity] = BodyNetworks(name, body)
+                self._unplanned += [] if isinstance(body, SavedBody) else [self.bodies[identity]]
             networks = self.bodies[identity]
             if isinstance(body, SavedBody):
                 for each in networks.copy(body):
@@ -146,7 +170,17 @@ class BodyRecorder:
             self._pending += [(networks, each, 0) for each in (own, *_resized_examples(body))]
 
     def finish(self) -> None:
-        """Build what has been noted. Outer bodies come first, in case the layers run out."""
+        """Build what has been noted, and then what the session has planned besides."""
+        self._build_pending()
+        while self._unplanned:
+            networks = self._unplanned.popleft()
+            for planned in self._planned:
+                for each in networks.add_planned(planned):
+                    self.note(each.network)
+            self._build_pending()
+
+    def _build_pending(self) -> None:
+        """Outer bodies come first, in case the layers run out."""
         while self._pending:
             networks, inputs, step = self._pending.popleft()
             may_search = self._layers < _MOST_LAYERS

@@ -12,6 +12,7 @@ from typing import Any
 from armpy import layers
 from armpy.backend.single_layer import fold_layer
 from armpy.network import Layer, Network, Tensor
+from armpy.network.recording import Recording
 
 #: Layers that convert or move values, and so are quick to fold again when the file is loaded.
 _QUICK = (
@@ -37,6 +38,13 @@ class UnfoldingNetwork(Network):
         self.open_branch_levels = 5
         self._folded: dict[Tensor, Layer] = {}
         self._saved_bytes: dict[Tensor, int] = {}
+
+    @classmethod
+    def copy_of(cls, recording: Recording) -> UnfoldingNetwork:
+        network = cls()
+        recording.copy_into(network)
+        network.prune()
+        return network
 
     def add_layer(
         self, descriptor: layers.Descriptor, *inputs: Any, **options: Any

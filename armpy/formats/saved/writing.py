@@ -10,7 +10,13 @@ from typing import cast
 
 from armpy.errors import InputError, UnsupportedError, reporting_memory
 from armpy.files import Source
-from armpy.formats.examples import covering_networks, example_request
+from armpy.formats.body_model import PlannedInputs
+from armpy.formats.examples import (
+    covering_networks,
+    example_request,
+    unshared_networks,
+    with_every_axis,
+)
 from armpy.formats.model import Model, Request
 from armpy.formats.recorded_model import RecordedModel
 from armpy.formats.saved.bodies import BodyRecorder
@@ -22,7 +28,7 @@ from armpy.formats.saved.records import (
     Manifest,
     SignatureRecord,
 )
-from armpy.network import NotConstantError
+from armpy.network import Network, NotConstantError
 from armpy.network.recording import Recording
 from armpy.tensor import Shape
 
@@ -37,22 +43,28 @@ Requests = Mapping[str | None, Sequence[Request]]
 
 @reporting_memory()
 def save_model(
-    model: Model, requests: Requests, path: str | os.PathLike[str], also_read: Sequence[Source] = ()
+    model: Model,
+    requests: Requests,
+    path: str | os.PathLike[str],
+    also_read: Sequence[Source] = (),
+    planned: Sequence[PlannedInputs] = (),
 ) -> list[Mapping[str, Shape]]:
     """Save networks for these requests and their like, and return the main graph's shapes.
 
     A graph without a request is saved with the networks that it consists of, or for likely sizes.
+    The body of a branch or a loop is also saved for each of `planned` that fits it.
     """
     graphs = list(dict.fromkeys([model, *(x.model for x in model.entries.values() if x.model)]))
     wanted: dict[Model, list[Request]] = {graph: [] for graph in graphs}
     for key, own in requests.items():
         wanted[(key is not None and model.entries[key].model) or model] += own
-    shapes = [request.shapes for request in wanted[model]] or _default_shapes(model)
-    wanted[model] += () if wanted[model] else _default_requests(model)
+    distinct = {tuple(sorted(x.shapes.items())): x.shapes for x in wanted[model]}
+    shapes = list(distinct.values()) or _default_shapes(model)
     with writing(path, model.sources, also_read) as writer:
         tables, records = NetworkWriter(writer), []
         for graph, own in wanted.items():
-            tables.body_recorder = BodyRecorder()  # those that are written take no more networks
+            # Bodies that have been written take no more networks.
+            tables.body_recorder = BodyRecorder(planned)
             try:
                 networks = [
                     tables.record(each) for each in _networks(graph, own, tables.body_recorder)
@@ -89,34 +101,40 @@ def save_model(
 
 def _default_shapes(model: Model) -> list[Mapping[str, Shape]]:
     """Sizes that armpy has made up are no example for a file's users."""
-    declared = model.complete_shapes({})
-    return list(model.saved_shapes) or [declared] * (declared.keys() >= model.inputs.keys())
-
-
-def _default_requests(model: Model) -> Sequence[Request]:
-    if isinstance(model, RecordedModel):
-        return model.recorded_requests()
-    return [example_request(model, {})]
+    declared, saved = model.complete_shapes({}), list(filter(model.admits, model.saved_shapes))
+    return saved or [declared] * (declared.keys() >= model.inputs.keys())
 
 
 def _networks(
     model: Model, requests: Sequence[Request], bodies: BodyRecorder
 ) -> Iterator[UnfoldingNetwork]:
+    if isinstance(model, RecordedModel) and not requests:
+        networks: list[Network] = list(map(UnfoldingNetwork.copy_of, model.recordings))
+    else:
+        requests = requests or [example_request(model, {})]
+        networks = [each.network for each in _traced(model, requests, bodies)]
+    for network in networks:
+        bodies.note(network)
+    bodies.finish()
+    for count, network in enumerate(networks, 1):
+        _progress.info("saving network %d", count)
+        yield cast(UnfoldingNetwork, network)
+
+
+def _traced(model: Model, requests: Sequence[Request], bodies: BodyRecorder) -> list[Recording]:
     def trace(request: Request) -> Recording:
-        try:
-            network = model.trace(request, UnfoldingNetwork())
-        except NotConstantError as error:
-            raise UnsupportedError(f"{error.as_refusal()}; {_WITH_VALUES}") from None
+        network = model.trace(request, UnfoldingNetwork())
         network.prune()
         if any(request is each for each in requests):
             bodies.note(network)  # it may give way to one that has the same guards
         return Recording(network)
 
-    requests = requests or _default_requests(model)
-    recordings = covering_networks(model, requests, trace)
-    for recording in recordings:
-        bodies.note(recording.network)
-    bodies.finish()
-    for count, recording in enumerate(recordings, 1):
-        _progress.info("saving network %d", count)
-        yield cast(UnfoldingNetwork, recording.network)
+    try:
+        try:
+            found = covering_networks(model, requests, trace)
+        except NotConstantError:
+            requests = [x for request in requests for x in with_every_axis(request, trace)]
+            found = covering_networks(model, requests, trace)
+    except NotConstantError as error:
+        raise UnsupportedError(f"{error.as_refusal()}; {_WITH_VALUES}") from None
+    return found + unshared_networks(model, found[0], trace)

@@ -71,3 +71,72 @@ def test_shapes_that_differ_from_the_declared_one_become_free(tmp_path):
     convert(model, tmp_path / "m", [{"x": (3, 4)}, {"x": (5, 4)}])
     session = armpy.load(tmp_path / "m", "CpuRef")
     assert (session.inputs["x"].shape, session.run(np.ones((9, 4)))["y"].sum()) == (("?", 4), -36)
+
+
+def content(graph):
+    return parsed_model(graph).SerializeToString()
+
+
+def reopened(session, path):
+    session.save(path)
+    return armpy.load(path, "CpuRef")
+
+
+def test_a_file_that_is_opened_with_other_shapes_can_be_saved_again(tmp_path):
+    convert(content("(float[n] x) => (float[n] y) { y = Neg(x) }"), tmp_path / "m", [{"x": [7]}])
+    session = armpy.load(tmp_path / "m", "CpuRef", shapes={"x": [2]})
+    again = reopened(session, tmp_path / "again")
+    assert (session.outputs["y"].shape, again.saved_shapes) == ((2,), [{"x": (2,)}])
+    assert again.run([1, 2])["y"].tolist() == [-1, -2]
+
+
+def test_axes_of_one_name_may_differ_as_in_the_original(tmp_path):
+    convert(content("(float[n, n] x) => (float[n, n] y) { y = Transpose(x) }"), tmp_path / "m")
+    session = armpy.load(tmp_path / "m", "CpuRef")
+    for each in (session, reopened(session, tmp_path / "again")):
+        assert each.run([[1, 2]])["y"].tolist() == [[1], [2]]
+
+
+SUM = "ReduceSum <keepdims = 0> (x, axes)"
+
+
+@pytest.mark.parametrize("choices", [[[0], [2], [-1], [-3]], [[0, 1], [-1, 0]]])
+def test_an_input_that_chooses_axes_needs_no_example(choices, tmp_path):
+    inputs = f"float[a, b, c] x, int64[{len(choices[0])}] axes"
+    convert(content(f"({inputs}) => (float[] y) {{ y = {SUM} }}"), tmp_path / "m")
+    session, x = armpy.load(tmp_path / "m", "CpuRef"), np.arange(24.0).reshape(2, 3, 4)
+    for axes in choices:
+        assert session.run({"x": x, "axes": axes})["y"].tolist() == x.sum(tuple(axes)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("node", "outputs"),
+    [
+        (f"y = {SUM}", ["y"]),
+        (
+            f"""y = If(is_positive) <
+                then_branch = a () => (float[] found) {{ found = {SUM} }},
+                else_branch = b () => (float[] found) {{ found = Neg(x) }}>
+            """,
+            None,
+        ),
+    ],
+    ids=["for one output", "in a branch"],
+)
+def test_a_file_runs_on_the_values_that_its_session_ran_on(node, outputs, tmp_path):
+    model = content(f"""
+        (float[a, b, c] x, int64[3] axes, float level) => (float[] y, float[a, b, c] z) {{
+            is_positive = Cast <to = 9> (level)
+            {node}
+            z = Neg(x)
+        }}""")
+    session, feed = armpy.load(model, "CpuRef"), {"x": np.ones((2, 3, 4)), "axes": [2, 0, 1]}
+    session.run(feed | {"level": 1.0}, outputs=outputs)
+    assert reopened(session, tmp_path / "m").run(feed | {"level": 1.0})["y"] == 24
+
+
+def test_each_example_is_listed_once(tmp_path):
+    session = armpy.load(content("(float[n] x) => (int64[1, k] y) { y = NonZero(x) }"), "CpuRef")
+    session.run([1, 1])
+    session.run([0, 0])
+    assert reopened(session, tmp_path / "m").saved_shapes == [{"x": (2,)}]

@@ -77,7 +77,7 @@ def test_a_pickled_model_knows_its_source(source):
     convert("m.onnx", "m.armpy")
     model = pickle.loads(pickle.dumps(read_model(source)))
     with pytest.raises(armpy.ModelError, match="the model itself"):
-        save_model(model, {None: read_model("m.armpy").recorded_requests()}, source)
+        save_model(model, {}, source)
 
 
 @pytest.mark.parametrize("save", [convert, load_and_save])
