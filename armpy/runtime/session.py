@@ -279,7 +279,7 @@ class Session:
         """Wait for the outputs. The states change only once those show that the run was good."""
         assert self._latest is not None
         states = self._latest.plan.network.states
-        updates = self._states.take_updates(states, results) if states else ()
+        update = self._states.take_update(states, results) if states else None
         results = selection.own_outputs(results) if selection else results
         if out:
             outputs = delivered(results, out, self._backends)
@@ -287,8 +287,8 @@ class Session:
             outputs = {}
             for name, value in results.items():  # quicker than a comprehension before Python 3.12
                 outputs[name] = to_array(value)
-        for state, value in updates:
-            self._states.keep(state, value)
+        if update:
+            self._states.keep(update)
         return outputs
 
     def submit(

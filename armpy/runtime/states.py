@@ -7,12 +7,18 @@ from collections.abc import Sequence
 
 from armpy.network import State
 from armpy.network.random_state import RANDOM_STATE, fresh_random_state
-from armpy.runtime.values import Value, detached, is_on_backend, to_array
+from armpy.runtime.values import Value, detached, to_array
 from armpy.tensor import Shape
+
+#: The next `values` and `changed_shapes` of a `States`.
+Update = tuple[dict[str, Value], dict[str, Shape]]
 
 
 class States:
-    """Each state that a run has updated. It stays with the backend that computed it."""
+    """Each state that a run has updated. It stays with the backend that computed it.
+
+    New values go into other memory than the present ones, so a run updates all of them or none.
+    """
 
     def __init__(self, random_start: int | None = None) -> None:
         self._first_draws = fresh_random_state(random_start)
@@ -22,29 +28,30 @@ class States:
         self.values: dict[str, Value] = {RANDOM_STATE: self._first_draws}
         #: The shapes that differ from those of the initial values.
         self.changed_shapes: dict[str, Shape] = {}
+        #: Earlier values, whose memory the next ones reuse.
+        self._spares: dict[str, Value] = {}
 
     def copy(self) -> States:
         twin = copy.copy(self)
         twin.values = {name: to_array(value) for name, value in self.values.items()}
-        twin.changed_shapes = dict(self.changed_shapes)
+        twin.changed_shapes, twin._spares = dict(self.changed_shapes), {}
         return twin
 
-    def take_updates(
-        self, states: Sequence[State], results: dict[str, Value]
-    ) -> list[tuple[State, Value]]:
-        """Take the states' next values out of a run's results, safe from being overwritten."""
-        updates = []
+    def take_update(self, states: Sequence[State], results: dict[str, Value]) -> Update:
+        """Take the states' next values out of a run's results. Only `keep` puts them in force."""
+        values, changed_shapes = dict(self.values), dict(self.changed_shapes)
         for state in states:
             if (value := results.pop(state.name, None)) is not None:
-                is_computed = is_on_backend(value) and all(
-                    value is not x for x in self.values.values()
-                )
-                updates.append((state, value if is_computed else detached(value)))
-        return updates
+                values[state.name] = detached(value, self._spares.pop(state.name, None))
+                if value.shape == state.initial.shape:
+                    changed_shapes.pop(state.name, None)
+                else:
+                    changed_shapes[state.name] = value.shape
+        return values, changed_shapes
 
-    def keep(self, state: State, value: Value) -> None:
-        self.values[state.name] = detached(value, self.values.get(state.name))
-        if value.shape == state.initial.shape:
-            self.changed_shapes.pop(state.name, None)
-        else:
-            self.changed_shapes[state.name] = value.shape
+    def keep(self, update: Update) -> None:
+        earlier = self.values
+        self.values, self.changed_shapes = update
+        for name, value in earlier.items():
+            if value is not self.values[name]:
+                self._spares[name] = value
