@@ -12,6 +12,9 @@ Product = tuple[int, ...]
 #: Products with their coefficients, none of which is 0. The highest degree comes first.
 Polynomial = tuple[tuple[Product, int], ...]
 
+#: A high power divided by a sum can have millions of terms before the remainder shows.
+_LONGEST_QUOTIENT = 256
+
 # Planning asks for the same few results again and again, once for each layer.
 _remembered = functools.lru_cache(maxsize=1024)
 
@@ -68,9 +71,11 @@ def multiply(a: Polynomial, b: Polynomial) -> Polynomial:
 
 
 def exact_quotient(a: Polynomial, b: Polynomial) -> Polynomial | None:
-    """The result of long division, if that leaves no remainder."""
+    """The result of long division, if that soon leaves no remainder."""
     (divisor, divisor_coefficient), quotient = b[0], []
     while a:
+        if len(quotient) > _LONGEST_QUOTIENT:
+            return None
         product, coefficient = a[0]
         left = Counter(product)
         left.subtract(divisor)

@@ -22,6 +22,8 @@ ON_SIZES: dict[str, Callable[..., int]] = {
     "max": largest,
     "is_not_negative": lambda size: at_least(size, 0),
 }
+#: The most that a product in a record may grow to. No importer comes near these.
+_MOST_FACTORS, _MOST_BITS = 1024, 4096
 
 
 class GuardError(Exception):
@@ -73,6 +75,16 @@ class SizesRecord:
             start = end
         return cls(tuple(sizes.atoms), tuple(phases))
 
+    def check(self) -> None:
+        """Raise ValueError if a run could not find some variable's value."""
+        count = len(self.phases[0].variables)
+        for phase in self.phases[1:]:
+            numbers = map(polynomials.as_atom, phase.expected)
+            atoms = (self.atoms[number] for number in numbers if number is not None)
+            read = {atom.detail for atom in atoms if atom.operation == VARIABLE}
+            if not read.issuperset(range(count, count := count + len(phase.variables))):
+                raise ValueError("a reading does not give all of its variables")
+
 
 def terms_of(size: int) -> Polynomial:
     return size.terms if type(size) is Size else polynomials.constant(size)
@@ -105,6 +117,8 @@ class Replay:
         for product, coefficient in expression:
             for number in product:
                 coefficient *= self._atoms[number]
+                if len(product) > 1:
+                    _require_small(coefficient)
             total += coefficient
         return total
 
@@ -169,6 +183,13 @@ class Replay:
         return (
             self.size(expression) if number is None else self._value_of(self._record.atoms[number])
         )
+
+
+def _require_small(size: int) -> None:
+    """A damaged file could square a size again and again, until nothing can compute it."""
+    factors = sum(len(product) for product, _ in terms_of(size))
+    if factors > _MOST_FACTORS or example(size).bit_length() > _MOST_BITS:
+        raise GuardError("sizes are small enough to compute")
 
 
 def _require(holds: bool, size: int, relation: str, bound: int | None) -> None:

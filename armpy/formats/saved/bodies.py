@@ -7,6 +7,7 @@ import functools
 import itertools
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
+from typing import cast
 
 import attrs
 import numpy as np
@@ -18,8 +19,10 @@ from armpy.formats.model import Request
 from armpy.formats.recorded_model import RecordedModel
 from armpy.formats.saved.compact_weights import UnfoldingNetwork
 from armpy.layers.control.bodies import Body, Port
+from armpy.layers.control.branches import IfDescriptor
+from armpy.layers.control.loops import LoopDescriptor
 from armpy.network import Network, Tensor
-from armpy.network.driven import DrivenDescriptor
+from armpy.network.driven import DrivenDescriptor, is_reading_name
 from armpy.network.recording import Recording
 from armpy.sizes import example
 from armpy.tensor import DataType, TensorInfo
@@ -73,6 +76,27 @@ def bodies_in(network: Network) -> Iterator[tuple[str, Body]]:
         if isinstance(layer.descriptor, DrivenDescriptor):
             fields = attrs.astuple(layer.descriptor, recurse=False)
             yield from ((layer.name, each) for each in fields if isinstance(each, Body))
+
+
+def check_bodies(descriptor: DrivenDescriptor, input_count: int) -> None:
+    """Raise ValueError if a file's branch or loop does not fit the bodies that it names."""
+    if isinstance(descriptor, LoopDescriptor):
+        bodies, results = [descriptor.body], 1 + len(descriptor.results)
+        rows = len(descriptor.results) - descriptor.carried
+        if rows != len(descriptor.rows) or descriptor.body.changing != 1 + descriptor.carried:
+            raise ValueError("a loop and its body carry different numbers of values")
+    elif isinstance(descriptor, IfDescriptor):
+        bodies, results = [descriptor.then, descriptor.otherwise], len(descriptor.results)
+    else:
+        return
+    for body in cast(list[SavedBody], bodies):
+        # A branch's condition is no input of a body, and a loop's two limits become one number.
+        fits = len(body.ports) == input_count - 1 + len(descriptor.sizes)
+        for network in (each.network for each in body.recordings):
+            given = {name for name in network.outputs if not is_reading_name(name)}
+            fits &= given == set(map(result_name, range(results)))
+        if not fits:
+            raise ValueError(f"a body has other inputs or results than its {descriptor.kind}")
 
 
 class BodyNetworks:

@@ -8,6 +8,7 @@ from armpy.formats.saved.container import Reader
 from armpy.formats.saved.network_reader import NetworkReader, blaming_the_file
 from armpy.formats.saved.records import GraphRecord, Manifest
 from armpy.formats.saved.version_1 import example_shapes
+from armpy.formats.signatures import signatures_of
 
 
 class _SavedGraph(RecordedModel):
@@ -33,6 +34,7 @@ class SavedModel(_SavedGraph):
                 key: Entry(graphs[each.graph], each.input_names, each.output_names)
                 for key, each in manifest.signatures.items()
             }
+            signatures_of(self)  # each must name inputs and outputs that its graph has
         self.optional_inputs, self.input_aliases = manifest.optional_inputs, manifest.input_aliases
         self.metadata = manifest.metadata
         is_version_1 = manifest.shapes is None

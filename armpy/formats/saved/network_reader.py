@@ -13,7 +13,7 @@ import numpy as np
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
 from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH
 from armpy.formats.model import TensorSpec
-from armpy.formats.saved.bodies import SavedBody
+from armpy.formats.saved.bodies import SavedBody, check_bodies
 from armpy.formats.saved.container import Block, Reader
 from armpy.formats.saved.encoding import decoder
 from armpy.formats.saved.records import GraphRecord, Manifest, NetworkRecord
@@ -74,9 +74,13 @@ class NetworkReader:
 
     def recordings(self, graph: Manifest | GraphRecord) -> Sequence[Recording]:
         specs = graph.inputs | (graph.optional_inputs if isinstance(graph, Manifest) else {})
+        for record in graph.networks:
+            if missing := sorted(graph.outputs.keys() - record.outputs.keys()):
+                raise ValueError(f"a network lacks the output {missing[0]!r}")
         return _Recordings([functools.partial(self.network, x, specs) for x in graph.networks])
 
     def network(self, record: NetworkRecord, specs: Mapping[str, TensorSpec]) -> Network:
+        record.sizes.check()
         network, replay = Network(), Replay(record.sizes)
         network.unpin()
         replay.add_variables(0, network.sizes, None)
@@ -106,7 +110,8 @@ class NetworkReader:
         replay.require_guards(0)
         read_deciding_inputs(network, fixed)
         self._add_layers(network, record, replay, entry, tensors)
-        network.outputs |= {name: tensors[at] for name, at in record.outputs.items()}
+        for name, at in record.outputs.items():
+            network.outputs.setdefault(name, tensors[at])  # a driven layer has named its own
         return network
 
     def _add_layers(
@@ -127,6 +132,7 @@ class NetworkReader:
             with network.named(layer.name):
                 if layer.is_driven:
                     assert isinstance(descriptor, DrivenDescriptor)
+                    check_bodies(descriptor, len(inputs))
                     results = network.add_driven_layer(descriptor, inputs, replay.expected(phase))
                     replay.require_guards(phase)
                 else:

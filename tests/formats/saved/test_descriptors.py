@@ -1,7 +1,5 @@
 import enum
-import hashlib
 import io
-import json
 import math
 import typing
 from pathlib import Path
@@ -23,6 +21,7 @@ from armpy.formats.saved.encoding import (
 )
 from armpy.formats.saved.records import Manifest
 from armpy_layer_tests import all_cases
+from support.damaged_files import edited
 
 RECORD = Path(__file__).with_name("stored_names.txt")
 
@@ -109,15 +108,6 @@ def content(tmp_path):
     network.add_output("y", x.apply(RepeatDescriptor(3)))
     armpy.load(network, ["CpuRef"]).save(tmp_path / "m.armpy")
     return (tmp_path / "m.armpy").read_bytes()
-
-
-def edited(content, change):
-    """The file with another manifest and a fitting checksum, by the documented layout."""
-    start = int.from_bytes(content[-40:-32], "little")
-    manifest = json.loads(content[start:-40])
-    change(manifest)
-    body = content[:start] + json.dumps(manifest).encode() + content[-40:-32]
-    return body + hashlib.sha256(body).digest()
 
 
 def test_an_outside_descriptor_that_is_defined_loads(content):
