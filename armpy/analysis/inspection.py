@@ -155,7 +155,7 @@ def _add_plan(
     except InputError as error:
         report.missing.append(str(error))
         return
-    report.example = dict(request.shapes)
+    report.example = model.tensor_shapes(request)
     try:
         network = model.trace(request)
         network.prune()
@@ -199,6 +199,8 @@ def _add_network(report: Inspection, network: Network, values: Mapping[str, Arra
             variable.example if is_number else shown_sizes.add_variable(name, variable.example)
         )
     for name, spec in report.outputs.items():
+        if spec.containers:  # the network knows its length, but not the shapes of its tensors
+            continue
         info = replay.resized(network.outputs[name].info)
         report.outputs[name] = attrs.evolve(
             spec, shape=TensorSpec.of(info).shape, quantization=info.quantization

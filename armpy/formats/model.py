@@ -194,8 +194,12 @@ class Model(abc.ABC):
 
     def admits(self, shapes: Mapping[str, Shape]) -> bool:
         """Whether the inputs among these are declared so that they may have these shapes."""
-        specs = ((x, shapes[name]) for name, x in self.inputs.items() if name in shapes)
-        return all(spec.containers or spec.admits(shape) for spec, shape in specs)
+        return all(x.admits(shapes[name]) for name, x in self.inputs.items() if name in shapes)
+
+    def tensor_shapes(self, request: Request) -> dict[str, Shape]:
+        """A request's shapes as callers see them, without the lengths of sequences."""
+        lists = {name for name, spec in self.inputs.items() if spec.containers}
+        return {name: shape for name, shape in request.shapes.items() if name not in lists}
 
     def complete_shapes(self, given: Mapping[str, Shape]) -> dict[str, Shape]:
         """Add to `given` the other inputs' shapes, as far as they are saved or declared.

@@ -27,7 +27,7 @@ class _StageStep:
         self.stage = stage
         #: The stage's outputs as of its last run, and the values that stand for them.
         self._outputs: list[tuple[str, ITensorHandle]] = []
-        self._results: dict[str, Value] = {}
+        self.results: dict[str, Value] = {}
         #: What the last run copied into each input that keeps its content from run to run.
         self._held: dict[str, tuple[ITensorHandle, weakref.ref[Value]] | None]
         self._held = dict.fromkeys(filter(is_steady_name, input_names))
@@ -36,7 +36,7 @@ class _StageStep:
         stage = self.stage
         stage.reshape(variables)
         if stage.outputs is not self._outputs:
-            self._results = {name: DeviceValue.of(x, stage.backend) for name, x in stage.outputs}
+            self.results = {name: DeviceValue.of(x, stage.backend) for name, x in stage.outputs}
             self._outputs = stage.outputs
         for name, handle in stage.inputs:
             value = values[name]
@@ -47,7 +47,7 @@ class _StageStep:
             else:
                 handle.write(value)  # type: ignore[arg-type]  # no stage takes a list
         stage.run()
-        values.update(self._results)
+        values.update(self.results)
 
     def _holds(self, name: str, handle: ITensorHandle, value: Value) -> bool:
         """Whether the input has this value already. If not, the caller must copy it in."""
@@ -55,7 +55,7 @@ class _StageStep:
         return held is not None and held[0] is handle and held[1]() is value
 
     def release(self) -> None:
-        self._held, self._outputs, self._results = dict.fromkeys(self._held), [], {}
+        self._held, self._outputs, self.results = dict.fromkeys(self._held), [], {}
         self.stage.release()
 
     def settle(self) -> None:
@@ -119,6 +119,12 @@ class LoadedNetwork:
         """The plan's placement, and that of the branches and loops that have run."""
         drivers = (step.driver for step in self._steps if isinstance(step, _DriverStep))
         return [*self.plan.placement, *(each for driver in drivers for each in driver.placement)]
+
+    @property
+    def stage_results(self) -> list[Value]:
+        """What the stages have given in the latest run."""
+        steps = (step for step in self._steps if isinstance(step, _StageStep))
+        return [value for step in steps for value in step.results.values()]
 
     def run(
         self,

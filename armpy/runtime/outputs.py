@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,16 @@ def delivered(
         else:
             handle.write(np.asarray(value))
     return {name: out.get(name, value) for name, value in safe.items()}
+
+
+def wait_for_other_backends(computed: Iterable[Value], results: Iterable[Value]) -> None:
+    """Read a value from each backend that holds no result, so that it reports this run's errors."""
+    read = {each.backend for each in results if isinstance(each, DeviceValue)} | {None}
+    unread = [x for x in computed if isinstance(x, DeviceValue) and x.backend not in read]
+    for value in sorted(unread, key=lambda each: each.handle.info.nbytes):
+        if value.backend not in read:
+            read.add(value.backend)
+            value.handle.read()
 
 
 def _handle(what: str, array: Any, info: TensorInfo, backends: list[IBackend]) -> ITensorHandle:

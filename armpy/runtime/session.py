@@ -8,6 +8,7 @@ import pickle
 import weakref
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, Self
 
 from cachetools import LRUCache
@@ -30,7 +31,7 @@ from armpy.runtime.drivers import KEPT_REQUESTS
 from armpy.runtime.engine import BackendSettings, Engine
 from armpy.runtime.inputs import InputSignature, checked_inputs, named_inputs
 from armpy.runtime.loaded_network import LoadedNetwork
-from armpy.runtime.outputs import delivered, named_outputs
+from armpy.runtime.outputs import delivered, named_outputs, wait_for_other_backends
 from armpy.runtime.program import Program
 from armpy.runtime.selection import Selection
 from armpy.runtime.states import States
@@ -278,8 +279,11 @@ class Session:
     ) -> dict[str, Array]:
         """Wait for the outputs. The states change only once those show that the run was good."""
         assert self._latest is not None
-        states = self._latest.plan.network.states
-        update = self._states.take_update(states, results) if states else None
+        network, update = self._latest.plan.network, None
+        if network.states or network.sizes.readings:  # otherwise all the work leads to an output
+            update = self._states.take_update(network.states, results)
+            computed = chain(update.values.values(), self._latest.stage_results)
+            wait_for_other_backends(computed, results.values())
         results = selection.own_outputs(results) if selection else results
         if out:
             outputs = delivered(results, out, self._backends)

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from armpy.network import State
 from armpy.network.random_state import RANDOM_STATE, fresh_random_state
 from armpy.runtime.values import Value, detached, to_array
 from armpy.tensor import Shape
 
-#: The next `values` and `changed_shapes` of a `States`.
-Update = tuple[dict[str, Value], dict[str, Shape]]
+
+class Update(NamedTuple):
+    """The next attributes of a `States`."""
+
+    values: dict[str, Value]
+    changed_shapes: dict[str, Shape]
 
 
 class States:
@@ -47,7 +52,7 @@ class States:
                     changed_shapes.pop(state.name, None)
                 else:
                     changed_shapes[state.name] = value.shape
-        return values, changed_shapes
+        return Update(values, changed_shapes)
 
     def keep(self, update: Update) -> None:
         earlier = self.values

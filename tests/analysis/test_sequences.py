@@ -4,6 +4,7 @@ import numpy as np
 
 from armpy import analysis
 from armpy.analysis.flattening import flattened
+from armpy.formats.saved import convert
 from support.onnx_models import parsed_model
 
 MODEL = parsed_model("""
@@ -26,6 +27,12 @@ def test_each_tensor_of_a_sequence_is_compared(opencl):
 def test_a_sequence_is_made_up_for_a_profile_and_keeps_its_declared_shape():
     assert analysis.profile(MODEL, "CpuRef", shapes=SHAPES).layers
     assert analysis.inspect(MODEL, "CpuRef", shapes=SHAPES).inputs["x"].shape == (2,)
+
+
+def test_the_length_of_a_sequence_is_never_shown_as_a_shape(tmp_path):
+    report = analysis.inspect(MODEL, "CpuRef")
+    assert (report.outputs["y"].shape, report.example) == (("?",), {})
+    assert convert(MODEL, tmp_path / "m", [SHAPES]) == [{}]
 
 
 def test_an_empty_sequence_differs_from_an_absent_one():

@@ -40,6 +40,18 @@ def test_a_bad_index_names_its_layer_and_the_session_goes_on(backend, layer, upd
     np.testing.assert_array_equal(session.run(feeds)["y"], before)
 
 
+def test_a_bad_index_that_only_a_state_depends_on_fails_its_own_run(backend):
+    def build(table, index):
+        total = table.network.add_state("total", np.zeros((1, 1, 3), np.float32))
+        table.network.add_output("total", total + table.apply(layers.GatherDescriptor(), index))
+        return total
+
+    session, feeds = load(backend, build, TABLE, np.int64([[1]]))
+    with pytest.raises(armpy.InputError, match="an index"):
+        session.run(feeds | {"x1": np.int64([[2]])})
+    assert [session.run(feeds)["y"].sum() for _ in range(2)] == [0, 15]
+
+
 LEAST, MOST, NAN, INF = -(2**31), 2**31 - 1, np.nan, np.inf
 DIVIDENDS, DIVISORS = np.int32([7, LEAST, MOST, -7]), np.int32([0, -1, 2, 2])
 EDGES = np.float32([NAN, INF, -INF, 3e9, -1.9])

@@ -35,8 +35,8 @@ def convert(
         shapes: Examples that the file must run on, each a mapping from input names to shapes. They
             are needed only for an input of unknown rank, or a model that takes few sizes. They
             may also override a declared size.
-        values: Examples of the inputs that choose an axis, or another option that a network cannot
-            leave open, by name. Each may have up to 4,096 elements.
+        values: Examples of the inputs that choose three or more axes, or another option that a
+            network cannot leave open, by name. Each may have up to 4,096 elements.
 
     Returns:
         The shapes of all the inputs, for each example.
@@ -82,7 +82,7 @@ def _request(
     given = {resolved(name): TensorInfo(shape).shape for name, shape in shapes.items()}
     given |= {name: value.shape for name, value in known.items()}
     for name, shape in given.items():
-        if specs[name].containers or not specs[name].admits(shape):
+        if not specs[name].admits(shape):
             raise InputError(f"input {name!r} is {specs[name]}, so its shape cannot be {shape}")
     return example_request(model, given, known)
 

@@ -58,7 +58,7 @@ def save_model(
     wanted: dict[Model, list[Request]] = {graph: [] for graph in graphs}
     for key, own in requests.items():
         wanted[(key is not None and model.entries[key].model) or model] += own
-    distinct = {tuple(sorted(x.shapes.items())): x.shapes for x in wanted[model]}
+    distinct = {tuple(sorted(x.items())): x for x in map(model.tensor_shapes, wanted[model])}
     shapes = list(distinct.values()) or _default_shapes(model)
     with writing(path, model.sources, also_read) as writer:
         tables, records = NetworkWriter(writer), []
@@ -102,7 +102,8 @@ def save_model(
 def _default_shapes(model: Model) -> list[Mapping[str, Shape]]:
     """Sizes that armpy has made up are no example for a file's users."""
     declared, saved = model.complete_shapes({}), list(filter(model.admits, model.saved_shapes))
-    return saved or [declared] * (declared.keys() >= model.inputs.keys())
+    is_whole = declared.keys() >= model.inputs.keys()
+    return saved or [model.tensor_shapes(Request(declared))] * is_whole
 
 
 def _networks(

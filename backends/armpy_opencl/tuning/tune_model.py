@@ -9,7 +9,8 @@ from typing import Any
 
 import armpy
 from armpy.analysis.sample_inputs import sample_inputs
-from armpy.formats import ModelSource, read_model
+from armpy.formats import ModelSource
+from armpy.formats.opening import open_model
 from armpy_opencl.options import Settings
 from armpy_opencl.tuning.report import TuningReport
 
@@ -30,7 +31,8 @@ def tune(
 
     Args:
         model: Anything that `armpy.load` opens.
-        shapes: The shape to tune for, by name, for each input that has free sizes.
+        shapes: The shape to tune for, by name, for each input that has free sizes. It may also
+            override a declared size.
         budget: About how many seconds to spend.
         file: The tuning file to add to. The default is the one in armpy's cache folder, which
             every load reads.
@@ -49,13 +51,18 @@ def tune(
         raise armpy.BackendError("give tune() its seconds as `budget`, not as the option tune")
     if file and given.tuning_file and given.tuning_file != Path(file):
         raise armpy.BackendError("`file` and the option tuning_file name different files")
-    parsed = read_model(model)
+    parsed = open_model(model, shapes)
     inputs = sample_inputs(parsed, shapes=shapes)
     settings = {**(options or {}), "tune": budget, **({"tuning_file": file} if file else {})}
     backend: Any = armpy.get_backend("GpuAcc", settings)
     if not backend.settings.tune:
         raise armpy.BackendError(f"the budget must be above 0 seconds, not {budget!r}")
     with armpy.Session(parsed, [backend, armpy.get_backend("CpuRef")]) as session:
-        if not session.placement:
+        # Free sizes, and the bodies of branches and loops, are planned only by a run.
+        is_planned = bool(session.placement)
+        try:
             session.run(inputs)
+        except armpy.InputError:  # the made-up values may not suit the model
+            if not is_planned:
+                raise
     return backend.tuning.tuner.report

@@ -26,7 +26,7 @@ def convert(
     values: Annotated[
         list[str] | None,
         typer.Option(
-            "--value", metavar="NAME=JSON", help="An example of an input that chooses an axis."
+            "--value", metavar="NAME=JSON", help="The value of an input that sets an option."
         ),
     ] = None,
     as_json: JsonFlag = False,
