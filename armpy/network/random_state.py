@@ -22,6 +22,11 @@ def fresh_random_state(start: int | None = None) -> Array:
     return np.array([0, int.from_bytes(os.urandom(8)) if start is None else start], np.uint64)
 
 
+def with_own_draws(state: Array) -> Array:
+    """The state for a copy of a session. Only the operators that have a seed draw the same."""
+    return np.array([state[0], fresh_random_state()[1]], np.uint64)
+
+
 def random_state(network: Network) -> Tensor:
     """The state after the draws that the network has so far."""
     if RANDOM_STATE not in network.outputs:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from armpy.network import State
-from armpy.network.random_state import RANDOM_STATE, fresh_random_state
+from armpy.network.random_state import RANDOM_STATE, fresh_random_state, with_own_draws
 from armpy.runtime.values import Value, detached, to_array
 from armpy.tensor import Shape
 
@@ -37,9 +36,11 @@ class States:
         self._spares: dict[str, Value] = {}
 
     def copy(self) -> States:
-        twin = copy.copy(self)
+        """The same values, except that random operators without a seed draw others."""
+        twin = States()
         twin.values = {name: to_array(value) for name, value in self.values.items()}
-        twin.changed_shapes, twin._spares = dict(self.changed_shapes), {}
+        twin.values[RANDOM_STATE] = with_own_draws(to_array(self.values[RANDOM_STATE]))
+        twin.changed_shapes = dict(self.changed_shapes)
         return twin
 
     def take_update(self, states: Sequence[State], results: dict[str, Value]) -> Update:

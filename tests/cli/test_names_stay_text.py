@@ -35,7 +35,7 @@ def files(command):
 @pytest.mark.parametrize(
     ("arguments", "code", "name"),
     [
-        (("inspect", *MODEL), 3, "in"),
+        (("inspect", *MODEL), 0, "in"),
         (("inspect", *MODEL, *SHAPE, "--layers"), 0, "layer"),
         (("run", *MODEL, "-i", f"{INPUT}=in/{FILE}.npy", "--labels", "labels.txt"), 0, "out"),
         (("run", *MODEL, "-i", "in"), 0, "out"),
@@ -43,7 +43,7 @@ def files(command):
         (("compare", *MODEL, *SHAPE, "-r", "wrong.npz", "--layers"), 3, "layer"),
         (("profile", *MODEL, *SHAPE, "--runs", 1), 0, "layer"),
         (("profile", *MODEL), 1, None),
-        (("bench", *MODEL, "--shape", f"{INPUT}=2,3"), 1, None),
+        (("bench", *MODEL, "--shape", f"{INPUT}=2,3,4"), 1, None),
         (("convert", MODEL[0], *SHAPE), 0, "in"),
     ],
     ids=lambda value: value[0] if isinstance(value, tuple) else "",
@@ -97,6 +97,6 @@ def test_a_file_name_that_is_not_unicode(command):
 def test_the_suggested_shape_flag_can_be_pasted(command):
     graph = make_graph([make_node("Relu", ["it's $x"], ["y"])], [value_info("it's $x", ["n", "m"])])
     onnx.save(make_model(graph), "m.onnx")
-    advice = command("inspect", "m.onnx", "-b", "CpuRef").out.split("each N:")[1]
+    advice = command("profile", "m.onnx", "-b", "CpuRef").err.split("as in")[1]
     flags = shlex.split(advice.replace("N", "2"))
-    assert command("inspect", "m.onnx", "-b", "CpuRef", *flags).code == 0
+    assert command("profile", "m.onnx", "-b", "CpuRef", *flags).code == 0

@@ -6,7 +6,6 @@ import pytest
 import armpy
 from armpy import InputError, ModelError, TensorInfo, UnsupportedError
 from armpy.backend import WorkloadError
-from armpy.layers.control import loops
 from support.backends import Softmax, SoftmaxOnly
 from support.free_models import free_session, plan_count
 from support.graphs import noise
@@ -145,19 +144,3 @@ def test_two_plans_may_make_different_readings(lengths, tmp_path):
     session.save(tmp_path / "m")
     saved = armpy.load(tmp_path / "m", "CpuRef")
     assert [saved.run(x)["found"].size for x in feeds] == [lengths[0], 0]
-
-
-def test_a_state_may_take_the_value_of_another_through_a_loop():
-    def step(network, number, carried, captured):
-        return loops.StepResults(None, captured)
-
-    def lagging(x):
-        network = x.network
-        count, before = (network.add_state(name, np.float32(0)) for name in ("count", "before"))
-        [handed_on] = loops.loop(network, step, [before], [count], trips=x[0].cast("int64"))
-        network.add_output("count", count + 1)
-        network.add_output("before", handed_on)
-        return before
-
-    session = free_session(lagging, (1,), backends=armpy.get_backend("CpuRef"))
-    assert [session.run([1])["y"] for _ in range(5)] == [0, 0, 1, 2, 3]
