@@ -17,6 +17,10 @@ from armpy.tensor import Array, DataType
 
 #: The matrix grows with the square of the length.
 _MAX_LENGTH = 8192
+#: The phase of a real signal's first bin, at lengths that are no power of two. ONNX Runtime's is
+#: about -5e-7 there. Exported `atan2` goes by that sign, and with an exact 0 it would give -pi for
+#: a negative sum where the model was trained on pi. This is far too small to change anything else.
+_TILT = -(2.0**-60)
 
 
 def transform(x: Tensor, length: int, inverse: bool = False, onesided: bool = False) -> Tensor:
@@ -57,6 +61,9 @@ def _matrix(shape: tuple[int, ...], length: int, inverse: bool) -> Array:
     turns = given * np.arange(bins) % length
     angles = np.arange(length) * (2 * np.pi / length) * (1 if inverse else -1)
     cos, sin = np.cos(angles)[turns], np.sin(angles)[turns]
+    sin[2 * turns % length == 0] = 0
+    if parts == 1 and not inverse and int(length).bit_count() > 1:
+        sin[:, 0] = _TILT
     matrix = np.stack([np.stack([cos, sin], -1), np.stack([-sin, cos], -1)][:parts], 1)
     if output_parts == 1:  # a bin with an omitted mirror image counts twice
         matrix = matrix[..., :1] * np.where(2 * given % length, 2, 1)[..., None, None]

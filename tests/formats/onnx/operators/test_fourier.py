@@ -57,3 +57,19 @@ def test_one_plan_cuts_any_signal_into_frames(backend):
     feeds = [{"x": noise(*shape), "window": noise(16)} for shape in shapes]
     session = check_against_onnxruntime(model, *feeds, backend=backend)
     assert len(plans_of(session)) == 1
+
+
+@pytest.mark.parametrize("length", [10, 16, 20])
+def test_the_phase_of_the_first_bin_has_onnxruntimes_sign(length):
+    """Exported `atan2` asks whether the imaginary part is above 0, which in theory it never is."""
+    model = parsed_model(f"""(float[8, {length}, 1] x) => (bool[8] is_above) {{
+        spectrum = DFT <onesided = 1> (x)
+        zero = Constant <value = int64 {{0}}> ()
+        one = Constant <value = int64 {{1}}> ()
+        first = Gather <axis = 1> (spectrum, zero)
+        imaginary = Gather <axis = 1> (first, one)
+        nothing = Constant <value = float {{0}}> ()
+        is_above = Greater(imaginary, nothing)
+    }}""")
+    offsets = np.float32([-3, 3] * 4).reshape(8, 1, 1)
+    check_against_onnxruntime(model, {"x": noise(8, length, 1) + offsets})
