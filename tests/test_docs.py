@@ -94,8 +94,8 @@ def test_the_paths_that_a_page_names_exist(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_python_names_that_a_page_gives_exist(page):
-    logger_and_entry_point = {"armpy.progress", "armpy.backends"}
-    for word in set(words_in_code(page.read_text("utf-8"))) - logger_and_entry_point:
+    loggers_and_entry_point = {"armpy.progress", "armpy.guards", "armpy.backends"}
+    for word in set(words_in_code(page.read_text("utf-8"))) - loggers_and_entry_point:
         if re.fullmatch(r"armpy\w*(\.\w+)+", word):
             pkgutil.resolve_name(word)
 
