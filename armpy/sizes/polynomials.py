@@ -72,7 +72,8 @@ def multiply(a: Polynomial, b: Polynomial) -> Polynomial:
 
 def exact_quotient(a: Polynomial, b: Polynomial) -> Polynomial | None:
     """The result of long division, if that soon leaves no remainder."""
-    (divisor, divisor_coefficient), quotient = b[0], []
+    divisor, divisor_coefficient = b[0]
+    quotient: list[tuple[Product, int]] = []
     while a:
         if len(quotient) > _LONGEST_QUOTIENT:
             return None

@@ -59,7 +59,7 @@ def save_model(
     for key, own in requests.items():
         wanted[(key is not None and model.entries[key].model) or model] += own
     distinct = {tuple(sorted(x.items())): x for x in map(model.tensor_shapes, wanted[model])}
-    shapes = list(distinct.values()) or _default_shapes(model)
+    shapes: list[Mapping[str, Shape]] = [*distinct.values()] or _default_shapes(model)
     with writing(path, model.sources, also_read) as writer:
         tables, records = NetworkWriter(writer), []
         for graph, own in wanted.items():
