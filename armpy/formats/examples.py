@@ -6,6 +6,7 @@ import bisect
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -159,22 +160,32 @@ def covering_networks(
         distinct.setdefault(recording.assumptions, recording)
     found += distinct.values()
     trials = 0 if isinstance(model, RecordedModel) else most_trials
+    never_zero: set[object] = set()
     for recording in found:  # it grows meanwhile
-        for request, number in _neighbours(recording.network):
-            if not trials or is_covered(request):
+        for request, number, value in _neighbours(recording.network):
+            variable = (number, *request.observed)  # the same in networks with the same readings
+            if not trials or (value == 0 and variable in never_zero) or is_covered(request):
                 continue
             trials -= 1
-            with contextlib.suppress(ArmpyError):
+            try:
                 other = trace(request)
-                if number is None or _is_branch(
-                    recording.network.sizes, other.network.sizes, number
-                ):
-                    found.append(other)
+            except ArmpyError:
+                never_zero.update([variable] if value == 0 else [])
+                continue
+            if number is None or _is_branch(recording.network.sizes, other.network.sizes, number):
+                found.append(other)
     return found
 
 
-def _neighbours(network: Network) -> Iterator[tuple[Request, int | None]]:
-    """Requests that differ from the example in one variable, with its number, or in the states."""
+class _Neighbour(NamedTuple):
+    request: Request
+    #: The variable that is changed, if it is just one, and its value.
+    number: int | None = None
+    value: int | None = None
+
+
+def _neighbours(network: Network) -> Iterator[_Neighbour]:
+    """Requests that differ from the example in one variable, in one reading, or in the states."""
     base = Request.of(network)
     changed = {
         state.name: shape
@@ -183,11 +194,11 @@ def _neighbours(network: Network) -> Iterator[tuple[Request, int | None]]:
         and (shape := example(network.outputs[state.name].shape)) != state.initial.shape
     }
     if changed.keys() - base.state_shapes.keys():
-        yield Request(base.shapes, state_shapes={**base.state_shapes, **changed}), None
+        yield _Neighbour(Request(base.shapes, state_shapes={**base.state_shapes, **changed}))
     sizes = network.sizes
     for position, reading in sizes.other_readings:
         earlier = {label: base.observed[label] for label in sizes.labels[:position]}
-        yield attrs.evolve(base, observed={**earlier, sizes.labels[position]: reading}), None
+        yield _Neighbour(attrs.evolve(base, observed={**earlier, sizes.labels[position]: reading}))
     # Zero comes last, because the networks for empty inputs are the least important.
     changes = [(n, x) for n in range(len(sizes.variables)) for x in _telling_values(sizes, n)]
     for number, value in sorted(changes, key=lambda x: x[0] < sizes.input_count and not x[1]):
@@ -197,11 +208,12 @@ def _neighbours(network: Network) -> Iterator[tuple[Request, int | None]]:
             with contextlib.suppress(ArithmeticError):
                 found = (evaluator(each)(values) for each in readings)
                 observed = dict(zip(sizes.labels, found, strict=False))
-                yield attrs.evolve(base, observed=observed), number
+                yield _Neighbour(attrs.evolve(base, observed=observed), number, value)
         elif value >= 0:
             shapes = {name: evaluator(x.shape)(values) for name, x in network.inputs.items()}
             states = {name: shapes[name] for name in base.state_shapes}
-            yield Request({name: shapes[name] for name in base.shapes}, state_shapes=states), number
+            inputs = {name: shapes[name] for name in base.shapes}
+            yield _Neighbour(Request(inputs, state_shapes=states), number, value)
 
 
 def _telling_values(sizes: FreeSizes, number: int) -> list[int]:

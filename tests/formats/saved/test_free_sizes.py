@@ -8,7 +8,9 @@ import onnxruntime
 import pytest
 
 import armpy
-from armpy.formats.saved import convert
+from armpy.formats.saved import convert, save_model
+from armpy.sizes import example
+from support.free_models import FunctionModel
 from support.graphs import noise
 from support.onnx_models import parsed_model
 
@@ -140,3 +142,19 @@ def test_each_example_is_listed_once(tmp_path):
     session.run([1, 1])
     session.run([0, 0])
     assert reopened(session, tmp_path / "m").saved_shapes == [{"x": (2,)}]
+
+
+def test_an_empty_input_that_the_model_refuses_is_tried_only_once(tmp_path):
+    lengths = []
+
+    def function(x, y):
+        lengths.append(example(x.size))
+        if x.size == 0:
+            raise armpy.ModelError("it is empty")
+        return y if y.size == 1 else -y
+
+    save_model(FunctionModel(function, ("n",), ("m",)), {}, tmp_path / "m")
+    session = armpy.load(tmp_path / "m", "CpuRef")
+    results = [session.run({"x0": [1], "x1": y})["y"].tolist() for y in ([1], [1, 2])]
+    assert results == [[1], [-1, -2]]
+    assert lengths.count(0) == 1
