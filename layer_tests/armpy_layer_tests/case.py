@@ -24,7 +24,7 @@ class Refusal:
         words: Text that the error's message must contain.
         error: The class that the error must have.
         shape: The shape of the output handle that the backend is offered. By default it is that of
-            the first input.
+            the first input, if there is one.
     """
 
     words: str
@@ -114,7 +114,8 @@ class LayerCase:
         types = self.output_types or input_types[:1]
         results = self.expected
         if isinstance(results, Refusal):
-            shape = self.inputs[0].info.shape if results.shape is None else results.shape
+            first = self.inputs[0].info.shape if self.inputs else ()
+            shape = first if results.shape is None else results.shape
             return CaseArrays(inputs, [each.info(shape) for each in types], [])
         if callable(results):
             with np.errstate(all="ignore"):

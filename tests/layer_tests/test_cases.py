@@ -39,6 +39,11 @@ def test_every_coarse_field_has_cases_that_depend_on_it():
         assert run_case(accurate, "CpuRef").status is Status.FAILED, case.name
 
 
+def test_a_layer_without_inputs_can_be_refused():
+    case = next(x for x in all_cases() if isinstance(x.expected, Refusal) and not x.inputs)
+    assert run_case(case, "CpuRef")
+
+
 def test_inputs_are_the_same_each_time():
     case = next(case for case in VALID if case.layer == "Softmax")
     first, second = (case.make_arrays().inputs[0] for _ in range(2))

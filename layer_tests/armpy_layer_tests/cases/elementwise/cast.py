@@ -36,4 +36,4 @@ def cases() -> Iterator[LayerCase]:
         if kind != "float32":
             inputs = [random((3, 67), kind)]
             yield LayerCase("real", CastDescriptor("float32"), inputs, np.asarray, "float32")
-    yield invalid("output_type cannot be", partial(CastDescriptor, "complex64"), (3,))
+    yield invalid("output_type cannot be", partial(CastDescriptor, "complex128"), (3,))
