@@ -8,6 +8,7 @@ import armpy
 import armpy_opencl
 
 
+@pytest.mark.long
 def test_a_sound_driver_passes(command, opencl):
     result = command("backends", "--check")
     device = armpy.get_backend(opencl).device
@@ -24,6 +25,7 @@ def test_a_sound_driver_passes(command, opencl):
         assert line in result.out.splitlines()
 
 
+@pytest.mark.long
 def test_planted_faults_are_told_apart(command, opencl, tmp_path, monkeypatch):
     """A copy of the backend gets a wrong kernel, one that cannot be built, and a crash."""
     copy = tmp_path / "planted" / "armpy_opencl"

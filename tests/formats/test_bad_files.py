@@ -151,7 +151,7 @@ def test_subgraphs_that_are_nested_too_deeply(depth, problem):
         "armpy.formats.reading._parse",
         "armpy.formats.onnx.model.build_graph",
         "armpy.optimizer.plan.simplify",
-        "armpy.runtime.loaded_network.LoadedStage",
+        "armpy.runtime.loaded_network.load_stage",
         "armpy.runtime.loaded_network.LoadedNetwork.run",
     ],
 )

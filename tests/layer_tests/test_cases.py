@@ -51,6 +51,7 @@ def test_inputs_are_the_same_each_time():
     assert first.std() > 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("backend", "options"),
     [("CpuRef", {}), ("GpuAcc", {}), ("GpuAcc", {"schedule": "gpu"})],

@@ -23,6 +23,7 @@ armpy.register_backend(Idle)
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("options", "required", "summary", "reason"),
     [

@@ -75,6 +75,7 @@ def holders():
     return sum(issubclass(type(x), (Constant, Layer, ITensorHandle)) for x in gc.get_objects())
 
 
+@pytest.mark.long
 def test_closed_sessions_and_their_futures_keep_no_weights(load):
     used_and_closed(load())
     gc.disable()

@@ -73,7 +73,7 @@ def test_tensors_stay_on_the_device_and_what_steps_share_is_copied_once(opencl, 
     session.run({"x": x, "trips": 2})
     kinds = [*OpenClTensorHandle.__subclasses__(), OpenClTensorHandle]
     writes, reads = (counted(monkeypatch, name, *kinds) for name in ("write", "read"))
-    monkeypatch.setattr("armpy.runtime.control_flow._Pace.after_step", lambda *_: None)
+    monkeypatch.setattr("armpy.runtime.control.flow._Pace.after_step", lambda *_: None)
     x += 1  # the same array, with other values
     found = session.run({"x": x, "trips": 30})
     np.testing.assert_array_equal(found["rows"], -np.arange(2, 32)[:, None] * x)

@@ -16,6 +16,7 @@ import traceback
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import armpy
 from armpy.analysis.sample_inputs import sample_inputs
@@ -50,6 +51,8 @@ def onnx_originals():
         node_model("BatchNormalization", 15, x, scale, scale, scale, scale),
         node_model("QuantizeLinear", 17, x, scale, Stored([0, 1, 2], np.int8), axis=1),
         node_model("GRU", 17, x, (1, 3, 4), (1, 3, 1), hidden_size=1),
+        node_model("NonZero", 17, x),
+        node_model("Unique", 17, x, axis=1, outputs=4),
         node_model("Einsum", 17, x, x, equation="abc,adc->bd"),
     ]
     return [model.SerializeToString() for model, _ in models]
@@ -60,6 +63,7 @@ def tflite_originals():
     folder = Path(__file__).parents[1] / "formats/tflite/operators"
     modules = [runpy.run_path(path) for path in sorted(folder.glob("test_*.py"))]
     cases = [x for each in modules for x in (*each.get("CASES", ()), *each.get("QUANTISED", ()))]
+    cases = [x if hasattr(x, "id") else pytest.param(x, id=str(n)) for n, x in enumerate(cases)]
     return list({x.id: x.values[0].finish() for x in cases}.values())
 
 

@@ -74,6 +74,7 @@ def test_a_run_that_computes_nothing_fails(command, flags):
     assert len(ElementTree.parse("r.xml").findall("*/*/failure")) == 1
 
 
+@pytest.mark.long
 def test_backends_agree_on_random_layers(command, opencl):
     result = command("layer-tests", "-b", opencl, "--against", "CpuRef", "--count", 17, "--json")
     assert (result.code, len(json.loads(result.out)["layers"])) == (0, 17)

@@ -16,6 +16,7 @@ print(*(f"{layer.kind}@{layer.backend}" for layer in split.placement))
 """
 
 
+@pytest.mark.long
 def test_a_new_backend_installs_passes_and_shares_a_model(command, tmp_path):
     def python(*arguments):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

@@ -103,6 +103,7 @@ def check_all(cases, capsys, at_least, **choice):
     assert counts["passed"] >= at_least
 
 
+@pytest.mark.long
 def test_on_the_reference(cases, capsys):
     check_all(cases, capsys, 2150, backends=["CpuRef"])
 

@@ -28,6 +28,7 @@ def output_step(path, name):
     return onnx.numpy_helper.to_array(scale).item()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry["file"])
 def test_a_real_model_gives_the_recorded_outputs(models, entry, backend):
     path = models / entry["file"]

@@ -54,13 +54,17 @@ def test_free_sizes_and_shapes_computed_in_the_graph():
         np.testing.assert_equal(session.run(values), run_litert(content, {"x": values}))
 
 
-def test_a_shape_that_depends_on_data_names_its_operator():
+def test_an_axis_that_data_chooses_gets_a_plan_for_each_value():
     model = ModelBuilder()
-    x, top, y = model.input(np.ones(99, np.int32)), model.tensor([], "int32"), model.tensor()
+    x = model.input(np.ones(99, np.int32), name="x")
+    top, y = model.tensor([], "int32"), model.tensor([], "int32", name="y")
     model.operator("REDUCE_MAX", [x, model.constant(np.int32([0]))], [top])
     model.operator("EXPAND_DIMS", [x, top], [y])
-    with pytest.raises(armpy.UnsupportedError, match="EXPAND_DIMS operator 't2'"):
-        load(model.finish(y))
+    session = load(model.finish(y))
+    shapes = [session.run(np.full(99, axis))["y"].shape for axis in (1, 0, 1)]
+    assert shapes == [(99, 1), (1, 99), (99, 1)]
+    with pytest.raises(armpy.ModelError, match="EXPAND_DIMS operator 'y'"):
+        session.run(np.full(99, 5))
 
 
 def test_an_input_of_unknown_rank():

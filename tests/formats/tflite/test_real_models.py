@@ -55,6 +55,7 @@ def test_every_model_is_listed(manifest):
     assert set(manifest) == set(NAMES)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", NAMES)
 def test_model_matches_litert(models, manifest, name, backend):
     path = models / f"{name}.tflite"

@@ -48,6 +48,7 @@ def run_choice(backend, choice, descriptor, x, weights, infos):
     return [layer.descriptor for layer in plan.stages[0].network.layers]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("case", "arithmetic", "algorithm", "tile", "local"),
     [

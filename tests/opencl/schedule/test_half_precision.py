@@ -54,6 +54,7 @@ def image_network(x):
     return (x @ weights(50, 70)).mean([0])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "options", [{}, {"schedule": "cpu", "target": "portable128"}, {"schedule": "gpu"}], ids=str
 )

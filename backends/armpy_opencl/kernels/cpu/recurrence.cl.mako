@@ -1,12 +1,15 @@
 ## Takes some samples of one direction through every step of a recurrence, on a processor.
 ##
-## Template parameters, buffers and scalars, besides those of recurrence_step.cl.mako
+## It takes the arguments of recurrence_step.cl.mako, and these:
+## Template parameters
 ##   tile_rows   the most samples whose sums stay in registers together
-##   crews       how many sets of samples there are, over all directions
 ##   line        how many counters fill a cache line, or 0 if a crew is always one task
-##   members     with `line`, the tasks in each crew
+## Buffers
 ##   boards      with `line`, the counters through which a crew's members talk. They are 0 between
 ##               runs.
+## Scalars
+##   crews       how many sets of samples there are, over all directions
+##   members     with `line`, the tasks in each crew
 ##
 ## A product keeps a tile of sums in registers, for one block of columns at a time:
 ##

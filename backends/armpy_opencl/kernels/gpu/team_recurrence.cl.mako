@@ -1,8 +1,11 @@
 ## Takes one sample of one direction through some steps of a recurrence, in one work-group. If the
 ## step reduces along the batch, the group takes every sample.
 ##
-## Template parameters, buffers and scalars, besides those of recurrence_step.cl.mako
+## It takes the arguments of recurrence_step.cl.mako, and these:
+## Template parameters
 ##   product_width   the columns of a product that a work-item computes at once
+## Buffers: no others
+## Scalars
 ##   first_step      the steps that earlier launches have walked. They left the states in `slots`.
 ##   stride          the steps that one launch walks
 ##

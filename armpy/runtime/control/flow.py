@@ -12,9 +12,9 @@ from armpy.layers.control.branches import IfDescriptor
 from armpy.layers.control.loops import LoopDescriptor
 from armpy.layers.control.results import reading_of_results
 from armpy.network import Placement
-from armpy.runtime.bodies import BodyRunner
+from armpy.runtime.control.bodies import BodyRunner
+from armpy.runtime.control.loop_memory import CarriedCopy, RowList, RowStack
 from armpy.runtime.drivers import Driver, Resources, create_driver
-from armpy.runtime.loop_memory import CarriedCopy, RowList, RowStack
 from armpy.runtime.values import DeviceValue, HostList, Value
 from armpy.sizes import evaluator
 

@@ -1,0 +1,57 @@
+"""Opens a model as a session."""
+
+from __future__ import annotations
+
+from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
+from armpy.errors import BackendError, InputError
+from armpy.formats import ModelSource, NetworkModel, read_model
+from armpy.formats.declared_shapes import DeclaredShapes, declare_shapes
+from armpy.optimizer import Plan
+from armpy.runtime.session import Session
+
+
+def load(
+    model: ModelSource | Plan,
+    backends: BackendChoice = None,
+    options: BackendOptions = None,
+    *,
+    shapes: DeclaredShapes | None = None,
+) -> Session:
+    """Load a model, and prepare it to run.
+
+    A model without free sizes is planned and compiled here. Any other is planned in its first run.
+
+    Args:
+        model: The path or the bytes of an ONNX, TFLite or .armpy file, or a `Network`, or a `Plan`.
+        backends: An id or an instance, or several in order of preference. Nothing else runs a
+            layer. None means every available backend, fastest first.
+        options: Each backend's options by its id, such as `{"GpuAcc": {"device": "Mali"}}`.
+        shapes: Shapes by input name, in place of those that the model declares. A size that is -1,
+            None or a name is free.
+
+    Raises:
+        InputError: `shapes` names no input, or holds no shape.
+        ModelError: The file is missing, unreadable or inconsistent.
+        UnsupportedError: armpy or the backends cannot run some layers. The message lists them.
+        InvalidLayerError: A `Network` has no outputs.
+        BackendError: A named backend is unknown or unavailable, or refuses an option. A `Plan` has
+            its backends already, and refuses both `backends` and `options`.
+        DeviceError: The device fails, or memory runs out.
+
+    Examples:
+        >>> network = armpy.Network()  # or a path, such as "model.onnx"
+        >>> network.add_output("y", network.add_input("x", armpy.TensorInfo((2,))) + 1)
+        >>> session = armpy.load(network, backends=["CpuRef"])
+        >>> session.run({"x": np.float32([1, 2])})
+        {'y': array([2., 3.], dtype=float32)}
+    """
+    if not isinstance(model, Plan):
+        parsed = read_model(model)
+        if shapes is not None:
+            declare_shapes(parsed, shapes)
+        return Session(parsed, choose_backends(backends, options))
+    if backends is not None or options is not None:
+        raise BackendError("a plan has its backends already; pass them to armpy.optimize")
+    if shapes is not None:
+        raise InputError("a plan has its shapes already")
+    return Session(NetworkModel(model.network), model.backends, model)
