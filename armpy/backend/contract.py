@@ -239,6 +239,16 @@ class IBackend(abc.ABC):
                 must support every layer that it leaves there.
         """
 
+    def skips_empty(self, descriptor: Descriptor) -> bool:
+        """Whether a resized workload for this layer is still right if a tensor has no elements.
+
+        Such a layer needs no new plan when data makes a size 0. The default is False.
+
+        Args:
+            descriptor: The layer.
+        """
+        return False
+
     def can_resize(self, subgraph: Network) -> bool:
         """Whether this stage is resized, on a backend that `resizes`.
 

@@ -9,6 +9,7 @@ from armpy.backend.expansion import CompositeWorkload, expansion_network
 from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadError, WorkloadInfo
 from armpy.errors import BackendError
 from armpy.layers import Descriptor, ElementwiseDescriptor, ReshapeDescriptor
+from armpy.sizes import planned_empty
 
 
 class _NothingToDo(IWorkload):
@@ -120,4 +121,4 @@ class TableBackend(IBackend, ILayerSupport, IWorkloadFactory):
 
 
 def _is_empty(info: WorkloadInfo) -> bool:
-    return not any(output.size for output in info.outputs)
+    return all(planned_empty(output.shape) for output in info.outputs)

@@ -14,7 +14,7 @@ from armpy.layers import ReshapeDescriptor
 from armpy.network import Layer, Network, Placement, Tensor, Uses, rewrite
 from armpy.network.driven import DrivenDescriptor
 from armpy.optimizer.plain_support import layer_support
-from armpy.sizes import example, holds_sizes, index
+from armpy.sizes import example, holds_sizes, index, planned_empty
 from armpy.tensor import TensorInfo
 
 #: Why layers failed when a plan was loaded, by their backend's id and their name.
@@ -84,7 +84,7 @@ def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Te
     network = layer.network
     layer.placement = placement
     support = layer_support(backend, network)
-    if not any(output.size for output in layer.outputs):
+    if _is_empty(layer, backend):
         return [_empty(network, each.info, support, layer) for each in layer.outputs]
     reason = support.why_not_direct(layer.descriptor, WorkloadInfo.of(layer))
     if reason is None:
@@ -104,6 +104,14 @@ def _lower(layer: Layer, backend: IBackend, placement: Placement) -> Sequence[Te
     if results is None:
         raise _RefusalError(reason)
     return results
+
+
+def _is_empty(layer: Layer, backend: IBackend) -> bool:
+    """Whether no output has elements. The guards tell apart all that the backend has to."""
+    if backend.skips_empty(layer.descriptor):
+        return all(planned_empty(each.shape) for each in layer.outputs)
+    has_elements = [bool(each.size) for each in (*layer.outputs, *layer.inputs)]
+    return not any(has_elements[: len(layer.outputs)])
 
 
 def _empty(network: Network, info: TensorInfo, support: ILayerSupport, layer: Layer) -> Tensor:

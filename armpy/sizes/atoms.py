@@ -40,6 +40,8 @@ class Atoms:
         self.last_variables: list[int] = []
         #: Each variable's name.
         self.names: list[str] = []
+        #: The variables after this many come from readings.
+        self.input_count = 0
         self.shows_examples = False
         self._numbers: dict[Atom, int] = {}
 

@@ -43,10 +43,18 @@ class FreeSizes:
         self.variable_counts: list[int] = []
         #: The variables by number. The first `input_count` are sizes of the inputs.
         self.variables: list[Size] = []
-        self.input_count = 0
         #: With 0, `add_size` leaves it to later code whether an empty axis needs another network.
         self.least_size = 1
         self._guards = Guards()
+
+    @property
+    def input_count(self) -> int:
+        """How many of the variables are sizes of the inputs."""
+        return self._guards.input_count
+
+    @input_count.setter
+    def input_count(self, count: int) -> None:
+        self._guards.input_count = count
 
     def add_size(self, name: str, example: int) -> int:
         """Add a variable for the size of an axis. A plan serves either 0 or all sizes above that.

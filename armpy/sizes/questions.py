@@ -46,6 +46,22 @@ def surely_at_least(a: int, b: int) -> bool:
     return _range_of(a - b)[0] >= 0
 
 
+def planned_empty(shape: Sequence[int]) -> bool:
+    """Like `not all(shape)`, for code that is also right for a shape without elements.
+
+    A size that data decides, such as a number of detections, then leaves a guard only if it is 0 in
+    the example. Otherwise each pattern of such zeros would need a plan of its own.
+
+    Args:
+        shape: A shape.
+    """
+    return not all((_is_read(size) and example(size)) or size for size in shape)
+
+
+def _is_read(size: int) -> bool:
+    return type(size) is Size and size.last_variable >= size.guards.input_count
+
+
 def at_least(a: int, b: int) -> int:
     """1 in the requests where `a >= b`, and 0 in the others.
 

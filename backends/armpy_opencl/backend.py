@@ -18,6 +18,7 @@ from armpy.backend import (
 )
 from armpy.layers import Descriptor
 from armpy.network import Network
+from armpy.sizes import planned_empty
 from armpy_opencl.compile import disk_cache
 from armpy_opencl.device.device import Device
 from armpy_opencl.device.discovery import describe_devices
@@ -40,7 +41,7 @@ from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.recurrence import UnpackedRecurrenceWorkload
 from armpy_opencl.workloads.common.unscheduled_product import UnscheduledProductWorkload
-from armpy_opencl.workloads.schedules import WORKLOADS, schedule_of
+from armpy_opencl.workloads.schedules import WORKLOADS, WorkloadBySchedule, schedule_of
 
 _Joined = TypeVar("_Joined")
 
@@ -136,7 +137,8 @@ class OpenClBackend(TableBackend):
 
     def _check_alone(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
         """A reason that no expansion would overcome. An expansion's parts are checked in turn."""
-        if not any(each.size for each in info.outputs) or self.why_not_direct(descriptor, info):
+        is_empty = all(planned_empty(each.shape) for each in info.outputs)
+        if is_empty or self.why_not_direct(descriptor, info):
             return None
         return self._screener.check_alone(descriptor, info)
 
@@ -160,6 +162,14 @@ class OpenClBackend(TableBackend):
         with self.ledger.noting_failures():
             sequence.configure()
         return sequence.enqueuer()
+
+    def skips_empty(self, descriptor: Descriptor) -> bool:
+        """A layer without a workload is expanded, and its parts are asked in turn."""
+        workload = self._workload_class(descriptor)
+        if workload is not WorkloadBySchedule:
+            return workload is None
+        scheduled = schedule_of(self.device).workload_for(descriptor)
+        return scheduled is None or scheduled.skips_empty
 
     def can_resize(self, subgraph: Network) -> bool:
         """Not with a program's own workload, which may expect plain integers and fixed buffers."""

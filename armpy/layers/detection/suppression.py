@@ -9,6 +9,7 @@ import attrs
 from armpy.layers.descriptor import RealValuedDescriptor
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
+from armpy.sizes import planned_empty
 from armpy.tensor import DataType, TensorInfo
 
 
@@ -81,7 +82,8 @@ class NonMaxSuppressionDescriptor(RealValuedDescriptor):
         ]
 
     def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
-        return super().is_basic(inputs, outputs) and inputs[1].size > 0 and self.max_boxes > 0
+        is_empty = planned_empty([*inputs[1].shape, self.max_boxes])
+        return super().is_basic(inputs, outputs) and not is_empty
 
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
         if self.is_basic([each.info for each in inputs], outputs):

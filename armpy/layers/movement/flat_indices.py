@@ -16,7 +16,7 @@ from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor
 from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.strided_copy import contiguous_strides
-from armpy.sizes import smallest
+from armpy.sizes import planned_empty, smallest
 from armpy.tensor import DataType, Shape, TensorInfo
 
 
@@ -73,7 +73,7 @@ def _offsets(layer: Descriptor, coordinates: Tensor, size: int, stride: int) -> 
 
 def slice_positions(layer: Descriptor, indices: Tensor, sizes: Shape) -> Tensor:
     """The row-major position of each tuple of coordinates, among axes of these sizes."""
-    if not indices.size:
+    if planned_empty(indices.shape):
         return indices.network.fill(TensorInfo(indices.shape[:-1], DataType.INT32), 0)
     axes = enumerate(zip(sizes, contiguous_strides(sizes), strict=True))
     offsets = (_offsets(layer, indices[..., axis], size, stride) for axis, (size, stride) in axes)

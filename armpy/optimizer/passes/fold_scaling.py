@@ -14,6 +14,7 @@ from armpy.layers import DataLayout, Descriptor
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.optimizer.comparing import are_alike, is_row_of
 from armpy.optimizer.rounding_sensitivity import Decisions, has_whole_filter
+from armpy.sizes import planned_empty
 
 _MULTIPLICATIONS = (
     layers.ElementwiseBinaryDescriptor("mul"),
@@ -71,7 +72,7 @@ def _scale_and_shift(layer: Layer) -> tuple[Tensor, Tensor, Tensor | None] | Non
     if len(variables) != 1 or not output.dtype.is_float or output.dtype.is_half:
         return None
     [x], constants = variables, [each for each in layer.inputs if each.constant]
-    if not are_alike(x, output) or not x.size or x.rank < 2:
+    if not are_alike(x, output) or planned_empty(x.shape) or x.rank < 2:
         return None
     if isinstance(descriptor, layers.BatchNormalizationDescriptor):
         if x is layer.inputs[0] and (descriptor.data_layout == DataLayout.NHWC or x.rank == 2):

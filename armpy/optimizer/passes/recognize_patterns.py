@@ -12,7 +12,7 @@ from armpy import layers
 from armpy.network import Layer, Tensor, Uses
 from armpy.optimizer.comparing import are_alike, is_row_of
 from armpy.optimizer.layer_expressions import expression_of
-from armpy.sizes import Size, same
+from armpy.sizes import Size, planned_empty, same
 
 
 class _Call(NamedTuple):
@@ -28,7 +28,7 @@ _Term = Tensor | _Call | float
 def fuse_patterns(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     """Replace the last layer of a pattern. Its other layers stay if something else reads them."""
     y = layer.outputs[0]
-    if not y.size or not y.rank or not isinstance(call := _formula_of(y), _Call):
+    if planned_empty(y.shape) or not y.rank or not isinstance(call := _formula_of(y), _Call):
         return None
     if (whole := _log_softmax(call, y)) is not None:
         return [whole]

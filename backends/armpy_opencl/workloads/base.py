@@ -16,6 +16,8 @@ class KernelWorkload(LaunchingWorkload):
     """A subclass describes its `launches`; compiling, binding and enqueueing are done for it."""
 
     backend: WorkloadContext
+    #: Whether its launches are also right in a request where a tensor has no elements.
+    skips_empty = False
 
     @property
     def target(self) -> Target:

@@ -11,7 +11,7 @@ from armpy.formats.common.arguments import integers, require, single
 from armpy.formats.common.selection import read_count
 from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.network import Tensor
-from armpy.sizes import largest, smallest
+from armpy.sizes import largest, planned_empty, smallest
 from armpy.tensor import DataType, TensorInfo
 
 
@@ -41,8 +41,8 @@ def non_max_suppression(
 def _listed(kept: Tensor, counts: Tensor) -> Tensor:
     """A row of image, class and box for each kept box, in that order."""
     network = kept.network
-    total = read_count(counts.sum(), kept.size) if kept.size else 0
-    if not total:
+    total = 0 if planned_empty(kept.shape) else read_count(counts.sum(), kept.size)
+    if planned_empty([total]):
         return network.fill(TensorInfo((0, 3), DataType.INT64), 0)
     # A line is one class of one image. A row belongs to the last line that starts at or before it.
     starts = counts.reshape(counts.size).apply(layers.CumSumDescriptor(exclusive=True))

@@ -21,8 +21,8 @@ from armpy.formats.common.shapes import slice_axis, tiled
 from armpy.formats.onnx.registration import Ints, NodeContext, operator
 from armpy.layers.positions import positions
 from armpy.network import Tensor
-from armpy.sizes import example, largest, same, smallest
-from armpy.tensor import DataType, TensorInfo
+from armpy.sizes import example, largest, planned_empty, same, smallest
+from armpy.tensor import DataType, Shape, TensorInfo
 
 _PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
@@ -37,7 +37,15 @@ def concat(*inputs: Tensor, axis: int) -> Tensor:
     """As in ONNX Runtime, an input that is empty along `axis` is skipped, whatever its shape."""
     rank = inputs[0].rank
     axis = axis_of(axis, rank)
-    first, *others = [x for x in inputs if x.rank != rank or x.shape[axis]] or inputs
+
+    def across(x: Tensor) -> Shape:
+        return (*x.shape[:axis], x.rank, *x.shape[axis + 1 :])
+
+    def is_skipped(x: Tensor) -> bool:
+        return planned_empty([x.shape[axis]]) if all_fit else not x.shape[axis]
+
+    all_fit = all(same(across(x), across(inputs[0])) for x in inputs)
+    first, *others = [x for x in inputs if x.rank != rank or not is_skipped(x)] or inputs
     return first.apply(layers.ConcatDescriptor(axis), *others)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from armpy import (
     WorkloadInfo,
 )
-from armpy.sizes import same
+from armpy.sizes import planned_empty, same
 from armpy.tensor import Shape
 from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
@@ -22,6 +22,8 @@ from armpy_opencl.workloads.context import WorkloadContext
 
 
 class ElementwiseWorkload(TaskSizing):
+    skips_empty = True
+
     @classmethod
     def why_unsupported(
         cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
@@ -41,7 +43,7 @@ class ElementwiseWorkload(TaskSizing):
     def launches(self) -> Launches:
         (output,) = self.outputs
         total = output.info.size
-        if not all(output.info.shape):
+        if planned_empty(output.info.shape):
             return []
         expression = self.descriptor.typed_for([each.info for each in self.inputs])
         code = ExpressionCode(expression)

@@ -10,6 +10,8 @@ from armpy_opencl.workloads.common.task_sizing import TaskSizing
 
 
 class GatherWorkload(TaskSizing):
+    skips_empty = True
+
     def launches(self) -> Launches:
         [data, indices], [y], layer = self.inputs, self.outputs, self.descriptor
         shape, dtype = data.info.shape, bits_of(data)

@@ -19,7 +19,16 @@ from armpy import (
     layers,
 )
 from armpy.network.primitives.strided_copy import contiguous_strides
-from armpy.sizes import at_least, choose, largest, per_request, same, smallest, surely_at_least
+from armpy.sizes import (
+    at_least,
+    choose,
+    largest,
+    per_request,
+    planned_empty,
+    same,
+    smallest,
+    surely_at_least,
+)
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
@@ -117,6 +126,8 @@ class MatrixCopy:
 class CopyWorkload(TaskSizing):
     """Reshape, Concat, and the strided copies that slices and transposes are."""
 
+    skips_empty = True
+
     @abc.abstractmethod
     def launch_for(self, copy: MatrixCopy, width: int) -> Launch:
         """Choose the kernel for one copy. A vector holds `width` of its elements."""
@@ -151,7 +162,7 @@ class CopyWorkload(TaskSizing):
         outer, line = math.prod(y.info.shape[:axis]), math.prod(y.info.shape[axis:])
         launches, offset = [], 0
         for x in self.inputs:
-            if all(x.info.shape):
+            if not planned_empty(x.info.shape):
                 run = math.prod(x.info.shape[axis:])
                 axes = [_Axis(outer, run, line), _Axis(run, 1, 1)]
                 launches.append(self._copy(x, axes, result_offset=offset))
@@ -165,7 +176,7 @@ class CopyWorkload(TaskSizing):
         source_offset: int = 0,
         result_offset: int = 0,
     ) -> Launch:
-        """Copy to the output along `axes`, none of which is empty."""
+        """Copy to the output along `axes`. A request in which one is empty has no tasks."""
         width = self.vector_width(bits_of(source))
         stack, rows, columns = _as_matrices(_merged(axes), width)
         stack += [_UNIT_AXIS] * (_SHARED_STACK_AXES - len(stack))

@@ -13,6 +13,8 @@ _OUTPUTS = ("kept_boxes", "kept_scores", "counts")
 
 
 class SuppressionWorkload(KernelWorkload):
+    skips_empty = True
+
     @property
     def lines(self) -> int:
         """One for each image and class."""

@@ -49,6 +49,6 @@ class CpuTasks(TaskSizing):
 def _tile(shared_rows: int, columns: int, height: int, width: int, reads: int) -> tuple[int, int]:
     """A tile is as wide as it can be at `shared_rows` high, and then as high as it can be."""
     elements = _TASK_READS // reads
-    most_blocks = max(elements // shared_rows // width, 1)
-    width *= min(ceil_div(columns, width), most_blocks)
+    most_blocks = max(elements // max(shared_rows, 1) // width, 1)
+    width *= max(min(ceil_div(columns, width), most_blocks), 1)
     return height * max(elements // width // height, 1), width

@@ -52,7 +52,7 @@ class GpuSuppressionWorkload(WatchdogLimit, SuppressionWorkload):
             buffers["decayed"] = for_each_line((self.size,), DataType.FLOAT32)
         scalars = self.scalars | {"longest_list": longest_list}
         steps = _steps_per_round(self.size, group) * ceil_div(lines, self.device.compute_units)
-        rounds = largest(_STEPS_PER_LAUNCH // steps, ceil_div(self.most_kept, _MOST_LAUNCHES))
+        rounds = largest(_STEPS_PER_LAUNCH // steps, ceil_div(self.most_kept, _MOST_LAUNCHES), 1)
         return [
             Launch(
                 "team_suppress_boxes",
@@ -60,7 +60,8 @@ class GpuSuppressionWorkload(WatchdogLimit, SuppressionWorkload):
                 buffers,
                 scalars
                 | {"first_round": first, "end_round": smallest(first + rounds, self.most_kept)},
-                lines * at_least(self.most_kept, first + 1),
+                # The first launch writes the counts, even if there are no boxes.
+                lines * at_least(largest(self.most_kept, 1), first + 1),
                 group=group,
             )
             for first in (number * rounds for number in range(_MOST_LAUNCHES))
