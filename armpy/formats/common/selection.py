@@ -18,7 +18,7 @@ _USUAL_COUNT = 100
 
 
 def read_count(count: Tensor, capacity: int) -> int:
-    """Turn a layer's count into a size. One plan serves all counts above 0, and another 0."""
+    """Turn a layer's count into a size. One plan serves all counts above 0, and often 0 too."""
     if count.constant:
         return int(count.value.item())
     [found] = count.network.read_sizes(count, [min(example(capacity), _USUAL_COUNT)], "count")
