@@ -52,7 +52,8 @@ def expansion_network(
 class CompositeWorkload(IWorkload):
     """Runs the layers of an expansion, with handles of its own for the tensors between them.
 
-    Layers that read only constants, such as one that packs weights, run once, in `configure`.
+    Layers that read only constants and no free size, such as one that packs weights, run once, in
+    `configure`.
     """
 
     def __init__(
@@ -73,8 +74,10 @@ class CompositeWorkload(IWorkload):
         self.parts: list[IWorkload] = []
         for layer in network.layers:
             inputs = [self._handle(tensor, constant=True) for tensor in layer.inputs]
-            once = all(handle.info.constant for handle in inputs) and not any(
-                tensor in self._handles for tensor in layer.outputs
+            once = (
+                all(handle.info.constant for handle in inputs)
+                and not any(tensor in self._handles for tensor in layer.outputs)
+                and not holds_sizes((layer.descriptor, [each.info for each in layer.outputs]))
             )
             outputs = [self._handle(tensor, constant=once) for tensor in layer.outputs]
             part = factory.create_workload(QueueDescriptor(layer.descriptor, inputs, outputs))

@@ -359,3 +359,9 @@ def test_a_size_from_data_is_checked(argument, body, good, bad, words):
     with pytest.raises(armpy.ArmpyError, match=words):
         session.run(second)
     np.testing.assert_array_equal(session.run(first)["y"], expected)
+
+
+def test_a_convolution_may_have_a_free_number_of_filters(backend):
+    model = graph("float[1, 2, h, w] x, float[n, 2, 3, 3] k", "y = Conv(x, k)")
+    requests = [[(1, 2, 5, 6), (3, 2, 3, 3)], [(1, 2, 4, 3), (21, 2, 3, 3)]]
+    check_against_onnxruntime(model, *feeds(model, requests), backend=backend)
