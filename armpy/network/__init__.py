@@ -1,4 +1,4 @@
-"""The graph of layers, with static shapes, and the means to build and rewrite it."""
+"""The graph of layers, and the means to build and rewrite it."""
 
 from armpy.network.constant import Constant
 from armpy.network.graph import Layer, Network, NotConstantError, Placement, State, Tensor

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import armpy
-from armpy.runtime import bodies, program
+from armpy.runtime import program
+from armpy.runtime.control import bodies
 from support.onnx_models import load, parsed_model
 
 X = np.float32([1, -2, 3])

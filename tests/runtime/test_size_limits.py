@@ -66,7 +66,7 @@ def test_the_device_leaves_its_offsets_room(backend):
 
 
 def test_a_session_forgets_its_oldest_requests(monkeypatch):
-    monkeypatch.setattr(session_module, "_KEPT_REQUESTS", 10)
+    monkeypatch.setattr(session_module, "KEPT_REQUESTS", 10)
     session = free_session(lambda x: x * int(x.size), ("n",), backends=armpy.get_backend("CpuRef"))
     for size in range(2, 30):
         session.run(np.ones(1, np.float32))
