@@ -19,6 +19,9 @@ from armpy.sizes import Size, at_least, choose, largest, pinned, same, smallest,
 from armpy.sizes import index as to_index
 from armpy.tensor import MAX_ELEMENTS, Quantization, Shape, TensorInfo
 
+#: A step up to this long stays a plain number in a view, whatever the sizes.
+_SHORT_STEP = 64
+
 
 @attrs.frozen
 class SliceDescriptor(StridedCopyDescriptor):
@@ -73,10 +76,10 @@ class SliceDescriptor(StridedCopyDescriptor):
             map(_fits, self.begin, self.size, self.steps, shape)
         ):
             raise self.error(f"size {self.size} from {self.begin} does not fit shape {shape}")
-        strides = contiguous_strides(shape)
+        strides, steps = contiguous_strides(shape), map(_taken_step, self.steps, self.size)
         return StridedView(
             self.size,
-            tuple(stride * step for stride, step in zip(strides, self.steps, strict=True)),
+            tuple(stride * step for stride, step in zip(strides, steps, strict=True)),
             sum(stride * begin for stride, begin in zip(strides, self.begin, strict=True)),
         )
 
@@ -89,6 +92,12 @@ class SliceDescriptor(StridedCopyDescriptor):
             zero_points = np.broadcast_to(quantization.zero_point, x.shape[axis])
             quantization = Quantization(np.take(quantization.scale, kept), zero_points[kept], axis)
         return [TensorInfo(shape, x.dtype, quantization)]
+
+
+def _taken_step(step: int, size: int) -> int:
+    """A step that is never taken may be so long that its stride would overflow."""
+    is_short = type(step) is not Size and abs(step) <= _SHORT_STEP
+    return step if is_short else choose(at_least(size, 2), step, 1)
 
 
 def _fits(begin: int, size: int, step: int, limit: int) -> bool:

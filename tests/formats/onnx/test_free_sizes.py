@@ -365,3 +365,11 @@ def test_a_convolution_may_have_a_free_number_of_filters(backend):
     model = graph("float[1, 2, h, w] x, float[n, 2, 3, 3] k", "y = Conv(x, k)")
     requests = [[(1, 2, 5, 6), (3, 2, 3, 3)], [(1, 2, 4, 3), (21, 2, 3, 3)]]
     check_against_onnxruntime(model, *feeds(model, requests), backend=backend)
+
+
+def test_a_step_may_reach_far_beyond_its_axis(backend):
+    model = graph("float[4, 6] x, int64[1] t", "y = Slice(x, s, e, a, t)", s=[1], e=[4], a=[0])
+    session, x = load(model, backend), np.arange(24, dtype=np.float32).reshape(4, 6)
+    for step in (2, 2**31, END):
+        found = session.run({"x": x, "t": np.int64([step])})["y"]
+        np.testing.assert_array_equal(found, x[1::step], strict=True)
