@@ -168,7 +168,8 @@ def _against_backend(
             _progress.info("comparing run %d", run)
             expected, _ = flattened(reference.run(inputs), {})
             wanted = {each.tensor: each.values for each in exposed.layer_outputs(expected)}
-            found = exposed.layer_outputs(unfused.run(inputs))
+            # A plan that is made for a count of 0 has constants in place of some layers.
+            found = [x for x in exposed.layer_outputs(unfused.run(inputs)) if x.tensor in wanted]
             layers = _differences(found, wanted, tolerance, exposed.quantized)
             found = _outputs(optimized, inputs)
             outputs = _differences(found, expected, tolerance, exposed.quantized)

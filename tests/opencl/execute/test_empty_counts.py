@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from armpy.analysis import compare
 from armpy.network.driven import MOST_READ_VALUES
 from support.onnx_models import check_against_onnxruntime, parsed_model
 from support.request_series import assert_one_plan
@@ -47,3 +48,7 @@ def test_any_class_may_have_no_boxes(opencl, schedule):
         parsed_model(DETECTOR), *requests, backend=opencl, options={"schedule": schedule}
     )
     assert_one_plan(session)
+
+
+def test_it_agrees_with_a_reference_that_plans_for_no_boxes(opencl):
+    assert compare(parsed_model(DETECTOR).SerializeToString(), [opencl], inputs=request(0, 5))
