@@ -36,13 +36,16 @@ def large_tensors(network: Network, magnitude: Callable[[Tensor], float]) -> set
     """The tensors that may exceed float16's range.
 
     Large values start at large constants, wide integers, squares and exponentials. They pass from
-    layer to layer until an operation such as a root or a softmax makes them moderate again.
+    layer to layer until an operation such as a root or a softmax makes them moderate again. A
+    tiny number that guards a division is lost in float16 too, so it counts as large.
     """
     large: set[Tensor] = set()
 
     def is_large(tensor: Tensor) -> bool:
         if tensor.constant and tensor.dtype is DataType.FLOAT32:
-            return magnitude(tensor) > float(HALF.max)
+            return magnitude(tensor) > float(HALF.max) or (
+                tensor.size == 1 and _is_tiny(magnitude(tensor))
+            )
         return tensor in large
 
     for layer in network.layers:
@@ -58,6 +61,10 @@ def large_tensors(network: Network, magnitude: Callable[[Tensor], float]) -> set
     return large
 
 
+def _is_tiny(value: float) -> bool:
+    return 0 < abs(value) < float(HALF.tiny)
+
+
 def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
     """Whether the result may be large. `inputs` says which of the inputs are."""
     steps = expression.steps
@@ -66,7 +73,8 @@ def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
     def is_large(step: Step, dtype: DataType) -> bool:
         name, operands = step.operation, step.operands
         if name == "constant":
-            return holds_sizes(step.value) or float(HALF.max) < abs(step.value) < np.inf
+            value = step.value
+            return holds_sizes(value) or float(HALF.max) < abs(value) < np.inf or _is_tiny(value)
         if not dtype.is_float:
             return dtype.itemsize > 1
         if name == "input":
@@ -86,6 +94,7 @@ def _gives_large(expression: Expression, inputs: Sequence[bool]) -> bool:
                 if steps[at].operation != "constant"
                 or holds_sizes(steps[at].value)
                 or side * steps[at].value < 0
+                or _is_tiny(steps[at].value)
             )
         return name not in _SHRINKING and any(large[at] for at in operands)
 

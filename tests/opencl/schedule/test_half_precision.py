@@ -99,6 +99,16 @@ def test_values_beyond_float16_stay_float32(opencl, build):
     np.testing.assert_allclose(actual, expected, atol=2**-9 * np.abs(expected).max())
 
 
+def test_a_tiny_number_that_guards_a_division_is_kept(opencl):
+    def masked_mean(x):
+        count = np.maximum(x.sum([1], keep_dims=True), 1e-9)
+        return x / count.apply(layers.TileDescriptor((1, 4))) + count
+
+    x = np.float32([[0, 0, 0, 0], [1, 1, 0, 0]])
+    found = run(planned(network_of(masked_mean, x), "float16"), x)
+    np.testing.assert_allclose(found, [[1e-9] * 4, [2.5, 2.5, 2, 2]], rtol=1e-3)
+
+
 def test_what_becomes_an_integer_is_not_rounded_first(opencl):
     x = np.arange(4001, 4065, dtype=np.float32).reshape(8, 8)
     network = network_of(lambda x: (x + 1).max([1]).cast("int32"), x)
