@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from armpy.backend import ITensorHandle, QueueDescriptor
+from armpy.backend import ITensorHandle
 from armpy.network import Tensor
 from armpy.optimizer import Stage
 from armpy.runtime.stages.loaded_stage import LoadedStage
@@ -36,14 +36,7 @@ class FixedStage(LoadedStage):
         factory = backend.create_workload_factory()
         self.backend, self._arena_bytes = backend, sum(layout.arenas) if layout else 0
         self.layers = [each for each in network.layers if not (layout and layout.is_view(each))]
-        self.workloads = [
-            factory.create_workload(
-                QueueDescriptor(
-                    layer.descriptor, map(handle_for, layer.inputs), map(handle_for, layer.outputs)
-                )
-            )
-            for layer in self.layers
-        ]
+        self._create_workloads(factory, handle_for)
         self.run = factory.create_sequence(self.workloads)
         self.inputs = [(name, handle_for(tensor)) for name, tensor in network.inputs.items()]
         self.outputs = [(name, handle_for(tensor)) for name, tensor in network.outputs.items()]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Sequence
 
-from armpy.backend import IBackend, ITensorHandle, IWorkload
+from armpy.backend import IBackend, ITensorHandle, IWorkload, IWorkloadFactory, QueueDescriptor
 from armpy.backend.workload import WorkloadTime
-from armpy.network import Layer
+from armpy.network import Layer, Tensor
 
 
 class LoadedStage(abc.ABC):
@@ -40,6 +40,16 @@ class LoadedStage(abc.ABC):
 
     def release(self) -> None:  # noqa: B027 - optional
         """Free the memory that the next `reshape` can get back cheaply. The outputs may be lost."""
+
+    def _create_workloads(
+        self, factory: IWorkloadFactory, handle_for: Callable[[Tensor], ITensorHandle]
+    ) -> None:
+        self.workloads = [
+            factory.create_workload(
+                QueueDescriptor(x.descriptor, map(handle_for, x.inputs), map(handle_for, x.outputs))
+            )
+            for x in self.layers
+        ]
 
     def create_timer(self) -> Callable[[], list[WorkloadTime]]:
         """A function that runs the workloads at the present sizes, and gives the time of each."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from armpy.backend import IMemoryManager, ITensorHandle, QueueDescriptor, WorkloadTime
+from armpy.backend import IMemoryManager, ITensorHandle, WorkloadTime
 from armpy.network import Tensor
 from armpy.optimizer import Stage
 from armpy.optimizer.memory import Lifetimes, is_view
@@ -39,14 +39,7 @@ class ResizedStage(LoadedStage):
         factory = backend.create_workload_factory()
         #: The layers that have a workload.
         self.layers = [layer for layer in network.layers if not is_view(layer)]
-        self.workloads = [
-            factory.create_workload(
-                QueueDescriptor(
-                    layer.descriptor, map(handle_for, layer.inputs), map(handle_for, layer.outputs)
-                )
-            )
-            for layer in self.layers
-        ]
+        self._create_workloads(factory, handle_for)
         self._sequence = factory.create_resizable_sequence(self.workloads)
         self.run = self._sequence.run
 
