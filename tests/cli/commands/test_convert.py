@@ -75,14 +75,14 @@ def test_an_input_that_decides_a_shape_needs_no_value(command):
         np.testing.assert_array_equal(y, inputs["x0"].reshape([size or 6 for size in shape]))
 
 
-def test_an_input_that_chooses_an_axis_takes_an_example(command):
-    model, inputs = node_model("Unsqueeze", 17, (6,), np.int64([1]))
+def test_an_input_that_chooses_many_axes_takes_an_example(command):
+    model, inputs = node_model("Unsqueeze", 17, (6,), np.int64([0, 2, 3]))
     onnx.save(model, "m.onnx")
     assert "give the value" in command("convert", "m.onnx").err
-    assert "cannot hold" in command("convert", "m.onnx", "--value", "x1=[2.5]").err
-    assert command("convert", "m.onnx", "--value", "x1=[1]").code == 0
+    assert "cannot hold" in command("convert", "m.onnx", "--value", "x1=[0,2.5,3]").err
+    assert command("convert", "m.onnx", "--value", "x1=[0,2,3]").code == 0
     [y] = armpy.load("m.armpy", ["CpuRef"]).run(inputs).values()
-    assert y.shape == (6, 1)
+    assert y.shape == (1, 6, 1, 1)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_the_model_is_not_taken_for_the_tuning_file(command):
     [
         ("--shape 8,16", "NAME=SIZES"),
         ("--shape z=8,16", "no input 'z'"),
-        ("--shape x=8,17", "cannot have the shape"),
+        ("--shape x=8,16,1", "cannot have the shape"),
         ("--shape x=8,16 --budget 0", "above 0"),
         ("--shape x=8,16 --budget nan", "budget in seconds"),
         ("--shape x=8,16 --file .", "cannot write"),

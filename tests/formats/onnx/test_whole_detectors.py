@@ -71,12 +71,12 @@ def pictures(models):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
-def test_a_face_detector_needs_one_plan_for_faces_and_one_for_none(models, opencl, schedule):
+def test_a_face_detector_needs_one_plan_even_for_no_face(models, opencl, schedule):
     feeds = [{"input": each} for each in pictures(models)]
     model, options = yunet_with_suppression(models), {"schedule": schedule}
     session = check_against_onnxruntime(model, *feeds, backend=opencl, options=options)
     assert [len(session.run(each)["faces"]) for each in feeds] == [1, 6, 12, 2, 0]
-    assert len(plans_of(session)) == 2
+    assert len(plans_of(session)) == 1
 
 
 def pooling(level):
