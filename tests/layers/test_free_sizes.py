@@ -377,6 +377,8 @@ def needs_more_plans(case):
     """A window's size shapes these layers' expansions, and the order of axes rounds integers."""
     if case.layer in ("TransposeConvolution2d", "Convolution3d"):
         return not case.inputs[1].info.constant
+    if case.layer == "Reduce" and case.descriptor.coarse:  # it takes a layer for each factor
+        return True
     interpolates = case.layer == "Resize" and case.descriptor.method != "nearest"
     return interpolates and not case.inputs[0].info.dtype.is_float
 
