@@ -226,9 +226,7 @@ class Session:
             >>> table.tolist()
             [[0.0, 0.0], [11.0, 22.0]]
         """
-        is_whole = signature is None and outputs is None
-        selection = None if is_whole else self._selection(signature, outputs)
-        return self._queue.call(self._run, inputs, out, selection)
+        return self._queue.call(self._run, inputs, out, self._selection(signature, outputs))
 
     def _selection(self, signature: str | None, outputs: Sequence[str] | None) -> Selection | None:
         if signature is None and outputs is None:

@@ -2,6 +2,7 @@
 
 import armpy
 from armpy.formats.model import Model, TensorSpec
+from support.request_series import plans_of
 
 
 class FunctionModel(Model):
@@ -22,7 +23,7 @@ def free_session(function, *shapes, backends):
 
 
 def plan_count(session):
-    return len(session._engine.open().plans)
+    return len(plans_of(session))
 
 
 def only_stage(session):
