@@ -1,0 +1,1 @@
+"""Generates tokens with a language model, whose cache stays on the device."""
