@@ -17,6 +17,15 @@ def models():
 
 
 @pytest.fixture(scope="session")
+def decoders(models):
+    """The folder of tiny decoders, which lies beside that of the real models."""
+    folder = models.parent / "decoders"
+    if not folder.is_dir():
+        pytest.skip("there is no folder `decoders` beside ARMPY_TEST_MODELS")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def opencl():
     """GpuAcc's id. With ARMPY_REQUIRE_OPENCL set, a missing device fails instead of skipping."""
     try:

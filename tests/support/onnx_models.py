@@ -70,16 +70,22 @@ def load(model, backend="CpuRef", options=None):
     return armpy.load(model.SerializeToString(), [backend], {backend: options or {}})
 
 
-def check_against_onnxruntime(
-    model, *feeds, backend="CpuRef", tolerance=1e-5, options=None, session=None
-):
-    """Compare on each dict of inputs, with one session, which may be given and is returned."""
+def onnxruntime_session(model):
+    """ONNX Runtime on one thread, running the graph as written. `model` may be a path."""
     onnxruntime = pytest.importorskip("onnxruntime")
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
     settings.log_severity_level = 3
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    peer = onnxruntime.InferenceSession(model.SerializeToString(), settings)
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    return onnxruntime.InferenceSession(source, settings)
+
+
+def check_against_onnxruntime(
+    model, *feeds, backend="CpuRef", tolerance=1e-5, options=None, session=None
+):
+    """Compare on each dict of inputs, with one session, which may be given and is returned."""
+    peer = onnxruntime_session(model)
     session = session or load(model, backend, options)
     for inputs in feeds:
         names = [each.name for each in peer.get_outputs()]

@@ -1,0 +1,10 @@
+"""Tiny decoders from the usual exporters, against ONNX Runtime."""
+
+import pytest
+
+from support.decoding import check_decoding
+
+
+@pytest.mark.parametrize("name", ["llama_builder_fp32", "llama_torch_fp32", "gpt2_torch_fp32"])
+def test_a_prompt_and_steps_agree_with_onnxruntime(decoders, name):
+    check_decoding(decoders / f"{name}.onnx")
