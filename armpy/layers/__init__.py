@@ -76,6 +76,10 @@ from armpy.layers.movement.space_to_depth import (
 from armpy.layers.movement.split import SplitDescriptor
 from armpy.layers.movement.strided_slice import StridedSliceDescriptor
 from armpy.layers.movement.tile import RepeatDescriptor, TileDescriptor
+from armpy.layers.products.block_quantized import (
+    BlockQuantizedGatherDescriptor,
+    BlockQuantizedMatMulDescriptor,
+)
 from armpy.layers.products.convolution import (
     Convolution2dDescriptor,
     DepthwiseConvolution2dDescriptor,
@@ -138,6 +142,8 @@ __all__ = [
     "BatchToSpaceDescriptor",
     "BinaryOperation",
     "BitcastDescriptor",
+    "BlockQuantizedGatherDescriptor",
+    "BlockQuantizedMatMulDescriptor",
     "BroadcastDescriptor",
     "CastDescriptor",
     "ChannelShuffleDescriptor",
