@@ -112,6 +112,8 @@ from armpy.layers.reductions.softmax import LogSoftmaxDescriptor, SoftmaxDescrip
 from armpy.layers.reductions.sort_rows import SortRowsDescriptor
 from armpy.layers.reductions.top_k import TopKDescriptor
 from armpy.layers.reductions.unique import UniqueDescriptor
+from armpy.layers.transformer.cache_update import CacheUpdateDescriptor
+from armpy.layers.transformer.rotary_embedding import RotaryEmbeddingDescriptor
 from armpy.network.descriptor import Descriptor
 from armpy.network.primitives.arithmetic import Arithmetic
 from armpy.network.primitives.bitcast import BitcastDescriptor
@@ -145,6 +147,7 @@ __all__ = [
     "BlockQuantizedGatherDescriptor",
     "BlockQuantizedMatMulDescriptor",
     "BroadcastDescriptor",
+    "CacheUpdateDescriptor",
     "CastDescriptor",
     "ChannelShuffleDescriptor",
     "ComparisonDescriptor",
@@ -207,6 +210,7 @@ __all__ = [
     "ResizeMethod",
     "ReverseDescriptor",
     "RoiAlignDescriptor",
+    "RotaryEmbeddingDescriptor",
     "ScatterElementsDescriptor",
     "ScatterFunction",
     "ScatterNdDescriptor",

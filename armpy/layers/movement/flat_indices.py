@@ -52,7 +52,7 @@ def elements_shape(layer: Descriptor, data: TensorInfo, indices: TensorInfo, axi
 
 
 @attrs.frozen
-class _OffsetLookupDescriptor(GatherDescriptor):
+class LookupDescriptor(GatherDescriptor):
     """A Gather inside another layer's expansion, whose errors name that layer.
 
     Only expansions hold it, so it never appears in a saved file.
@@ -68,7 +68,7 @@ class _OffsetLookupDescriptor(GatherDescriptor):
 def _offsets(layer: Descriptor, coordinates: Tensor, size: int, stride: int) -> Tensor:
     """Multiply coordinates by their stride, through a table, whose lookup checks their range."""
     table = positions(coordinates.network, size, lambda place: place * stride)
-    return table.apply(_OffsetLookupDescriptor(part_of=layer.kind), coordinates)
+    return table.apply(LookupDescriptor(part_of=layer.kind), coordinates)
 
 
 def slice_positions(layer: Descriptor, indices: Tensor, sizes: Shape) -> Tensor:

@@ -1,0 +1,1 @@
+"""The layers of language models: attention, rotary embedding and the key-value cache."""
