@@ -112,7 +112,9 @@ from armpy.layers.reductions.softmax import LogSoftmaxDescriptor, SoftmaxDescrip
 from armpy.layers.reductions.sort_rows import SortRowsDescriptor
 from armpy.layers.reductions.top_k import TopKDescriptor
 from armpy.layers.reductions.unique import UniqueDescriptor
+from armpy.layers.transformer.attention import AttentionDescriptor, UndefinedRows
 from armpy.layers.transformer.cache_update import CacheUpdateDescriptor
+from armpy.layers.transformer.head_layout import HeadLayout
 from armpy.layers.transformer.rotary_embedding import RotaryEmbeddingDescriptor
 from armpy.network.descriptor import Descriptor
 from armpy.network.primitives.arithmetic import Arithmetic
@@ -139,6 +141,7 @@ __all__ = [
     "ArgMinMaxDescriptor",
     "ArgMinMaxFunction",
     "Arithmetic",
+    "AttentionDescriptor",
     "BatchMatMulDescriptor",
     "BatchNormalizationDescriptor",
     "BatchToSpaceDescriptor",
@@ -174,6 +177,7 @@ __all__ = [
     "GatherDescriptor",
     "GatherElementsDescriptor",
     "GatherNdDescriptor",
+    "HeadLayout",
     "InstanceNormalizationDescriptor",
     "IsMaxDescriptor",
     "L2NormalizationDescriptor",
@@ -231,6 +235,7 @@ __all__ = [
     "TransposeConvolution2dDescriptor",
     "TransposeDescriptor",
     "UnaryOperation",
+    "UndefinedRows",
     "UnidirectionalSequenceLstmDescriptor",
     "UniqueDescriptor",
     "WhereDescriptor",
