@@ -52,7 +52,7 @@ def elements_shape(layer: Descriptor, data: TensorInfo, indices: TensorInfo, axi
 
 
 @attrs.frozen
-class LookupDescriptor(GatherDescriptor):
+class _LookupDescriptor(GatherDescriptor):
     """A Gather inside another layer's expansion, whose errors name that layer.
 
     Only expansions hold it, so it never appears in a saved file.
@@ -65,10 +65,17 @@ class LookupDescriptor(GatherDescriptor):
         return self.part_of
 
 
+def look_up(
+    layer: Descriptor, table: Tensor, indices: Tensor, axis: int = 0, batch_dims: int = 0
+) -> Tensor:
+    """A Gather for this layer's expansion. An index out of range is reported in its name."""
+    return table.apply(_LookupDescriptor(axis, batch_dims, layer.kind), indices)
+
+
 def _offsets(layer: Descriptor, coordinates: Tensor, size: int, stride: int) -> Tensor:
     """Multiply coordinates by their stride, through a table, whose lookup checks their range."""
     table = positions(coordinates.network, size, lambda place: place * stride)
-    return table.apply(LookupDescriptor(part_of=layer.kind), coordinates)
+    return look_up(layer, table, coordinates)
 
 
 def slice_positions(layer: Descriptor, indices: Tensor, sizes: Shape) -> Tensor:

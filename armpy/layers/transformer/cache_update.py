@@ -8,7 +8,7 @@ import attrs
 
 from armpy.expressions import Symbol, call
 from armpy.layers.movement.concat import ConcatDescriptor
-from armpy.layers.movement.flat_indices import LookupDescriptor
+from armpy.layers.movement.flat_indices import look_up
 from armpy.layers.positions import positions
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
@@ -104,4 +104,4 @@ class CacheUpdateDescriptor(Descriptor):
 
         sources = starts.cast("int64")[:, None].map(source, positions(network, capacity))
         candidates = past.apply(ConcatDescriptor(2), rows, zeros)
-        return [candidates.apply(LookupDescriptor(2, batch_dims=1, part_of=self.kind), sources)]
+        return [look_up(self, candidates, sources, axis=2, batch_dims=1)]

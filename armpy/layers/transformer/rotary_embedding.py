@@ -9,7 +9,7 @@ import numpy as np
 
 from armpy.layers.descriptor import RealValuedDescriptor
 from armpy.layers.movement.concat import ConcatDescriptor, StackDescriptor
-from armpy.layers.movement.flat_indices import LookupDescriptor
+from armpy.layers.movement.flat_indices import look_up
 from armpy.layers.movement.split import SplitDescriptor
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
