@@ -103,9 +103,7 @@ class RotaryEmbeddingDescriptor(RealValuedDescriptor):
         if ids:
             # A Gather would count a negative id from the end.
             rows = ids[0].cast("int64").map(lambda row: np.where(row < 0, cos.shape[0], row))
-            cos, sin = (
-                each.apply(LookupDescriptor(part_of=self.kind), rows) for each in inputs[1:3]
-            )
+            cos, sin = look_up(self, cos, rows), look_up(self, sin, rows)
         each_head = np.s_[:, None] if self.heads_first else np.s_[:, :, None]
         cos, sin = cos[each_head], sin[each_head]
         if self.turned_heads is None:
