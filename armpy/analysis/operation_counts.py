@@ -10,6 +10,7 @@ from armpy.backend import WorkloadInfo
 from armpy.backend.expansion import expansion_network
 from armpy.layers import (
     BatchMatMulDescriptor,
+    BlockQuantizedMatMulDescriptor,
     Convolution2dDescriptor,
     DepthwiseConvolution2dDescriptor,
     RecurrenceDescriptor,
@@ -53,6 +54,8 @@ def _multiply_adds(layer: Layer) -> int:
         return 0
     if isinstance(descriptor, BatchMatMulDescriptor):
         return output.size * layer.inputs[0].shape[-2 if descriptor.transpose_x else -1]
+    if isinstance(descriptor, BlockQuantizedMatMulDescriptor):
+        return output.size * layer.inputs[0].shape[-1]
     if isinstance(descriptor, (*_CONVOLUTIONS, TransposeConvolutionNdDescriptor)):
         # Every weight is used once for each pixel: of the input if the convolution is transposed.
         image = output if isinstance(descriptor, _CONVOLUTIONS) else layer.inputs[0]

@@ -71,12 +71,13 @@ class Decisions:
     def _trace_back(self, layer: Layer) -> None:
         descriptor, inputs = layer.descriptor, layer.inputs
         decides = any(each in self.tensors or not each.dtype.is_float for each in layer.outputs)
-        if isinstance(descriptor, ProductDescriptor):
+        if isinstance(descriptor, ProductDescriptor | layers.BlockQuantizedMatMulDescriptor):
             self.products.update([layer] if decides else [])
         elif isinstance(descriptor, layers.FusedDescriptor):
             sums, *operands = _decisive_inputs(descriptor.epilogue, decides)
             self.products.update([layer] if sums else [])
-            self.tensors.update(x for x, yes in zip(inputs[2:], operands, strict=True) if yes)
+            _, read = descriptor.split_inputs(inputs)
+            self.tensors.update(x for x, yes in zip(read, operands, strict=True) if yes)
         elif expression := expression_of(layer):
             operands = _decisive_inputs(expression, decides)
             self.tensors.update(x for x, yes in zip(inputs, operands, strict=True) if yes)

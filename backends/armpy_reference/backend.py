@@ -10,6 +10,7 @@ import numpy as np
 from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
 from armpy.tensor import Array
 from armpy_reference import (
+    block_quantized,
     detection,
     elementwise,
     image,
@@ -25,15 +26,17 @@ from armpy_reference import (
 
 def _fused(layer: layers.FusedDescriptor, output: TensorInfo, *inputs: Array) -> Array:
     """Compute the anchor's product, and then the epilogue on it."""
-    [info] = layer.anchor.infer([TensorInfo(x.shape, x.dtype) for x in inputs[:2]])
-    product = _ANCHORS[type(layer.anchor)](layer.anchor, info, *inputs[:2])
+    factors, operands = layer.split_inputs(inputs)
+    [info] = layer.anchor.infer([TensorInfo(x.shape, x.dtype) for x in factors])
+    product = _ANCHORS[type(layer.anchor)](layer.anchor, info, *factors)
     epilogue = layers.ElementwiseDescriptor(layer.epilogue)
-    return elementwise.elementwise(epilogue, output, product, *inputs[2:])
+    return elementwise.elementwise(epilogue, output, product, *operands)
 
 
 #: The layers that a Fused layer may start with.
 _ANCHORS: dict[type[Descriptor], Callable[..., Array]] = {
     layers.BatchMatMulDescriptor: products.matrix_product,
+    layers.BlockQuantizedMatMulDescriptor: block_quantized.product,
     layers.Convolution2dDescriptor: products.convolution,
 }
 
@@ -42,6 +45,7 @@ _ANCHORS: dict[type[Descriptor], Callable[..., Array]] = {
 #: in row-major order, but may have any shape.
 _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     **_ANCHORS,
+    layers.BlockQuantizedGatherDescriptor: block_quantized.gather,
     layers.ConcatDescriptor: movement.concat,
     layers.CumSumDescriptor: reductions.cumsum,
     layers.DetectionPostProcessDescriptor: detection.post_process,

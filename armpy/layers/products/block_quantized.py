@@ -13,6 +13,9 @@ from armpy.network.primitives.gather import GatherDescriptor
 from armpy.network.primitives.matmul import BatchMatMulDescriptor
 from armpy.tensor import DataType, TensorInfo
 
+#: A block of activations with a smaller peak is rounded to zeros, as `127 / peak` would overflow.
+SMALLEST_PEAK = 2.0**-120
+
 
 @attrs.frozen
 class BlockQuantizedDescriptor(Descriptor):

@@ -11,6 +11,7 @@ from armpy.backend import IBackend, ILayerSupport, WorkloadInfo
 from armpy.expressions import Expression, Symbol, inline, trace
 from armpy.layers import (
     BatchMatMulDescriptor,
+    BlockQuantizedMatMulDescriptor,
     ConcatDescriptor,
     Convolution2dDescriptor,
     Descriptor,
@@ -27,7 +28,12 @@ from armpy.sizes import same
 from armpy.tensor import Shape, TensorInfo
 
 #: The layers that can take an elementwise layer into their kernel.
-_ANCHORS = (Convolution2dDescriptor, BatchMatMulDescriptor, FusedDescriptor)
+_ANCHORS = (
+    Convolution2dDescriptor,
+    BatchMatMulDescriptor,
+    BlockQuantizedMatMulDescriptor,
+    FusedDescriptor,
+)
 _MOVES = (ReshapeDescriptor, StridedCopyDescriptor, ConcatDescriptor)
 # The limits of one fused layer. A kernel takes only so many arguments, and long chains would make
 # planning take quadratic time.
@@ -130,7 +136,7 @@ class _Fusion:
         shape, [output] = producer.outputs[0].shape, consumer.outputs
         head, first, operands = _as_expression(producer)
         if head is producer.descriptor and (
-            producer.inputs[2:] or producer.outputs[0].info.quantization
+            _has_bias(producer) or producer.outputs[0].info.quantization
         ):
             return None  # the backend took it whole, and Fused has no place for a bias or a scale
         assert isinstance(consumer.descriptor, ElementwiseDescriptor)
@@ -159,7 +165,7 @@ class _Fusion:
         descriptor: Descriptor = ElementwiseDescriptor(expression, shape)
         if head is not None:
             descriptor = FusedDescriptor(head, expression)
-            operands[:1] = producer.inputs[:2]
+            operands[:1] = _factors(producer)
         infos = [operand.info for operand in operands]
         if self.support.why_not_direct(descriptor, WorkloadInfo(infos, descriptor.infer(infos))):
             return None
@@ -177,8 +183,22 @@ def _as_expression(layer: Layer) -> tuple[Descriptor | None, Expression, list[Te
     if isinstance(descriptor, ElementwiseDescriptor):
         return None, descriptor.expression, list(layer.inputs)
     if isinstance(descriptor, FusedDescriptor):
-        return descriptor.anchor, descriptor.epilogue, [layer.outputs[0], *layer.inputs[2:]]
+        _, operands = descriptor.split_inputs(layer.inputs)
+        return descriptor.anchor, descriptor.epilogue, [layer.outputs[0], *operands]
     return descriptor, trace(lambda x: x), [layer.outputs[0]]
+
+
+def _factors(product: Layer) -> Sequence[Tensor]:
+    """A product's inputs, without those of an epilogue."""
+    if isinstance(product.descriptor, FusedDescriptor):
+        return product.descriptor.split_inputs(product.inputs)[0]
+    return product.inputs
+
+
+def _has_bias(product: Layer) -> bool:
+    if isinstance(product.descriptor, BlockQuantizedMatMulDescriptor):
+        return product.descriptor.has_bias(product.inputs)
+    return len(product.inputs) > 2
 
 
 def _operand_shape(operand: Shape, old: Shape, new: Shape) -> Shape | None:
