@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import attrs
 import numpy as np
@@ -15,6 +16,9 @@ PAUSE_SECONDS = 0.25
 _WARM_UP_SECONDS = 0.05
 _ROUND_SECONDS = 0.25
 _FEWEST_RUNS = 3
+
+#: One runtime's part of a round. It returns the milliseconds that count.
+Turn = Callable[[], float]
 
 
 @attrs.frozen
@@ -54,6 +58,26 @@ def measure(
         error = largest_error(outputs[name], expected)
         results.append(Result(name, median, ratio, (min(ratios), max(ratios)), error, own))
     return results
+
+
+def take_turns(ours: Turn, peer: str, theirs: Turn, rounds: int) -> dict[str, Any]:
+    """A row of the report. Each has one turn off the clock, and they swap places every round."""
+    mine: list[float] = []
+    other: list[float] = []
+    order = [(ours, mine), (theirs, other)]
+    for _ in range(1 + rounds):
+        for turn, times in order:
+            time.sleep(PAUSE_SECONDS)
+            times.append(turn())
+        order.reverse()
+    ratios = [a / b for a, b in zip(mine[1:], other[1:], strict=True)]
+    return {
+        "value": statistics.median(ratios),
+        "range": (min(ratios), max(ratios)),
+        "ms": statistics.median(mine[1:]),
+        "peer": peer,
+        "peer_ms": statistics.median(other[1:]),
+    }
 
 
 def run_times(run: Run, inputs: Arrays, seconds: float, fewest: int) -> list[float]:

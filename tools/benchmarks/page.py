@@ -28,6 +28,14 @@ def figure(row: Json) -> str:
     return f"{row['value']:.2f}" + (f" ({low:.2f}-{high:.2f})" if low != high else "")
 
 
+def line(title: str, row: Json) -> str:
+    """A row of times or of megabytes, for a terminal."""
+    key, unit = ("ms", "ms") if "ms" in row else ("mb", "MB")
+    amounts = f"{row[key]:.2f} {unit}, {row['peer']} {row[f'peer_{key}']:.2f} {unit}"
+    error = f", error {row['error']:.1e}" if "error" in row else ""
+    return f"{title}: {amounts}, ratio {figure(row)}{error}"
+
+
 def _table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
 
@@ -46,7 +54,9 @@ def _speed_table(rows: Json, peak: float | None = None) -> str:
     lines = []
     for name, row in rows.items():
         times, share = ["", "", ""], ""
-        if "ms" in row:
+        if "mb" in row:
+            times = [f"{row['mb']:.0f} MB", row["peer"], f"{row['peer_mb']:.0f} MB"]
+        elif "ms" in row:
             times = [f"{row['ms']:.2f}", row["peer"], f"{row['peer_ms']:.2f}"]
             share = f"{row['operations'] / row['ms'] / 1e6 / peak:.0%}" if peak else ""
         note = " (partly on CpuRef)" if "CpuRef" in row.get("backends", ()) else ""
@@ -63,8 +73,13 @@ def _section(name: str, build: Json) -> list[str]:
     main, others = _main_and_other_models(build)
     if main:
         blocks += ["### Main models", _speed_table(main, peak)]
-    if streams := build.get("streams"):
-        blocks += ["### A new shape in every request", _speed_table(streams)]
+    for title, part in (
+        ("A new shape in every request", "streams"),
+        ("SmolLM2-135M", "language_models"),
+        ("whisper-tiny, from 30 s of sound to text", "speech"),
+    ):
+        if rows := build.get(part):
+            blocks += [f"### {title}", _speed_table(rows)]
     parts = ("start", "new_shape", "overhead", "batch", "dask", "reference")
     if costs := [[k, figure(v)] for p in parts for k, v in build.get(p, {}).items()]:
         blocks += ["### Costs", _table(["Cost", "Measured (range)"], costs)]
@@ -84,7 +99,7 @@ def _chart(builds: dict[str, Json]) -> str:
     def text(x: float, y: float, words: str, colour: str = "#222") -> None:
         shapes.append(f'<text x="{x:.0f}" y="{y}" fill="{colour}">{escape(words)}</text>')
 
-    def line(ratio: float, y: float, path: str, colour: str = "#222") -> None:
+    def stroke(ratio: float, y: float, path: str, colour: str = "#222") -> None:
         shapes.append(f'<path d="M{left + ratio * scale:.1f} {y}{path}" stroke="{colour}"/>')
 
     text(8, 16, "Time over the fastest peer's. Left of the grey line, armpy is faster.")
@@ -100,10 +115,10 @@ def _chart(builds: dict[str, Json]) -> str:
                 shapes.append(
                     f'<rect x="{left}" y="{y}" {size} fill="{_COLOURS[at % len(_COLOURS)]}"/>'
                 )
-                line(low, y + 6, f"h{(high - low) * scale:.1f}")
+                stroke(low, y + 6, f"h{(high - low) * scale:.1f}")
                 text(left + 410, y + 11, f"{row['value']:.2f}")
             y += 14
-    line(1, 40, f"V{y}", "#8888")
+    stroke(1, 40, f"V{y}", "#8888")
     frame = f'width="710" height="{y + 8}" font-family="sans-serif" font-size="12"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>'
     return "\n".join([head, '<rect width="100%" height="100%" fill="#fff"/>', *shapes, "</svg>\n"])

@@ -13,6 +13,7 @@ from typing import Annotated
 import cluster
 import costs
 import cpuinfo
+import language_models
 import page
 import speeds
 import streams
@@ -27,6 +28,7 @@ _PARTS = {
     part.__name__: part
     for part in (
         *(speeds.peak, speeds.headline, speeds.models, streams.streams),
+        *(language_models.language_models,),
         *(costs.start, streams.new_shape, costs.overhead, costs.batch, cluster.dask),
         *(speeds.reference, speeds.tinygrad),
     )

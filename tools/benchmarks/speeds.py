@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import platformdirs
 from classifiers import CLASSIFIERS, classifier_file
 from compare import benchmark_inputs, cores, working_peers
 from measurement import measure, run_times
@@ -49,6 +50,15 @@ def minilm_file() -> Path:
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+def exported_model(name: str) -> Path:
+    """A folder that onnxruntime-genai's builder wrote or read."""
+    default = platformdirs.user_cache_path("armpy") / "benchmarks"
+    folder = Path(os.environ.get("ARMPY_EXPORTED_MODELS", default), name)
+    if not folder.is_dir():
+        raise FileNotFoundError(f"there is no {folder}; docs/reference/performance.md makes it")
+    return folder
 
 
 def sentence(length: int, batch: int = 1) -> Arrays:

@@ -164,8 +164,7 @@ def main(
     if unknown := {*(names or ())} - {*_STREAMS}:
         raise typer.BadParameter(f"there is no {', '.join(sorted(unknown))}")
     for title, row in streams(rounds, names or _STREAMS):
-        times = f"{row['ms']:.0f} ms, {row['peer']} {row['peer_ms']:.0f} ms"
-        typer.echo(f"{title}: {times}, ratio {page.figure(row)}, error {row['error']:.1e}")
+        typer.echo(page.line(title, row))
     if not names or "minilm" in names:
         for title, row in new_shape(rounds):
             typer.echo(f"{title}: {page.figure(row)}")
