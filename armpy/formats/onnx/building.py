@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from armpy.errors import ModelError, UnsupportedError
@@ -44,13 +44,14 @@ def _build_nodes(
         tensors[name] = network.share_constant(stored.constant, stored.info)
     tensors.update(inputs)
     precision = HalfPrecision(graph, is_function)
+    shared: dict[Hashable, Any] = {}
     for node in graph.nodes:
         with blaming(node.kind, node.name), network.named(node.name):
             operands = [tensors[name] for name in node.inputs]
             if node.schema and node.kind not in _TAKING_OPTIONAL_VALUES:
                 operands = [*map(content, operands)]  # a loop gives what it carries as optional
             _check_inputs(node, [as_declared(each) for each in operands])
-            build = functools.partial(_build_node, network, node, tensors)
+            build = functools.partial(_build_node, network, node, tensors, shared)
             results = precision.build(node, operands, build)
             if any(node.outputs[len(results) :]):
                 raise UnsupportedError(f"it can give only {len(results)} of its outputs")
@@ -71,7 +72,11 @@ def _check_inputs(node: Node, inputs: Sequence[Any]) -> None:
 
 
 def _build_node(
-    network: Network, node: Node, tensors: Tensors, inputs: Sequence[Any]
+    network: Network,
+    node: Node,
+    tensors: Tensors,
+    shared: dict[Hashable, Any],
+    inputs: Sequence[Any],
 ) -> Sequence[Any]:
     if not isinstance(operator := node.implementation, Operator):
         body = operator(_infos([as_declared(each) for each in inputs]))
@@ -79,7 +84,7 @@ def _build_node(
         return _build_nodes(network, body, given, {}, is_function=True)
 
     if operator.takes_node:
-        inputs = [NodeContext(network, node.opset, node.outputs), *inputs]
+        inputs = [NodeContext(network, node.opset, node.outputs, shared), *inputs]
     attributes = {
         name: _as_argument(value, network, tensors) for name, value in node.attributes.items()
     }

@@ -32,10 +32,14 @@ _KERNEL_OPSETS = {
 }
 #: Kernels that compute in float32 between their float16 inputs and outputs.
 _COMPUTING = {
-    "Attention", "Celu", "DequantizeLinear", "LayerNormalization", "RMSNormalization",
-    "RotaryEmbedding", "Shrink", "SimplifiedLayerNormalization",
-    "com.microsoft.MatMulNBits", "com.microsoft.SkipLayerNormalization",
-    "com.microsoft.SkipSimplifiedLayerNormalization",
+    "Celu", "DequantizeLinear", "LayerNormalization", "RMSNormalization", "Shrink",
+    "SimplifiedLayerNormalization", "com.microsoft.MatMulNBits",
+    "com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization",
+}  # fmt: skip
+#: These do so too, but their layers convert by themselves. So a cache is never widened on its way.
+_CONVERTING = {
+    "Attention", "RotaryEmbedding", "com.microsoft.GroupQueryAttention",
+    "com.microsoft.MRotaryEmbedding", "com.microsoft.RotaryEmbedding",
 }  # fmt: skip
 #: Kernels that have no use for float32, since they mostly move or choose values.
 _MOVING = {
@@ -50,7 +54,7 @@ _ALWAYS_HALF = {
     "Scan", "SequenceConstruct", "SequenceInsert", "SequenceMap", "Shape", "SplitToSequence",
 }  # fmt: skip
 _CASTS = {"Cast", "CastLike"}
-_HALF_KERNELS = _COMPUTING | _MOVING | _ALWAYS_HALF | _CASTS
+_HALF_KERNELS = _COMPUTING | _CONVERTING | _MOVING | _ALWAYS_HALF | _CASTS
 #: ONNX Runtime looks at only the first input of these.
 _VARIADIC = {"Concat", "Max", "Min"}
 

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -28,6 +28,7 @@ from armpy.tensor import DataType
 Ints = Sequence[int]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 
 
 @attrs.frozen(eq=False)
@@ -46,6 +47,8 @@ class NodeContext:
     opset: int
     #: An omitted output has an empty name.
     outputs: Sequence[str]
+    #: What `once` has made for the nodes of this graph.
+    shared: dict[Hashable, Any] = attrs.field(factory=dict, eq=False)
 
     @property
     def output_count(self) -> int:
@@ -54,6 +57,16 @@ class NodeContext:
     @property
     def wants_only_first(self) -> bool:
         return not any(self.outputs[1:])
+
+    def wants(self, output: int) -> bool:
+        return any(self.outputs[output : output + 1])
+
+    def once(self, function: Callable[..., _Result], *arguments: Hashable) -> _Result:
+        """Call a function that adds layers, unless an earlier node did so with these arguments."""
+        key = (function, *arguments)
+        if key not in self.shared:
+            self.shared[key] = function(*arguments)
+        return self.shared[key]  # type: ignore[no-any-return]
 
 
 @attrs.frozen(slots=False)

@@ -10,10 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from armpy import layers
-from armpy.errors import ModelError, UnsupportedError
-from armpy.expressions import Symbol, call
-from armpy.formats.common.arguments import require, require_rank, scalar, valid_shape
-from armpy.formats.common.shapes import broadcast
+from armpy.errors import UnsupportedError
+from armpy.formats.common.arguments import require, require_rank
 from armpy.formats.onnx.operators.fused_transformers import plus
 from armpy.formats.onnx.operators.integer_products import Zero, matmul_integer_to_float
 from armpy.formats.onnx.operators.linear_algebra import matmul
@@ -21,8 +19,7 @@ from armpy.formats.onnx.operators.quantization import MICROSOFT
 from armpy.formats.onnx.registration import Ints, operator, with_attributes_of
 from armpy.layers.positions import positions
 from armpy.network import Tensor
-from armpy.sizes import example, largest
-from armpy.tensor import MAX_ELEMENTS, DataType
+from armpy.sizes import example
 
 #: An input that may be omitted.
 Maybe = Tensor | None
@@ -183,149 +180,3 @@ def multi_head_attention(
     past_length = keys.shape[2] - key.shape[2]
     result = _attend(query, keys, values, past_length, mask, score_bias, **attributes)
     return [each.cast(x.dtype) for each in (result, keys, values)]
-
-
-def _rotated(x: Tensor, places: Tensor, cos: Tensor, sin: Tensor, interleaved: int) -> Tensor:
-    """Rotary embedding at `places`, which has the shape (batch or 1, positions).
-
-    The tables hold a row of angles for each place. These may turn only the start of a head.
-    """
-    require(cos.rank == 2 and cos.shape == sin.shape, f"{cos.info} and {sin.info} are no tables")
-    (*leading, size), pairs = x.shape, cos.shape[1]
-    require(2 * pairs <= size, f"{pairs} angles are too many for heads of {size}")
-    cos, sin = (each.decoded().take(places)[:, None] for each in (cos, sin))
-    parts = (np.s_[0 : 2 * pairs : 2], np.s_[1 : 2 * pairs : 2])
-    a, b = (x[..., part] for part in (parts if interleaved else np.s_[:pairs, pairs : 2 * pairs]))
-    stack = layers.StackDescriptor(4 if interleaved else 3)
-    turned = (a * cos - b * sin).apply(stack, a * sin + b * cos).reshape(*leading, 2 * pairs)
-    if 2 * pairs == size:
-        return turned
-    return turned.apply(layers.ConcatDescriptor(3), x[..., 2 * pairs :])
-
-
-def _places(ids: Tensor, length: int) -> Tensor:
-    """Position ids, which may be given as the first one alone."""
-    if ids.rank == 2:
-        return ids
-    require(ids.size == 1, f"{ids.info} are not position ids")
-    return ids.reshape(1, 1) + positions(ids.network, length)
-
-
-@operator("RotaryEmbedding", domain=MICROSOFT)
-def rotary_embedding(
-    x: Tensor,
-    position_ids: Tensor,
-    cos: Tensor,
-    sin: Tensor,
-    *,
-    interleaved: int = 0,
-    num_heads: int = 0,
-    rotary_embedding_dim: int = 0,
-    is_packed_batching: Literal[0] = 0,
-    scale: float = 1.0,
-) -> Tensor:
-    if scale != 1:
-        raise UnsupportedError(f"it cannot take scale={scale}")
-    require(x.rank in (3, 4) and cos.rank == 2 and cos.size, f"it cannot turn {x.info}")
-    heads = x.decoded()
-    if x.rank == 3:
-        heads = _in_heads(x, num_heads or x.shape[2] // (2 * cos.shape[1]))
-    if rotary_embedding_dim:
-        cos, sin = (each[..., : rotary_embedding_dim // 2] for each in (cos, sin))
-    turned = _rotated(heads, _places(position_ids, heads.shape[2]), cos, sin, interleaved)
-    return (_side_by_side(turned) if x.rank == 3 else turned).cast(x.dtype)
-
-
-def _cache_with(past: Maybe, new: Tensor, starts: Tensor, ends: Tensor, capacity: int) -> Tensor:
-    """Each sequence's past rows up to its start, then its new rows, and then zeros."""
-    batch, heads, length, size = new.shape
-    zeros = new.network.fill(new.info.with_shape((batch, heads, 1, size)), 0)
-    rows = _after(past, new).apply(layers.ConcatDescriptor(2), zeros)
-    held = rows.shape[2] - length - 1
-
-    def source(start: Symbol, end: Symbol, place: Symbol) -> Symbol:
-        row = call("where", place < start, place, call("min", place - start, length) + held)
-        # Lengths that do not fit the cache give an index that Gather reports.
-        return call("where", (start <= held) & (end > 0) & (end <= capacity), row, MAX_ELEMENTS)
-
-    sources = starts.map(source, ends, positions(new.network, capacity))
-    return rows.apply(layers.GatherDescriptor(2, batch_dims=1), sources)
-
-
-def _softmax_with_sinks(scores: Tensor, sinks: Maybe) -> Tensor:
-    """A sink is one more score for each head, which takes a share but has no value."""
-    softmax = layers.SoftmaxDescriptor(axis=-1)
-    if sinks is None:
-        return scores.apply(softmax)
-    column = broadcast(sinks.cast(scores.dtype).along(1, 4), (*scores.shape[:3], 1))
-    return scores.apply(layers.ConcatDescriptor(3), column).apply(softmax)[..., :-1]
-
-
-@operator("GroupQueryAttention", domain=MICROSOFT)
-def group_query_attention(
-    x: Tensor, key: Maybe, value: Maybe, past_key: Maybe, past_value: Maybe, last_places: Tensor,
-    total_length: Tensor, cos: Maybe = None, sin: Maybe = None, position_ids: Maybe = None,
-    score_bias: Maybe = None, head_sink: Maybe = None, k_scale: Maybe = None, v_scale: Maybe = None,
-    q_norm_weight: Maybe = None, k_norm_weight: Maybe = None, query_seqlens: Maybe = None,
-    *,
-    num_heads: int,
-    kv_num_heads: int,
-    causal: Literal[0, 1] = 1,
-    do_rotary: int = 0,
-    local_window_size: int = -1,
-    rotary_interleaved: int = 0,
-    scale: float = 0.0,
-    smooth_softmax: int = 0,
-    softcap: float = 0.0,
-    qk_output: Literal[0] = 0,
-    sliding_window_cache: Literal[0] = 0,
-    k_quant_type: Literal["NONE"] = "NONE",
-    v_quant_type: Literal["NONE"] = "NONE",
-) -> list[Tensor]:  # fmt: skip
-    """Attention with a cache, which each sequence fills up to and including its last place."""
-    _refuse(k_scale=k_scale, v_scale=v_scale, q_norm_weight=q_norm_weight)
-    _refuse(k_norm_weight=k_norm_weight, query_seqlens=query_seqlens)
-    require_rank(x, 3)
-    fits = num_heads > 0 < kv_num_heads and num_heads % kv_num_heads == 0
-    require(fits, f"{num_heads} heads cannot share {kv_num_heads}")
-    query, counts = x, (num_heads, kv_num_heads, kv_num_heads)
-    if key is None or value is None:
-        query, key, value = _split(x, [x.shape[2] // sum(counts) * count for count in counts])
-    query, key, value = map(_in_heads, (query, key, value), counts)
-    network, (batch, _, length, _) = x.network, query.shape
-    require(key.shape[2] == value.shape[2] == length, "it takes a key and a value for each query")
-    require(past_key is None or past_key.rank == 4, "its past keys must have rank 4")
-    held = 0 if past_key is None else past_key.shape[2]
-    total = scalar(total_length, guess=example(held + length))
-    require(total >= length, f"{example(length)} queries exceed a total of {example(total)}")
-    [capacity] = valid_shape([largest(total, held)], "the total length")
-
-    # Only the first prompt may be padded, and its sequences start at 0.
-    ends = last_places.cast(DataType.INT32).reshape(batch, 1) + 1
-    starts = ends.map(lambda end: call("max", end - length, 0))
-    places = starts + positions(network, length)
-    if do_rotary:
-        if cos is None or sin is None:
-            raise ModelError("do_rotary needs the cosines and the sines")
-        ids = places if position_ids is None else _places(position_ids, length)
-        query, key = (_rotated(each, ids, cos, sin, rotary_interleaved) for each in (query, key))
-    keys = _cache_with(past_key, key, starts, ends, capacity)
-    values = _cache_with(past_value, value, starts, ends, capacity)
-
-    def masked(score: Symbol, place: Symbol, end: Symbol, other: Symbol) -> Symbol:
-        last = call("min", place, end - 1) if causal else end - 1
-        visible = other <= last
-        if local_window_size > 0:
-            visible &= last - other < min(local_window_size, MAX_ELEMENTS)
-        return call("where", visible, score, -np.inf)
-
-    scores = _scores(query, keys[:, :, :total], scale)
-    if softcap > 0:
-        scores = scores.map(lambda score: call("tanh", score / softcap) * softcap)
-    scores = plus(scores, score_bias).map(
-        masked, places[:, None, :, None], ends[..., None, None], positions(network, total)
-    )
-    if head_sink is None and smooth_softmax == 1:
-        head_sink = network.add_constant(np.zeros(1, np.float32))
-    mixed = _grouped_product(_softmax_with_sinks(scores, head_sink), values[:, :, :total])
-    return [each.cast(x.dtype) for each in (_side_by_side(mixed), keys, values)]

@@ -110,7 +110,7 @@ def test_a_length_beyond_the_cache_is_reported():
         load(decoder_model()).run(decoding_step(1, 4) | {"last": np.int32([9])})
 
 
-@pytest.mark.parametrize("attribute", ["qk_output = 1", 'k_quant_type = "PER_TENSOR"', "new = 1"])
+@pytest.mark.parametrize("attribute", ["qk_output = 3", "new = 1"])
 def test_what_is_not_implemented_is_refused_by_name(attribute):
     with pytest.raises(armpy.UnsupportedError, match=attribute.split()[0]):
         load(decoder_model(f", {attribute}"))
