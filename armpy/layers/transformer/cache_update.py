@@ -10,6 +10,7 @@ from armpy.expressions import Symbol, call
 from armpy.layers.movement.concat import ConcatDescriptor
 from armpy.layers.movement.flat_indices import look_up
 from armpy.layers.positions import positions
+from armpy.layers.transformer.head_layout import HeadLayout, heads_first, heads_first_shape
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.sizes import largest
@@ -27,8 +28,7 @@ class CacheUpdateDescriptor(Descriptor):
 
     Attributes:
         capacity: How many rows the output has, at least as many as are held. None is as many.
-        rows_heads_first: The new rows have the shape (batch, heads, positions, size), not
-            (batch, positions, heads, size).
+        rows_layout: The order of the new rows' axes. The cache has its heads first.
         keeps_later_rows: Past rows that lie after the new ones stay, and do not become zeros.
         circular: The cache is a ring. Starts are taken modulo its capacity, and rows that pass its
             end go on at its beginning. It needs `keeps_later_rows`, and no other capacity.
@@ -48,7 +48,7 @@ class CacheUpdateDescriptor(Descriptor):
     input_counts = (3, 3)
 
     capacity: int | None = None
-    rows_heads_first: bool = True
+    rows_layout: HeadLayout | str = HeadLayout.HEADS_FIRST
     keeps_later_rows: bool = False
     circular: bool = False
 
@@ -58,7 +58,7 @@ class CacheUpdateDescriptor(Descriptor):
 
     def new_row_count(self, rows: TensorInfo) -> int:
         """How many rows each head gains, where the second input is this."""
-        return rows.shape[2 if self.rows_heads_first else 1]
+        return heads_first_shape(rows.shape, self.rows_layout)[2]
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         past, rows, starts = inputs
@@ -67,8 +67,7 @@ class CacheUpdateDescriptor(Descriptor):
         if (past.dtype, past.quantization) != (rows.dtype, rows.quantization) or past.is_per_axis:
             raise self.error(f"{past} and {rows} must share their type, and any one scale")
         (batch, heads, held, size), count = past.shape, self.new_row_count(rows)
-        middle = (heads, count) if self.rows_heads_first else (count, heads)
-        if rows.shape != (batch, *middle, size):
+        if heads_first_shape(rows.shape, self.rows_layout) != (batch, heads, count, size):
             raise self.error(f"the rows {rows} do not fit the cache {past}")
         if not starts.dtype.is_integer or starts.shape != (batch,):
             raise self.error(f"it takes an integer start for each sequence of {past}, not {starts}")
@@ -85,8 +84,7 @@ class CacheUpdateDescriptor(Descriptor):
         past, rows, starts = inputs
         network, count = past.network, self.new_row_count(rows.info)
         (batch, heads, held, size), capacity = past.shape, outputs[0].shape[2]
-        if not self.rows_heads_first:
-            rows = rows.transpose(0, 2, 1, 3)
+        rows = heads_first(rows, self.rows_layout)
         zeros = network.fill(past.info.with_shape((batch, heads, 1, size)), 0)
 
         def source(start: Symbol, place: Symbol) -> Symbol:

@@ -11,6 +11,7 @@ from armpy.layers.descriptor import RealValuedDescriptor
 from armpy.layers.movement.concat import ConcatDescriptor, StackDescriptor
 from armpy.layers.movement.flat_indices import look_up
 from armpy.layers.movement.split import SplitDescriptor
+from armpy.layers.transformer.head_layout import HeadLayout
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.sizes import same, smallest
@@ -21,9 +22,9 @@ from armpy.tensor import TensorInfo
 class RotaryEmbeddingDescriptor(RealValuedDescriptor):
     """Turns pairs of each head's elements through angles that depend on its position.
 
-    The inputs are `x`, the angles' cosines, their sines, and optionally integer position ids of
-    shape (batch or 1, positions). With ids, the cosines and sines are tables of shape
-    (places, pairs), and an id names a row. Without, they have the shape
+    The inputs are `x`, which has rank 4, the angles' cosines, their sines, and optionally integer
+    position ids of shape (batch or 1, positions). With ids, the cosines and sines are tables of
+    shape (places, pairs), and an id names a row. Without, they have the shape
     (batch or 1, positions, pairs).
 
     A pair `(a, b)` becomes `(a * cos - b * sin, a * sin + b * cos)`. The pairs make up the first
@@ -34,8 +35,7 @@ class RotaryEmbeddingDescriptor(RealValuedDescriptor):
 
     Attributes:
         interleaved: Pair `i` is the elements `2 * i` and `2 * i + 1`, not `i` and `i + pairs`.
-        heads_first: `x` has the shape (batch, heads, positions, size), not
-            (batch, positions, heads, size). The outputs have the same layout.
+        layout: The order of the axes of `x` and of the outputs.
         turned_heads: Turn only so many heads, the first ones, and copy the others. None is all.
         split: Give several outputs, with so many consecutive heads each.
 
@@ -54,14 +54,14 @@ class RotaryEmbeddingDescriptor(RealValuedDescriptor):
     input_counts = (3, 4)
 
     interleaved: bool = False
-    heads_first: bool = True
+    layout: HeadLayout | str = HeadLayout.HEADS_FIRST
     turned_heads: int | None = None
     split: tuple[int, ...] = ()
 
     @property
     def head_axis(self) -> int:
         """The axis of `x` that counts the heads."""
-        return 1 if self.heads_first else 2
+        return 1 if self.layout == HeadLayout.HEADS_FIRST else 2
 
     def validate(self) -> None:
         if any(count < 0 for count in (self.turned_heads or 0, *self.split)):
@@ -104,7 +104,7 @@ class RotaryEmbeddingDescriptor(RealValuedDescriptor):
             # A Gather would count a negative id from the end.
             rows = ids[0].cast("int64").map(lambda row: np.where(row < 0, cos.shape[0], row))
             cos, sin = look_up(self, cos, rows), look_up(self, sin, rows)
-        each_head = np.s_[:, None] if self.heads_first else np.s_[:, :, None]
+        each_head = np.s_[:, None] if self.head_axis == 1 else np.s_[:, :, None]
         cos, sin = cos[each_head], sin[each_head]
         if self.turned_heads is None:
             y = self._turned(x, cos, sin)
