@@ -152,6 +152,8 @@ class Model(abc.ABC):
     outputs: Mapping[str, TensorSpec]
     #: Inputs that have a default value, which a run may override.
     optional_inputs: Mapping[str, TensorSpec] = {}
+    #: States that declare which of their sizes are free. In any other, all may change.
+    state_specs: Mapping[str, TensorSpec] = {}
     #: Other names that inputs answer to.
     input_aliases: Mapping[str, str] = {}
     #: The signatures by key.
@@ -253,6 +255,7 @@ class Model(abc.ABC):
 
         specs = {**self.inputs, **self.optional_inputs}
         shapes = {name: request.shapes[name] for name in specs if name in request.shapes}
+        specs |= self.state_specs
         for name, shape in (*shapes.items(), *sorted(request.state_shapes.items())):
             declared = (specs[name].planned_shape if name in specs else None) or ("?",) * len(shape)
             axes = zip(range(len(shape)), declared, shape, strict=True)

@@ -12,6 +12,7 @@ import attrs
 
 from armpy.backend import IMemoryManager
 from armpy.layers import ReshapeDescriptor
+from armpy.layers.transformer.append import AppendDescriptor
 from armpy.network import Layer, Network, Tensor
 from armpy.network.driven import is_steady_name
 from armpy.sizes import example
@@ -81,7 +82,7 @@ class Lifetimes:
     """The blocks of memory that a network needs, and from when until when. No size matters here.
 
     A tensor has a block from when it is written until it is last read. A reshape's output shares
-    the block of its input.
+    the block of its input, and so does an Append's.
 
     Args:
         network: The layers, in the order in which they run.
@@ -90,6 +91,8 @@ class Lifetimes:
     Attributes:
         blocks: The number of the block of each variable tensor, and of each item of scratch.
         owners: For each block, the first of these that it holds.
+        caches: The blocks of inputs that are appended to. Their contents pass from run to run, so
+            they have the first arenas to themselves, where no other block's size moves them.
     """
 
     def __init__(
@@ -100,10 +103,11 @@ class Lifetimes:
         #: For the inputs and then for each layer: the blocks that it takes, and those it frees.
         self._steps: list[tuple[list[int], list[int]]] = []
         self._add_step(network.inputs.values())
+        self.caches = {self.blocks[network.inputs[name]] for name in appended_inputs(network)}
         last_use = {}
         for layer in network.layers:
             own = (*layer.outputs, *(scratch or {}).get(layer, ()))
-            if is_view(layer):
+            if is_view(layer) or is_in_place(layer):
                 self.blocks[layer.outputs[0]] = self.blocks[layer.inputs[0]]
             self._add_step(each for each in own if each not in self.blocks)
             for each in (*layer.inputs, *own):
@@ -127,15 +131,23 @@ class Lifetimes:
     ) -> tuple[list[int], list[tuple[int, int]]]:
         """For blocks of these lengths: the arenas' sizes, and each block's arena and offset."""
         arenas: list[_Arena] = []
-        places: list[tuple[int, int]] = []
+        places = [(0, 0)] * len(lengths)
+
+        def place(block: int, first_arena: int) -> None:
+            for number in itertools.count(first_arena):
+                if number == len(arenas):
+                    arenas.append(_Arena(largest_arena))
+                if (offset := arenas[number].take(lengths[block])) is not None:
+                    places[block] = number, offset
+                    return
+
+        for block in sorted(self.caches):
+            place(block, 0)
+        cache_arenas = len(arenas)
         for taken, freed in self._steps:
             for block in taken:
-                for number in itertools.count():
-                    if number == len(arenas):
-                        arenas.append(_Arena(largest_arena))
-                    if (offset := arenas[number].take(lengths[block])) is not None:
-                        places.append((number, offset))
-                        break
+                if block not in self.caches:
+                    place(block, cache_arenas)
             for block in freed:
                 number, offset = places[block]
                 arenas[number].release(offset)
@@ -145,6 +157,18 @@ class Lifetimes:
 def is_view(layer: Layer) -> bool:
     """Whether the layer is a reshape whose output, in an arena, is its input's memory."""
     return isinstance(layer.descriptor, ReshapeDescriptor) and not layer.inputs[0].constant
+
+
+def is_in_place(layer: Layer) -> bool:
+    """Whether the layer's output, in an arena, has the very handle of its first input."""
+    return isinstance(layer.descriptor, AppendDescriptor) and not layer.inputs[0].constant
+
+
+def appended_inputs(network: Network) -> dict[str, str]:
+    """For each input that is appended to in place, the name of the output that it becomes."""
+    appends = {x.producer: name for name, x in network.outputs.items() if x.producer}
+    outputs = {layer.inputs[0]: name for layer, name in appends.items() if is_in_place(layer)}
+    return {name: outputs[x] for name, x in network.inputs.items() if x in outputs}
 
 
 def plan_memory(network: Network, manager: IMemoryManager) -> MemoryLayout:

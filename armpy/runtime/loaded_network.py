@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from armpy.backend import ITensorHandle
 from armpy.errors import ArmpyError, InvalidLayerError, ModelError, reporting_memory
 from armpy.network import Placement
 from armpy.network.driven import ReadDescriptor, is_steady_name
 from armpy.optimizer import Plan, Stage
+from armpy.optimizer.memory import appended_inputs
 from armpy.optimizer.stages import DrivenStep
 from armpy.runtime.drivers import Resources, create_driver
 from armpy.runtime.stages import LoadedStage, load_stage
@@ -23,23 +24,30 @@ class MismatchError(Exception):
 
 
 class _StageStep:
-    def __init__(self, stage: LoadedStage, input_names: Iterable[str]) -> None:
+    def __init__(self, stage: LoadedStage, planned: Stage) -> None:
         self.stage = stage
+        #: The output that lies where each of the input caches does.
+        self._caches = appended_inputs(planned.network) if planned.memory else {}
         #: The stage's outputs as of its last run, and the values that stand for them.
         self._outputs: list[tuple[str, ITensorHandle]] = []
         self.results: dict[str, Value] = {}
         #: What the last run copied into each input that keeps its content from run to run.
         self._held: dict[str, tuple[ITensorHandle, weakref.ref[Value]] | None]
-        self._held = dict.fromkeys(filter(is_steady_name, input_names))
+        self._held = dict.fromkeys(filter(is_steady_name, planned.network.inputs))
 
     def run(self, values: dict[str, Value], variables: list[int]) -> None:
         stage = self.stage
         stage.reshape(variables)
         if stage.outputs is not self._outputs:
-            self.results = {name: DeviceValue.of(x, stage.backend) for name, x in stage.outputs}
+            caches = set(self._caches.values())
+            self.results = {
+                name: DeviceValue.of(x, stage.backend, name in caches) for name, x in stage.outputs
+            }
             self._outputs = stage.outputs
         for name, handle in stage.inputs:
             value = values[name]
+            if name in self._caches and value is self.results[self._caches[name]]:
+                continue
             if name in self._held and self._holds(name, handle, value):
                 continue
             if isinstance(value, DeviceValue):
@@ -97,9 +105,7 @@ class LoadedNetwork:
         self.plan = plan
         resources = resources or Resources(plan.backends)
         self._steps = [
-            _StageStep(
-                resources.wrap_stage(load_stage(step, resources.weights)), step.network.inputs
-            )
+            _StageStep(resources.wrap_stage(load_stage(step, resources.weights)), step)
             if isinstance(step, Stage)
             else _DriverStep(step, resources)
             for step in plan.steps

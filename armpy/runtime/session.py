@@ -58,8 +58,15 @@ class Session:
         {'y': array([2., 4.], dtype=float32)}
     """
 
-    def __init__(self, model: Model, backends: list[IBackend], plan: Plan | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        backends: list[IBackend],
+        plan: Plan | None = None,
+        states: States | None = None,
+    ) -> None:
         self._attach(Engine(model, {each.id: each.options for each in backends}, backends))
+        self._states: States = states or self._states
         self._open(plan)
 
     def _attach(self, engine: Engine, token: bytes | None = None) -> None:

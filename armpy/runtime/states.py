@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from armpy.network import State
 from armpy.network.random_state import RANDOM_STATE, fresh_random_state, with_own_draws
-from armpy.runtime.values import Value, detached, to_array
+from armpy.runtime.values import DeviceValue, Value, detached, to_array
 from armpy.tensor import Shape
 
 
@@ -22,6 +22,7 @@ class States:
     """Each state that a run has updated. It stays with the backend that computed it.
 
     New values go into other memory than the present ones, so a run updates all of them or none.
+    Only a decoder's caches are updated in place, beyond the rows that count.
     """
 
     def __init__(self, random_start: int | None = None) -> None:
@@ -43,21 +44,31 @@ class States:
         twin.changed_shapes = dict(self.changed_shapes)
         return twin
 
+    def assign(self, name: str, value: Value) -> None:
+        """Replace a state's value between runs. It is for a state whose sizes are free."""
+        self.values[name], self.changed_shapes[name] = value, value.shape
+
     def take_update(self, states: Sequence[State], results: dict[str, Value]) -> Update:
         """Take the states' next values out of a run's results. Only `keep` puts them in force."""
         values, changed_shapes = dict(self.values), dict(self.changed_shapes)
         for state in states:
-            if (value := results.pop(state.name, None)) is not None:
-                values[state.name] = detached(value, self._spares.pop(state.name, None))
-                if value.shape == state.initial.shape:
-                    changed_shapes.pop(state.name, None)
-                else:
-                    changed_shapes[state.name] = value.shape
+            value = results.pop(name := state.name, None)
+            if value is None or value is values.get(name):
+                continue
+            values[name] = value if _is_cache(value) else detached(value, self._spares.pop(name, None))
+            if value.shape == state.initial.shape:
+                changed_shapes.pop(name, None)
+            else:
+                changed_shapes[name] = value.shape
         return Update(values, changed_shapes)
 
     def keep(self, update: Update) -> None:
         earlier = self.values
         self.values, self.changed_shapes = update
         for name, value in earlier.items():
-            if value is not self.values[name]:
+            if value is not self.values[name] and not _is_cache(value):
                 self._spares[name] = value
+
+
+def _is_cache(value: Value) -> bool:
+    return isinstance(value, DeviceValue) and value.is_cache

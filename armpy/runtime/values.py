@@ -23,10 +23,14 @@ class DeviceValue:
     dtype: np.dtype[Any]
     #: The backend whose memory this is. None for a caller's own array.
     backend: IBackend | None = None
+    #: Whether it is a cache that its stage appends to in place, and so outlasts the next run.
+    is_cache: bool = False
 
     @classmethod
-    def of(cls, handle: ITensorHandle, backend: IBackend | None = None) -> DeviceValue:
-        return cls(handle, handle.info.shape, handle.info.dtype.numpy, backend)
+    def of(
+        cls, handle: ITensorHandle, backend: IBackend | None = None, is_cache: bool = False
+    ) -> DeviceValue:
+        return cls(handle, handle.info.shape, handle.info.dtype.numpy, backend, is_cache)
 
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
         return self.handle.read()

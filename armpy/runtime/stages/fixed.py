@@ -8,6 +8,7 @@ from typing import Any
 from armpy.backend import ITensorHandle
 from armpy.network import Tensor
 from armpy.optimizer import Stage
+from armpy.optimizer.memory import is_in_place
 from armpy.runtime.stages.loaded_stage import LoadedStage
 from armpy.runtime.stages.weights import WeightCache
 
@@ -22,6 +23,7 @@ class FixedStage(LoadedStage):
             arenas = arenas or [manager.create_arena(size) for size in layout.arenas]
             for tensor, (arena, offset) in layout.places.items():
                 handles[tensor] = manager.create_view(arenas[arena], offset, tensor.info)
+            handles |= {x.outputs[0]: handles[x.inputs[0]] for x in network.layers if is_in_place(x)}
 
         def handle_for(tensor: Tensor) -> ITensorHandle:
             if tensor in handles:

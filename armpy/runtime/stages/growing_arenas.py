@@ -25,6 +25,7 @@ class GrowingArenas:
 
     The first request gets exactly what it needs, since many programs never use a second shape.
     Later ones get half as much again, so a slowly growing size moves the blocks only now and then.
+    A decoder's caches have room to spare already. They stay where they are until their size changes.
 
     Args:
         lifetimes: The blocks. Each owner has an `info`.
@@ -40,11 +41,14 @@ class GrowingArenas:
         self._lifetimes, self._manager, self._weight_bytes = lifetimes, manager, weight_bytes
         footprints = [manager.footprint(owner.info) for owner in lifetimes.owners]
         # Most tensors are as large as some other, so needs and rooms are kept once for each size.
-        keys = [each.terms if type(each) is Size else each for each in footprints]
+        keys = [
+            (each.terms if type(each) is Size else each, block in lifetimes.caches)
+            for block, each in enumerate(footprints)
+        ]
         distinct = dict(zip(keys, footprints, strict=True))
         numbers = {key: number for number, key in enumerate(distinct)}
         self._size_of_block = [numbers[key] for key in keys]
-        self._is_free = [type(each) is Size for each in distinct.values()]
+        self._has_headroom = [type(x) is Size and not cache for (_, cache), x in distinct.items()]
         self._evaluate = evaluator(distinct.values())
         self._needs: Sequence[int] = ()
         self._recent_needs: Sequence[int] = [0] * len(distinct)
@@ -82,17 +86,21 @@ class GrowingArenas:
             return False
         unit = self._manager.alignment
         places = [(self._manager.create_arena(unit), 0, unit)] * len(self._size_of_block)
-        self._rooms, self._recent_needs = None, [0] * len(self._is_free)
+        self._rooms, self._recent_needs = None, [0] * len(self._has_headroom)
         self.places, self.nbytes = places, unit
         return True
 
     def _with_headroom(self, needs: Sequence[int]) -> list[int]:
-        return [need + need // 2 * free for need, free in zip(needs, self._is_free, strict=True)]
+        return [x + x // 2 * more for x, more in zip(needs, self._has_headroom, strict=True)]
 
     def _allocate(self, rooms: Sequence[int]) -> None:
         sizes, places, lengths = self._lay_out(rooms)
         check_total_bytes(sum(sizes) + self._weight_bytes, "the network's tensors")
-        arenas = [self._manager.create_arena(size) for size in sizes]
+        caches = self._lifetimes.caches
+        stay = self._rooms is not None and all(self.places[x][2] == lengths[x] for x in caches)
+        kept = {places[block][0]: self.places[block][0] for block in caches if stay}
+        create = self._manager.create_arena
+        arenas = [kept[at] if at in kept else create(size) for at, size in enumerate(sizes)]
         self._rooms = None  # in case of Ctrl-C between these lines
         self.places = [
             (arenas[number], offset, length)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from armpy.backend import IMemoryManager, ITensorHandle, WorkloadTime
 from armpy.network import Tensor
 from armpy.optimizer import Stage
-from armpy.optimizer.memory import Lifetimes, is_view
+from armpy.optimizer.memory import Lifetimes, is_in_place, is_view
 from armpy.runtime.stages.growing_arenas import GrowingArenas
 from armpy.runtime.stages.loaded_stage import LoadedStage
 from armpy.runtime.stages.weights import WeightCache
 from armpy.sizes import evaluator
-from armpy.tensor import TensorInfo
+from armpy.tensor import Shape, TensorInfo
 
 
 class ResizedStage(LoadedStage):
@@ -36,6 +36,8 @@ class ResizedStage(LoadedStage):
                 self._handles[tensor] = create_handle(tensor.info)
             return self._handles[tensor]
 
+        for layer in filter(is_in_place, network.layers):
+            self._handles[layer.outputs[0]] = handle_for(layer.inputs[0])
         factory = backend.create_workload_factory()
         #: The layers that have a workload.
         self.layers = [layer for layer in network.layers if not is_view(layer)]
@@ -53,13 +55,16 @@ class ResizedStage(LoadedStage):
         ]
         ends = list(dict.fromkeys([*network.inputs.values(), *network.outputs.values()]))
         self._handles.update((x, handle_for(x)) for x in ends if x.constant)
-        #: Each input and output that lies in an arena, its block, and its part of `_end_sizes`.
-        self._ends: list[tuple[Tensor, int, slice]] = []
-        sizes: list[int] = []
+        alike: dict[Shape, list[tuple[Tensor, int]]] = {}
         for tensor in (each for each in ends if not each.constant):
-            axes = slice(len(sizes), len(sizes) + tensor.info.rank)
-            self._ends.append((tensor, blocks[tensor], axes))
-            sizes += tensor.shape
+            alike.setdefault(tensor.shape, []).append((tensor, blocks[tensor]))
+        #: For each shape, such as that of all a decoder's caches: its part of `_end_sizes`, and the
+        #: inputs and outputs that have it, with their blocks.
+        self._ends: list[tuple[slice, list[tuple[Tensor, int]]]] = []
+        sizes: list[int] = []
+        for shape, members in alike.items():
+            self._ends.append((slice(len(sizes), len(sizes) + len(shape)), members))
+            sizes += shape
         self._end_sizes = evaluator(sizes)
         self._constant_ends = {x: self._handles[x] for x in ends if x.constant}
         constants = {handle for tensor, handle in self._handles.items() if tensor.constant}
@@ -112,11 +117,14 @@ class ResizedStage(LoadedStage):
         """Give callers handles of this request's shapes. One that is still right is kept."""
         sizes, places = self._end_sizes(values), self._arenas.places
         views = self._views = dict(self._constant_ends) if moved else self._views
-        for tensor, block, axes in self._ends:
+        for axes, members in self._ends:
             shape = sizes[axes]
-            if moved or views[tensor].info.shape != shape:
-                arena, offset, _ = places[block]
-                info = TensorInfo(shape, tensor.info.dtype, tensor.info.quantization)
-                views[tensor] = self._manager.create_view(arena, offset, info)
+            if moved or views[members[-1][0]].info.shape != shape:
+                for tensor, block in members:
+                    arena, offset, _ = places[block]
+                    info = TensorInfo(shape, tensor.info.dtype, tensor.info.quantization)
+                    views[tensor] = self._manager.create_view(arena, offset, info)
         self.inputs = [(name, views[x]) for name, x in self._network.inputs.items()]
-        self.outputs = [(name, views[x]) for name, x in self._network.outputs.items()]
+        outputs = [(name, views[x]) for name, x in self._network.outputs.items()]
+        if outputs != self.outputs:  # a run has less to do if it finds the same list
+            self.outputs = outputs

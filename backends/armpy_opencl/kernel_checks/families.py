@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from armpy import DataType, Descriptor, WorkloadInfo, layers
+from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
@@ -20,6 +21,7 @@ _ROW_FAMILIES = {
     "rms": "RMS normalisation",
 }
 _BY_LAYER: dict[type[Descriptor], str] = {
+    AppendDescriptor: "copy",
     layers.ConcatDescriptor: "copy",
     layers.CumSumDescriptor: "running sum",
     layers.GatherDescriptor: "gather",

@@ -18,6 +18,7 @@ from armpy import (
     DataType,
     layers,
 )
+from armpy.layers.transformer.append import AppendDescriptor
 from armpy.network.primitives.strided_copy import contiguous_strides
 from armpy.sizes import (
     at_least,
@@ -124,7 +125,7 @@ class MatrixCopy:
 
 
 class CopyWorkload(TaskSizing):
-    """Reshape, Concat, and the strided copies that slices and transposes are."""
+    """Reshape, Concat, Append, and the strided copies that slices and transposes are."""
 
     skips_empty = True
 
@@ -135,6 +136,8 @@ class CopyWorkload(TaskSizing):
     def launches(self) -> Launches:
         if isinstance(self.descriptor, layers.ConcatDescriptor):
             return self._concatenate()
+        if isinstance(self.descriptor, AppendDescriptor):
+            return self._append()
         [x], [y] = self.inputs, self.outputs
         if isinstance(self.descriptor, layers.ReshapeDescriptor):
             return [] if x is y else [self._copy(x, [_Axis(x.info.size, 1, 1)])]
@@ -168,6 +171,15 @@ class CopyWorkload(TaskSizing):
                 launches.append(self._copy(x, axes, result_offset=offset))
                 offset += run
         return launches
+
+    def _append(self) -> Launches:
+        [cache, rows], [y] = self.inputs, self.outputs
+        batch, head, row, column = contiguous_strides(y.info.shape)
+        middle = (head, row) if self.descriptor.rows_heads_first else (row, head)
+        shape = rows.info.shape
+        axes = map(_Axis, shape, contiguous_strides(shape), (batch, *middle, column))
+        past = [] if cache is y else [self._copy(cache, [_Axis(y.info.size, 1, 1)])]
+        return [*past, self._copy(rows, axes, result_offset=self.descriptor.start * row)]
 
     def _copy(
         self,

@@ -6,6 +6,7 @@ from armpy import (
     Descriptor,
     layers,
 )
+from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
@@ -41,6 +42,7 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.SortRowsDescriptor: selection.CpuSortRowsWorkload,
     layers.StridedCopyDescriptor: movement.CpuCopyWorkload,
     layers.TopKDescriptor: TopKWorkload,
+    AppendDescriptor: movement.CpuCopyWorkload,
     PackedRecurrenceDescriptor: recurrence.CpuRecurrenceWorkload,
     # The scheduler turns convolutions and matrix products into these.
     descriptors.PadImageDescriptor: products.CpuPadImageWorkload,

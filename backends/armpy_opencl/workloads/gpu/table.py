@@ -6,6 +6,7 @@ from armpy import (
     Descriptor,
     layers,
 )
+from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
@@ -40,6 +41,7 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.SortRowsDescriptor: selection.GpuSortRowsWorkload,
     layers.StridedCopyDescriptor: movement.GpuCopyWorkload,
     layers.TopKDescriptor: reductions.GpuTopKWorkload,
+    AppendDescriptor: movement.GpuCopyWorkload,
     PackedRecurrenceDescriptor: recurrence.GpuRecurrenceWorkload,
     # The scheduler turns convolutions and matrix products into these.
     descriptors.GpuProductDescriptor: products.GpuProductWorkload,
