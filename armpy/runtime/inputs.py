@@ -76,17 +76,20 @@ def checked_inputs(
             raise InputError(f"the model has no input {key!r}; it takes {_listing(model)}")
         if name in arrays:
             raise InputError(f"input {name!r} is given twice, once as {key!r}")
-        spec, what = spec_of(model, name), f"input {name!r}"
-        if spec.containers:
-            arrays[name] = _checked_list(name, what, values, spec)
-        else:
-            arrays[name] = _checked(name, what, values, spec, backends)
+        arrays[name] = checked_input(model, name, values, backends)
     for name, spec in model.inputs.items():
         if name not in arrays and OPTIONAL in spec.containers:
             arrays[name] = HostList.of((), spec.dtype.numpy, spec.containers)
         elif name not in arrays:
             raise InputError(f"input {name!r} is missing; {spec} is expected")
     return arrays
+
+
+def checked_input(model: Model, name: str, values: Any, backends: Sequence[IBackend] = ()) -> Value:
+    spec, what = spec_of(model, name), f"input {name!r}"
+    if spec.containers:
+        return _checked_list(name, what, values, spec)
+    return _checked(name, what, values, spec, backends)
 
 
 def spec_of(model: Model, name: str) -> TensorSpec:

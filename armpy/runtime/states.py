@@ -55,7 +55,9 @@ class States:
             value = results.pop(name := state.name, None)
             if value is None or value is values.get(name):
                 continue
-            values[name] = value if _is_cache(value) else detached(value, self._spares.pop(name, None))
+            values[name] = (
+                value if _is_cache(value) else detached(value, self._spares.pop(name, None))
+            )
             if value.shape == state.initial.shape:
                 changed_shapes.pop(name, None)
             else:

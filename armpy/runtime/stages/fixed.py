@@ -23,7 +23,9 @@ class FixedStage(LoadedStage):
             arenas = arenas or [manager.create_arena(size) for size in layout.arenas]
             for tensor, (arena, offset) in layout.places.items():
                 handles[tensor] = manager.create_view(arenas[arena], offset, tensor.info)
-            handles |= {x.outputs[0]: handles[x.inputs[0]] for x in network.layers if is_in_place(x)}
+            handles |= {
+                x.outputs[0]: handles[x.inputs[0]] for x in network.layers if is_in_place(x)
+            }
 
         def handle_for(tensor: Tensor) -> ITensorHandle:
             if tensor in handles:

@@ -1,0 +1,145 @@
+"""Runs a decoder over a growing sequence, and reads no token twice."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
+from armpy.errors import InputError
+from armpy.formats import Model
+from armpy.generation.decoder_shapes import DecoderShapes
+from armpy.generation.names import DecoderNames
+from armpy.generation.step_model import LOGITS, MASK, TOKENS, StepModel
+from armpy.network import Placement
+from armpy.runtime.inputs import checked_input
+from armpy.runtime.session import Session
+from armpy.runtime.states import States
+from armpy.runtime.values import to_array
+from armpy.tensor import Array
+
+#: A run reads at most so many tokens, which bounds its memory and the wait for Ctrl-C.
+_CHUNK = 256
+#: The rows that a cache has beyond those that are needed when it is made: so many, or half again.
+_LEAST_SPARE_ROWS = 128
+
+
+class CachedSession:
+    """A decoder with its caches, which stay on the device. It is not thread-safe.
+
+    Attributes:
+        tokens: The tokens that the caches hold.
+        shapes: The shapes of the model's own inputs.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        names: DecoderNames,
+        backends: BackendChoice = None,
+        options: BackendOptions = None,
+    ) -> None:
+        self._model, self._names = model, names
+        self.shapes = DecoderShapes(model, names)
+        self._step = StepModel(model, names, self.shapes)
+        self._states = States(model.random_start)
+        self._session = Session(self._step, choose_backends(backends, options), states=self._states)
+        #: A recurrent state cannot be taken back to an earlier token.
+        self._can_rewind = len(self._step.lasting) == len(names.memories)
+        self._capacity = 0
+        self.tokens: list[int] = []
+
+    @property
+    def vocabulary(self) -> int | None:
+        """The number of logits, if the model declares it."""
+        *_, size = self._model.outputs[self._names.logits].shape or (None,)
+        return size if isinstance(size, int) else None
+
+    @property
+    def placement(self) -> list[Placement]:
+        return self._session.placement
+
+    def set_inputs(self, inputs: Mapping[str, Any]) -> None:
+        """Keep copies of the inputs that have no part in `DecoderNames`, and forget the tokens."""
+        others = self._step.others
+        if unknown := [name for name in inputs if name not in others]:
+            listed = ", ".join(map(repr, others)) or "none"
+            raise InputError(f"the decoder takes no input {unknown[0]!r}; it takes {listed}")
+        arrays = {name: to_array(checked_input(self._model, name, x)) for name, x in inputs.items()}
+        self.forget()
+        for name, array in arrays.items():
+            self._states.assign(self._step.state_names[name], array)
+
+    def forget(self) -> None:
+        self.tokens = []
+
+    def next_logits(self, tokens: Sequence[int], at_once: int = 0) -> Array:
+        """Score the token that follows a whole sequence, of which the caches keep what they share.
+
+        A run that starts the sequence reads at least `at_once` tokens.
+        """
+        tokens = list(tokens)
+        done = min(_common_length(self.tokens, tokens), len(tokens) - 1)
+        if done < len(self.tokens) and not self._can_rewind:
+            done = 0
+        self.tokens = tokens[:done]
+        if not done:
+            self._start()
+        self._make_room(len(tokens), done)
+        while True:
+            end = min(done + self._chunk(done, at_once), len(tokens))
+            logits = self._read(tokens[done:end], end)
+            self.tokens, done = tokens[:end], end
+            if done == len(tokens):
+                return logits
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _start(self) -> None:
+        step = self._step
+        for name in step.others:
+            if step.state_names[name] not in self._states.values:
+                raise InputError(
+                    f"input {name!r} is missing; {self._model.inputs[name]} is expected"
+                )
+        for name in self._names.memories:
+            self._states.assign(step.state_names[name], step.empty_state(name))
+
+    def _chunk(self, done: int, at_once: int) -> int:
+        """The most tokens that the next run may read."""
+        if (self._model.inputs[self._names.tokens].shape or ())[-1] == 1:
+            return 1
+        if self._names.cache_flag:  # the branch with a cache may have been exported for one token
+            return 1 if done else 1 << 30
+        return _CHUNK if done else max(_CHUNK, at_once)
+
+    def _make_room(self, total: int, kept: int) -> None:
+        if total <= self._capacity:
+            return
+        capacity, self._capacity = total + max(total // 2, _LEAST_SPARE_ROWS), 0
+        for name in self._names.caches:
+            state, empty = self._step.state_names[name], self._step.empty_state(name)
+            larger = np.zeros((*empty.shape[:2], capacity, empty.shape[3]), empty.dtype)
+            if kept:
+                larger[:, :, :kept] = np.asarray(self._states.values[state])[:, :, :kept]
+            self._states.assign(state, larger)
+        self._capacity = capacity
+
+    def _read(self, new: list[int], total: int) -> Array:
+        if not self._can_rewind:  # Ctrl-C may come after the states have changed
+            self.forget()
+        types = self._step.inputs
+        given = {
+            TOKENS: np.array(new, types[TOKENS].dtype.numpy),
+            MASK: np.ones(total, types[MASK].dtype.numpy),
+        }
+        return self._session.run(given)[LOGITS]
+
+
+def _common_length(a: list[int], b: list[int]) -> int:
+    if a == b[: len(a)]:
+        return len(a)
+    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), len(b))
