@@ -10,6 +10,7 @@ import numpy as np
 from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
 from armpy.tensor import Array
 from armpy_reference import (
+    attention,
     block_quantized,
     detection,
     elementwise,
@@ -46,6 +47,7 @@ _ANCHORS: dict[type[Descriptor], Callable[..., Array]] = {
 _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     **_ANCHORS,
     layers.BlockQuantizedGatherDescriptor: block_quantized.gather,
+    layers.AttentionDescriptor: attention.attention,
     layers.ConcatDescriptor: movement.concat,
     layers.CumSumDescriptor: reductions.cumsum,
     layers.DetectionPostProcessDescriptor: detection.post_process,

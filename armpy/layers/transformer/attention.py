@@ -19,10 +19,16 @@ from armpy.layers.transformer.head_layout import HeadLayout, heads_first, heads_
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.matmul import BatchMatMulDescriptor
-from armpy.sizes import same
 from armpy.tensor import MAX_ELEMENTS, DataType, TensorInfo
 
 T = TypeVar("T")
+
+_RANGES = {
+    "window": (1, MAX_ELEMENTS),
+    "lookahead": (0, MAX_ELEMENTS),
+    "first_position": (-MAX_ELEMENTS // 2, MAX_ELEMENTS // 2),
+    "key_count": (0, MAX_ELEMENTS),
+}
 
 
 class UndefinedRows(enum.StrEnum):
@@ -47,6 +53,7 @@ class AttentionInputs(NamedTuple, Generic[T]):
     keys: T
     values: T
     mask: T | None
+    bias: T | None
     key_lengths: T | None
     sinks: T | None
 
@@ -73,9 +80,9 @@ class AttentionSizes(NamedTuple):
 class AttentionDescriptor(RealValuedDescriptor):
     """Gives each query a mean of the values, weighted by how well it matches their keys.
 
-    The output is `softmax(capped(scale * query @ keys.T) + mask) @ values`, over the keys that the
-    query sees. By default a query that sees no key gives zeros. These are the inputs, with heads
-    first. The last three are there only if a field says so.
+    The output is `softmax(capped(scale * query @ keys.T) + mask + bias) @ values`, over the keys
+    that the query sees. By default a query that sees no key gives zeros. These are the inputs, with
+    heads first. The last four are there only if a field says so.
 
     | Input | Shape | Meaning |
     |---|---|---|
@@ -83,6 +90,7 @@ class AttentionDescriptor(RealValuedDescriptor):
     | `keys` | (batch, key heads, keys, key size) | Consecutive heads of the query share each |
     | `values` | (batch, key heads, keys, value size) | |
     | `mask` | Broadcasts to (batch, heads, queries, key count) | A float, or False to hide a key |
+    | `bias` | The same | Floats, added after the mask |
     | `key_lengths` | (batch,), int32 | Each sequence's number of keys, cut to 0 ... key count |
     | `sinks` | (heads,) | One more score in each softmax, whose value is 0 |
 
@@ -103,8 +111,11 @@ class AttentionDescriptor(RealValuedDescriptor):
             sequence with fewer keys than queries starts at 0, and its surplus queries, which are
             padding, see what the last real one does.
         key_count: If given, only so many of the keys and values count. The rest is unused room.
+        hidden_score: The score that a Boolean mask's False stands for. If it is finite, a query
+            whose keys are all masked gives the mean of their values.
         undefined_rows: What a query gives whose softmax is undefined.
         has_mask: There is a `mask`.
+        has_bias: There is a `bias`.
         has_key_lengths: There are `key_lengths`. Otherwise each is the key count.
         has_sinks: There are `sinks`.
         query_layout: The order of the query's axes.
@@ -122,7 +133,7 @@ class AttentionDescriptor(RealValuedDescriptor):
         [2.0, 3.0, 6.5]
     """
 
-    input_counts = (3, 6)
+    input_counts = (3, 7)
 
     scale: float | None = None
     soft_cap: float | None = None
@@ -132,8 +143,10 @@ class AttentionDescriptor(RealValuedDescriptor):
     first_position: int | None = None
     padded_queries: bool = False
     key_count: int | None = None
+    hidden_score: float = -math.inf
     undefined_rows: UndefinedRows | str = UndefinedRows.ZERO_IF_HIDDEN
     has_mask: bool = False
+    has_bias: bool = False
     has_key_lengths: bool = False
     has_sinks: bool = False
     query_layout: HeadLayout | str = HeadLayout.HEADS_FIRST
@@ -145,19 +158,18 @@ class AttentionDescriptor(RealValuedDescriptor):
             raise self.error(f"the scale must be finite, not {self.scale}")
         if self.soft_cap is not None and not 0 < self.soft_cap < math.inf:
             raise self.error(f"the soft cap must be positive and finite, not {self.soft_cap}")
-        lowest = {"window": 1, "lookahead": 0, "first_position": -MAX_ELEMENTS, "key_count": 0}
-        for name, least in lowest.items():
-            if (value := getattr(self, name)) is not None and not least <= value <= MAX_ELEMENTS:
-                raise self.error(f"{name} must be from {least} to {MAX_ELEMENTS}, not {value}")
+        for name, (least, most) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not least <= value <= most:
+                raise self.error(f"{name} must be from {least} to {most}, not {value}")
 
     def named(self, inputs: Sequence[T]) -> AttentionInputs[T]:
         """The inputs by name, with None for those that the layer does not have."""
-        present = (self.has_mask, self.has_key_lengths, self.has_sinks)
+        present = (self.has_mask, self.has_bias, self.has_key_lengths, self.has_sinks)
         if len(inputs) != 3 + sum(present):
             raise self.error(f"its fields ask for {3 + sum(present)} inputs, not {len(inputs)}")
         query, keys, values, *rest = inputs
-        mask, key_lengths, sinks = (rest.pop(0) if each else None for each in present)
-        return AttentionInputs(query, keys, values, mask, key_lengths, sinks)
+        optional = (rest.pop(0) if each else None for each in present)
+        return AttentionInputs(query, keys, values, *optional)
 
     def sizes(self, inputs: Infos) -> AttentionSizes:
         """The sizes that these inputs give the layer."""
@@ -178,7 +190,7 @@ class AttentionDescriptor(RealValuedDescriptor):
         return 0 if self.causal else self.lookahead
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
-        query, keys, values, mask, key_lengths, sinks = self.named(inputs)
+        query, keys, values, mask, bias, key_lengths, sinks = self.named(inputs)
         self.require_real(query, keys, values)
         if not query.rank == keys.rank == values.rank == 4:
             raise self.error(f"{query}, {keys} and {values} must have rank 4")
@@ -190,12 +202,14 @@ class AttentionDescriptor(RealValuedDescriptor):
             raise self.error(f"{n.heads} heads cannot share {n.key_heads} heads of keys")
         if n.key_count > n.capacity:
             raise self.error(f"the key count {n.key_count} exceeds the {n.capacity} keys")
-        if mask is not None:
-            if mask.dtype is not DataType.BOOLEAN:
-                self.require_real(mask)
-            scores = (n.batch, n.heads, n.queries, n.key_count)
-            if self.broadcast(scores, mask.shape) != scores:
-                raise self.error(f"the mask {mask} must broadcast to {scores}")
+        scores = (n.batch, n.heads, n.queries, n.key_count)
+        for name, each in (("mask", mask), ("bias", bias)):
+            if each is None:
+                continue
+            if name == "bias" or each.dtype is not DataType.BOOLEAN:
+                self.require_real(each)
+            if self.broadcast(scores, each.shape) != scores:
+                raise self.error(f"the {name} {each} must broadcast to {scores}")
         if key_lengths is not None and key_lengths != TensorInfo((n.batch,), DataType.INT32):
             raise self.error(f"the key lengths must be {n.batch} int32 values, not {key_lengths}")
         if sinks is not None:
@@ -206,21 +220,29 @@ class AttentionDescriptor(RealValuedDescriptor):
         return [query.with_shape(heads_first_shape(shape, self.output_layout))]
 
     def is_basic(self, inputs: Infos, outputs: Infos) -> bool:
-        """In the basic form, an additive mask and the sinks have the query's type."""
-        query, _, _, mask, _, sinks = self.named(inputs)
-        types = {each.dtype for each in (mask, sinks) if each is not None}
+        """In the basic form, an additive mask, the bias and the sinks have the query's type."""
+        query, _, _, mask, bias, _, sinks = self.named(inputs)
+        types = {each.dtype for each in (mask, bias, sinks) if each is not None}
         return types <= {query.dtype, DataType.BOOLEAN} and super().is_basic(inputs, outputs)
 
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        """A cache's unused room is cut off first, so that it is neither converted nor read."""
+        if self.key_count is None:
+            return super().expand(inputs, outputs)
+        query, keys, values, *optional = inputs
+        heads = [slice(None)] * (self.key_layout == HeadLayout.HEADS_FIRST)
+        keys, values = (each[:, *heads, : self.key_count] for each in (keys, values))
+        layer = attrs.evolve(self, key_count=None)
+        return [query.apply(layer, keys, values, *optional, output=outputs[0])]
+
     def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
-        query, keys, values, mask, key_lengths, sinks = self.named(inputs)
+        query, keys, values, mask, bias, key_lengths, sinks = self.named(inputs)
         network, n = query.network, self.sizes([each.info for each in inputs])
         if 0 in (n.key_count, outputs[0].size):
             return [
                 network.fill(outputs[0], np.nan if self.undefined_rows == UndefinedRows.NAN else 0)
             ]
         keys, values = (heads_first(each, self.key_layout) for each in (keys, values))
-        if not same(n.key_count, n.capacity):
-            keys, values = keys[:, :, : n.key_count], values[:, :, : n.key_count]
 
         # The heads of a group are the rows of one product, so that no key is repeated.
         rows = (n.batch, n.key_heads, n.group * n.queries)
@@ -231,9 +253,11 @@ class AttentionDescriptor(RealValuedDescriptor):
         if (cap := self.soft_cap) is not None:
             scores = scores.map(lambda score: np.tanh(score / cap) * cap)
         if mask is not None and mask.dtype is DataType.BOOLEAN:
-            scores = _where(mask, scores, -np.inf)
+            scores = _where(mask, scores, self.hidden_score)
         elif mask is not None:
             scores = scores + mask.cast(scores.dtype)
+        if bias is not None:
+            scores = scores + bias.cast(scores.dtype)
 
         key_positions = positions(network, n.key_count)
         if key_lengths is None:
@@ -276,6 +300,7 @@ def attend(
     values: Tensor,
     *,
     mask: Tensor | None = None,
+    bias: Tensor | None = None,
     key_lengths: Tensor | None = None,
     sinks: Tensor | None = None,
     **fields: Any,
@@ -283,11 +308,12 @@ def attend(
     """Add an Attention layer that has whichever optional inputs are given, and these fields."""
     layer = AttentionDescriptor(
         has_mask=mask is not None,
+        has_bias=bias is not None,
         has_key_lengths=key_lengths is not None,
         has_sinks=sinks is not None,
         **fields,
     )
-    optional = [each for each in (mask, key_lengths, sinks) if each is not None]
+    optional = [each for each in (mask, bias, key_lengths, sinks) if each is not None]
     return query.apply(layer, keys, values, *optional)
 
 

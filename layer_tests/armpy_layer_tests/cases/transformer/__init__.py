@@ -1,0 +1,1 @@
+"""Cases of the layers that transformers are made of."""
