@@ -25,7 +25,7 @@ class GrowingArenas:
 
     The first request gets exactly what it needs, since many programs never use a second shape.
     Later ones get half as much again, so a slowly growing size moves the blocks only now and then.
-    A decoder's caches have room to spare already. They stay where they are until their size changes.
+    A decoder's caches have room to spare already. They move only when their size changes.
 
     Args:
         lifetimes: The blocks. Each owner has an `info`.
