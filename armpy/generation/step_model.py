@@ -16,6 +16,7 @@ from armpy.generation.last_row import last_row
 from armpy.generation.names import DecoderNames
 from armpy.layers.positions import positions
 from armpy.layers.transformer.append import AppendDescriptor
+from armpy.layers.transformer.head_layout import HeadLayout
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.network.driven import steady_name
 from armpy.sizes import example
@@ -128,9 +129,9 @@ class StepModel(Model):
             name = writers.get(layer)
             if name is None or not (found := _new_rows(layer, given[name])):
                 return None
-            rows, heads_first = found
+            rows, layout = found
             rows = rows.reshape(*(1, *rows.shape)[-4:])
-            cache = caches[name] = held[name].apply(AppendDescriptor(past, heads_first), rows)
+            cache = caches[name] = held[name].apply(AppendDescriptor(past, layout), rows)
             seen = cache if self._shapes.takes_room else _first_rows(cache, total)
             return [seen.reshape(*layer.outputs[0].shape)]
 
@@ -154,14 +155,14 @@ def _first_rows(cache: Tensor, count: int) -> Tensor:
     return cache.apply(layers.SliceDescriptor((0, 0, 0, 0), (batch, heads, count, size)))
 
 
-def _new_rows(layer: Layer, past: Tensor) -> tuple[Tensor, bool] | None:
-    """The rows that a layer puts after the past ones, and whether their heads come first."""
+def _new_rows(layer: Layer, past: Tensor) -> tuple[Tensor, str] | None:
+    """The rows that a layer puts after the past ones, and the order of their axes."""
     match layer.descriptor, layer.inputs:
         case layers.CacheUpdateDescriptor(circular=False) as update, [first, rows, _]:
-            return (rows, update.rows_heads_first) if first is past else None
+            return (rows, update.rows_layout) if first is past else None
         case layers.ConcatDescriptor(axis), [first, rows] if axis in (-2, past.rank - 2):
             # TorchScript's exporter passes the past rows through a Concat of one input.
             copy = first.made_by(layers.ConcatDescriptor)
             is_copy = copy and len(copy.inputs) == 1 and copy.inputs[0] is past
-            return (rows, True) if first is past or is_copy else None
+            return (rows, HeadLayout.HEADS_FIRST) if first is past or is_copy else None
     return None

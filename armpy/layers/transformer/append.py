@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import attrs
 
 from armpy.layers.transformer.cache_update import CacheUpdateDescriptor
+from armpy.layers.transformer.head_layout import HeadLayout
 from armpy.network import Tensor
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.tensor import TensorInfo
@@ -22,17 +23,17 @@ class AppendDescriptor(Descriptor):
 
     Attributes:
         start: Where the new rows go, in every sequence.
-        rows_heads_first: As for CacheUpdate.
+        rows_layout: As for CacheUpdate.
     """
 
     input_counts = (2, 2)
 
     start: int
-    rows_heads_first: bool = True
+    rows_layout: HeadLayout | str = HeadLayout.HEADS_FIRST
 
     @property
     def update(self) -> CacheUpdateDescriptor:
-        return CacheUpdateDescriptor(rows_heads_first=self.rows_heads_first, keeps_later_rows=True)
+        return CacheUpdateDescriptor(rows_layout=self.rows_layout, keeps_later_rows=True)
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         cache, rows = inputs

@@ -19,6 +19,7 @@ from armpy import (
     layers,
 )
 from armpy.layers.transformer.append import AppendDescriptor
+from armpy.layers.transformer.head_layout import heads_first_shape
 from armpy.network.primitives.strided_copy import contiguous_strides
 from armpy.sizes import (
     at_least,
@@ -174,12 +175,11 @@ class CopyWorkload(TaskSizing):
 
     def _append(self) -> Launches:
         [cache, rows], [y] = self.inputs, self.outputs
-        batch, head, row, column = contiguous_strides(y.info.shape)
-        middle = (head, row) if self.descriptor.rows_heads_first else (row, head)
-        shape = rows.info.shape
-        axes = map(_Axis, shape, contiguous_strides(shape), (batch, *middle, column))
+        shape, strides = rows.info.shape, contiguous_strides(y.info.shape)
+        places = heads_first_shape(strides, self.descriptor.rows_layout)
+        axes = map(_Axis, shape, contiguous_strides(shape), places)
         past = [] if cache is y else [self._copy(cache, [_Axis(y.info.size, 1, 1)])]
-        return [*past, self._copy(rows, axes, result_offset=self.descriptor.start * row)]
+        return [*past, self._copy(rows, axes, result_offset=self.descriptor.start * strides[2])]
 
     def _copy(
         self,
