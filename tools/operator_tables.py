@@ -24,6 +24,7 @@ NEWEST_OPSET = NEWEST_OPSETS[""]
 NOT_OPERATORS = {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
 #: The families whose headings are not simply their modules' names.
 FAMILY_NAMES = {
+    "block_quantized": "Block-quantised weights",
     "gather_scatter": "Gather and scatter",
     "normalization": "Normalisation and softmax",
     "random_bits": "StableHLO",

@@ -18,18 +18,23 @@ class Constant:
 
     Its `key` identifies the content without computing it. A model's second plan can therefore find
     its packed weights on the device, and large computed values need not stay in memory.
+
+    Attributes:
+        origin: What its maker says that it comes from, such as a `Folding`, or None.
     """
 
-    __slots__ = ("_compute", "_key", "_recipe", "_sources", "_value")
+    __slots__ = ("_compute", "_key", "_recipe", "_sources", "_value", "origin")
 
     def __init__(
         self,
         compute: Callable[..., Array],
         sources: Sequence[Constant] = (),
         recipe: Callable[[], str] | None = None,
+        origin: object = None,
     ) -> None:
         """`compute` gets the sources' values; `recipe` gives a text that identifies it."""
         self._compute, self._sources, self._recipe = compute, sources, recipe
+        self.origin = origin
         self._key: bytes | None = None
         self._value: Array | None = None
 

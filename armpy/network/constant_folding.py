@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from armpy.network.constant import Constant
 from armpy.network.descriptor import Descriptor, Infos
+from armpy.network.primitives.reshape import ReshapeDescriptor
 from armpy.sizes import holds_sizes
 from armpy.tensor import Array
 
@@ -16,6 +18,14 @@ LayerEvaluator = Callable[[Descriptor, Infos, Infos, Sequence[Array]], Sequence[
 #: Folded results may take this many times their inputs' bytes, plus this many bytes. A layer with
 #: larger results runs with the model instead.
 _MOST_GROWTH, _ALLOWED_BYTES = 64, 1 << 24
+
+
+class Folding(NamedTuple):
+    """The origin of a folded constant: a layer, and the constants that it reads."""
+
+    layer: Descriptor
+    sources: Sequence[Constant]
+    inputs: Infos
 
 
 def can_fold(layer: Descriptor, inputs: Infos, outputs: Infos) -> bool:
@@ -37,6 +47,14 @@ def folded_constants(
     outputs: Infos,
 ) -> list[Constant]:
     """The layer's results, which are computed only when something asks for their values."""
+    if isinstance(layer, ReshapeDescriptor):
+        # Weights that come back to their first shape are the same weights, and are kept once.
+        earlier = sources[0].origin
+        if isinstance(earlier, Folding) and isinstance(earlier.layer, ReshapeDescriptor):
+            sources, inputs = earlier.sources, earlier.inputs
+        if inputs[0].shape == outputs[0].shape:
+            return list(sources)
+    origin = Folding(layer, sources, inputs)
 
     def compute(position: int, *values: Array) -> Array:
         return evaluate(layer, inputs, outputs, values)[position]
@@ -45,6 +63,6 @@ def folded_constants(
         return repr((layer, inputs, outputs, position))
 
     return [
-        Constant(functools.partial(compute, i), sources, functools.partial(recipe, i))
+        Constant(functools.partial(compute, i), sources, functools.partial(recipe, i), origin)
         for i in range(len(outputs))
     ]

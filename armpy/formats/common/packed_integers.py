@@ -1,4 +1,4 @@
-"""Unpacks integers of 2 or 4 bits. In both formats, a byte's lowest bits hold its first value."""
+"""Packs and unpacks integers of 2 or 4 bits. A byte's lowest bits hold its first value."""
 
 from __future__ import annotations
 
@@ -21,6 +21,17 @@ def split_bytes(packed: _Bytes, bits: int) -> _Bytes:
     """The unsigned values in each byte of a uint8 array or tensor, along a new last axis."""
     shifted = packed.reshape(*packed.shape, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
     return shifted & (2**bits - 1)
+
+
+def pack(values: Array, bits: int) -> Array:
+    """The lowest bits of uint8 values, packed along the last axis. Each row starts a new byte."""
+    per_byte, mask = 8 // bits, 2**bits - 1
+    packed = values[..., ::per_byte] & mask
+    for place in range(1, per_byte):
+        part = values[..., place::per_byte] & mask
+        part *= 1 << place * bits  # NumPy multiplies bytes faster than it shifts them
+        packed[..., : part.shape[-1]] |= part
+    return packed
 
 
 def unpack(packed: Array, bits: int, info: TensorInfo) -> Array:

@@ -9,6 +9,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
     attention,
+    block_quantized,
     casting,
     constants,
     control_flow,

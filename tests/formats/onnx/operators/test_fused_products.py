@@ -1,10 +1,8 @@
 """Fused products, against ONNX Runtime."""
 
-import numpy as np
 import pytest
 
-from support.onnx_cases import MICROSOFT, SMALL_IMAGE, case, check_node, octets
-from support.onnx_models import Stored
+from support.onnx_cases import MICROSOFT, SMALL_IMAGE, case, check_node
 
 CASES = [
     case(
@@ -49,28 +47,6 @@ CASES = [
         activation_alpha=0.5,
         activation_gamma=2.0,
         domain=MICROSOFT,
-    ),
-    *(
-        case(
-            "MatMulNBits",
-            17,
-            (2, 40),
-            Stored(octets(5, 3, 2 * bits), np.uint8),
-            (15,),
-            *rest,
-            K=40,
-            N=5,
-            bits=bits,
-            block_size=16,
-            domain=MICROSOFT,
-        )
-        for bits, rest in (
-            (4, []),
-            (4, [octets(10), None, (5,)]),
-            (4, [(15,)]),
-            (8, [octets(15)]),
-            (2, []),
-        )
     ),
 ]
 
