@@ -12,6 +12,7 @@ from armpy.tensor import Array
 from armpy_reference import (
     attention,
     block_quantized,
+    cache_update,
     detection,
     elementwise,
     image,
@@ -20,6 +21,7 @@ from armpy_reference import (
     recurrence,
     reductions,
     roi_align,
+    rotary_embedding,
     selection,
     suppression,
 )
@@ -48,6 +50,7 @@ _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     **_ANCHORS,
     layers.BlockQuantizedGatherDescriptor: block_quantized.gather,
     layers.AttentionDescriptor: attention.attention,
+    layers.CacheUpdateDescriptor: cache_update.cache_update,
     layers.ConcatDescriptor: movement.concat,
     layers.CumSumDescriptor: reductions.cumsum,
     layers.DetectionPostProcessDescriptor: detection.post_process,
@@ -62,6 +65,7 @@ _FUNCTIONS: dict[type[Descriptor], Callable[..., Any]] = {
     layers.ResampleDescriptor: image.resample,
     layers.ReshapeDescriptor: movement.reshape,
     layers.RoiAlignDescriptor: roi_align.roi_align,
+    layers.RotaryEmbeddingDescriptor: rotary_embedding.rotary_embedding,
     layers.ScatterNdDescriptor: movement.scatter_rows,
     layers.SortRowsDescriptor: selection.sort_rows,
     layers.StridedCopyDescriptor: movement.strided_copy,

@@ -23,7 +23,8 @@ class LayerNormalizationDescriptor(RealValuedDescriptor):
     """Normalises its input with the input's own mean and variance along some axes.
 
     The inputs are `x`, and optionally `gamma` or both `gamma` and `beta`, which broadcast to `x`.
-    The output is `(x - mean) / sqrt(variance + eps) * gamma + beta`.
+    The output is `(x - mean) / sqrt(variance + eps) * gamma + beta`. 16-bit floats are computed in
+    float32, so their squares neither overflow nor vanish.
 
     Attributes:
         eps: What is added to the variance.

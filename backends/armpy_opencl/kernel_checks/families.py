@@ -22,6 +22,7 @@ _ROW_FAMILIES = {
 }
 _BY_LAYER: dict[type[Descriptor], str] = {
     AppendDescriptor: "copy",
+    layers.CacheUpdateDescriptor: "cache update",
     layers.ConcatDescriptor: "copy",
     layers.CumSumDescriptor: "running sum",
     layers.GatherDescriptor: "gather",
@@ -33,6 +34,7 @@ _BY_LAYER: dict[type[Descriptor], str] = {
     layers.ResampleDescriptor: "resampling",
     layers.ReshapeDescriptor: "copy",
     layers.RoiAlignDescriptor: "region pooling",
+    layers.RotaryEmbeddingDescriptor: "rotary embedding",
     layers.ScatterNdDescriptor: "scatter",
     layers.SoftmaxDescriptor: "softmax",
     layers.SortRowsDescriptor: "sort",
@@ -76,6 +78,10 @@ def replaceable(launch: Launch) -> str | None:
             return _ROW_FAMILIES[parameters["form"]]
         case "recurrence" | "team_recurrence":
             return "recurrence"
+        case "rotary_embedding":
+            return "rotary embedding"
+        case "cache_update":
+            return "cache update"
         case "team_reduce":
             return TEAM_REDUCTION
         case "transpose":

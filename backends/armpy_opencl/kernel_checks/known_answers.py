@@ -149,6 +149,20 @@ def _recurrence() -> KnownAnswer:
     return KnownAnswer(layer, inputs, formula, True)
 
 
+def _rotated(x: Array, cos: Array, sin: Array, ids: Array) -> Array:
+    a, b, rest = np.split(x, [cos.shape[1], 2 * cos.shape[1]], -1)
+    cos, sin = cos[ids][:, None], sin[ids][:, None]
+    return np.concatenate([a * cos - b * sin, a * sin + b * cos, rest], -1)
+
+
+def _appended(past: Array, rows: Array, starts: Array) -> Array:
+    cache = np.pad(past, ((0, 0), (0, 0), (0, rows.shape[2]), (0, 0)))
+    for sequence, start, new in zip(cache, starts, rows, strict=True):
+        sequence[:, start:] = 0
+        sequence[:, start : start + new.shape[1]] = new
+    return cache
+
+
 def _elementwise(formula: Callable[..., Any], *inputs: Array) -> KnownAnswer:
     return KnownAnswer(layers.ElementwiseDescriptor(formula), inputs, formula)
 
@@ -208,6 +222,21 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
         [_values(2, 7, 9, 70), np.array([[1, 2, 7, 6]], np.float32), _indices(1)],
         # Each sample falls on the centre of a pixel.
         lambda x, *_: x[1:, 2:6, 1:7].reshape(1, 2, 2, 3, 2, 70).mean((2, 4)),
+    ),
+    "rotary embedding": KnownAnswer(
+        layers.RotaryEmbeddingDescriptor(),
+        [
+            _values(2, 3, 2, 45),
+            _values(7, 19),
+            _values(7, 19)[::-1].copy(),
+            _indices([6, 0], [2, 3]),
+        ],
+        _rotated,
+    ),
+    "cache update": KnownAnswer(
+        layers.CacheUpdateDescriptor(capacity=7),
+        [_values(2, 3, 5, 19), _values(2, 3, 2, 19), _indices(5, 1)],
+        _appended,
     ),
     "running sum": KnownAnswer(layers.CumSumDescriptor(1), [_ROWS], lambda x: x.cumsum(1)),
     "resampling": KnownAnswer(

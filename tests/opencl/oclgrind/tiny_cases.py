@@ -12,6 +12,8 @@ from armpy_layer_tests.cases.image.pooling import pool
 from armpy_layer_tests.cases.recurrent import recurrence
 from armpy_layer_tests.cases.reductions.nonzero import found
 from armpy_layer_tests.cases.reductions.unique import row_order
+from armpy_layer_tests.cases.transformer.cache_update import cache_case
+from armpy_layer_tests.cases.transformer.rotary_embedding import rotary_case
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
 
@@ -91,8 +93,23 @@ def recurrences():
     yield recurrence.integer_case("int8", (-7, 0))
 
 
+def rotations_and_caches():
+    packed = {"layout": "positions_first", "turned_heads": 3, "split": (2, 1, 1)}
+    yield rotary_case("packed rotation", (2, 4, 3, 15), 5, **packed)
+    yield rotary_case("interleaved rotation", (2, 2, 3, 15), 7, id_type=None, interleaved=True)
+    yield cache_case("cache", 3, 2, [3, 1], size=7, capacity=6, rows_layout="positions_first")
+    yield cache_case("ring", 3, 2, [2, 0], size=7, keeps_later_rows=True, circular=True)
+
+
 def layer_cases():
-    return [*selections(), *smoke_cases(), *movement(), *folds(), *recurrences()]
+    return [
+        *selections(),
+        *smoke_cases(),
+        *movement(),
+        *folds(),
+        *recurrences(),
+        *rotations_and_caches(),
+    ]
 
 
 def _permuted(order, x):

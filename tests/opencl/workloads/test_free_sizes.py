@@ -8,6 +8,7 @@ import pytest
 import armpy
 from armpy import QueueDescriptor, layers
 from armpy.formats.model import Request
+from armpy.layers.positions import positions
 from armpy.optimizer.memory import is_view
 from armpy.optimizer.plan import plan_network
 from armpy_opencl.execute.source import launch_source
@@ -76,6 +77,17 @@ def resampled(x):
     return x.apply(layers.ResampleDescriptor(), sources, factors)
 
 
+def rotated_into_cache(x):
+    """Packed heads are turned and split, and one part is appended to the other."""
+    batch, rows = x.shape[:2]
+    layer = layers.RotaryEmbeddingDescriptor(False, "positions_first", turned_heads=3, split=(2, 2))
+    ids = positions(x.network, rows)[None]
+    past, new = x.network.add_layer(layer, x, weights(131, 9), weights(131, 9)[::-1], ids)
+    starts = positions(x.network, batch, lambda sequence: np.maximum(rows - sequence, 0))
+    update = layers.CacheUpdateDescriptor(2 * rows + 1, "positions_first")
+    return past.transpose(0, 2, 1, 3).apply(update, new, starts)
+
+
 IMAGES, MATRIX = ("batch", "rows", "columns"), ("rows", "columns")
 FAMILIES = {
     "broadcast": Formula(IMAGES, lambda x: x * x[:, :1] + x[:, :, :1]),
@@ -100,6 +112,7 @@ FAMILIES = {
     "gather": Formula(IMAGES, lambda x: x.take([-1, 0], axis=1)),
     "scatter": Formula(MATRIX, scattered),
     "resample": Formula(MATRIX, resampled),
+    "rotary_and_cache": Formula(("batch", "rows", 4, 20), rotated_into_cache),
     "long_sum": Formula(("batch", "length"), lambda x: abs(x).sum(1)),
     "long_maximum": Formula(("length", "batch"), lambda x: x.max(0)),
     "sum_of_rows": Formula((*IMAGES, 4), lambda x: x.sum((1, 2))),

@@ -4,9 +4,17 @@ from __future__ import annotations
 
 import math
 
+from armpy_opencl.device.device import Device
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
+from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.workloads.common.strided_copy import bits_of
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
+
+
+def index_type(indices: OpenClTensorHandle, device: Device) -> str:
+    """A C type that holds any of these indices, and also the size of any axis."""
+    sign = "u" if indices.info.dtype.is_unsigned else ""
+    return sign + ("long" if device.has_int64 else "int")
 
 
 class GatherWorkload(TaskSizing):
@@ -20,11 +28,9 @@ class GatherWorkload(TaskSizing):
         width = self.width_across(dtype, inner)
         picks = math.prod(indices.info.shape[layer.batch_dims :])
         tiles = self.task_tiles((math.prod(shape[:axis]) * picks, inner), (1, width))
-        sign = "u" if indices.info.dtype.is_unsigned else ""
-        wide = "long" if self.device.has_int64 else "int"
         launch = Launch(
             "gather",
-            {"dtype": dtype, "width": width, "given_type": sign + wide},
+            {"dtype": dtype, "width": width, "given_type": index_type(indices, self.device)},
             {
                 "source": Buffer(data, dtype=dtype),
                 "indices": Buffer(indices),

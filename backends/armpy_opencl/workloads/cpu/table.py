@@ -20,10 +20,12 @@ from armpy_opencl.workloads.cpu import (
     recurrence,
     reductions,
     selection,
+    transformer,
     winograd,
 )
 
 CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
+    layers.CacheUpdateDescriptor: transformer.CpuCacheUpdateWorkload,
     layers.ConcatDescriptor: movement.CpuCopyWorkload,
     layers.CumSumDescriptor: reductions.CpuCumSumWorkload,
     layers.ElementwiseDescriptor: elementwise.CpuElementwiseWorkload,
@@ -37,6 +39,7 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.ResampleDescriptor: movement.CpuResampleWorkload,
     layers.ReshapeDescriptor: movement.CpuCopyWorkload,
     layers.RoiAlignDescriptor: detection.CpuRoiAlignWorkload,
+    layers.RotaryEmbeddingDescriptor: transformer.CpuRotaryEmbeddingWorkload,
     layers.ScatterNdDescriptor: movement.CpuScatterWorkload,
     layers.SoftmaxDescriptor: normalization.CpuNormalizationWorkload,
     layers.SortRowsDescriptor: selection.CpuSortRowsWorkload,

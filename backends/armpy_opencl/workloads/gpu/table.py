@@ -19,10 +19,12 @@ from armpy_opencl.workloads.gpu import (
     recurrence,
     reductions,
     selection,
+    transformer,
     winograd,
 )
 
 GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
+    layers.CacheUpdateDescriptor: transformer.GpuCacheUpdateWorkload,
     layers.ConcatDescriptor: movement.GpuCopyWorkload,
     layers.CumSumDescriptor: reductions.GpuCumSumWorkload,
     layers.ElementwiseDescriptor: elementwise.GpuElementwiseWorkload,
@@ -36,6 +38,7 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.ResampleDescriptor: movement.GpuResampleWorkload,
     layers.ReshapeDescriptor: movement.GpuCopyWorkload,
     layers.RoiAlignDescriptor: detection.GpuRoiAlignWorkload,
+    layers.RotaryEmbeddingDescriptor: transformer.GpuRotaryEmbeddingWorkload,
     layers.ScatterNdDescriptor: movement.GpuScatterWorkload,
     layers.SoftmaxDescriptor: normalization.GpuNormalizationWorkload,
     layers.SortRowsDescriptor: selection.GpuSortRowsWorkload,

@@ -84,6 +84,19 @@ def _layer_normalizations() -> Iterator[LayerCase]:
     yield case("gamma-for-each-row", (3, 19), (3, 1))
     # Computing the variance as `mean(x**2) - mean(x)**2` would round it away here.
     yield case("far-from-zero", literal([4096 + np.arange(32) % 4], "float32"))
+    for name, kind, reach, eps in (
+        ("huge", "float32", 1e17, 1e-5),
+        ("tiny", "float32", 1e-16, 0),
+        ("below-eps", "float32", 1e-5, 1e-6),
+        ("zeros", "float32", 0, 1e-6),
+        # float16 itself can hold neither of these values' squares.
+        ("huge", "float16", 65000, 1e-5),
+        ("tiny", "float16", 1e-4, 0),
+    ):
+        gamma = random((67,), kind).as_constant()
+        yield case(f"rms-{name}", random((3, 67), kind, (-reach, reach)), gamma, eps=eps, rms=True)
+    yield case("rms-long-row", random((2, 70001), within=(0.9, 1.1)), (70001,), rms=True)
+    yield case("rms-outlier", literal([[1e4, *[0.01] * 99]], "float32"), (100,), rms=True)
     plain = LayerNormalizationDescriptor()
     yield _case("in-place", plain, [random((3, 19))], partial(_layer_normalize, plain), in_place=0)
     yield invalid("must broadcast to", plain, (3,), (2, 3))
