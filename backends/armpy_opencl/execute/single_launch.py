@@ -45,7 +45,7 @@ class SingleLaunch:
         faults = {each.fault: Fault(device.context, each.fault) for each in launches if each.fault}
         self._free = FreeArguments()
         self._steps = _Steps(launches, numbers, faults, self._free)
-        lines = len(launches) * (device.compute_units + 1) + 1
+        lines = device.compute_units + 2
         contents = (
             np.array(self._steps.slots, np.int64),
             np.zeros(lines * _LINE_COUNTERS, np.int32),
@@ -63,7 +63,7 @@ class SingleLaunch:
                 (launches, buffers, self._roots), kernel, (1,), (1,), tuple(faults.values())
             )
             binding.rehearse(device, source, self._bound)
-            kernel.set_arg(2, np.int32(len(launches)))
+            kernel.set_arg(2, np.int32(len(self._steps.slots)))
         #: Enqueues the kernel.
         self.run = binding.enqueuer(device, [self._bound])
         weakref.finalize(self.run, _outlast_kernel, device.queue, os.getpid(), self._bound)

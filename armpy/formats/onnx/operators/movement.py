@@ -21,7 +21,7 @@ from armpy.formats.common.shapes import slice_axis, tiled
 from armpy.formats.onnx.registration import Ints, NodeContext, operator
 from armpy.layers.positions import positions
 from armpy.network import Tensor
-from armpy.sizes import example, largest, planned_empty, same, smallest
+from armpy.sizes import example, largest, same, smallest
 from armpy.tensor import DataType, Shape, TensorInfo
 
 _PadMode = Literal["constant", "reflect", "edge", "wrap"]
@@ -42,7 +42,7 @@ def concat(*inputs: Tensor, axis: int) -> Tensor:
         return (*x.shape[:axis], x.rank, *x.shape[axis + 1 :])
 
     def is_skipped(x: Tensor) -> bool:
-        return planned_empty([x.shape[axis]]) if all_fit else not x.shape[axis]
+        return same(x.shape[axis], 0) if all_fit else not x.shape[axis]
 
     all_fit = all(same(across(x), across(inputs[0])) for x in inputs)
     first, *others = [x for x in inputs if x.rank != rank or not is_skipped(x)] or inputs

@@ -9,19 +9,21 @@
 ##   table           the steps one after another, in 64-bit slots: the body's number, the number
 ##                   of tasks, the fewest that a worker claims at once, the number of arguments,
 ##                   and then the arguments
-##   counters        for each step, the tasks claimed from each worker's share and the tasks that
-##                   are finished; after the last step, the workers that have left
+##   counters        the pieces that are finished, the workers that have left, and the pieces
+##                   claimed from each worker's share
 ## Scalars
-##   steps           the number of steps
+##   slots           the table's length
 ##
-## A worker first claims tasks from its own share, whose inputs it probably wrote in the step
-## before. Then it helps with the other shares:
+## The work goes in rounds. A round is one step, cut into pieces, or else a row of steps that are
+## too small to cut, which together make one piece. A worker first claims pieces from its own share,
+## whose inputs it probably wrote in the round before. Then it helps with the other shares:
 ##
-##                worker 0's share   worker 1's share
-##     step 0    | 0 0 0 0 0 0 0 0  | 1 1 1 1 1 1 0 0 |    both wait until all are finished
-##     step 1    | 0 0 0 0 0 0 1 1  | 1 1 1 1 1 1 1 1 |
+##                   worker 0's share   worker 1's share
+##     step 0       | 0 0 0 0 0 0 0 0  | 1 1 1 1 1 1 0 0 |    both wait until all are finished
+##     steps 1-3    | 0                |                 |
+##     step 4       | 0 0 0 0 0 0 1 1  | 1 1 1 1 1 1 1 1 |
 ##
-## A worker waits only for tasks that another has claimed and is running. So one that starts late,
+## A worker waits only for pieces that another has claimed and is running. So one that starts late,
 ## or only after the others have ended, cannot cause a deadlock.
 <%namespace name="program" file="program.cl.mako"/>
 <%include file="prelude.cl.mako"/>
@@ -46,34 +48,53 @@ static void run_tasks(__global const ulong *step, int task, const int end) {
     }
 }
 
-static void wait_for(volatile __global int *finished, const int tasks) {
-${target.wait_for_counter("finished", "tasks")}
+static void wait_for(volatile __global int *finished, const int pieces) {
+${target.wait_for_counter("finished", "pieces")}
 }
 
+#define TASKS(step) ((int)step[1])
+#define IS_SMALL(step) (step[1] <= step[2])
+#define NEXT(step) (step + 4 + step[3])
+
 __kernel void run_steps(
-    __global const ulong *table, volatile __global int *counters, const int steps
+    __global const ulong *table, volatile __global int *counters, const int slots
 ) {
     const int worker = get_global_id(0), workers = get_global_size(0);
-    volatile __global int *claims = counters;
-    for (int left = steps; left; left--, table += 4 + table[3], claims += (workers + 1) * LINE) {
-        volatile __global int *finished = claims + workers * LINE;
-        const int tasks = table[1], grain = max(tasks / (workers * ${pieces}), (int)table[2]);
+    volatile __global int *finished = counters, *departed = counters + LINE;
+    volatile __global int *claims = counters + 2 * LINE;
+    __global const ulong *const last = table + slots;
+    ## The pieces of all earlier rounds. Every counter goes on from there, and so only grows.
+    int before = 0;
+    for (__global const ulong *round = table, *end; round < last; round = end) {
+        end = NEXT(round);
+        if (!TASKS(round)) continue;
+        int grain = INT_MAX;
+        if (IS_SMALL(round))
+            while (end < last && IS_SMALL(end)) end = NEXT(end);
+        else
+            grain = max(TASKS(round) / (workers * ${pieces}), (int)round[2]);
+        const int pieces = (TASKS(round) - 1) / grain + 1;
+
         int done = 0;
         for (int turn = 0; turn < workers; turn++) {
             const int owner = (worker + turn) % workers;
-            const int first = ((long)tasks * owner + workers - 1) / workers;
-            const int share = ((long)tasks * (owner + 1) + workers - 1) / workers - first;
+            const int first = (pieces * owner + workers - 1) / workers;
+            const int share = (pieces * (owner + 1) + workers - 1) / workers - first;
             volatile __global int *claimed = claims + owner * LINE;
-            for (int at; *claimed < share && (at = atomic_add(claimed, grain)) < share; ) {
-                const int count = min(grain, share - at);
-                run_tasks(table, first + at, first + at + count);
-                done += count;
+            while (share) {
+                const int seen = *claimed, at = max(seen - before, 0);
+                if (at >= share) break;
+                if (atomic_cmpxchg(claimed, seen, before + at + 1) != seen) continue;
+                const int task = (first + at) * grain;
+                for (__global const ulong *step = round; step < end; step = NEXT(step))
+                    run_tasks(step, task, task + min(grain, TASKS(step) - task));
+                done++;
             }
         }
         if (done) atomic_add(finished, done);
-        wait_for(finished, tasks);
+        wait_for(finished, before += pieces);
     }
     ## The last worker to leave clears the counters for the next run.
-    if (atomic_inc(claims) == workers - 1)
-        for (; claims >= counters; claims -= LINE) *claims = 0;
+    if (atomic_inc(departed) == workers - 1)
+        for (int line = 0; line < workers + 2; line++) counters[line * LINE] = 0;
 }
