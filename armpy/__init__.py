@@ -35,6 +35,7 @@ from armpy.errors import (
 )
 from armpy.expressions import result_type
 from armpy.formats import Signature, TensorSpec
+from armpy.generation import Decoder
 from armpy.layers import Descriptor
 from armpy.network import Network, Placement, Tensor
 from armpy.optimizer import Plan, optimize
@@ -50,6 +51,7 @@ __all__ = [
     "BackendError",
     "BackendStatus",
     "DataType",
+    "Decoder",
     "Descriptor",
     "DeviceError",
     "IBackend",

@@ -76,7 +76,8 @@ def describe_class(name, cls):
     if issubclass(cls, enum.Enum):
         yield f"{name}: {' | '.join(member.name for member in cls)}"
     elif is_layer or constructed:
-        yield f"{name}{signature(cls, None if is_layer else members)}"
+        is_whole = is_layer or cls is armpy.Decoder
+        yield f"{name}{signature(cls, None if is_whole else members)}"
     else:
         yield name
     for key in sorted(members):

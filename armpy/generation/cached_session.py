@@ -32,6 +32,8 @@ class CachedSession:
     Attributes:
         tokens: The tokens that the caches hold.
         shapes: The shapes of the model's own inputs.
+        short_context: A length past which the model takes other tables for all positions, as
+            Phi-3 does. The rows that were cached on one side of it are wrong on the other.
     """
 
     def __init__(
@@ -48,14 +50,10 @@ class CachedSession:
         self._session = Session(self._step, choose_backends(backends, options), states=self._states)
         #: A recurrent state cannot be taken back to an earlier token.
         self._can_rewind = len(self._step.lasting) == len(names.memories)
-        self._capacity = 0
+        self._has_cache = bool(names.caches or names.memories)
+        self._capacity, self._holds_long_rows = 0, False
+        self.short_context: int | None = None
         self.tokens: list[int] = []
-
-    @property
-    def vocabulary(self) -> int | None:
-        """The number of logits, if the model declares it."""
-        *_, size = self._model.outputs[self._names.logits].shape or (None,)
-        return size if isinstance(size, int) else None
 
     @property
     def placement(self) -> list[Placement]:
@@ -75,12 +73,13 @@ class CachedSession:
     def forget(self) -> None:
         self.tokens = []
 
-    def next_logits(self, tokens: Sequence[int], at_once: int = 0) -> Array:
-        """Score the token that follows a whole sequence, of which the caches keep what they share.
-
-        A run that starts the sequence reads at least `at_once` tokens.
-        """
+    def next_logits(self, tokens: Sequence[int]) -> Array:
+        """Score the token after a whole sequence, of which the caches keep what they share."""
         tokens = list(tokens)
+        is_long = self.short_context is not None and len(tokens) > self.short_context
+        if is_long != self._holds_long_rows or not self._has_cache:
+            self.forget()
+            self._holds_long_rows = is_long
         done = min(_common_length(self.tokens, tokens), len(tokens) - 1)
         if done < len(self.tokens) and not self._can_rewind:
             done = 0
@@ -89,7 +88,7 @@ class CachedSession:
             self._start()
         self._make_room(len(tokens), done)
         while True:
-            end = min(done + self._chunk(done, at_once), len(tokens))
+            end = min(done + self._chunk(done), len(tokens))
             logits = self._read(tokens[done:end], end)
             self.tokens, done = tokens[:end], end
             if done == len(tokens):
@@ -108,13 +107,16 @@ class CachedSession:
         for name in self._names.memories:
             self._states.assign(step.state_names[name], step.empty_state(name))
 
-    def _chunk(self, done: int, at_once: int) -> int:
+    def _chunk(self, done: int) -> int:
         """The most tokens that the next run may read."""
         if (self._model.inputs[self._names.tokens].shape or ())[-1] == 1:
             return 1
-        if self._names.cache_flag:  # the branch with a cache may have been exported for one token
+        # The branch with a cache may have been exported for one token.
+        if self._names.cache_flag or not self._has_cache:
             return 1 if done else 1 << 30
-        return _CHUNK if done else max(_CHUNK, at_once)
+        if self._holds_long_rows and self.short_context:  # no run may end on the short side
+            return max(_CHUNK, self.short_context + 1 - done)
+        return _CHUNK
 
     def _make_room(self, total: int, kept: int) -> None:
         if total <= self._capacity:
