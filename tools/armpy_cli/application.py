@@ -14,6 +14,7 @@ from armpy_cli.commands.backends import backends
 from armpy_cli.commands.bench import bench
 from armpy_cli.commands.compare import compare
 from armpy_cli.commands.convert import convert
+from armpy_cli.commands.generate import generate
 from armpy_cli.commands.inspect import inspect
 from armpy_cli.commands.layer_tests import layer_tests
 from armpy_cli.commands.new_backend import new_backend
@@ -31,6 +32,7 @@ app = typer.Typer(
 app.command()(backends)
 app.command()(inspect)
 app.command()(run)
+app.command()(generate)
 app.command()(compare)
 app.command()(profile)
 app.command()(bench)

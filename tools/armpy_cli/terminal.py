@@ -6,6 +6,7 @@ import contextlib
 import json
 import logging
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,6 +15,9 @@ from rich.console import Console
 from rich.text import Text
 
 _SECONDS_BETWEEN_LOGGED_STEPS = 2.0
+#: Control characters but tab and line feed, and the marks that reorder a line's text. Prose needs
+#: others that Python calls unprintable, such as wide spaces and the joiners inside emoji.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def say(line: str = "", style: str = "") -> None:
@@ -32,6 +36,35 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
     for *cells, last in rows:
         padded = [" " * (w - cell_len(cell)) + cell for cell, w in zip(cells, widths, strict=False)]
         say("  ".join(["", *padded, last]).rstrip())
+
+
+def stream(prose: str) -> None:
+    """Print a piece of running text at once, with escapes in place of control characters."""
+    harmless = _CONTROLS.sub(lambda control: _printable(control[0]), prose)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(harmless.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+
+
+def remark(line: str) -> None:
+    console = Console(stderr=True, soft_wrap=True)
+    console.print(_literal(line, console, "dim"))
+
+
+def typed_lines(cue: str) -> Iterator[str]:
+    """What the user types, until the end of input."""
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401 - it gives `input` editing and a history
+    while True:
+        try:
+            if sys.stdout.isatty():
+                line = input(cue)
+            else:  # `input` would write its cue among the results
+                print(cue, end="", file=sys.stderr, flush=True)
+                line = input()
+        except EOFError:
+            print(file=sys.stderr)
+            return
+        yield line
 
 
 def alert(kind: str, message: str) -> None:

@@ -1,0 +1,1 @@
+"""Text in and out of a language model. It needs the `text` extra."""
