@@ -26,6 +26,7 @@ NOT_OPERATORS = {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
 FAMILY_NAMES = {
     "block_quantized": "Block-quantised weights",
     "gather_scatter": "Gather and scatter",
+    "multi_head_attention": "Multi-head attention",
     "normalization": "Normalisation and softmax",
     "random_bits": "StableHLO",
     "qlinear": "QLinear",

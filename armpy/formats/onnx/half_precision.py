@@ -52,6 +52,7 @@ _MOVING = {
 _ALWAYS_HALF = {
     "BitCast", "If", "IsInf", "IsNaN", "Loop", "Optional", "OptionalHasElement", "QuantizeLinear",
     "Scan", "SequenceConstruct", "SequenceInsert", "SequenceMap", "Shape", "SplitToSequence",
+    "com.microsoft.GatherBlockQuantized",
 }  # fmt: skip
 _CASTS = {"Cast", "CastLike"}
 _HALF_KERNELS = _COMPUTING | _CONVERTING | _MOVING | _ALWAYS_HALF | _CASTS

@@ -40,7 +40,6 @@ _EARLY_OPERATORS = {
 #: The allowed values of some attributes. ONNX's function for the operator would silently treat
 #: any other value as one of these.
 _FUNCTION_CHOICES: dict[str, dict[str, tuple[object, ...]]] = {
-    "Attention": {"qk_matmul_output_mode": (0, 1, 2, 3)},
     "CausalConvWithState": {"activation": ("none", "silu", "swish")},
     "GeGLU": {"approximate": ("none", "tanh")},
     "LinearAttention": {"update_rule": ("linear", "gated", "delta", "gated_delta")},

@@ -26,6 +26,7 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     integer_products,
     linear_algebra,
     movement,
+    multi_head_attention,
     normalization,
     optional_values,
     pooling,

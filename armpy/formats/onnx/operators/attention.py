@@ -1,182 +1,119 @@
-"""ONNX Runtime's attention operators, which its transformer optimiser and its exporters write.
-
-Inside this module, queries, keys and values have the shape (batch, heads, positions, head size).
-"""
+"""ONNX's own Attention, and the TensorScatter that updates its cache."""
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import math
+from typing import Literal
 
 import numpy as np
 
 from armpy import layers
-from armpy.errors import UnsupportedError
-from armpy.formats.common.arguments import require, require_rank
-from armpy.formats.onnx.operators.fused_transformers import plus
-from armpy.formats.onnx.operators.integer_products import Zero, matmul_integer_to_float
-from armpy.formats.onnx.operators.linear_algebra import matmul
-from armpy.formats.onnx.operators.quantization import MICROSOFT
-from armpy.formats.onnx.registration import Ints, operator, with_attributes_of
-from armpy.layers.positions import positions
+from armpy.formats.common.arguments import axis_of, require
+from armpy.formats.onnx.attention_call import AttentionCall
+from armpy.formats.onnx.attention_heads import (
+    Maybe,
+    after,
+    in_heads,
+    side_by_side,
+    swapped,
+)
+from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.network import Tensor
-from armpy.sizes import example
-
-#: An input that may be omitted.
-Maybe = Tensor | None
+from armpy.sizes import same
+from armpy.tensor import MAX_ELEMENTS, DataType, TensorInfo
 
 
-def _refuse(**inputs: Maybe) -> None:
-    if given := [name for name, each in inputs.items() if each is not None]:
-        raise UnsupportedError(f"it cannot take {', '.join(given)}")
+def _full_mask(mask: Tensor, total: int, may_be_short: bool) -> Tensor:
+    """A Boolean or real mask. A short one hides the keys beyond its end."""
+    if not (mask.dtype.is_float or mask.dtype is DataType.BOOLEAN):
+        mask = mask.cast(DataType.FLOAT32)
+    if not (may_be_short and mask.rank and mask.shape[-1] < total):
+        return mask
+    rest = mask.info.with_shape((*mask.shape[:-1], total - mask.shape[-1]))
+    hidden = mask.network.fill(rest, -np.inf if mask.dtype.is_float else False)
+    return mask.apply(layers.ConcatDescriptor(mask.rank - 1), hidden)
 
 
-def _in_heads(x: Tensor, heads: int) -> Tensor:
-    require_rank(x, 3)
-    batch, length, width = x.shape
-    require(heads > 0 < width and width % heads == 0, f"{x.info} does not hold {heads} heads")
-    return x.decoded().reshape(batch, length, heads, width // heads).transpose(0, 2, 1, 3)
+def _key_lengths(lengths: Tensor) -> Tensor:
+    return lengths.map(lambda length: np.clip(length, 0, MAX_ELEMENTS).cast(DataType.INT32))
 
 
-def _side_by_side(x: Tensor) -> Tensor:
-    """The reverse of `_in_heads`."""
-    batch, heads, length, size = x.shape
-    return x.transpose(0, 2, 1, 3).reshape(batch, length, heads * size)
-
-
-def _split(x: Tensor, sizes: Ints) -> list[Tensor]:
-    return x.network.add_layer(layers.SplitDescriptor(tuple(sizes), -1), x)
-
-
-def _after(past: Maybe, new: Tensor) -> Tensor:
-    return new if past is None else past.decoded().apply(layers.ConcatDescriptor(2), new)
-
-
-def _grouped_product(x: Tensor, shared: Tensor) -> Tensor:
-    """`x @ shared`, where consecutive heads of `x` share one of the other's."""
-    (batch, heads, length, size), groups = x.shape, shared.shape[1]
-    require(batch == shared.shape[0], f"{x.info} and {shared.info} differ in their batches")
-    product = x.reshape(batch, groups, heads // groups * length, size) @ shared
-    return product.reshape(batch, heads, length, shared.shape[3])
-
-
-def _scores(query: Tensor, key: Tensor, scale: float) -> Tensor:
-    product = _grouped_product(query, key.transpose(0, 1, 3, 2))
-    return product * (scale or int(query.shape[3]) ** -0.5)
-
-
-def _hidden_keys(mask: Tensor, batch: int, length: int, total: int) -> Tensor:
-    """Which of the `total` keys may not be attended to.
-
-    The mask holds each sequence's end, those ends and then the starts, a flag for each key, or a
-    flag for each query and key.
-    """
-    keys = positions(mask.network, total)
-    if mask.shape == (batch,):
-        return mask.along(0, 4) <= keys
-    if mask.shape == (2 * batch,):
-        return (mask[:batch].along(0, 4) <= keys) | (mask[batch:].along(0, 4) > keys)
-    if mask.shape != ((batch, total) if mask.rank == 2 else (batch, length, total)):
-        raise UnsupportedError(f"it cannot take a mask of shape {example(mask.shape)}")
-    return (mask[:, None, None] if mask.rank == 2 else mask[:, None]) <= 0
-
-
-def _attend(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    past_length: int,
-    mask: Maybe,
-    score_bias: Maybe,
-    *,
-    mask_filter_value: float = -10000.0,
-    scale: float = 0.0,
-    unidirectional: int = 0,
-) -> Tensor:
-    scores = _scores(query, key, scale)
-    batch, _, length, total = scores.shape
-    if mask is not None:
-        hidden = _hidden_keys(mask, batch, length, total)
-        scores = plus(scores, hidden.cast(scores.dtype) * mask_filter_value)
-    if unidirectional:
-        own = positions(query.network, length, lambda step: step + past_length)[:, None]
-        keys = positions(query.network, total)
-        scores = scores.map(lambda v, i, j: np.where(j > i, -np.inf, v), own, keys)
-    weights = plus(scores, score_bias).apply(layers.SoftmaxDescriptor(axis=-1))
-    return _side_by_side(_grouped_product(weights, value))
-
-
-@with_attributes_of(_attend)
-def _self_attention(
-    projected: Tensor,
-    mask: Maybe,
-    past: Maybe,
-    score_bias: Maybe,
-    *,
-    num_heads: int,
-    do_rotary: Literal[0] = 0,
-    rotary_embedding_dim: int = 0,  # concerns only `do_rotary`
-    past_present_share_buffer: Literal[0] = 0,
-    qkv_hidden_sizes: Ints = (),
-    **attributes: Any,
-) -> list[Tensor]:
-    """Attention from queries, keys and values that lie side by side. `past` stacks the last two."""
-    require(projected.rank == 3, f"its projections {projected.info} are not a batch of sequences")
-    sizes = tuple(qkv_hidden_sizes) or (projected.shape[2] // 3,) * 3
-    require(len(sizes) == 3, f"{list(sizes)} are not three hidden sizes")
-    query, key, value = (_in_heads(each, num_heads) for each in _split(projected.decoded(), sizes))
-    if past is not None:
-        require(past.rank == 5 and past.shape[0] == 2, f"{past.info} is not past keys and values")
-        key, value = _after(past[0], key), _after(past[1], value)
-    past_length = key.shape[2] - query.shape[2]
-    results = [_attend(query, key, value, past_length, mask, score_bias, **attributes)]
-    if sizes[1] == sizes[2]:
-        results.append(key.apply(layers.StackDescriptor(0), value))
-    return [each.cast(projected.dtype) for each in results]
-
-
-@operator("Attention", domain=MICROSOFT)
-@with_attributes_of(_self_attention)
+@operator("Attention", since=23)
 def attention(
-    x: Tensor, weights: Tensor, bias: Maybe = None, mask: Maybe = None, past: Maybe = None,
-    score_bias: Maybe = None, past_length: Maybe = None, **attributes: Any,
+    node: NodeContext, query: Tensor, key: Tensor, value: Tensor, mask: Maybe = None,
+    past_key: Maybe = None, past_value: Maybe = None, lengths: Maybe = None,
+    *,
+    is_causal: int = 0,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+    qk_matmul_output_mode: Literal[0, 1, 2, 3] = 0,
+    softmax_precision: Literal[1, 10, 11, 16] = 1,
 ) -> list[Tensor]:  # fmt: skip
-    return _self_attention(plus(matmul(x, weights), bias), mask, past, score_bias, **attributes)
+    """The softmax is computed in float32 or better, and in float64 if `softmax_precision` asks."""
+    require(query.rank in (3, 4), f"it takes queries of rank 3 or 4, not {query.info}")
+    require(query.rank == key.rank == value.rank, "its queries, keys and values differ in rank")
+    require((past_key is None) == (past_value is None), "it takes both past inputs, or neither")
+    require(past_key is None or lengths is None, "nonpad_kv_seqlen cannot go with past keys")
+    require(min(left_window_size, right_window_size) >= -1, "a window's size is -1 or more")
+    is_flat, has_cache = query.rank == 3, past_key is not None or node.wants(1) or node.wants(2)
+    if is_flat:
+        query = in_heads(query, q_num_heads)
+        key, value = in_heads(key, kv_num_heads), in_heads(value, kv_num_heads)
+        if has_cache:
+            key, value = swapped(key), swapped(value)
+    layout = "positions_first" if is_flat else "heads_first"
+    key_layout = "heads_first" if has_cache else layout
+    keys, values = after(past_key, key), after(past_value, value)
+    total = keys.shape[2 if key_layout == "heads_first" else 1]
 
-
-@operator("QAttention", domain=MICROSOFT)
-@with_attributes_of(_self_attention)
-def quantized_attention(
-    x: Tensor, weights: Tensor, bias: Tensor, x_scale: Tensor, w_scale: Tensor, mask: Maybe = None,
-    x_zero: Zero = None, w_zero: Zero = None, past: Maybe = None, **attributes: Any,
-) -> list[Tensor]:  # fmt: skip
-    projected = matmul_integer_to_float(x, weights, x_scale, w_scale, x_zero, w_zero, bias)
-    return _self_attention(projected, mask, past, None, **attributes)
-
-
-@operator("MultiHeadAttention", domain=MICROSOFT)
-@with_attributes_of(_attend)
-def multi_head_attention(
-    x: Tensor, key: Maybe = None, value: Maybe = None, bias: Maybe = None, mask: Maybe = None,
-    score_bias: Maybe = None, past_key: Maybe = None, past_value: Maybe = None,
-    past_sequence_length: Maybe = None, cache_indirection: Maybe = None,
-    *, num_heads: int, **attributes: Any,
-) -> list[Tensor]:  # fmt: skip
-    """Keys and values of rank 4 are already in heads, and have their bias."""
-    _refuse(past_sequence_length=past_sequence_length, cache_indirection=cache_indirection)
-    if key is None or value is None:
-        raise UnsupportedError("it cannot take packed queries, keys and values")
-    require_rank(x, 3)
-    require_rank(value, key.rank)
-    biases: list[Any] = [None] * 3
-    if bias is not None:
-        biases = _split(bias, (x.shape[2], x.shape[2], bias.size - 2 * x.shape[2]))
-    query = _in_heads(plus(x, biases[0]), num_heads)
-    key, value = (
-        each.decoded() if each.rank == 4 else _in_heads(plus(each, own), num_heads)
-        for each, own in zip((key, value), biases[1:], strict=True)
+    first_position = None
+    if lengths is None and (is_causal or max(left_window_size, right_window_size) >= 0):
+        held = 0 if past_key is None else past_key.shape[2]
+        if not same(held + query.shape[1 if is_flat else 2], total):
+            first_position = held
+    dtype = query.dtype
+    working = DataType.FLOAT64 if softmax_precision == 11 else dtype
+    call = AttentionCall(
+        *(each.cast(working) for each in (query, keys, values)),
+        mask=None if mask is None else node.once(_full_mask, mask, total, node.opset >= 24),
+        key_lengths=None if lengths is None else node.once(_key_lengths, lengths),
+        scale=scale,
+        soft_cap=softcap if softcap > 0 else None,
+        causal=bool(is_causal),
+        window=min(left_window_size + 1, MAX_ELEMENTS) or None,
+        lookahead=min(right_window_size, MAX_ELEMENTS) if right_window_size >= 0 else None,
+        first_position=first_position,
+        query_layout=layout,
+        key_layout=key_layout,
+        output_layout=layout,
     )
-    require(key.shape[1] == value.shape[1] == num_heads, f"it takes {num_heads} heads of each")
-    keys, values = _after(past_key, key), _after(past_value, value)
-    past_length = keys.shape[2] - key.shape[2]
-    result = _attend(query, keys, values, past_length, mask, score_bias, **attributes)
-    return [each.cast(x.dtype) for each in (result, keys, values)]
+    result = call.result().cast(dtype)
+    results = [side_by_side(result) if is_flat else result, keys, values]
+    if node.wants(3):
+        stages = (call.products, call.capped_products, call.scores, call.weights)
+        results.append(stages[qk_matmul_output_mode]().cast(dtype))
+    return results
+
+
+@operator("TensorScatter", since=24)
+def tensor_scatter(
+    cache: Tensor, rows: Tensor, starts: Maybe = None,
+    *, axis: int = -2, mode: Literal["linear", "circular"] = "linear",
+) -> Tensor:  # fmt: skip
+    axis = axis_of(axis, cache.rank)
+    require(axis > 0, "the first axis is the batch, so it cannot be the sequence")
+    others = [(x.rank, *x.shape[:axis], *x.shape[axis + 1 :]) for x in (cache, rows)]
+    require(others[0] == others[1], f"it cannot write {rows.info} into {cache.info}")
+
+    def in_four_axes(x: Tensor) -> Tensor:
+        heads, size = math.prod(x.shape[1:axis]), math.prod(x.shape[axis + 1 :])
+        return x.reshape(x.shape[0], heads, x.shape[axis], size)
+
+    if starts is None:
+        starts = cache.network.fill(TensorInfo(cache.shape[:1], DataType.INT32), 0)
+    layer = layers.CacheUpdateDescriptor(keeps_later_rows=True, circular=mode == "circular")
+    return in_four_axes(cache).apply(layer, in_four_axes(rows), starts).reshape(*cache.shape)

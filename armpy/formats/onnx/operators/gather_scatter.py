@@ -10,7 +10,6 @@ from typing import Literal
 from armpy import layers
 from armpy.formats.common.arguments import axis_of, require, scalar, valid_shape
 from armpy.formats.common.shape_arithmetic import known_sizes
-from armpy.formats.common.shapes import coordinates
 from armpy.formats.common.slice_assignment import assigned_to_slice
 from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.network import Tensor
@@ -73,27 +72,6 @@ def scatter_nd(
     scattered = _scatter(layers.ScatterNdDescriptor, x, indices, updates, reduction)
     assigned = assigned_to_slice(x, indices, updates) if reduction == "none" else None
     return scattered if assigned is None else assigned
-
-
-@operator("TensorScatter")
-def tensor_scatter(
-    cache: Tensor,
-    update: Tensor,
-    starts: Tensor | None = None,
-    *,
-    axis: int = -2,
-    mode: Literal["linear", "circular"] = "linear",
-) -> Tensor:
-    axis = axis_of(axis, cache.rank)
-    require(axis and update.rank == cache.rank, f"it cannot write {update.info} along axis {axis}")
-    at = coordinates(update, axis)
-    if starts is not None:
-        at = at + starts.along(0, cache.rank)
-    if mode == "circular":
-        at = at % cache.shape[axis]
-    return scatter_elements(
-        cache, at.apply(layers.BroadcastDescriptor(update.shape)), update, axis=axis
-    )
 
 
 @operator("OneHot")

@@ -19,7 +19,8 @@ from armpy.network import Tensor
 def _rotated(x: Tensor, heads: int, interleaved: int, *angles: Tensor) -> Tensor:
     """Turn (batch, heads, positions, size), or (batch, positions, width) with so many heads."""
     require(x.rank in (3, 4), f"it takes an input of rank 3 or 4, not {x.info}")
-    layer = layers.RotaryEmbeddingDescriptor(bool(interleaved), heads_first=x.rank == 4)
+    layout = "heads_first" if x.rank == 4 else "positions_first"
+    layer = layers.RotaryEmbeddingDescriptor(bool(interleaved), layout)
     return (x if x.rank == 4 else in_heads(x, heads)).apply(layer, *angles).reshape(*x.shape)
 
 
