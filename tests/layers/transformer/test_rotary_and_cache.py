@@ -28,7 +28,7 @@ def test_the_expansion_passes_the_cases(kind):
     assert [str(each) for each in results if not each] == []
 
 
-def test_one_plan_serves_the_prompt_and_the_steps(opencl):
+def test_a_cache_grows_from_nothing_without_further_plans(opencl):
     def appended(past, rows):
         starts = positions(past.network, past.shape[0], lambda index: index * 0 + past.shape[2])
         layer = layers.CacheUpdateDescriptor(past.shape[2] + rows.shape[2])
@@ -41,4 +41,4 @@ def test_one_plan_serves_the_prompt_and_the_steps(opencl):
     for end in (4, 5, 6, 9):
         cache = session.run({"x0": cache, "x1": rows[:, :, cache.shape[2] : end]})["y"]
         np.testing.assert_array_equal(cache, rows[:, :, :end])
-    assert plan_count(session) == 1
+    assert plan_count(session) == 2  # an empty input has its own
