@@ -57,7 +57,7 @@ def product(
     for first in range(0, units, slab_units):
         slab = slice(first, first + slab_units)
         result[:, slab] = rows @ _real_weights(layer, depth, *(each[slab] for each in matrix)).T
-    return result
+    return result.reshape(output.shape)
 
 
 def gather(

@@ -69,22 +69,22 @@ class BlockQuantizedDescriptor(Descriptor):
         """The float32 rows that the codes stand for. The rows may lie along any leading axes."""
         codes, scales, *zero_points = matrix
         *rows, blocks = scales.shape
-        steps = self._unpacked(codes, self.block_size)
-        if not zero_points:
-            steps = steps - np.float32(self.middle_code)
-        elif zero_points[0].dtype is DataType.UINT8:
-            steps = steps - self._unpacked(zero_points[0], blocks).reshape(*rows, blocks, 1)
-        else:
+        steps = self.unpacked(codes, self.block_size).cast(DataType.FLOAT32)
+        if zero_points and zero_points[0].dtype is DataType.UINT8:
+            zero_points = [self.unpacked(zero_points[0], blocks)]
+        if zero_points:
             steps = steps - zero_points[0].cast(DataType.FLOAT32).reshape(*rows, blocks, 1)
+        else:
+            steps = steps - np.float32(self.middle_code)
         weights = steps * scales.cast(DataType.FLOAT32).reshape(*rows, blocks, 1)
         return weights.reshape(*rows, blocks * self.block_size)[..., :depth]
 
-    def _unpacked(self, packed: Tensor, count: int) -> Tensor:
-        """The first `count` numbers that the bytes along the last axis hold, as float32."""
+    def unpacked(self, packed: Tensor, count: int) -> Tensor:
+        """The first `count` numbers that the bytes along the last axis hold, in a byte each."""
         *leading, size = packed.shape
         shifts, mask = np.arange(0, 8, self.bits, dtype=np.uint8), np.uint8(2**self.bits - 1)
         numbers = packed.reshape(*leading, size, 1).map(
-            lambda byte, shift: ((byte >> shift) & mask).cast(DataType.FLOAT32), shifts
+            lambda byte, by: (byte >> by) & mask, shifts
         )
         return numbers.reshape(*leading, size * len(shifts))[..., :count]
 

@@ -39,6 +39,8 @@ class Target:
     vector_operations: ClassVar[frozenset[str]] = frozenset()
     #: Whether the two `prefetch_` methods write anything.
     has_prefetch: ClassVar[bool] = False
+    #: Whether there is an `add_byte_products`. Without it, activations are not rounded to 8 bits.
+    has_byte_products: ClassVar[bool] = False
 
     def is_available(self) -> bool:
         """Whether this machine's processor has the instructions."""
@@ -109,6 +111,14 @@ class Target:
     def dot_product(self, vector: str, dot: int, sums: str, x: str, weights: str) -> str:
         """A statement that adds `dot` products, 2 or 4, to each lane of `sums`."""
         raise NotImplementedError(dot)
+
+    def add_byte_products(self, sums: str, factors: Sequence[tuple[str, str]], bits: int) -> str:
+        """Statements that add the exact products of bytes to the ints `sums`, four in each lane.
+
+        `factors` are up to 8 pairs of vector variables. The first of a pair holds unsigned bytes
+        below `2 ** bits`, and the second signed bytes from -127 to 127.
+        """
+        raise NotImplementedError
 
     # The single launch
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from armpy import DataType, Descriptor, WorkloadInfo, layers
 from armpy.layers.transformer.append import AppendDescriptor
+from armpy.sizes import same, surely_at_least
 from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
+from armpy_opencl.schedule.common.block_quantized import split_block_product
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.workloads.context import STAGED_TRANSPOSE, TEAM_REDUCTION
 
@@ -23,6 +27,7 @@ _ROW_FAMILIES = {
 _BY_LAYER: dict[type[Descriptor], str] = {
     AppendDescriptor: "copy",
     layers.CacheUpdateDescriptor: "cache update",
+    layers.BlockQuantizedGatherDescriptor: "block gather",
     layers.ConcatDescriptor: "copy",
     layers.CumSumDescriptor: "running sum",
     layers.GatherDescriptor: "gather",
@@ -52,6 +57,10 @@ def of_layer(layer: Descriptor, info: WorkloadInfo) -> list[str]:
         found.append("integer elementwise" if has_integers else "elementwise")
     elif isinstance(layer, layers.LayerNormalizationDescriptor):
         found.append(_ROW_FAMILIES["rms" if layer.rms else "standard"])
+    elif parts := split_block_product(layer):
+        rows, rounds = math.prod(info.inputs[0].shape[:-1]), parts[0].round_activations
+        found += [] if surely_at_least(rows, 2) else [block_product(rounds, single_row=True)]
+        found += [] if same(rows, 1) else [block_product(rounds, single_row=False)]
     elif isinstance(layer, GpuProductDescriptor):
         found += _cooperative(_form(layer.choice), info.inputs[1].dtype)
     elif family := next(filter(None, map(_BY_LAYER.get, type(layer).__mro__)), None):
@@ -70,6 +79,10 @@ def of_product(layer: Descriptor, weights: DataType, choice: Choice) -> list[str
     return cooperative or [f"{_arithmetic(weights)} {kind}"]
 
 
+def block_product(rounds: bool, single_row: bool) -> str:
+    return f"{'rounded ' * rounds}block product{' of a row' * single_row}"
+
+
 def replaceable(launch: Launch) -> str | None:
     """A launch's family, if plainer kernels can do its work, or else None."""
     parameters = launch.parameters
@@ -82,6 +95,12 @@ def replaceable(launch: Launch) -> str | None:
             return "rotary embedding"
         case "cache_update":
             return "cache update"
+        case "block_product" | "block_row_product":
+            return block_product(parameters["rounds"], launch.template == "block_row_product")
+        case "round_rows":
+            return block_product(rounds=True, single_row=False)
+        case "block_gather":
+            return "block gather"
         case "team_reduce":
             return TEAM_REDUCTION
         case "transpose":

@@ -124,6 +124,35 @@ def _products() -> dict[str, KnownAnswer]:
     return found
 
 
+def _block_weights(codes: Array, scales: Array) -> Array:
+    steps = np.stack([codes % 16, codes // 16], -1) - 8
+    return (steps * scales[..., None, None]).reshape(len(codes), -1)
+
+
+def _block_quantized() -> dict[str, KnownAnswer]:
+    matrix = [_values(70, 3, 16, dtype="uint8"), _values(70, 3)]
+    # Whole steps, with a peak of 127 in each block, which rounding to 8 bits leaves as they are.
+    x = np.rint(_values(9, 96) * 127)
+    x[:, 5::32] = -127
+    found = {
+        families.block_product(rounds, rows == 1): KnownAnswer(
+            layers.BlockQuantizedMatMulDescriptor(round_activations=rounds),
+            [x[:rows] / 128, *matrix],
+            lambda x, *matrix: x @ _block_weights(*matrix).T,
+            True,
+        )
+        for rounds in (False, True)
+        for rows in (1, 9)
+    }
+    found["block gather"] = KnownAnswer(
+        layers.BlockQuantizedGatherDescriptor(),
+        [_indices(69, -30, 0), *matrix],
+        lambda at, *matrix: _block_weights(*matrix)[at],
+        True,
+    )
+    return found
+
+
 def _recurrence() -> KnownAnswer:
     """An RNN in both directions, from whose sums the largest value of any state is subtracted."""
     step = [
@@ -175,6 +204,7 @@ _SUM = KnownAnswer(layers.ReduceDescriptor("sum", (1,)), [_ROWS], lambda x: x.su
 
 KNOWN_ANSWERS: dict[str, KnownAnswer] = {
     **_products(),
+    **_block_quantized(),
     "elementwise": _CURVE,
     "integer elementwise": _elementwise(
         lambda x, y: np.maximum((x * y) >> 3, x - 90),

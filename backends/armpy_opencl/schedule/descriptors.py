@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import ClassVar
 
 import attrs
 
-from armpy import Descriptor, TensorInfo
+from armpy import DataType, Descriptor, TensorInfo
 from armpy.expressions import Expression
 from armpy.layers import Convolution2dDescriptor, ElementwiseDescriptor
+from armpy_opencl.codegen.packed_blocks import PackedBlocks
 from armpy_opencl.schedule.choices import Choice
 
 
@@ -21,13 +22,16 @@ class EpilogueDescriptor(Descriptor):
     """
 
     input_counts = (2, None)
-    #: How many inputs the sums are made from: as a rule, the input and the packed weights.
-    factor_count: ClassVar[int] = 2
 
     sums: TensorInfo
     epilogue: Expression
     #: How many integers one multiply-add takes in each 32-bit lane.
     dot: int
+
+    @property
+    def factor_count(self) -> int:
+        """How many inputs the sums are made from: as a rule, the input and the packed weights."""
+        return 2
 
     def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
         return ElementwiseDescriptor(self.epilogue).infer([self.sums, *inputs[self.factor_count :]])
@@ -76,6 +80,57 @@ class GpuProductDescriptor(EpilogueDescriptor):
     zero_points: tuple[int, int]
     geometry: Convolution2dDescriptor | None = None
     window: tuple[int, int] = (1, 1)
+
+
+@attrs.frozen
+class PackedBlockMatMulDescriptor(EpilogueDescriptor):
+    """A product with a block-quantised matrix.
+
+    The first inputs are the activations, the packed matrix and, if it `rounds`, the rounded rows.
+    """
+
+    input_counts = (3, None)
+
+    packing: PackedBlocks
+    block_runs: int
+    #: Whether the activations are rounded to 8 bits.
+    rounds: bool = False
+
+    @property
+    def factor_count(self) -> int:
+        return 3 + (self.packing.zero_type is not None) + self.rounds
+
+
+@attrs.frozen
+class RoundRowsDescriptor(Descriptor):
+    """Rounds activations to 8 bits for block-quantised products, as records: [run][row][word].
+
+    A single row is left out where the product rounds it by itself.
+    """
+
+    packing: PackedBlocks
+    block_runs: int
+
+    def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
+        *rows, depth = inputs[0].shape
+        shape = (depth // self.packing.run, math.prod(rows), self.packing.record_words)
+        return [TensorInfo(shape, DataType.INT32)]
+
+
+@attrs.frozen
+class PackedBlockGatherDescriptor(Descriptor):
+    """Picks rows of a block-quantised matrix. The inputs are the indices and the packed matrix."""
+
+    input_counts = (3, 4)
+
+    packing: PackedBlocks
+    block_size: int
+    #: The matrix's rows, without those that pad its last panel.
+    units: int
+    result: TensorInfo
+
+    def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
+        return [self.result]
 
 
 @attrs.frozen
@@ -129,8 +184,11 @@ class WinogradOutputDescriptor(EpilogueDescriptor):
     """
 
     input_counts = (4, None)
-    factor_count = 4
 
     size: int
     grid: tuple[int, int]
     padding: tuple[tuple[int, int], tuple[int, int]]
+
+    @property
+    def factor_count(self) -> int:
+        return 4

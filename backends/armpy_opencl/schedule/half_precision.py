@@ -102,6 +102,8 @@ def _needs_float32(layer: Layer) -> list[Tensor]:
         return [products, peaks]
     if isinstance(descriptor, descriptors.PixelPeaksDescriptor):
         return layer.inputs[1:] + layer.outputs
+    if isinstance(descriptor, descriptors.PackedBlockMatMulDescriptor):
+        return layer.inputs[: descriptor.factor_count]
     if isinstance(descriptor, PackedRecurrenceDescriptor):
         others = [x for at, x in enumerate(layer.inputs) if at not in descriptor.matrix_positions]
         return others + layer.outputs

@@ -22,6 +22,11 @@ from armpy_opencl.schedule.choices import (
     problem_key,
     split_product,
 )
+from armpy_opencl.schedule.common.block_quantized import (
+    BlockPacker,
+    BlockProduct,
+    split_block_product,
+)
 from armpy_opencl.schedule.common.packing import ProductPacker
 from armpy_opencl.schedule.common.product_size import ProductSize
 from armpy_opencl.schedule.common.recurrence import pack_recurrence
@@ -48,10 +53,21 @@ class Scheduler(abc.ABC):
     winograd_sizes: dict[bytes, int | None] = attrs.Factory(dict)
     #: The largest finite magnitude in each constant, by its content, for `store_as_half`.
     magnitudes: dict[bytes, float] = attrs.Factory(dict)
+    #: The type in which each block-quantised matrix's scales are stored, by their content.
+    scale_types: dict[bytes, DataType] = attrs.Factory(dict)
 
     @abc.abstractmethod
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
         """The ways to run one algorithm on this device, with the default first."""
+
+    @property
+    def panel_units(self) -> int:
+        """How many rows of a block-quantised matrix are packed side by side."""
+        return self.device.target.lanes
+
+    def block_product(self, product: BlockProduct) -> Tensor:
+        """Add the layers that run a product with a packed block-quantised matrix."""
+        raise NotImplementedError
 
     def can_reduce_in_teams(self, layer: layers.ReduceDescriptor, dtype: DataType) -> bool:
         """Whether several work-items of a group may share one result of a reduction."""
@@ -84,10 +100,14 @@ class Scheduler(abc.ABC):
     def schedule_product(
         self, descriptor: Descriptor, inputs: Sequence[Tensor], decides: bool = False
     ) -> Sequence[Tensor] | None:
-        """Add the layers that run one product. Gives None for a layer of another kind.
+        """Add the layers that run one product or block-quantised gather. Others give None.
 
         A result that `decides`, by being compared or rounded, is never computed in Winograd's form.
         """
+        if isinstance(descriptor, layers.BlockQuantizedGatherDescriptor):
+            return [self._block_packer().gather(descriptor, inputs)]
+        if split_block_product(descriptor):
+            return [self.block_product(self._block_packer().product(descriptor, inputs))]
         if split_product(descriptor) is None:
             return None
         x, weights = inputs[:2]
@@ -98,6 +118,9 @@ class Scheduler(abc.ABC):
             offered = self.candidates(descriptor, [x.info, weights.info])
             choice = next(each for each in offered if each.algorithm not in WINOGRAD_SIZES)
         return [self.packer.of(descriptor, inputs, choice, self.device.target).add_layers()]
+
+    def _block_packer(self) -> BlockPacker:
+        return BlockPacker(self.panel_units, self.scale_types)
 
     def _algorithms(self, anchor: Anchor, weights: TensorInfo, sums: TensorInfo) -> list[str]:
         """Those that can compute the product, with the default first."""

@@ -81,6 +81,8 @@ class WorkloadBySchedule(KernelWorkload):
 WORKLOADS: dict[type[Descriptor], type[IWorkload]] = {
     **{kind: WorkloadBySchedule for each in _SCHEDULES.values() for kind in each.workloads},
     layers.BatchMatMulDescriptor: UnscheduledProductWorkload,
+    layers.BlockQuantizedGatherDescriptor: UnscheduledProductWorkload,
+    layers.BlockQuantizedMatMulDescriptor: UnscheduledProductWorkload,
     layers.Convolution2dDescriptor: UnscheduledProductWorkload,
     layers.FusedDescriptor: UnscheduledProductWorkload,
     layers.RecurrenceDescriptor: UnpackedRecurrenceWorkload,

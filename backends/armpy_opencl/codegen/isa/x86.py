@@ -47,6 +47,7 @@ class X86(Target):
         {"sqrt", "multiply_high", *_ROUNDING_MODES}
     )
     has_prefetch: ClassVar[bool] = True
+    has_byte_products: ClassVar[bool] = True
 
     def is_available(self) -> bool:
         return host_features().issuperset(self.features)
@@ -133,6 +134,35 @@ class X86(Target):
             return f'__asm__("{mnemonic} %2, %1, %0" : "+v"({sums}) : {operands});'
         pairs = f'__asm__("vpmaddwd %2, %1, %0" : "=v"(pairs) : {operands});'
         return f"{{ {vector} pairs; {pairs} {sums} += pairs; }}"
+
+    def add_byte_products(self, sums: str, factors: Sequence[tuple[str, str]], bits: int) -> str:
+        if _VNNI in self.features:
+            vector = f"int{self.lanes}"
+            return "\n".join(self.dot_product(vector, 4, sums, *pair) for pair in factors)
+        if bits <= 4:
+            return self._add_nibble_products(sums, factors, weight=1)
+        low = [(f"{codes} & 0x0f0f0f0fu", x) for codes, x in factors]
+        high = [(f"({codes} >> 4) & 0x0f0f0f0fu", x) for codes, x in factors]
+        return self._add_nibble_products(sums, low, 1) + self._add_nibble_products(sums, high, 16)
+
+    def _add_nibble_products(
+        self, sums: str, factors: Sequence[tuple[str, str]], weight: int
+    ) -> str:
+        """vpmaddubsw saturates at 16 bits, which hold 16 products of 4 bits by 8, and no more."""
+        shorts = f"short __attribute__((ext_vector_type({2 * self.lanes})))"
+        products = [
+            f'__asm__("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"({codes}), "v"({x})); '
+            "total += pairs;"
+            for codes, x in factors
+        ]
+        return "\n".join(
+            [
+                f"{{ typedef {shorts} shorts; shorts pairs, total = 0; int{self.lanes} wide;",
+                *products,
+                '__asm__("vpmaddwd %2, %1, %0" : "=v"(wide) '
+                f': "v"(total), "v"((shorts)({weight}))); {sums} += wide; }}',
+            ]
+        )
 
     def wait_for_counter(self, counter: str, value: str) -> str:
         """Spins for a while and then yields, since the late worker may need this very core.

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from armpy import Tensor
 from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.schedule.common.block_quantized import BlockProduct
 from armpy_opencl.schedule.common.product_size import ProductSize
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.cpu.packing import CpuPacker
 from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_vectors, widest_tile
+from armpy_opencl.schedule.descriptors import PackedBlockMatMulDescriptor, RoundRowsDescriptor
 from armpy_opencl.schedule.scheduler import Scheduler
 
 #: How many output pixels a depthwise tile may cover, besides the workload's default.
@@ -20,6 +23,16 @@ class CpuScheduler(Scheduler):
 
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
         return [Choice(algorithm, tile) for tile in [(0, 0), *self._other_tiles(algorithm, size)]]
+
+    def block_product(self, product: BlockProduct) -> Tensor:
+        x, packing = product.x, product.packing
+        runs = packing.runs_in(product.anchor.block_size)
+        rounds = product.anchor.round_activations and self.device.target.has_byte_products
+        records = [x.apply(RoundRowsDescriptor(packing, runs))] if rounds else []
+        layer = PackedBlockMatMulDescriptor(
+            product.sums, product.epilogue, 1, packing, runs, rounds
+        )
+        return x.apply(layer, *product.matrix, *records, *product.operands)
 
     def _other_tiles(self, algorithm: str, size: ProductSize) -> list[tuple[int, int]]:
         if algorithm == "depthwise":

@@ -30,28 +30,36 @@ class EpilogueWorkload(TaskSizing):
     ) -> Launch:
         """A launch with the input, weights, output and epilogue added to what is given."""
         layer, sums = self.descriptor, self.descriptor.sums
-        (x, *weights), operands = (
-            self.inputs[: layer.factor_count],
-            self.inputs[layer.factor_count :],
-        )
-        epilogue = Epilogue.of(layer.epilogue, sums, [operand.info for operand in operands])
+        x, *weights = self.inputs[: layer.factor_count]
         # Narrow integer weights are packed into lanes as wide as a sum, and are read as such.
         # float16 weights are read as float16.
         weight_type = next((w.info.dtype for w in weights if w.info.dtype.is_half), sums.dtype)
         buffers = {
             "input": Buffer(x),
             **({"weights": Buffer(weights[0], dtype=weight_type)} if weights else {}),
-            "output": Buffer(self.outputs[0], written=True),
-            **{f"operand{i}": Buffer(operand) for i, operand in enumerate(operands)},
             **more_buffers,
         }
         shared = {"lanes": self.lanes, "dot": layer.dot, "input_type": x.info.dtype}
-        parameters = {
-            **shared,
-            "weight_type": weight_type,
-            "epilogue": epilogue,
-            "spread": self.spread,
-            **parameters,
+        parameters = {**shared, "weight_type": weight_type, "spread": self.spread, **parameters}
+        return self.finished_launch(template, parameters, buffers, scalars, tasks)
+
+    def finished_launch(
+        self,
+        template: str,
+        parameters: Mapping[str, Any],
+        buffers: Mapping[str, Buffer],
+        scalars: Mapping[str, Any],
+        tasks: int,
+    ) -> Launch:
+        """A launch with only the output and the epilogue added to what is given."""
+        layer, sums = self.descriptor, self.descriptor.sums
+        operands = self.inputs[layer.factor_count :]
+        epilogue = Epilogue.of(layer.epilogue, sums, [operand.info for operand in operands])
+        parameters = {"epilogue": epilogue, **parameters}
+        buffers = {
+            **buffers,
+            "output": Buffer(self.outputs[0], written=True),
+            **{f"operand{i}": Buffer(operand) for i, operand in enumerate(operands)},
         }
         expression = typed(layer.epilogue, (sums.dtype, *(each.info.dtype for each in operands)))
         constants = expression_scalars(epilogue.code, expression)

@@ -1,4 +1,4 @@
-"""Runs a convolution or matrix product that is not part of a plan, and says which ones can run."""
+"""Runs a product or a block-quantised gather outside a plan, and says which ones can run."""
 
 from __future__ import annotations
 
@@ -12,8 +12,11 @@ from armpy import (
     layers,
 )
 from armpy.backend import CompositeWorkload, IBackend
+from armpy.layers.products.block_quantized import BlockQuantizedDescriptor
+from armpy.sizes import holds_sizes
 from armpy_opencl.codegen.epilogue import Epilogue
 from armpy_opencl.schedule.choices import split_product
+from armpy_opencl.schedule.common.block_quantized import split_block_product
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.elementwise import ElementwiseWorkload
 from armpy_opencl.workloads.context import WorkloadContext
@@ -34,13 +37,20 @@ class UnscheduledProductWorkload(CompositeWorkload):
     def why_unsupported(
         cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
-        if (parts := split_product(descriptor)) is None:
-            return f"nothing is fused into {descriptor.anchor.kind}"
+        anchor, factors, operands = descriptor, info.inputs, info.inputs[:0]
+        if isinstance(descriptor, layers.FusedDescriptor):
+            if not (split_product(descriptor) or split_block_product(descriptor)):
+                return f"nothing is fused into {descriptor.anchor.kind}"
+            anchor, (factors, operands) = descriptor.anchor, descriptor.split_inputs(info.inputs)
         if reason := KernelWorkload.why_unsupported(descriptor, info, backend):
             return reason
-        anchor, expression = parts
-        [sums] = anchor.infer(info.inputs[:2])
-        operands = info.inputs[2:]
+        if isinstance(anchor, BlockQuantizedDescriptor) and holds_sizes(factors[1].shape):
+            return "it packs only block-quantised matrices of a fixed size"
+        if split_block_product(descriptor) and backend.device.schedule == "gpu":
+            return "the gpu schedule has no kernel for a block-quantised product"
+        if anchor is descriptor:
+            return None
+        [sums], expression = anchor.infer(factors), descriptor.epilogue
         epilogue = Epilogue.of(expression, sums, operands)
         if expression.uses_index or not epilogue.code.vectorises(backend.device.target):
             return "the epilogue does not vectorise"

@@ -10,8 +10,10 @@ from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
 from armpy_opencl.workloads.common.top_k import TopKWorkload
 from armpy_opencl.workloads.cpu import (
+    block_products,
     detection,
     elementwise,
     movement,
@@ -48,8 +50,11 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     AppendDescriptor: movement.CpuCopyWorkload,
     PackedRecurrenceDescriptor: recurrence.CpuRecurrenceWorkload,
     # The scheduler turns convolutions and matrix products into these.
+    descriptors.PackedBlockGatherDescriptor: BlockGatherWorkload,
+    descriptors.PackedBlockMatMulDescriptor: block_products.CpuBlockMatMulWorkload,
     descriptors.PadImageDescriptor: products.CpuPadImageWorkload,
     descriptors.PixelPeaksDescriptor: winograd.CpuPixelPeaksWorkload,
+    descriptors.RoundRowsDescriptor: block_products.CpuRoundRowsWorkload,
     descriptors.TiledConvolutionDescriptor: products.CpuConvolutionWorkload,
     descriptors.TiledDepthwiseDescriptor: products.CpuDepthwiseWorkload,
     descriptors.TiledMatMulDescriptor: products.CpuMatMulWorkload,

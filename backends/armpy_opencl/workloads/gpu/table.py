@@ -10,6 +10,7 @@ from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
 from armpy_opencl.workloads.gpu import (
     detection,
     elementwise,
@@ -48,6 +49,7 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     PackedRecurrenceDescriptor: recurrence.GpuRecurrenceWorkload,
     # The scheduler turns convolutions and matrix products into these.
     descriptors.GpuProductDescriptor: products.GpuProductWorkload,
+    descriptors.PackedBlockGatherDescriptor: BlockGatherWorkload,
     descriptors.PixelPeaksDescriptor: winograd.GpuPixelPeaksWorkload,
     descriptors.TiledDepthwiseDescriptor: products.GpuDepthwiseWorkload,
     descriptors.WinogradInputDescriptor: winograd.GpuWinogradInputWorkload,
