@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from onnx import numpy_helper
-from support.onnx_models import parsed_model
 
 import armpy
 from armpy.formats import read_model
 from armpy.generation.cached_session import CachedSession
 from armpy.generation.names import DecoderNames
 from armpy.runtime.loaded_network import LoadedNetwork
+from support.onnx_models import parsed_model
 
 RANDOM = np.random.default_rng(0)
 TABLE, HEAD = RANDOM.normal(size=(50, 8)).astype("f"), RANDOM.normal(size=(8, 50)).astype("f")

@@ -47,6 +47,14 @@ def exp(writer: StatementWriter, x: str) -> str:
     return f"({fraction} * {first} + {first}) * {_power_of_two(writer, f'{n} - {half}')}"
 
 
+def exp_to_zero(writer: StatementWriter, x: str) -> str:
+    """A cheaper exp for `x` up to 0. It gives 0 in place of subnormal results, which are slow."""
+    vanishes = f"{x} < -87.0f"
+    n, fraction = _split_exp(writer, writer.let(f"{vanishes} ? {writer.splat('-87.0f')} : {x}"))
+    scale = _power_of_two(writer, n)
+    return f"{vanishes} ? {writer.splat('0.0f')} : {fraction} * {scale} + {scale}"
+
+
 def tanh(writer: StatementWriter, x: str) -> str:
     grown = _expm1(writer, writer.let(f"2.0f * {_at_most(writer, writer.magnitude(x), 10.0)}"))
     return writer.with_sign_of(x, f"{grown} / ({grown} + 2.0f)")

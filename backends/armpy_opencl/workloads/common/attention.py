@@ -25,19 +25,26 @@ class AttentionWorkload(KernelWorkload):
     descriptor: AttentionDescriptor
     #: The largest head that the kernel has private or local memory for.
     largest_head = 1024
+    #: The types that the kernel reads and writes. The others are converted around it.
+    types: tuple[DataType, ...] = (DataType.FLOAT32,)
 
     @classmethod
     def why_unsupported(
         cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
         n = descriptor.sizes(info.inputs)
-        if info.inputs[0].dtype is not DataType.FLOAT32:
-            return "its kernel is for float32"
+        query, _, _, mask, bias, _, sinks = descriptor.named(info.inputs)
+        if query.dtype not in cls.types:
+            return f"its kernel does not take {query.dtype}"
+        if any(each and each.dtype not in (*cls.types, DataType.BOOLEAN) for each in (mask, bias)):
+            return "its kernel does not take a mask or a bias of this type"
+        if sinks and sinks.dtype is not query.dtype:
+            return "its kernel takes sinks of the query's type"
         if max(n.key_size, n.value_size) > cls.largest_head:
             return f"its kernel is for heads of up to {cls.largest_head}"
         if not all(each.size for each in (*info.inputs, *info.outputs)):
             return "its kernel takes no empty tensor"
-        return super().why_unsupported(descriptor, info, backend)
+        return None
 
     @functools.cached_property
     def sizes(self) -> AttentionSizes:

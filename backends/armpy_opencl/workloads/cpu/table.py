@@ -13,6 +13,7 @@ from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
 from armpy_opencl.workloads.common.top_k import TopKWorkload
 from armpy_opencl.workloads.cpu import (
+    attention,
     block_products,
     detection,
     elementwise,
@@ -27,6 +28,7 @@ from armpy_opencl.workloads.cpu import (
 )
 
 CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
+    layers.AttentionDescriptor: attention.CpuAttentionWorkload,
     layers.CacheUpdateDescriptor: transformer.CpuCacheUpdateWorkload,
     layers.ConcatDescriptor: movement.CpuCopyWorkload,
     layers.CumSumDescriptor: reductions.CpuCumSumWorkload,
