@@ -30,8 +30,9 @@ class BlockWeights:
 
     @classmethod
     def from_integers(
-        cls, bits: int, block_size: int, integers: Tensor, scales: Tensor, zeros: Tensor | None
-    ) -> BlockWeights:
+        cls, bits: int, block_size: int,
+        integers: Tensor, scales: Tensor, zeros: Tensor | None = None,
+    ) -> BlockWeights:  # fmt: skip
         """From constant matrices with one integer in each element. `zeros` is 0 by default."""
         rows, depth = integers.shape
         blocks, is_signed = scales.shape[1], integers.dtype.limits[0] < 0

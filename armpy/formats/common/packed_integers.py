@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,12 @@ from armpy.network import Tensor
 from armpy.tensor import Array, TensorInfo
 
 _Bytes = TypeVar("_Bytes", Array, Tensor)
+
+
+class Unpacked(NamedTuple):
+    """The origin of a constant whose 8-bit elements have only so many bits in the file."""
+
+    bits: int
 
 
 def packed_bytes(count: int, bits: int) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
 from armpy.formats.tflite.call_graph import CallGraph
+from armpy.formats.tflite.narrow_weights import real_blockwise
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.records import OperatorRecord, Subgraph, TensorRecord
 from armpy.formats.tflite.registration import find_operator
@@ -58,6 +59,8 @@ class GraphBuilder:
 
     def _source(self, record: TensorRecord) -> Tensor:
         info = record.info
+        if record.blocks:
+            return real_blockwise(self._network, record)
         if record.constant:
             return self._network.share_constant(record.constant, info)
         if not record.is_variable:

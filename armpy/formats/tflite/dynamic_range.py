@@ -11,6 +11,7 @@ import numpy as np
 
 from armpy.errors import UnsupportedError
 from armpy.expressions import Symbol, call
+from armpy.formats.tflite.narrow_weights import noting_narrow
 from armpy.network import Tensor
 from armpy.tensor import DataType
 
@@ -28,7 +29,7 @@ def real_weights(weights: Tensor) -> Tensor:
                 "float activations; quantise them to int8"
             )
         weights = weights.stored().bitcast(DataType.INT8).labelled(quantization)
-    return weights.decoded()
+    return noting_narrow(weights.decoded(), weights)
 
 
 def refuse_unsigned(x: Tensor, weights: Tensor) -> None:
@@ -46,11 +47,16 @@ def rounded_rows(x: Tensor, weights: Tensor, asymmetric: bool, axis: int = -1) -
     return _rounded(x, (axis,), asymmetric)
 
 
-def rounded_flat_rows(x: Tensor, weights: Tensor, asymmetric: bool) -> Tensor:
-    """Like `rounded_rows`, for `x` cut into rows that are as long as those of the weights."""
-    if not _is_hybrid(x, weights) or weights.rank != 2 or x.size % weights.shape[1]:
+def rounded_flat_rows(x: Tensor, weights: Tensor, asymmetric: bool, is_blockwise: bool) -> Tensor:
+    """Like `rounded_rows`, for `x` cut into rows that are as long as those of the weights.
+
+    Blockwise weights come as floats, and LiteRT always rounds asymmetrically beside them.
+    """
+    is_hybrid = _is_hybrid(x, weights) or (is_blockwise and x.dtype.is_float)
+    if not is_hybrid or weights.rank != 2 or x.size % weights.shape[1]:
         return x
-    return _rounded(x.reshape(-1, weights.shape[1]), (1,), asymmetric).reshape(*x.shape)
+    rows = x.reshape(-1, weights.shape[1])
+    return _rounded(rows, (1,), asymmetric or is_blockwise).reshape(*x.shape)
 
 
 def rounded_images(x: Tensor, weights: Tensor, asymmetric: bool = True) -> Tensor:

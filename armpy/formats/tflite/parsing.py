@@ -18,7 +18,7 @@ from armpy.formats.tflite.records import (
     Subgraph,
     TensorRecord,
 )
-from armpy.formats.tflite.tensors import read_tensor
+from armpy.formats.tflite.tensors import read_tensor, with_blocks
 from armpy.formats.tflite.versions import has_newer_fields, highest_version, unknown_options
 
 _SCHEMA_VERSION = 3
@@ -89,10 +89,11 @@ class _Parser:
         ]
         names = _unique_names(given, numbers(graph, "Inputs") + numbers(graph, "Outputs"))
         marks_ranks = any(tensor.HasRank() for tensor in declared)
-        return [
+        records = [
             read_tensor(tensor, name, self._buffers, marks_ranks)
             for tensor, name in zip(declared, names, strict=True)
         ]
+        return [with_blocks(*each, records) for each in zip(records, declared, strict=True)]
 
     def _subgraph(self, graph: Any, tensors: Sequence[TensorRecord]) -> Subgraph:
         inputs, outputs = (_pick(tensors, numbers(graph, end)) for end in ("Inputs", "Outputs"))

@@ -26,6 +26,15 @@ class TensorRecord:
     constant: Constant | None = None
     is_variable: bool = False
     unsupported: str | None = None
+    blocks: BlocksRecord | None = None
+
+
+@attrs.frozen(eq=False)
+class BlocksRecord:
+    """Blockwise quantisation: each run of `size` weights along the last axis has a scale."""
+
+    size: int
+    scales: TensorRecord
 
 
 @attrs.frozen(eq=False)

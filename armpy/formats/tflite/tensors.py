@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
+import attrs
 import numpy as np
 import tflite
-from flatbuffers.number_types import Uint32Flags
+from flatbuffers.number_types import Int32Flags, Uint32Flags
 
 from armpy.errors import InvalidLayerError, ModelError
-from armpy.formats.common.packed_integers import packed_bytes, unpack
+from armpy.formats.common.packed_integers import Unpacked, packed_bytes, unpack
 from armpy.formats.common.sparse import densified
-from armpy.formats.tflite.flatbuffer import entry, member_names, numbers
-from armpy.formats.tflite.records import TensorRecord
+from armpy.formats.tflite.flatbuffer import (
+    entry,
+    has_fields_from,
+    member_names,
+    numbers,
+    vector_length,
+)
+from armpy.formats.tflite.records import BlocksRecord, TensorRecord
 from armpy.formats.tflite.sparsity import is_known_sparsity, sparse_positions
 from armpy.formats.tflite.versions import has_newer_fields
 from armpy.network import Constant
@@ -26,7 +34,10 @@ _NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
 _UNREAD_TYPES = {"int4", *map(str.lower, _NEWER_TYPES.values())}
 #: A constant of one of these types is unpacked into the second. The number is its width in bits.
 _PACKED_TYPES = {"int4": (4, "int8"), "uint4": (4, "uint8"), "int2": (2, "int8")}
-_SCHEMES = {2: "blockwise", 3: "multi-axis"}
+_BLOCKWISE = 2
+_SCHEMES = {3: "multi-axis"}
+#: The fields of the table BlockwiseQuantization.
+_SCALES_SLOT, _ZERO_POINTS_SLOT, _BLOCK_SIZE_SLOT, _BLOCK_SHAPE_SLOT = 4, 6, 8, 10
 _EXTERNAL_BUFFER_SLOT = 24
 _TYPE_NAMES = member_names(tflite.TensorType) | _NEWER_TYPES
 
@@ -71,10 +82,40 @@ def read_tensor(
     return TensorRecord(name, info, known, constant, tensor.IsVariable())
 
 
+def with_blocks(record: TensorRecord, tensor: Any, others: Sequence[TensorRecord]) -> TensorRecord:
+    """Add any blockwise quantisation, whose scales are one of the subgraph's `others`."""
+    parameters = tensor.Quantization()
+    if record.unsupported or not parameters or parameters.DetailsType() != _BLOCKWISE:
+        return record
+    if (table := parameters.Details()) is None:
+        raise ModelError(f"tensor {record.name!r} has blockwise quantisation, but no blocks")
+    scales = entry(others, table.GetSlot(_SCALES_SLOT, 0, Int32Flags), "tensor")
+    # A writer that leaves the zero points unset names tensor 0, which is usually the model's input.
+    zero_index = table.GetSlot(_ZERO_POINTS_SLOT, 0, Int32Flags)
+    zeros = entry(others, zero_index, "tensor") if zero_index >= 0 else None
+    if zeros and not zero_index and not (zeros.constant and zeros.info.dtype.is_integer):
+        zeros = None
+    details = SimpleNamespace(_tab=table)
+    lacks = {
+        "with zero points": zeros and not (zeros.constant and not zeros.constant.value.any()),
+        "with a block_shape": vector_length(details, _BLOCK_SHAPE_SLOT),
+        "with newer fields": has_fields_from(details, 4),
+        "of computed tensors": not (record.constant and scales.constant),
+        f"of {record.info.dtype} tensors": record.info.dtype is not DataType.INT8,
+    }
+    if lack := next(filter(lacks.get, lacks), None):
+        return attrs.evolve(record, unsupported=f"blockwise quantisation {lack}")
+    blocks = BlocksRecord(table.GetSlot(_BLOCK_SIZE_SLOT, 0, Int32Flags), scales)
+    return attrs.evolve(record, info=TensorInfo(record.info.shape, DataType.INT8), blocks=blocks)
+
+
 def _unsupported(tensor: Any, type_name: str) -> str | None:
     if tensor._tab.GetSlot(_EXTERNAL_BUFFER_SLOT, 0, Uint32Flags):
         return "weights in external files"
-    if (parameters := tensor.Quantization()) and (scheme := parameters.DetailsType()):
+    if (parameters := tensor.Quantization()) and (scheme := parameters.DetailsType()) not in (
+        0,
+        _BLOCKWISE,
+    ):
         return f"{_SCHEMES.get(scheme, 'custom')} quantisation"
     if has_newer_fields(tensor, parameters):
         return "tensors with newer fields"
@@ -105,4 +146,4 @@ def _constant(name: str, data: memoryview, info: TensorInfo, bits: int | None) -
     raw = np.frombuffer(data, np.uint8, needed)
     if not bits:
         return Constant.of(np.require(raw.view(info.dtype.numpy), None, "A").reshape(info.shape))
-    return Constant(lambda: unpack(raw, bits, info))
+    return Constant(lambda: unpack(raw, bits, info), origin=Unpacked(bits))

@@ -218,7 +218,7 @@ def test_an_inconsistent_file_is_refused(part, field, value, message):
     [
         (lambda x: x, "type", schema.TensorType.FLOAT8_E5M2, "float8_e5m2 tensors"),
         (lambda x: x, "externalBuffer", 1, "weights in external files"),
-        (lambda x: x.quantization, "detailsType", 2, "blockwise quantisation"),
+        (lambda x: x.quantization, "detailsType", 3, "multi-axis quantisation"),
     ],
 )
 def test_weights_in_a_newer_form_are_refused_by_name(part, field, value, message):

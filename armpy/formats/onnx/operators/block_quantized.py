@@ -14,7 +14,13 @@ from armpy.formats.common.arguments import axis_of, require
 from armpy.formats.common.block_weights import BlockWeights, as_codes, before_widening
 from armpy.formats.common.packed_integers import packed_bytes, split_bytes
 from armpy.formats.onnx.operators.linear_algebra import matmul
-from armpy.formats.onnx.operators.quantization import FLOAT, MICROSOFT, dequantize, widened
+from armpy.formats.onnx.operators.quantization import (
+    FLOAT,
+    INTEGER_CODES,
+    MICROSOFT,
+    dequantize,
+    widened,
+)
 from armpy.formats.onnx.registration import operator
 from armpy.network import Tensor
 from armpy.tensor import DataType, Shape, TensorInfo
@@ -116,7 +122,7 @@ def gather_block_quantized(
     bits: Literal[2, 4, 8] = 4,
 ) -> Tensor:  # fmt: skip
     """`bits` concerns only uint8 data, whose last axis holds packed values."""
-    is_packed, is_integer = data.dtype is DataType.UINT8, data.dtype.limits[1] < math.inf
+    is_packed, is_integer = data.dtype is DataType.UINT8, data.dtype in INTEGER_CODES
     if not (is_packed or data.dtype.is_storage_only) or data.dtype is DataType.COMPLEX64:
         raise UnsupportedError(f"it cannot take data of type {data.dtype}")
     gather_axis, axis = axis_of(gather_axis, data.rank), axis_of(quantize_axis, data.rank)
@@ -164,7 +170,7 @@ def _check_parameters(
     data: Tensor, scales: Tensor, zeros: Tensor | None, per_block: Shape, bits: int, axis: int
 ) -> None:
     """Check a gather's scales and zero points. `bits` is the width of a zero point in its byte."""
-    is_integer = data.dtype.limits[1] < math.inf
+    is_integer = data.dtype in INTEGER_CODES
     fits = scales.shape == per_block
     if not is_integer and scales.rank == data.rank:  # floats may share scales along other axes
         sizes = enumerate(zip(scales.shape, per_block, strict=True))

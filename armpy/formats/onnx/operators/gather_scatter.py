@@ -9,6 +9,7 @@ from typing import Literal
 
 from armpy import layers
 from armpy.formats.common.arguments import axis_of, require, scalar, valid_shape
+from armpy.formats.common.dequantized_weights import block_weights_of
 from armpy.formats.common.shape_arithmetic import known_sizes
 from armpy.formats.common.slice_assignment import assigned_to_slice
 from armpy.formats.onnx.registration import NodeContext, operator
@@ -29,6 +30,8 @@ def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
         return x[(*[slice(None)] * axis, *known, None)].reshape(*shape)
     if indices.constant and indices.size:
         require(-size <= int(indices.value.min()) and int(indices.value.max()) < size, problem)
+    if axis == 0 and (weights := block_weights_of(x)):
+        return weights.rows(indices, x.dtype)
     return x.apply(layers.GatherDescriptor(axis), indices)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from armpy import layers
 from armpy.formats.common.arguments import require, single
+from armpy.formats.common.dequantized_weights import block_weights_of
 from armpy.formats.common.shapes import coordinates
 from armpy.formats.onnx.registration import NodeContext, operator
 from armpy.layers import ArgMinMaxDescriptor, BatchMatMulDescriptor, GatherDescriptor
@@ -17,6 +18,8 @@ from armpy.tensor import TensorInfo
 
 @operator("MatMul")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype is b.dtype and (weights := block_weights_of(b, transposed=True)):
+        return weights.product(a)
     product = (a[None] if a.rank == 1 else a) @ (b[:, None] if b.rank == 1 else b)
     *batch, rows, columns = product.shape
     return product.reshape(*batch, *[rows] * (a.rank > 1), *[columns] * (b.rank > 1))
@@ -36,7 +39,9 @@ def gemm(
 ) -> Tensor:
     fits = b.rank == 2 and (a.rank == 2 if node.opset < 29 else a.rank > 0)
     require(fits, f"it cannot multiply {a.info} and {b.info}")
-    if a.rank == 1:
+    if a.dtype is b.dtype and not transA and (weights := block_weights_of(b, not transB)):
+        product = weights.product(a)
+    elif a.rank == 1:
         product = a[None].apply(BatchMatMulDescriptor(transpose_y=bool(transB)), b)[0]
     else:
         product = a.apply(BatchMatMulDescriptor(bool(transA), bool(transB)), b)

@@ -8,6 +8,7 @@ from armpy.errors import UnsupportedError
 from armpy.expressions import call
 from armpy.expressions.storage_types import working_type
 from armpy.formats.common.arguments import axis_of, require
+from armpy.formats.common.dequantized_weights import note_integers
 from armpy.formats.common.shapes import slice_axis
 from armpy.formats.onnx.operators.casting import cast
 from armpy.formats.onnx.registration import operator
@@ -18,6 +19,8 @@ from armpy.tensor import DataType, Quantization
 
 MICROSOFT = "com.microsoft"
 FLOAT = DataType.FLOAT32
+#: The types that block-quantised layers can hold.
+INTEGER_CODES = frozenset(map(DataType, ("int2", "uint2", "int4", "uint4", "int8", "uint8")))
 
 
 def _broadcastable(values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
@@ -124,8 +127,23 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Tensor:
     check_scale(scale)
-    x, scale, zero = widened(x), widened(scale), _zero_point(zero, x, x.dtype)
+    scale = widened(scale)
     dtype = data_type(output_dtype) if output_dtype else scale.dtype
+    real = _real_values(widened(x), scale, _zero_point(zero, x, x.dtype), axis, block_size, dtype)
+    is_blockwise = block_size > 0 and x.dtype.bits == 8
+    is_narrow = x.dtype in INTEGER_CODES and (x.dtype.bits < 8 or is_blockwise)
+    if not (real.constant and is_narrow) or (zero is not None and zero.size != scale.size):
+        return real
+    block_shape = list(x.shape)
+    if scale.size != 1:
+        block_shape = [1] * x.rank if block_size > 0 else block_shape
+        block_shape[axis] = max(block_size, 1)
+    return note_integers(real, x.dtype.bits, tuple(block_shape), x, scale, zero)
+
+
+def _real_values(
+    x: Tensor, scale: Tensor, zero: Tensor, axis: int, block_size: int, dtype: DataType
+) -> Tensor:
     if quantization := _constant_quantization(scale, zero):
         return x.labelled(quantization).apply(DequantizeDescriptor(dtype))
     scale, zero = (_broadcastable(each, x, axis, block_size) for each in (scale, zero))

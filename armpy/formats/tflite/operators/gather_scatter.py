@@ -10,6 +10,7 @@ from tflite import CombinerType
 from armpy import layers
 from armpy.errors import ModelError
 from armpy.formats.common.arguments import integers, require, require_rank, valid_shape
+from armpy.formats.common.dequantized_weights import block_weights_of
 from armpy.formats.common.shapes import (
     broadcast,
     coordinates,
@@ -34,6 +35,8 @@ _SEGMENT_FUNCTIONS = {
 
 @operator("GATHER")
 def gather(node: Node, x: Tensor, indices: Tensor, *, axis: int = 0, batch_dims: int = 0) -> Tensor:
+    if not (axis or batch_dims) and (weights := block_weights_of(x)):
+        return weights.rows(indices, x.dtype)
     shared = batch_dims + indices.rank if batch_dims < 0 else batch_dims
     table = x.stored() if x.info.is_per_axis else x
     return table.apply(layers.GatherDescriptor(axis, shared), indices)
@@ -41,7 +44,9 @@ def gather(node: Node, x: Tensor, indices: Tensor, *, axis: int = 0, batch_dims:
 
 @operator("EMBEDDING_LOOKUP")
 def embedding_lookup(node: Node, indices: Tensor, table: Tensor) -> Tensor:
-    return gather(node, real_weights(table) if node.output.dtype.is_float else table, indices)
+    if not node.output.dtype.is_float:
+        return gather(node, table, indices)
+    return gather(node, real_weights(table), indices).cast(node.output.dtype)
 
 
 @operator("EMBEDDING_LOOKUP_SPARSE")

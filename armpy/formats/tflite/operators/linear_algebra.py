@@ -7,6 +7,7 @@ from tflite import FullyConnectedOptionsWeightsFormat as WeightsFormat
 from armpy import layers
 from armpy.errors import ModelError, UnsupportedError
 from armpy.expressions import call
+from armpy.formats.common.dequantized_weights import block_weights_of
 from armpy.formats.common.shapes import coordinates
 from armpy.formats.tflite import dynamic_range
 from armpy.formats.tflite.node import Node
@@ -32,11 +33,16 @@ def fully_connected(
 ) -> Tensor:
     if weights_format != WeightsFormat.DEFAULT:
         raise UnsupportedError("shuffled weights are not supported")
-    x = dynamic_range.rounded_flat_rows(x, weights, asymmetric_quantize_inputs)
-    # LiteRT's kernel for 16-bit weights rounds as its convolutions do.
-    arithmetic = "tflite" if weights.dtype is DataType.INT16 else "nearest"
-    layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic=arithmetic)
-    rows = node.apply(layer, *product_operands(x, weights, bias))
+    is_blockwise = any(each and each.blocks for each in node.record.inputs[1:2])
+    x = dynamic_range.rounded_flat_rows(x, weights, asymmetric_quantize_inputs, is_blockwise)
+    x, weights, bias = product_operands(x, weights, bias)
+    if x.dtype is weights.dtype and (narrow := block_weights_of(weights)):
+        rows = narrow.product(x.reshape(-1, narrow.depth), bias)
+    else:
+        # LiteRT's kernel for 16-bit weights rounds as its convolutions do.
+        arithmetic = "tflite" if weights.dtype is DataType.INT16 else "nearest"
+        layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic=arithmetic)
+        rows = node.apply(layer, x, weights, bias)
     if not keep_num_dims:
         return rows
     if x.shape[-1:] != weights.shape[1:]:
@@ -60,7 +66,10 @@ def batch_matmul(
         return x.stored().apply(layer, y.stored())
     dynamic_range.refuse_unsigned(x, y)
     x = dynamic_range.rounded_rows(x, y, asymmetric_quantize_inputs, -2 if adj_x else -1)
-    return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), *product_operands(x, y))
+    x, y, _ = product_operands(x, y)
+    if x.dtype is y.dtype and not adj_x and (narrow := block_weights_of(y, not adj_y)):
+        return narrow.product(x)
+    return node.apply(layers.BatchMatMulDescriptor(adj_x, adj_y), x, y)
 
 
 @operator("MATRIX_SET_DIAG")

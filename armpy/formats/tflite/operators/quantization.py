@@ -7,6 +7,7 @@ import numpy as np
 from armpy import layers
 from armpy.errors import ModelError
 from armpy.expressions import call
+from armpy.formats.tflite.narrow_weights import noting_narrow
 from armpy.formats.tflite.node import Node
 from armpy.formats.tflite.registration import operator
 from armpy.network import Tensor
@@ -23,7 +24,9 @@ def quantize(node: Node, x: Tensor) -> Tensor:
 def dequantize(node: Node, x: Tensor) -> Tensor:
     if x.dtype.is_integer and x.info.quantization is None:
         raise ModelError("its input has no scale")
-    return x.apply(layers.DequantizeDescriptor()) if x.info.quantization else x.decoded()
+    if x.info.quantization is None:
+        return x.decoded()
+    return noting_narrow(x.apply(layers.DequantizeDescriptor()), x)
 
 
 @operator("FAKE_QUANT")
