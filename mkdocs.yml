@@ -39,6 +39,7 @@ nav:
   - Guide:
       - guide/deployment.md
       - guide/python.md
+      - guide/language-models.md
       - guide/free-sizes.md
       - guide/devices.md
       - guide/half-precision.md
