@@ -26,18 +26,27 @@ def kinds(network):
     return [layer.descriptor.kind for layer in network.layers]
 
 
-def assert_planned_equals_unplanned(network, backends="CpuRef"):
-    """Compare a session with running each layer alone, as it was written."""
-    feed = {
+def random_inputs(network):
+    return {
         name: (noise(*x.shape, seed=i) * (1 if x.dtype.is_float else 30)).astype(x.dtype.numpy)
         for i, (name, x) in enumerate(network.inputs.items())
     }
+
+
+def assert_planned_equals_unplanned(network, backends="CpuRef", feeds=None):
+    """Compare a session with running each layer alone, as it was written."""
+    session = armpy.load(network, backends)
+    for feed in feeds or [random_inputs(network)]:
+        _assert_unplanned_gives(session.run(feed), network, feed)
+
+
+def _assert_unplanned_gives(results, network, feed):
     values = {network.inputs[name]: array for name, array in feed.items()}
     for layer in network.layers:
         arrays = [x.value if x.constant else values[x] for x in layer.inputs]
         infos = [[x.info for x in ends] for ends in (layer.inputs, layer.outputs)]
         values.update(zip(layer.outputs, fold_layer(layer.descriptor, *infos, arrays), strict=True))
-    for name, actual in armpy.load(network, backends).run(feed).items():
+    for name, actual in results.items():
         expected = values[network.outputs[name]]
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4, strict=True)
 
@@ -46,6 +55,10 @@ def simplified(function, *inputs):
     """The kinds of the layers left by the neutral passes, having checked that results are kept."""
     network = network_of(function, *inputs)
     assert_planned_equals_unplanned(network)
+    return [layer.descriptor.kind for layer in simplified_layers(network)]
+
+
+def simplified_layers(network):
     network = network.copy(fold_layer)
     simplify(network)
-    return kinds(network)
+    return network.layers

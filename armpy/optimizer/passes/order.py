@@ -8,9 +8,12 @@ from armpy.optimizer.passes.convolve_before_resizing import convolve_before_resi
 from armpy.optimizer.passes.fold_padding import fold_padding
 from armpy.optimizer.passes.fold_scaling import fold_scaling
 from armpy.optimizer.passes.merge_reshapes import merge_reshapes
+from armpy.optimizer.passes.recognize_attention import recognize_attention
 from armpy.optimizer.passes.recognize_patterns import fuse_patterns
+from armpy.optimizer.passes.recognize_rotary_embedding import recognize_rotary_embedding
 from armpy.optimizer.passes.sink_dequantization import sink_dequantization
 from armpy.optimizer.passes.sink_transposes import sink_transposes
+from armpy.optimizer.passes.skip_attention_copies import skip_attention_copies
 from armpy.optimizer.passes.skip_broadcasts import skip_broadcasts
 
 
@@ -19,10 +22,13 @@ def simplify(network: Network) -> None:
     rewrite(network, sink_dequantization)
     rewrite(network, merge_reshapes)
     rewrite(network, skip_broadcasts)
+    recognize_rotary_embedding(network)
     rewrite(network, to_channels_last)
     sink_transposes(network)
     rewrite(network, merge_reshapes)
     rewrite(network, fuse_patterns)
+    recognize_attention(network)
+    skip_attention_copies(network)
     fold_scaling(network)
     rewrite(network, fold_padding)
     rewrite(network, convolve_before_resizing)

@@ -12,16 +12,17 @@ from armpy.layers.elementwise.formula import FormulaDescriptor
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.network.primitives.slice import slice_for_index
 from armpy.network.primitives.transpose import moves_nothing
-from armpy.sizes import example, same
+from armpy.sizes import example, holds_sizes, same
 from armpy.tensor import Shape
 
 Permutation = tuple[int, ...]
 
-#: Their inputs after the first are vectors that do not depend on the layout.
+#: Their inputs after the first are vectors or tables that do not depend on the layout.
 _WITH_VECTORS = (
     layers.BatchNormalizationDescriptor,
     layers.InstanceNormalizationDescriptor,
     layers.ResizeDescriptor,
+    layers.RotaryEmbeddingDescriptor,
 )
 
 
@@ -117,7 +118,8 @@ class _Sinking:
                 inputs.append(x)
                 continue
             widened = x.reshape(*[1] * (len(order) - x.rank), *x.shape)
-            if not (self._is_free(widened, _inverse(order)) or _is_smaller(x, source)):
+            is_small = _is_smaller(x, source) and not _may_grow(x, layer.descriptor)
+            if not (self._is_free(widened, _inverse(order)) or is_small):
                 return None
             inputs.append(self._transposed(widened, _inverse(order)))
         info = output.info.with_shape(_pick(output.shape, _inverse(after)))
@@ -192,6 +194,9 @@ def _moved(
         case layers.ResizeDescriptor():
             axes = _pick(order, layer.resized_axes(len(order)))
             return attrs.evolve(layer, axes=axes, data_layout=DataLayout.NHWC), order
+        case layers.RotaryEmbeddingDescriptor() if order == (0, 2, 1, 3):
+            [other] = set(layers.HeadLayout) - {layer.layout}
+            return attrs.evolve(layer, layout=other), order
         case layers.ReshapeDescriptor():
             return _moved_reshape(source, order, output)
     return None
@@ -229,6 +234,11 @@ def _untransposed(x: Tensor) -> tuple[Tensor, Permutation]:
 def _is_smaller(x: Tensor, other: Tensor) -> bool:
     """Whether `x` usually has fewer elements. Free sizes that are 1 in the example may grow."""
     return example(x.size) <= example(other.size) and not same(x.size, other.size)
+
+
+def _may_grow(x: Tensor, reader: Descriptor) -> bool:
+    """Whether `x` is joined along a free axis, as a cache is, which is short only at first."""
+    return isinstance(reader, layers.ConcatDescriptor) and holds_sizes(x.shape[reader.axis])
 
 
 def _swap(axis: int, rank: int) -> Permutation:

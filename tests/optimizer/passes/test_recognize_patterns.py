@@ -36,6 +36,8 @@ def log_softmax(x, top_axes=(1,), sum_axes=(1,)):
         lambda x: centred(x) / np.sqrt(spread(centred(x))),
         lambda x: noise(4) * (x * spread(x).apply(RSQRT)),
         lambda x: x * (1 / np.sqrt((x * x).mean([2], keep_dims=True) + 0.1)),
+        lambda x: x * spread(x) ** -0.5 * (1 + x.network.add_constant(noise(4))),
+        lambda x: x * ((x * x).sum([2], keep_dims=True) * 0.25 + 0.1).apply(RSQRT),
     ],
 )
 def test_normalisation_is_one_layer_again(graph):
@@ -71,6 +73,8 @@ def test_a_written_out_log_softmax_keeps_a_result_near_zero(dtype):
     [
         lambda x: x / np.sqrt(spread(centred(x))),
         lambda x: x / np.sqrt(spread(x, 1)),
+        lambda x: x * spread(x) ** -0.25,
+        lambda x: x / np.sqrt((x * x).sum([2], keep_dims=True) / 3 + 0.1),
         lambda x: softmax(x, 2),
         lambda x: log_softmax(x, top_axes=[2]),
         lambda x: log_softmax(x, [1, 2], [1, 2]),
