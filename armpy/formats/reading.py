@@ -8,12 +8,15 @@ from pathlib import Path
 
 from armpy.errors import ModelError, reporting_memory
 from armpy.files import Source
+from armpy.formats.common.content import Content
 from armpy.formats.file_kinds import format_of
 from armpy.formats.model import IncompleteModelError, Model
 from armpy.formats.recorded_model import NetworkModel
 from armpy.network import Network
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
+#: So much of a file's start tells its format.
+_TELLING_BYTES = 4096
 
 
 @reporting_memory()
@@ -22,7 +25,7 @@ def read_model(source: ModelSource) -> Model:
     if isinstance(source, Network):
         return NetworkModel(source)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse(bytes(source), None)
+        return _parse(Content(bytes(source)), None)
     if not isinstance(source, str | os.PathLike):
         raise ModelError(
             f"a model is a path, a file's bytes or a Network, not {type(source).__name__}"
@@ -31,7 +34,7 @@ def read_model(source: ModelSource) -> Model:
     try:
         if "\0" in str(path) or path.is_char_device():
             raise OSError(errno.EINVAL, "it names no file")
-        model = _parse(path.read_bytes(), path.absolute())
+        model = _parse(Content.at(path), path.absolute())
     except IncompleteModelError as error:
         error.model.sources = _sources(error.model, path)
         raise
@@ -48,9 +51,9 @@ def _sources(model: Model, path: Path) -> list[Source]:
     return [Source.at(path, "the model itself"), *data]
 
 
-def _parse(content: bytes, path: Path | None) -> Model:
+def _parse(content: Content, path: Path | None) -> Model:
     # Each importer is loaded on demand, because its parser is slow to import.
-    match format_of(content):
+    match format_of(content.peek(0, _TELLING_BYTES)):
         case "armpy":
             from armpy.formats.saved.model import SavedModel
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from armpy.network import Tensor
-from armpy.tensor import Array, TensorInfo
+from armpy.tensor import Array, DataType, TensorInfo
 
 _Bytes = TypeVar("_Bytes", Array, Tensor)
 
@@ -41,10 +41,10 @@ def pack(values: Array, bits: int) -> Array:
 
 
 def unpack(packed: Array, bits: int, info: TensorInfo) -> Array:
-    """The int8 or uint8 array that `info` describes, from a flat array of bytes."""
-    spare = 8 - bits
+    """The array that `info` describes, whose elements take a byte each, from flat packed bytes."""
+    spare, working = 8 - bits, np.int8 if info.dtype is DataType.INT8 else np.uint8
     # A table of what each byte holds is faster than shifting a large array. Moving a value to the
     # top of its byte and back extends its sign, if its type has one.
-    table = (split_bytes(np.arange(256, dtype=np.uint8), bits) << spare).view(info.dtype.numpy)
+    table = (split_bytes(np.arange(256, dtype=np.uint8), bits) << spare).view(working)
     rows = (table >> spare).view(f"u{8 // bits}").ravel()
     return rows[packed].view(info.dtype.numpy)[: info.size].reshape(info.shape)

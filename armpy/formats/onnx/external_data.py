@@ -7,36 +7,60 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 import onnx
 from onnx import TensorProto
 
 from armpy.errors import ModelError
-from armpy.tensor import Array, TensorInfo
+from armpy.formats.common.content import Content
+from armpy.formats.common.packed_integers import packed_bytes
+from armpy.formats.onnx.inline_weights import OWN_FILE
+from armpy.tensor import TensorInfo
 
 #: A file of the store that the repositories in Hugging Face's cache share, from the cache's root.
 _SHARED_BLOB = re.compile(r"blobs/([0-9a-f]{2})/\1[0-9a-f]{62}")
 _SHARED_STORE_MARKER = "blobs/.huggingface-shared-blobs"
 
 
-def read_external(proto: TensorProto, info: TensorInfo, model_path: Path | None) -> Array:
-    fields = _fields(proto)
-    location = fields.get("location", "")
-    subject = f"tensor {proto.name!r} is stored in {location!r}"
-    if model_path is None:
-        raise ModelError(f"{subject}; load the model by its path, so that this file can be found")
-    offset, length = int(fields.get("offset", 0)), int(fields.get("length", 0)) or info.nbytes
-    try:
-        path = (model_path.parent / location).resolve()
-        if not _belongs_to_model(path, Path(location), model_path):
-            raise ModelError(f"{subject}, which leads outside the model's folder")
-        if not path.is_file():
-            raise ModelError(f"{subject}, but the model's folder has no such file")
-        if length != info.nbytes or not 0 <= offset <= path.stat().st_size - length:
-            raise ModelError(f"{subject}, which does not hold {info} at offset {offset}")
-        return np.fromfile(path, info.dtype.numpy, info.size, offset=offset).reshape(info.shape)
-    except (OSError, RuntimeError) as error:  # RuntimeError is a loop of links
-        raise ModelError(f"{subject}, which cannot be read: {error}") from None
+class ExternalData:
+    """Finds the tensors that a model's protobuf does not hold. It opens each file once."""
+
+    def __init__(self, model_path: Path | None = None, own_file: Content | None = None) -> None:
+        self._model_path = model_path
+        self._contents = {OWN_FILE: own_file} if own_file else {}
+        self._by_path: dict[Path, Content] = {}
+
+    def find(self, proto: TensorProto, info: TensorInfo) -> tuple[Content, int]:
+        """The file that holds a tensor, and the offset in it."""
+        fields = _fields(proto)
+        location, needed = fields.get("location", ""), packed_bytes(info.size, info.dtype.bits)
+        subject = f"tensor {proto.name!r} is stored in {location!r}"
+        if location not in self._contents:
+            self._contents[location] = self._open(location, subject)
+        content = self._contents[location]
+        offset, length = int(fields.get("offset", 0)), int(fields.get("length", 0)) or needed
+        if length == needed and 0 <= offset <= content.size - length:
+            return content, offset
+        if location == OWN_FILE:
+            raise ValueError(f"its data does not fit {info}")
+        raise ModelError(f"{subject}, which does not hold {info} at offset {offset}")
+
+    def _open(self, location: str, subject: str) -> Content:
+        if (model_path := self._model_path) is None:
+            raise ModelError(
+                f"{subject}; load the model by its path, so that this file can be found"
+            )
+        try:
+            path = (model_path.parent / location).resolve()
+            if not _belongs_to_model(path, Path(location), model_path):
+                raise ModelError(f"{subject}, which leads outside the model's folder")
+            if not path.is_file():
+                raise ModelError(f"{subject}, but the model's folder has no such file")
+            # A model may spell one file's name in many ways.
+            if path not in self._by_path:
+                self._by_path[path] = Content.at(path)
+            return self._by_path[path]
+        except (OSError, RuntimeError) as error:  # RuntimeError is a loop of links
+            raise ModelError(f"{subject}, which cannot be read: {error}") from None
 
 
 def external_files(model: onnx.ModelProto, model_path: Path) -> tuple[Path, ...]:
@@ -49,6 +73,10 @@ def external_files(model: onnx.ModelProto, model_path: Path) -> tuple[Path, ...]
     external = (each for each in tensors if each.data_location == TensorProto.EXTERNAL)
     locations = dict.fromkeys(_fields(each).get("location", "") for each in external)
     return tuple(filter(os.path.isfile, (model_path.parent / each for each in locations)))
+
+
+def is_in_own_file(proto: object) -> bool:
+    return isinstance(proto, TensorProto) and _fields(proto).get("location") == OWN_FILE
 
 
 def _fields(proto: TensorProto) -> dict[str, str]:

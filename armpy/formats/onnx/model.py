@@ -11,11 +11,13 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from armpy.errors import ModelError
+from armpy.formats.common.content import Content
 from armpy.formats.model import Model, TensorSpec
 from armpy.formats.onnx import operators  # noqa: F401 - fills the table
 from armpy.formats.onnx.building import build_graph
-from armpy.formats.onnx.external_data import external_files
+from armpy.formats.onnx.external_data import ExternalData, external_files
 from armpy.formats.onnx.graph import Graph
+from armpy.formats.onnx.inline_weights import without_large_tensors
 from armpy.formats.onnx.outline import read_outline
 from armpy.formats.onnx.parsing import Parser
 from armpy.formats.onnx.tensors import StoredTensor
@@ -31,11 +33,12 @@ class OnnxModel(Model):
     """A parsed ONNX file."""
 
     def __init__(
-        self, content: bytes, path: Path | None, known: Iterable[StoredTensor] = ()
+        self, content: Content | bytes, path: Path | None, known: Iterable[StoredTensor] = ()
     ) -> None:
         """`path` locates external data. `known` holds the weights of a model being unpickled."""
+        content = Content.of(content)
         try:
-            proto = onnx.ModelProto.FromString(content)
+            proto = onnx.ModelProto.FromString(without_large_tensors(content))
         except DecodeError:
             raise ModelError(
                 "this is no ONNX or TFLite model, or it is damaged or cut short"
@@ -50,7 +53,7 @@ class OnnxModel(Model):
         check_total_bytes(self.outline.parameters, "the stored tensors")
         self.files = external_files(proto, path) if path else ()
 
-        parser = Parser(path, proto.functions, known)
+        parser = Parser(ExternalData(path, content), proto.functions, known)
         self._graph = parser.main_graph(proto)
         inputs: dict[str, TensorSpec] = {}
         outputs: dict[str, TensorSpec] = {}
@@ -72,7 +75,7 @@ class OnnxModel(Model):
         constants = (node for node in proto.graph.node if node.op_type == "Constant")
         values = (each.t for node in constants for each in node.attribute if each.HasField("t"))
         for tensor in itertools.chain(proto.graph.initializer, values):
-            for field in ("raw_data", "float_data", "int32_data"):
+            for field in ("raw_data", "float_data", "int32_data", "external_data"):
                 tensor.ClearField(field)
         self._without_weights, self._tensors = proto.SerializeToString(), parser.tensors
 

@@ -7,7 +7,6 @@ import functools
 import typing
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -17,6 +16,7 @@ from onnx import AttributeProto
 from armpy.errors import ModelError, UnsupportedError
 from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH, MAX_OPERATORS
 from armpy.formats.model import IncompleteModelError, Model
+from armpy.formats.onnx.external_data import ExternalData, is_in_own_file
 from armpy.formats.onnx.graph import Body, Graph, Node, blaming
 from armpy.formats.onnx.masked_copies import with_masked_copies
 from armpy.formats.onnx.node_order import label, names_read, needed_nodes
@@ -72,14 +72,14 @@ class Parser:
 
     def __init__(
         self,
-        model_path: Path | None,
+        external: ExternalData,
         functions: Iterable[onnx.FunctionProto] = (),
         known: Iterable[StoredTensor] = (),
     ) -> None:
         """`known` holds the `tensors` of an earlier parse, which are reused and not read again."""
         self._known = iter(known)
         self.tensors: list[StoredTensor] = []
-        self._model_path = model_path
+        self._external = external
         self._functions: dict[tuple[str, str, str], onnx.FunctionProto] = {}
         for each in functions:
             key = _domain(each.domain), each.name, each.overload
@@ -125,7 +125,7 @@ class Parser:
         for each in (*proto.initializer, *proto.sparse_initializer):
             # Some exporters repeat an initializer, which does no harm if the two agree.
             first = stored.setdefault(tensor_name(each), each)
-            if first is not each and first != each:
+            if first is not each and not self._agree(first, each):
                 raise ModelError(f"tensor {tensor_name(each)!r} is defined twice")
         initializers: dict[str, StoredTensor] = {}
         used = {*inputs, *outputs}.union(*map(names_read, proto.node))
@@ -137,8 +137,14 @@ class Parser:
         declared = [*map(declared_spec, proto.output)]
         return Graph(inputs, outputs, initializers, nodes, self._draws > draws_before, declared)
 
+    def _agree(self, first: Any, second: Any) -> bool:
+        if first == second or not (is_in_own_file(first) and is_in_own_file(second)):
+            return bool(first == second)
+        one, other = (read_tensor(each, self._external) for each in (first, second))
+        return one.constant.key == other.constant.key
+
     def _stored(self, read: Callable[..., StoredTensor], proto: object) -> StoredTensor:
-        self.tensors.append(next(self._known, None) or read(proto, self._model_path))
+        self.tensors.append(next(self._known, None) or read(proto, self._external))
         return self.tensors[-1]
 
     def _nodes(
@@ -261,7 +267,7 @@ def _typed_body(call: bytes, schema: Schema, scope: _Scope) -> Body:
         function = onnx.FunctionProto.FromString(content)
         if not function.node:
             raise UnsupportedError("ONNX does not define it for these inputs and attributes")
-        parser = Parser(None)
+        parser = Parser(ExternalData())
         graph = parser._call(
             onnx.NodeProto.FromString(call), function, schema.default_attributes(), scope
         )

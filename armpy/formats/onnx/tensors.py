@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import attrs
 import numpy as np
 import onnx
@@ -13,7 +11,7 @@ from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
 from armpy.formats.common.packed_integers import packed_bytes
 from armpy.formats.common.sparse import densified
 from armpy.formats.model import TensorSpec
-from armpy.formats.onnx.external_data import read_external
+from armpy.formats.onnx.external_data import ExternalData
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, TensorInfo
 
@@ -75,11 +73,11 @@ def read_spec(value: onnx.ValueInfoProto) -> TensorSpec:
 
 
 def read_tensor(
-    proto: TensorProto | onnx.SparseTensorProto, model_path: Path | None
+    proto: TensorProto | onnx.SparseTensorProto, external: ExternalData
 ) -> StoredTensor:
     sparse = isinstance(proto, onnx.SparseTensorProto)
     try:
-        return _sparse(proto, model_path) if sparse else StoredTensor.of(_dense(proto, model_path))
+        return _sparse(proto, external) if sparse else _dense(proto, external)
     except (ValueError, IndexError, TypeError, InvalidLayerError) as error:
         raise ModelError(f"tensor {tensor_name(proto)!r} is damaged: {error}") from None
 
@@ -88,26 +86,34 @@ def tensor_name(proto: TensorProto | onnx.SparseTensorProto) -> str:
     return proto.name if isinstance(proto, TensorProto) else proto.values.name
 
 
-def _dense(proto: TensorProto, model_path: Path | None) -> Array:
+def _dense(proto: TensorProto, external: ExternalData) -> StoredTensor:
     if not proto.data_type:
         raise ValueError("it has no element type")
     info = TensorInfo(proto.dims, data_type(proto.data_type))
-    if proto.data_location == TensorProto.EXTERNAL and info.dtype.bits < 8:
-        packed = TensorInfo([packed_bytes(info.size, info.dtype.bits)], DataType.UINT8)
-        data = read_external(proto, packed, model_path).tobytes()
-        proto = TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=data)
-    if proto.data_location == TensorProto.EXTERNAL:
-        values = read_external(proto, info, model_path)
+    if proto.data_location != TensorProto.EXTERNAL:
+        constant = Constant.of(_values(proto, info))
     else:
-        try:
-            values = onnx.numpy_helper.to_array(proto)
-        except ValueError:
-            raise ValueError(f"its data does not fit {info}") from None
-    return values.view(np.uint8) != 0 if info.dtype is DataType.BOOLEAN and info.rank else values
+        content, offset = external.find(proto, info)
+        if (bits := info.dtype.bits) == 6:  # these do not fill whole bytes
+            data = content.peek(offset, packed_bytes(info.size, bits))
+            inline = TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=data)
+            constant = Constant.of(_values(inline, info))
+        else:
+            constant = content.constant(offset, info, bits if bits < 8 else 0)
+    if info.dtype is DataType.BOOLEAN and info.rank:
+        constant = Constant.of(constant.value.view(np.uint8) != 0)
+    return StoredTensor(constant, attrs.evolve(info, constant=True))
 
 
-def _sparse(proto: onnx.SparseTensorProto, model_path: Path | None) -> StoredTensor:
-    values, indices = _dense(proto.values, model_path), _dense(proto.indices, model_path)
+def _values(proto: TensorProto, info: TensorInfo) -> Array:
+    try:
+        return onnx.numpy_helper.to_array(proto)
+    except ValueError:
+        raise ValueError(f"its data does not fit {info}") from None
+
+
+def _sparse(proto: onnx.SparseTensorProto, external: ExternalData) -> StoredTensor:
+    values, indices = (_dense(x, external).constant.value for x in (proto.values, proto.indices))
     info = TensorInfo(proto.dims, values.dtype, constant=True)
     rows, shape = (indices.T, info.shape) if indices.ndim == 2 else ([indices], (info.size,))
     positions = np.asarray(np.ravel_multi_index(tuple(rows), shape))

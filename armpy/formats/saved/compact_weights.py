@@ -1,7 +1,8 @@
 """Keeps saved weights small.
 
 An importer often widens stored weights, as from int8 to float32, and constant folding keeps only
-the result. A file holds the narrow weights and the layers that widen them instead.
+the result. A file holds the narrow weights and the layers that widen them instead. Elements that
+need only 2 or 4 bits are packed.
 """
 
 from __future__ import annotations
@@ -9,10 +10,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from armpy import layers
 from armpy.backend.single_layer import fold_layer
+from armpy.formats.common.packed_integers import pack
 from armpy.network import Layer, Network, Tensor
 from armpy.network.recording import Recording
+from armpy.tensor import Array, DataType
 
 #: Layers that convert or move values, and so are quick to fold again when the file is loaded.
 _QUICK = (
@@ -21,12 +26,38 @@ _QUICK = (
     layers.ConcatDescriptor,
     layers.DequantizeDescriptor,
     layers.ElementwiseDescriptor,
+    layers.RepeatDescriptor,
     layers.ReshapeDescriptor,
     layers.SliceDescriptor,
     layers.TransposeDescriptor,
 )
 #: About what a layer costs in the manifest. It is saved only if it spares more bytes than this.
 _LAYER_BYTES = 512
+
+
+def can_pack(dtype: DataType) -> bool:
+    return dtype.bits in (2, 4) or dtype in (DataType.INT8, DataType.UINT8)
+
+
+def stored_form(values: Array, dtype: DataType) -> tuple[bytes, int]:
+    """The block for a constant, and the bits that it packs each element into, or else 0."""
+    bits = _bits_needed(values, dtype) if can_pack(dtype) and values.size > 1 else 0
+    if bits:
+        return pack(values.reshape(-1).view(np.uint8), bits).tobytes(), bits
+    size = dtype.itemsize
+    return values.view(f"=u{size}").astype(f"<u{size}", copy=False).tobytes(), 0
+
+
+def _bits_needed(values: Array, dtype: DataType) -> int:
+    """The values decide, since an importer may have widened a narrow type to 8 bits."""
+    if dtype.is_storage_only:
+        return dtype.bits
+    least, most = int(values.min()), int(values.max())
+    for bits in (2, 4):
+        lowest = 0 if dtype.is_unsigned else -(2 ** (bits - 1))
+        if lowest <= least and most < lowest + 2**bits:
+            return bits
+    return 0
 
 
 class UnfoldingNetwork(Network):

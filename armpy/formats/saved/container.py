@@ -13,9 +13,11 @@ from typing import Any, BinaryIO
 
 from armpy.errors import ModelError
 from armpy.files import Source, check_replaceable, replacing
+from armpy.formats.common.content import Content
 from armpy.formats.file_kinds import SAVED_MAGIC
+from armpy.tensor import Array
 
-VERSION = 2
+VERSION = 3
 #: A file with one of these suffixes would be taken for another kind of model.
 _OTHER_FORMATS = {
     ".onnx",
@@ -34,6 +36,7 @@ _HEADER = struct.Struct("<8sI")  # the magic and the version
 _MANIFEST_OFFSET = struct.Struct("<Q")
 _CHECKSUM_BYTES = 32
 _ALIGNMENT = 64
+_HASHED_AT_ONCE = 1 << 20
 
 #: A block's offset in the file, and its length.
 Block = tuple[int, int]
@@ -83,12 +86,12 @@ def writing(
 class Reader:
     """A file whose version and checksum are in order."""
 
-    def __init__(self, content: bytes) -> None:
-        self._content = memoryview(content)
-        self._end = len(content) - _CHECKSUM_BYTES - _MANIFEST_OFFSET.size
+    def __init__(self, content: Content | bytes) -> None:
+        self.content = content = Content.of(content)
+        self._end = content.size - _CHECKSUM_BYTES - _MANIFEST_OFFSET.size
         if self._end < _HEADER.size:
             raise ModelError("the file is damaged: it is cut short")
-        magic, version = _HEADER.unpack_from(content)
+        magic, version = _HEADER.unpack(content.peek(0, _HEADER.size))
         if magic != SAVED_MAGIC:
             raise ModelError("the file is damaged, perhaps by being copied as text")
         if version > VERSION:
@@ -96,16 +99,26 @@ class Reader:
                 f"the file has format version {version}, which is newer than this armpy's "
                 f"version {VERSION}; upgrade armpy, or convert the model again with this one"
             )
-        self.checksum = hashlib.sha256(self._content[:-_CHECKSUM_BYTES]).digest()
-        if not version or self.checksum != content[-_CHECKSUM_BYTES:]:
+        content.keep(0, content.size)
+        checksum, checked = hashlib.sha256(), content.size - _CHECKSUM_BYTES
+        for start in range(0, checked, _HASHED_AT_ONCE):
+            checksum.update(content.peek(start, min(_HASHED_AT_ONCE, checked - start)))
+        self.checksum = checksum.digest()
+        if not version or self.checksum != content.peek(checked, _CHECKSUM_BYTES):
             raise ModelError("the file is damaged or cut short: its checksum does not match")
-        [self._manifest_offset] = _MANIFEST_OFFSET.unpack_from(content, self._end)
+        [self._manifest_offset] = _MANIFEST_OFFSET.unpack(
+            content.peek(self._end, _MANIFEST_OFFSET.size)
+        )
 
     def manifest(self) -> Any:
-        return json.loads(bytes(self._content[self._manifest_offset : self._end]))
+        start = min(self._manifest_offset, self._end)
+        return json.loads(self.content.peek(start, self._end - start))
 
-    def block(self, block: Block) -> memoryview:
+    def check_block(self, block: Block) -> None:
         offset, length = block
         if offset % _ALIGNMENT or not 0 < offset <= offset + length <= self._manifest_offset:
             raise ValueError(f"the data has no block of {length} bytes at offset {offset}")
-        return self._content[offset : offset + length]
+
+    def block(self, block: Block) -> Array:
+        self.check_block(block)
+        return self.content.read(*block)

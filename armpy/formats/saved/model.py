@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from armpy.formats.common.content import Content
 from armpy.formats.model import Entry
 from armpy.formats.recorded_model import RecordedModel
 from armpy.formats.saved.container import Reader
@@ -23,8 +24,9 @@ class _SavedGraph(RecordedModel):
 
 
 class SavedModel(_SavedGraph):
-    def __init__(self, content: bytes) -> None:
-        self._content, reader = content, Reader(content)
+    def __init__(self, content: Content | bytes) -> None:
+        reader = Reader(content)
+        self._content = reader.content
         with blaming_the_file():
             networks = NetworkReader(reader)
             manifest = networks.manifest
@@ -42,5 +44,5 @@ class SavedModel(_SavedGraph):
             example_shapes(self.recordings) if is_version_1 else manifest.shapes or []
         )
 
-    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+    def __reduce__(self) -> tuple[type, tuple[Content]]:
         return type(self), (self._content,)

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
-import numpy as np
 
 from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
+from armpy.formats.common.packed_integers import packed_bytes, unpack
 from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH
 from armpy.formats.model import TensorSpec
 from armpy.formats.saved.bodies import SavedBody, check_bodies
+from armpy.formats.saved.compact_weights import can_pack
 from armpy.formats.saved.container import Block, Reader
 from armpy.formats.saved.encoding import decoder
 from armpy.formats.saved.records import GraphRecord, Manifest, NetworkRecord
@@ -23,7 +24,7 @@ from armpy.network import Constant, Network, Tensor
 from armpy.network.driven import DrivenDescriptor
 from armpy.network.recording import Recording
 from armpy.sizes.record import Replay
-from armpy.tensor import TensorInfo
+from armpy.tensor import Array, TensorInfo
 
 
 @contextlib.contextmanager
@@ -63,7 +64,7 @@ class NetworkReader:
         bodies: list[SavedBody] = []
         self._reader, self._decode = reader, decoder(reader, bodies)
         self.manifest: Manifest = self._decode(reader.manifest(), Manifest)
-        self._constants: dict[tuple[Block, TensorInfo], Constant] = {}
+        self._constants: dict[tuple[Block, int, TensorInfo], Constant] = {}
         #: The infos and descriptors of networks without free sizes, which can share them.
         self._shared: dict[tuple[type, int], Any] = {}
         for record in self.manifest.bodies:
@@ -91,7 +92,9 @@ class NetworkReader:
             return entry(TensorInfo, record.tensors[at].info)
 
         tensors = {
-            at: network.share_constant(self._constant(each.data, info_at(at)), info_at(at))
+            at: network.share_constant(
+                self._constant(each.data, each.bits, info_at(at)), info_at(at)
+            )
             for at, each in enumerate(record.tensors)
             if each.data
         }
@@ -150,15 +153,24 @@ class NetworkReader:
             self._shared[kind, position] = value
         return value
 
-    def _constant(self, block: Block, info: TensorInfo) -> Constant:
-        if (block, info) not in self._constants:
-            data = self._reader.block(block)
-            if len(data) != info.nbytes:
-                raise InvalidLayerError(f"{info} takes {info.nbytes} bytes, not {len(data)}")
-            size = info.dtype.itemsize
-            words = np.frombuffer(data, f"<u{size}").astype(f"=u{size}", copy=False)
-            value = words.view(info.dtype.numpy).reshape(info.shape)
+    def _constant(self, block: Block, bits: int, info: TensorInfo) -> Constant:
+        if (key := (block, bits, info)) not in self._constants:
+            if bits and (bits not in (2, 4) or not can_pack(info.dtype)):
+                raise InvalidLayerError(f"{info} cannot be packed into {bits} bits")
+            self._reader.check_block(block)
+            if block[1] != (needed := packed_bytes(info.size, bits) if bits else info.nbytes):
+                raise InvalidLayerError(f"{info} takes {needed} bytes, not {block[1]}")
             # The file's checksum vouches for the content, which saves hashing it again.
-            recipe = functools.partial(repr, (self._reader.checksum, block, info.dtype, info.shape))
-            self._constants[block, info] = Constant(value.view, recipe=recipe)
-        return self._constants[block, info]
+            recipe = (self._reader.checksum, block, bits, info.dtype, info.shape)
+            self._constants[key] = Constant(
+                functools.partial(_values, self._reader, *key), recipe=lambda: repr(recipe)
+            )
+        return self._constants[key]
+
+
+def _values(reader: Reader, block: Block, bits: int, info: TensorInfo) -> Array:
+    data, size = reader.block(block), info.dtype.itemsize
+    if bits:
+        return unpack(data, bits, info)
+    words = data.view(f"<u{size}").astype(f"=u{size}", copy=False)
+    return words.view(info.dtype.numpy).reshape(info.shape)

@@ -11,7 +11,7 @@ import numpy as np
 
 from armpy.errors import UnsupportedError
 from armpy.formats.saved.bodies import BodyNetworks, BodyRecorder, bodies_in
-from armpy.formats.saved.compact_weights import UnfoldingNetwork
+from armpy.formats.saved.compact_weights import UnfoldingNetwork, stored_form
 from armpy.formats.saved.container import Block, Writer
 from armpy.formats.saved.encoding import as_text, encoder
 from armpy.formats.saved.records import (
@@ -44,7 +44,7 @@ class NetworkWriter:
         self._body_positions: WeakKeyDictionary[Body, int] = WeakKeyDictionary()
         self.encode = encoder(writer, self._body_positions)
         self._writer = writer
-        self._blocks: dict[bytes, Block] = {}
+        self._blocks: dict[bytes, tuple[Block, int]] = {}
 
     def record(self, network: UnfoldingNetwork) -> NetworkRecord:
         for _, body in bodies_in(network):
@@ -102,11 +102,12 @@ class NetworkWriter:
         return self.infos.setdefault(as_text(self.encode(info)), len(self.infos))
 
     def _tensor(self, info: TensorInfo, constant: Constant | None) -> TensorRecord:
-        if constant and constant.key not in self._blocks:
-            size = info.dtype.itemsize
-            words = np.asarray(constant.value).view(f"=u{size}").astype(f"<u{size}", copy=False)
-            self._blocks[constant.key] = self._writer.add_block(words.tobytes())
-        return TensorRecord(self._info(info), self._blocks[constant.key] if constant else None)
+        if not constant:
+            return TensorRecord(self._info(info), None)
+        if constant.key not in self._blocks:
+            data, bits = stored_form(np.asarray(constant.value), info.dtype)
+            self._blocks[constant.key] = self._writer.add_block(data), bits
+        return TensorRecord(self._info(info), *self._blocks[constant.key])
 
     def _descriptor(self, descriptor: Descriptor) -> int:
         encoded = self.encode(descriptor)

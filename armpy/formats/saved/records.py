@@ -19,6 +19,8 @@ class TensorRecord:
     info: int
     #: A constant's values, or a state's initial ones.
     data: Block | None
+    #: 2 or 4 if the block packs each element into so many bits.
+    bits: int = 0
 
 
 @attrs.frozen

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from armpy.errors import ModelError
+from armpy.formats.common.content import Content
 from armpy.formats.model import Entry, IncompleteModelError, Model, TensorSpec
 from armpy.formats.outline import OperatorOutline, Outline
 from armpy.formats.tflite import operators  # noqa: F401 - fills the table
@@ -60,8 +61,10 @@ class _SubgraphModel(Model):
 class TfliteModel(_SubgraphModel):
     """The main subgraph of a TFLite file. Its constants refer to `content` and do not copy it."""
 
-    def __init__(self, content: bytes) -> None:
-        self._content, file = content, parse(content)
+    def __init__(self, content: Content | bytes) -> None:
+        self._content = Content.of(content)
+        self._content.keep(0, self._content.size)  # pickling reads all of it
+        file = parse(self._content)
         super().__init__(file.subgraphs, 0)
         self.metadata, self.outline = file.metadata, _outline(_reachable(self._graphs, self._graph))
         used = {each.subgraph for each in file.signatures.values()} - {0}
@@ -77,7 +80,7 @@ class TfliteModel(_SubgraphModel):
         self.entries, self.input_aliases = entries, aliases
         self._check()
 
-    def __reduce__(self) -> tuple[type[TfliteModel], tuple[bytes]]:
+    def __reduce__(self) -> tuple[type[TfliteModel], tuple[Content]]:
         return TfliteModel, (self._content,)
 
 

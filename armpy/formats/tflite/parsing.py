@@ -10,7 +10,16 @@ import tflite
 from flatbuffers.number_types import Int32Flags
 
 from armpy.errors import ModelError
-from armpy.formats.tflite.flatbuffer import entry, fields, member_names, numbers, tables, text
+from armpy.formats.common.content import Content
+from armpy.formats.tflite.flatbuffer import (
+    entry,
+    fields,
+    member_names,
+    numbers,
+    tables,
+    text,
+    vector_length,
+)
 from armpy.formats.tflite.records import (
     FileRecord,
     OperatorRecord,
@@ -23,13 +32,14 @@ from armpy.formats.tflite.versions import has_newer_fields, highest_version, unk
 
 _SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10
+_DATA_SLOT, _CUSTOM_OPTIONS_SLOT = 4, 14
 _OMITTED = -1
 # The `tflite` package is older than this operator and its options.
 _CASE, _CASE_OPTIONS = 209, 23
 _OPERATOR_NAMES = member_names(tflite.BuiltinOperator) | {_CASE: "STABLEHLO_CASE"}
 
 
-def parse(content: bytes) -> FileRecord:
+def parse(content: Content) -> FileRecord:
     try:
         return _Parser(content).file()
     except (struct.error, TypeError, ValueError) as error:  # flatbuffers' errors for a bad offset
@@ -37,9 +47,9 @@ def parse(content: bytes) -> FileRecord:
 
 
 class _Parser:
-    def __init__(self, content: bytes) -> None:
-        self._content = memoryview(content)
-        self._model = tflite.Model.GetRootAs(content)
+    def __init__(self, content: Content) -> None:
+        self._content = content
+        self._model = tflite.Model.GetRootAs(content.peek(0, content.size))
         if (version := self._model.Version()) != _SCHEMA_VERSION:
             raise ModelError(f"the TFLite schema version is {version}, not {_SCHEMA_VERSION}")
         self._buffers = [self._buffer(each) for each in tables(self._model, "Buffers")]
@@ -60,25 +70,32 @@ class _Parser:
         found = {}
         for each in tables(self._model, "Metadata"):
             data = self._buffers[each.Buffer()] if each.Buffer() < len(self._buffers) else None
-            value = bytes(data or b"").rstrip(b"\0")
+            value = self._bytes(data or range(0)).rstrip(b"\0")
             if value and b"\0" not in value:  # the others are flatbuffers
                 found[text(each.Name())] = text(value)
         return found
 
-    def _buffer(self, buffer: Any) -> memoryview | None:
+    def _buffer(self, buffer: Any) -> range | None:
         """None if the buffer has a newer form."""
         if has_newer_fields(buffer):
             return None
-        return self._bytes(buffer, "Data", buffer.Offset(), buffer.Size())
+        return self._place(buffer, _DATA_SLOT, buffer.Offset(), buffer.Size())
 
-    def _bytes(self, table: Any, field: str, offset: int, size: int) -> memoryview:
-        """A vector of bytes, which a large model keeps after the flatbuffer, at `offset`."""
-        if offset > 1:
-            if offset + size > len(self._content):
-                raise ModelError("the TFLite file is cut short: a buffer lies beyond its end")
-            return self._content[offset : offset + size]
-        absent = getattr(table, f"{field}IsNone")()
-        return memoryview(b"" if absent else getattr(table, f"{field}AsNumpy")())
+    def _place(self, table: Any, slot: int, offset: int, size: int) -> range:
+        """Where a vector of bytes lies. A large model has it after the flatbuffer, at `offset`."""
+        if offset <= 1:
+            field = table._tab.Offset(slot)
+            offset, size = (
+                (table._tab.Vector(field), vector_length(table, slot)) if field else (0, 0)
+            )
+        if offset + size > self._content.size:
+            raise ModelError(
+                "the TFLite file is damaged or cut short: a buffer lies beyond its end"
+            )
+        return range(offset, offset + size)
+
+    def _bytes(self, place: range) -> bytes:
+        return self._content.peek(place.start, len(place))
 
     def _tensors(self, graph: Any, position: int) -> list[TensorRecord]:
         declared = tables(graph, "Tensors")
@@ -90,7 +107,7 @@ class _Parser:
         names = _unique_names(given, numbers(graph, "Inputs") + numbers(graph, "Outputs"))
         marks_ranks = any(tensor.HasRank() for tensor in declared)
         records = [
-            read_tensor(tensor, name, self._buffers, marks_ranks)
+            read_tensor(tensor, name, self._content, self._buffers, marks_ranks)
             for tensor, name in zip(declared, names, strict=True)
         ]
         return [with_blocks(*each, records) for each in zip(records, declared, strict=True)]
@@ -119,7 +136,7 @@ class _Parser:
             _pick(tensors, numbers(operator, "Outputs")),
             _pick(tensors, numbers(operator, "Intermediates")),
             options,
-            bytes(self._bytes(operator, "CustomOptions", *place)) if is_custom else None,
+            self._bytes(self._place(operator, _CUSTOM_OPTIONS_SLOT, *place)) if is_custom else None,
             tuple(unsupported),
         )
 

@@ -12,7 +12,8 @@ import tflite
 from flatbuffers.number_types import Int32Flags, Uint32Flags
 
 from armpy.errors import InvalidLayerError, ModelError
-from armpy.formats.common.packed_integers import Unpacked, packed_bytes, unpack
+from armpy.formats.common.content import Content
+from armpy.formats.common.packed_integers import packed_bytes
 from armpy.formats.common.sparse import densified
 from armpy.formats.tflite.flatbuffer import (
     entry,
@@ -43,7 +44,7 @@ _TYPE_NAMES = member_names(tflite.TensorType) | _NEWER_TYPES
 
 
 def read_tensor(
-    tensor: Any, name: str, buffers: Sequence[memoryview | None], marks_ranks: bool
+    tensor: Any, name: str, content: Content, buffers: Sequence[range | None], marks_ranks: bool
 ) -> TensorRecord:
     """Read a tensor's declaration, and its values if it is a constant.
 
@@ -51,10 +52,10 @@ def read_tensor(
     taken for a scalar's, and never for an unknown rank.
     """
     type_name = _TYPE_NAMES.get(tensor.Type(), f"type {tensor.Type()}").lower()
-    data = entry(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else memoryview(b"")
+    data = entry(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else range(0)
     if data is None:
         return TensorRecord(name, TensorInfo(()), (), unsupported="buffers with newer fields")
-    bits = None
+    bits = 0
     if type_name in _PACKED_TYPES and data:
         bits, type_name = _PACKED_TYPES[type_name]
     if type_name == "resource":  # a variable's handle, which is a number here
@@ -74,10 +75,10 @@ def read_tensor(
     constant = None
     if sparsity := tensor.Sparsity():
         positions = sparse_positions(sparsity, info, name, len(data) * 8 // (bits or 8))
-        values = _constant(name, data, TensorInfo(positions.shape, dtype), bits)
+        values = _constant(name, content, data, TensorInfo(positions.shape, dtype), bits)
         constant = densified(values, positions, info)
     elif (data or not info.size) and not tensor.IsVariable():
-        constant = _constant(name, data, info, bits)
+        constant = _constant(name, content, data, info, bits)
     known = tuple(signature) if shape or tensor.HasRank() or not marks_ranks else None
     return TensorRecord(name, info, known, constant, tensor.IsVariable())
 
@@ -138,12 +139,7 @@ def _quantization(parameters: Any, dtype: DataType, rank: int) -> Quantization |
     return Quantization([scale or SMALLEST_SCALE for scale in scales], zero_point, axis)
 
 
-def _constant(name: str, data: memoryview, info: TensorInfo, bits: int | None) -> Constant:
-    """A view of the file's bytes. Only misaligned values and packed ones are copied."""
-    needed = packed_bytes(info.size, bits) if bits else info.nbytes
-    if len(data) < needed:
+def _constant(name: str, content: Content, data: range, info: TensorInfo, bits: int) -> Constant:
+    if len(data) < (packed_bytes(info.size, bits) if bits else info.nbytes):
         raise ModelError(f"tensor {name!r} is {info}, but its buffer has {len(data)} bytes")
-    raw = np.frombuffer(data, np.uint8, needed)
-    if not bits:
-        return Constant.of(np.require(raw.view(info.dtype.numpy), None, "A").reshape(info.shape))
-    return Constant(lambda: unpack(raw, bits, info), origin=Unpacked(bits))
+    return content.constant(data.start, info, bits)

@@ -45,10 +45,11 @@ def _onnx_tensor(content: bytes) -> dict[str, Array]:
     import onnx  # slow to import
     from google.protobuf.message import DecodeError
 
+    from armpy.formats.onnx.external_data import ExternalData
     from armpy.formats.onnx.tensors import read_tensor
 
     try:
         proto = onnx.TensorProto.FromString(content)
-        return {proto.name: read_tensor(proto, None).constant.value}
+        return {proto.name: read_tensor(proto, ExternalData()).constant.value}
     except (DecodeError, ArmpyError) as error:
         raise InputError(f"this is not an ONNX tensor that armpy reads: {error}") from None

@@ -1,0 +1,159 @@
+"""A large file's weights are read when needed, and what happens to the file changes no result."""
+
+import copy
+import gc
+import os
+import pickle
+import tracemalloc
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+
+import armpy
+from armpy.formats.common import content
+from armpy.formats.model import Request
+from armpy.formats.reading import read_model
+from armpy.formats.saved import convert
+from support.onnx_models import parsed_model
+
+OPEN_FILES = Path("/proc/self/fd")
+ROWS = 3000
+TABLE = np.arange(ROWS * 100, dtype=np.float32).reshape(ROWS, 100)
+PICKS = np.int32([ROWS - 1, 7])
+
+
+@pytest.fixture(autouse=True, params=["old file", "new file"])
+def small_files_count_as_large(request, monkeypatch):
+    monkeypatch.setattr(content, "LARGE_FILE_BYTES", 1 << 16)
+    if request.param == "old file":
+        monkeypatch.setattr(content, "_CLOCK_STEP", -(10**12))
+
+
+def lookup(body="y = Gather(table, i)", **tensors):
+    model = parsed_model(f"(int32[n] i) => (float[n, 100] y) {{ {body} }}", 21)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, k) for k, x in tensors.items())
+    return model
+
+
+def write(kind, folder):
+    """Returns the model's path, and that of the file with the table."""
+    path, model = folder / "model", lookup(table=TABLE)
+    if kind == "external":
+        onnx.save(model, path, save_as_external_data=True, location="data")
+    elif kind == "armpy":
+        convert(model.SerializeToString(), path)
+    elif kind == "tflite":
+        from support.tflite_builder import Data, single_operator
+
+        builder = single_operator("GATHER", Data(TABLE, constant=True), PICKS, dtype="float32")
+        builder.graph.tensors[1].shapeSignature = [-1]
+        path.write_bytes(builder.finish())
+    else:
+        path.write_bytes(model.SerializeToString())
+    weights = folder / "data" if kind == "external" else path
+    os.utime(weights, (0, 0))
+    return path, weights
+
+
+@pytest.fixture(params=["onnx", "external", "tflite", "armpy"])
+def files(request, tmp_path):
+    return write(request.param, tmp_path)
+
+
+def assert_runs(session, expected=TABLE):
+    [result] = session.run(PICKS).values()
+    np.testing.assert_equal(result, expected[PICKS])
+
+
+def test_a_parsed_model_holds_no_weights(files):
+    read_model(files[0])  # which imports the parser
+    tracemalloc.start()
+    model = read_model(files[0])
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert model.inputs and held < TABLE.nbytes / 4
+
+
+@pytest.mark.parametrize("how", ["deleted", "replaced", "rewritten as it was"])
+def test_a_session_outlives_its_files(files, how, tmp_path):
+    session, weights = armpy.load(files[0], "CpuRef"), files[1]
+    if how == "rewritten as it was":
+        weights.write_bytes(weights.read_bytes())
+    else:
+        weights.unlink()
+    if how == "replaced":
+        weights.write_bytes(b"another model")
+    assert_runs(pickle.loads(pickle.dumps(session)))
+    assert_runs(copy.deepcopy(session))
+    assert_runs(session)
+    session.save(tmp_path / "saved")
+    assert_runs(armpy.load(tmp_path / "saved", "CpuRef"))
+
+
+def test_a_pickled_model_needs_no_file(files):
+    pickled = pickle.dumps(read_model(files[0]))
+    files[1].write_bytes(b"")
+    assert_runs(armpy.Session(pickle.loads(pickled), [armpy.get_backend("CpuRef")]))
+
+
+@pytest.mark.parametrize("how", ["truncated", "edited"])
+def test_writing_into_the_file_is_an_error_unless_the_weights_are_loaded(files, how):
+    waiting, running = (armpy.load(files[0], "CpuRef") for _ in range(2))
+    assert_runs(running)
+    data = files[1].read_bytes()
+    one = TABLE[7, :2].tobytes()
+    files[1].write_bytes(data[:1000] if how == "truncated" else data.replace(one, bytes(8)))
+    os.utime(files[1], (1, 1) if content._CLOCK_STEP < 0 else (0, 0))
+    assert_runs(running)
+    with pytest.raises(armpy.ModelError, match="was overwritten after the model was loaded"):
+        waiting.run(PICKS)
+
+
+@pytest.mark.skipif(not OPEN_FILES.is_dir(), reason="it counts Linux's open files")
+def test_a_freed_session_closes_its_file(files):
+    gc.collect()
+    before = len(list(OPEN_FILES.iterdir()))
+    session = armpy.load(files[0], "CpuRef")
+    assert len(list(OPEN_FILES.iterdir())) == before + 1
+    del session
+    gc.collect()
+    assert len(list(OPEN_FILES.iterdir())) == before
+
+
+def test_equal_tensors_are_one_constant_and_nearly_equal_ones_are_not(tmp_path):
+    other = TABLE.copy()
+    other[-1, -1] = 0
+    body = "p = Gather(a, i) q = Gather(b, i) r = Gather(c, i) y = Sum(p, q, r)"
+    model = lookup(body, a=TABLE, b=TABLE, c=other)
+    model.graph.initializer.append(model.graph.initializer[0])  # as some exporters do
+    onnx.save(model, path := tmp_path / "model")
+    network = read_model(path).trace(Request({"i": (2,)}))
+    a, b, c = (layer.inputs[0].constant.key for layer in network.layers[:3])
+    assert a == b != c
+    model = pickle.loads(pickle.dumps(read_model(path)))
+    assert_runs(armpy.Session(model, [armpy.get_backend("CpuRef")]), TABLE * 2 + other)
+
+
+def test_packed_tensors_in_nodes_and_branches(tmp_path):
+    values = (TABLE % 15 - 7).astype(ml_dtypes.int4)
+    branch = "b () => (float[a, b] real) { q = Constant<value=int8{0}>() real = Cast<to=1>(q) }"
+    model = lookup(
+        f"yes = Constant<value=bool{{1}}>() t = If(yes)<then_branch={branch}, else_branch={branch}>"
+        "y = Gather(t, i)"
+    )
+    for each in model.graph.node[1].attribute:
+        each.g.node[0].attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(values))
+    onnx.save(model, path := tmp_path / "model")
+    assert_runs(armpy.load(path, "CpuRef"), TABLE % 15 - 7)
+
+
+def test_damage_in_a_large_onnx_file_is_named():
+    model = lookup(table=TABLE)
+    with pytest.raises(armpy.ModelError, match="damaged or cut short"):
+        armpy.load(model.SerializeToString()[:-1000], "CpuRef")
+    model.graph.initializer[0].dims[0] += 1
+    with pytest.raises(armpy.ModelError, match="its data does not fit"):
+        armpy.load(model.SerializeToString(), "CpuRef")
