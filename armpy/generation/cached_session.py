@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
-from armpy.errors import InputError
+from armpy.errors import InputError, ModelError
 from armpy.formats import Model
 from armpy.generation.decoder_shapes import DecoderShapes
 from armpy.generation.names import DecoderNames
@@ -24,6 +24,8 @@ from armpy.tensor import Array
 _CHUNK = 256
 #: The rows that a cache has beyond those that are needed when it is made: so many, or half again.
 _LEAST_SPARE_ROWS = 128
+#: About so many tokens of a prompt are read in the time of one single token.
+_PROMPT_SPEEDUP = 8
 
 
 class CachedSession:
@@ -51,6 +53,9 @@ class CachedSession:
         #: A recurrent state cannot be taken back to an earlier token.
         self._can_rewind = len(self._step.lasting) == len(names.memories)
         self._has_cache = bool(names.caches or names.memories)
+        self._takes_one_token = (model.inputs[names.tokens].shape or ())[-1] == 1
+        #: Whether only the run that starts a sequence may read several tokens.
+        self._continues_singly = bool(names.cache_flag)
         self._capacity, self._holds_long_rows = 0, False
         self.short_context: int | None = None
         self.tokens: list[int] = []
@@ -76,20 +81,26 @@ class CachedSession:
     def next_logits(self, tokens: Sequence[int]) -> Array:
         """Score the token after a whole sequence, of which the caches keep what they share."""
         tokens = list(tokens)
-        is_long = self.short_context is not None and len(tokens) > self.short_context
-        if is_long != self._holds_long_rows or not self._has_cache:
+        # No run for a long sequence may end while it is still short.
+        short = self.short_context if len(tokens) > (self.short_context or 0) else None
+        if bool(short) != self._holds_long_rows:
             self.forget()
-            self._holds_long_rows = is_long
-        done = min(_common_length(self.tokens, tokens), len(tokens) - 1)
-        if done < len(self.tokens) and not self._can_rewind:
-            done = 0
+            self._holds_long_rows = bool(short)
+        done = self._reusable_length(tokens, least=short or 0)
         self.tokens = tokens[:done]
         if not done:
             self._start()
         self._make_room(len(tokens), done)
         while True:
-            end = min(done + self._chunk(done), len(tokens))
-            logits = self._read(tokens[done:end], end)
+            end = min(done + self._chunk(done, short or 0), len(tokens))
+            try:
+                logits = self._read(tokens[done:end], end)
+            except ModelError:
+                if not done or end - done == 1:
+                    raise
+                # Some exporters build a mask that fits only a whole prompt or a single token.
+                self._continues_singly = True
+                return self.next_logits(tokens)
             self.tokens, done = tokens[:end], end
             if done == len(tokens):
                 return logits
@@ -107,16 +118,23 @@ class CachedSession:
         for name in self._names.memories:
             self._states.assign(step.state_names[name], step.empty_state(name))
 
-    def _chunk(self, done: int) -> int:
+    def _reusable_length(self, tokens: list[int], least: int) -> int:
+        """How many of the cached tokens to go on from: at least `least`, or else none."""
+        shared = min(_common_length(self.tokens, tokens), len(tokens) - 1)
+        if shared < least or not self._has_cache:
+            return 0
+        if shared < len(self.tokens) and not self._can_rewind:
+            return 0
+        is_slower = len(tokens) - shared > max(1, len(tokens) // _PROMPT_SPEEDUP)
+        return 0 if self._continues_singly and is_slower else shared
+
+    def _chunk(self, done: int, short: int) -> int:
         """The most tokens that the next run may read."""
-        if (self._model.inputs[self._names.tokens].shape or ())[-1] == 1:
+        if self._takes_one_token or (done and self._continues_singly):
             return 1
-        # The branch with a cache may have been exported for one token.
-        if self._names.cache_flag or not self._has_cache:
-            return 1 if done else 1 << 30
-        if self._holds_long_rows and self.short_context:  # no run may end on the short side
-            return max(_CHUNK, self.short_context + 1 - done)
-        return _CHUNK
+        if self._continues_singly or not self._has_cache:
+            return 1 << 30
+        return max(_CHUNK, short + 1 - done)
 
     def _make_room(self, total: int, kept: int) -> None:
         if total <= self._capacity:

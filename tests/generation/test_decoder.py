@@ -120,6 +120,24 @@ def test_everything_is_read_again_when_the_tables_change(tmp_path, config, monke
         assert list(decoder.generate(prompt, count)) == summed_tokens(prompt, count, switches=True)
 
 
+def test_a_model_may_read_only_a_whole_sequence_or_one_token(tmp_path, monkeypatch):
+    monkeypatch.setattr(cached_session, "_CHUNK", 3)
+    decoder = armpy.Decoder(summing_model(tmp_path / "model.onnx", square_mask=True), "CpuRef")
+    long = [*PROMPT, *range(10, 24)]
+    for prompt in (PROMPT, long, [*long[:-2], 1, 2]):
+        assert list(decoder.generate(prompt, 3)) == summed_tokens(prompt, 3)
+
+
+def test_no_token_is_read_twice_while_the_cache_grows(decoder, monkeypatch):
+    monkeypatch.setattr(cached_session, "_LEAST_SPARE_ROWS", 1)
+    read, runs = CachedSession._read, []
+    monkeypatch.setattr(CachedSession, "_read", lambda *x: runs.append(x[1]) or read(*x))
+    turn = [*PROMPT, *decoder.generate(PROMPT, 4), 8, 9]
+    reply = list(decoder.generate(turn, 9))
+    assert reply == summed_tokens(turn, 9)
+    assert (list(itertools.chain(*runs)), runs[4]) == (turn + reply[:-1], turn[-3:])
+
+
 def test_a_seed_repeats_the_draws(decoder):
     def drawn(seed):
         return list(decoder.generate(PROMPT, 12, temperature=2, top_k=30, top_p=0.95, seed=seed))

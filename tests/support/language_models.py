@@ -23,27 +23,34 @@ def _save(path, graph, **weights):
     return path
 
 
-def summing_model(path, *, switches=False, has_bias=False, past="past.0", present="present.0"):
+def summing_model(
+    path, *, switches=False, has_bias=False, square_mask=False, past="past.0", present="present.0"
+):
     """It caches each token's embedding plus its position's, and scores the sum of all of them.
 
-    With `switches`, the positions of a sequence of up to 8 tokens come from another table.
+    With `switches`, the positions of a sequence of up to 8 tokens come from another table. With
+    `square_mask`, it reads only a whole sequence or one token.
     """
     choice = """If(is_long) <then_branch = a() => (float[24, 4] y) { y = Identity(long) },
         else_branch = b() => (float[8, 4] y) { y = Identity(short) }>"""
     graph = f"""(int64[1, n] input_ids, int64[1, t] attention_mask, int64[1, n] position_ids,
         float[1, 1, p, 4] "{past}" {", float[50] bias" * has_bias})
         => (float[1, 1, 50] logits, float[1, 1, t, 4] "{present}")
-        <int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] eight = {{8}}> {{
+        <int64 zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] eight = {{8}}> {{
         total = Shape <start = 1> (attention_mask)
         is_long = Greater(total, eight)
         table = {choice if switches else "Identity(long)"}
         word = Gather(words, input_ids)
         place = Gather(table, position_ids)
         row = Add(word, place)
+        mask = {"Mul(attention_mask, input_ids)" if square_mask else "Identity(attention_mask)"}
+        any = ReduceMax <keepdims = 0> (mask)
+        is_open = GreaterOrEqual(any, zero)
         rows = Unsqueeze(row, one)
         "{present}" = Concat <axis = 2> ("{past}", rows)
         sum = ReduceSum <keepdims = 0> ("{present}", two)
-        hidden = Sin(sum)
+        sine = Sin(sum)
+        hidden = Where(is_open, sine, sum)
         scores = MatMul(hidden, head)
         logits = {"Add(scores, bias)" if has_bias else "Identity(scores)"}
     }}"""
