@@ -101,6 +101,8 @@ def replaceable(launch: Launch) -> str | None:
             return block_product(rounds=True, single_row=False)
         case "block_gather":
             return "block gather"
+        case "team_attention" | "merge_attention":
+            return "attention"
         case "team_reduce":
             return TEAM_REDUCTION
         case "transpose":

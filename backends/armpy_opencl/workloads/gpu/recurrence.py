@@ -6,6 +6,7 @@ from armpy.sizes import at_least
 from armpy_opencl.execute.launch import Launch, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div, power_of_two_within
 from armpy_opencl.workloads.common.recurrence import RecurrenceWorkload
+from armpy_opencl.workloads.gpu.watchdog import launch_count
 from armpy_opencl.workloads.gpu.work_groups import group_size
 
 #: How often a work-item may wait for memory in one launch. That is about a quarter of a second, and
@@ -13,8 +14,6 @@ from armpy_opencl.workloads.gpu.work_groups import group_size
 _MOST_WAITS = 1 << 21
 #: What a layer of the step costs with its barrier, in such waits.
 _LAYER_WAITS = 16
-#: The number of launches is a power of this, so that few plans cover every length.
-_LAUNCH_FACTOR = 8
 _SMALLEST_GROUP = 32
 #: The columns of a product that one work-item computes.
 _PRODUCT_WIDTH = 4
@@ -26,7 +25,7 @@ class GpuRecurrenceWorkload(RecurrenceWorkload):
         task_rows = self.batch if layout.mixes_samples else 1
         tasks = self.directions * (1 if layout.mixes_samples else self.batch)
         rounds = ceil_div(tasks, self.device.compute_units)
-        count = self._launch_count(rounds * task_rows * self._step_waits(group))
+        count = launch_count(self.steps, rounds * task_rows * self._step_waits(group), _MOST_WAITS)
         stride = ceil_div(self.steps, count)
         parameters = {"layout": layout, "product_width": _PRODUCT_WIDTH}
         buffers, scalars = self.buffers(), self.scalars(task_rows) | {"stride": stride}
@@ -61,10 +60,3 @@ class GpuRecurrenceWorkload(RecurrenceWorkload):
                 waits += depth
             waits += _LAYER_WAITS * ceil_div(width, group)
         return waits
-
-    def _launch_count(self, step_waits: int) -> int:
-        """Into how many launches to cut the steps, so that the GPU's watchdog ends none of them."""
-        count = 1
-        while self.steps * step_waits > count * _MOST_WAITS and self.steps > count:
-            count *= _LAUNCH_FACTOR
-        return count

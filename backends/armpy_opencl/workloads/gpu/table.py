@@ -12,6 +12,7 @@ from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
 from armpy_opencl.workloads.gpu import (
+    attention,
     detection,
     elementwise,
     movement,
@@ -25,6 +26,7 @@ from armpy_opencl.workloads.gpu import (
 )
 
 GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
+    layers.AttentionDescriptor: attention.GpuAttentionWorkload,
     layers.CacheUpdateDescriptor: transformer.GpuCacheUpdateWorkload,
     layers.ConcatDescriptor: movement.GpuCopyWorkload,
     layers.CumSumDescriptor: reductions.GpuCumSumWorkload,

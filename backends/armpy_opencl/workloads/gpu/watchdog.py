@@ -1,4 +1,4 @@
-"""Refuses a layer that would keep one work-item busy for so long that the GPU is reset."""
+"""Keeps a kernel from running for so long that the GPU is reset."""
 
 from __future__ import annotations
 
@@ -13,6 +13,16 @@ from armpy_opencl.workloads.context import WorkloadContext
 
 #: About a second on a GPU, whose cache serves most steps. Windows resets a GPU after two seconds.
 _MOST_STEPS = 1 << 23
+#: A number of launches is a power of this, so that few plans cover every size.
+_LAUNCH_FACTOR = 8
+
+
+def launch_count(pieces: int, cost: int, most: int) -> int:
+    """Among how many launches to share pieces of work of one cost, so that none exceeds `most`."""
+    count = 1
+    while pieces * cost > count * most and pieces > count:
+        count *= _LAUNCH_FACTOR
+    return count
 
 
 class WatchdogLimit(KernelWorkload):

@@ -1,0 +1,260 @@
+## Attention with a running softmax, so that no more than one tile of scores exists at a time. A
+## row is one query of one head. A work-group takes some of the rows that share a head of keys
+## through one part of the keys that they see.
+##
+## Template parameters, besides those of attention_rules.cl.mako
+##   tile                an AttentionTile
+##   dtype               how the query, keys, values, sinks and result are stored
+## Buffers, besides those of attention_rules.cl.mako
+##   partial_sums        [batch][key head][row][partial][value_size]: the weighted values
+##   partial_softmaxes   [batch][key head][row][partial][2]: the top score, and the weights' total
+## Scalars, besides those of attention_rules.cl.mako
+##   parts               into how many parts the keys are cut
+##   first_task          the number of this launch's first work-group, where several share the work
+##
+## A team has four rows, which are the lanes of its float4s. The teams of a group lie in one of two
+## ways. Each part has one partial result for each team across, and if that makes only one in all,
+## it is the result.
+##
+##     many rows:   <- keys ->        few rows:   <------------- keys ------------->
+##                  [ team 0 ]                    [ team 0 ][ team 1 ][ team 2 ] ...
+##                  [ team 1 ]
+##                  [ team 2 ] ...
+##
+## For the scores, a team's members take its keys in turn. For the sums, they take the vectors of
+## a value in turn, and the weights pass between them through local memory.
+<%!
+from armpy import DataType
+from armpy_opencl.codegen.aligned_access import load_aligned, store_aligned
+from armpy_opencl.codegen.types import storage_type, vector_of
+from armpy_opencl.codegen.vectors import decode
+from armpy_opencl.schedule.common.rounding import ceil_div
+
+FLOAT = DataType.FLOAT32
+ROWS = range(4)
+
+def by_row(kind, pattern):
+    """A vector with a lane for each row. `{row}` in the pattern stands for its number."""
+    return f"({kind}4)({', '.join(pattern.format(row=row) for row in ROWS)})"
+
+def read_by_row(dtype, pattern):
+    """A float4 of elements in memory, one for each row."""
+    return by_row("float", decode(dtype, 1, pattern))
+%>
+<%namespace name="rules" file="attention_rules.cl.mako"/>
+
+## Finds the team's rows and the keys that each sees, and the group's keys, from `start` to `stop`.
+<%def name="locate()">
+const int member = lane % ${tile.team}, team = lane / ${tile.team};
+const int row_team = team % ${tile.row_teams}, key_team = team / ${tile.row_teams};
+const int rows = queries * group_heads, row_blocks = (rows - 1) / ${tile.rows} + 1;
+const int part = (first_task + task) % parts, block = (first_task + task) / parts;
+const int batch = block / row_blocks / key_heads, key_head = block / row_blocks % key_heads;
+const int group_row = block % row_blocks * ${tile.rows}, team_row = group_row + row_team * 4;
+## Rows past the last one repeat it, and are not stored.
+const int4 row = min(team_row + (int4)(0, 1, 2, 3), (int4)(rows - 1));
+const int4 index = row / group_heads, head = key_head * group_heads + row % group_heads;
+const int key_length = ${rules.length_of("batch")};
+% for row in ROWS:
+${rules.visible_keys(f"first{row}", f"end{row}", f"index.s{row}", "key_length")}
+% endfor
+const int4 firsts = ${by_row("int", "first{row}")}, ends = ${by_row("int", "end{row}")};
+
+const int last_row = min(group_row + ${tile.rows}, rows) - 1;
+${rules.visible_keys("group_first", "earliest_end", "group_row / group_heads", "key_length")}
+${rules.visible_keys("latest_first", "group_end", "last_row / group_heads", "key_length")}
+const int seen = max(group_end, group_first) - group_first;
+const int part_keys = ((seen - 1) / (parts * ${tile.keys}) + 1) * ${tile.keys};
+const int start = group_first + part * part_keys, stop = min(start + part_keys, group_end);
+</%def>
+
+## The address of a vector of a key or a value in global memory. Rows from `stop` on may hold
+## anything, so the one before stands in for them.
+<%def name="address(buffer, key, vector)">\
+${rules.row_of(buffer, "batch", "key_head", f"min({key}, stop - 1)")} + (${vector}) * ${tile.width}\
+</%def>
+
+## A vector of the tile's key or value with this number.
+<%def name="read(buffer, number, vector)">\
+% if tile.staged:
+staged[${number}][${vector}]\
+% else:
+${load_aligned(dtype, tile.width, capture(address, buffer, f"tile_key + {number}", vector))}\
+% endif
+</%def>
+
+## Copies the tile's keys or values to local memory.
+<%def name="stage(buffer, size)">
+<% vectors = size // tile.width %>
+for (int at = lane; at < ${tile.keys * vectors}; at += ${group}) {
+    const int number = at / ${vectors}, vector = at % ${vectors};
+    staged[number][vector] =
+        ${load_aligned(dtype, tile.width, capture(address, buffer, "tile_key + number", "vector"))};
+}
+</%def>
+
+## Writes the scores of the member's keys to local memory.
+<%def name="score_keys()">
+float4 products[${tile.keys_per_member}];
+% for turn in range(tile.keys_per_member):
+products[${turn}] = (float4)(0.0f);
+% endfor
+for (int vector = 0; vector < ${key_size // tile.width}; vector++) {
+    __local const float4 *factors = own_queries[row_team] + vector * ${tile.width};
+    % for turn in range(tile.keys_per_member):
+    const ${vector_of("float", tile.width)} key${turn} =
+        ${read("keys", f"team_key + member + {turn * tile.team}", "vector")};
+    % for lane in range(tile.width):
+    products[${turn}] += factors[${lane}] * key${turn}${f".s{lane}" if tile.width > 1 else ""};
+    % endfor
+    % endfor
+}
+#pragma unroll
+for (int turn = 0; turn < ${tile.keys_per_member}; turn++) {
+    const int number = member + turn * ${tile.team}, key = tile_key + team_key + number;
+    float4 score = products[turn] * scale;
+    % if capped:
+    score = soft_cap * tanh(score / soft_cap);
+    % endif
+    % for name, mask_type in masks:
+    const int4 ${name}_at = batch * ${name}_batch_step + head * ${name}_head_step
+        + index * ${name}_row_step + min(key, stop - 1) * ${name}_key_step;
+    <% elements = name + "[" + name + "_at.s{row}]" %>
+    % if mask_type is DataType.BOOLEAN:
+    score = ${by_row("int", elements)} != 0 ? score : (float4)(hidden_score);
+    % else:
+    score += ${read_by_row(mask_type, elements)};
+    % endif
+    % endfor
+    scores[team][number] = (key >= firsts) & (key < ends) ? score : (float4)(-INFINITY);
+}
+</%def>
+
+## What is subtracted from scores whose largest is `top`. With -inf, their weights would be NaN.
+<%def name="shift_for(top)">(${top} == -INFINITY ? (float4)(0.0f) : ${top})</%def>
+
+## Turns the member's scores into weights, and rescales what it has summed under an earlier top.
+<%def name="weigh_keys()">
+const float4 earlier_top = top;
+for (int number = 0; number < ${tile.team_keys}; number++)
+    top = fmax(top, scores[team][number]);
+const float4 shift = ${shift_for("top")}, decay = exp(earlier_top - shift);
+total *= decay;
+for (int number = member; number < ${tile.team_keys}; number += ${tile.team}) {
+    const float4 weight = exp(scores[team][number] - shift);
+    weights[team][number] = weight;
+    total += weight;
+}
+<%call expr="for_own_vectors()">
+    % for row in ROWS:
+    sums[turn][${row}] *= decay.s${row};
+    % endfor
+</%call>
+</%def>
+
+<%def name="add_values()">
+const int key_total = min(${tile.team_keys}, stop - tile_key - team_key);
+#pragma unroll 4
+for (int number = 0; number < key_total; number++) {
+    const float4 weight = weights[team][number];
+    <%call expr="for_own_vectors()">
+        const ${vector_of("float", tile.width)} value =
+            ${read("values", "team_key + number", "vector")};
+        % for row in ROWS:
+        sums[turn][${row}] += weight.s${row} * value;
+        % endfor
+    </%call>
+}
+</%def>
+
+## Runs the caller's body for each `vector` of a value that is the member's. `turn` counts them.
+<%def name="for_own_vectors()">
+#pragma unroll
+for (int turn = 0; turn < ${ceil_div(value_size // tile.width, tile.team)}; turn++) {
+    const int vector = member + turn * ${tile.team};
+    if (vector < ${value_size // tile.width}) {
+        ${caller.body()}
+    }
+}
+</%def>
+
+<%def name="store_row(row)">
+<%
+    sums, total = f"sums[turn][{row}]", f"total.s{row}"
+    mean = capture(rules.defined, vector_of("float", tile.width), f"{sums} / {total}", total)
+%>
+if (partials == 1) {
+    __global ${storage_type(dtype)} *to =
+        ${rules.row_of("result", "batch", f"head.s{row}", f"index.s{row}")};
+    <%call expr="for_own_vectors()">
+        ${store_aligned(dtype, tile.width, f"to + vector * {tile.width}", mean)};
+    </%call>
+} else {
+    const int slot = ((batch * key_heads + key_head) * rows + row.s${row}) * partials + partial;
+    __global float *to = partial_sums + slot * ${value_size};
+    <%call expr="for_own_vectors()">
+        ${store_aligned(FLOAT, tile.width, f"to + vector * {tile.width}", sums)};
+    </%call>
+    if (member == 0) vstore2((float2)(top.s${row}, ${total}), slot, partial_softmaxes);
+}
+</%def>
+
+<%def name="body()">
+<% vector, teams = vector_of("float", tile.width), tile.row_teams * tile.key_teams %>
+__local float4 own_queries[${tile.row_teams}][${key_size}];
+__local float4 scores[${teams}][${tile.team_keys}], weights[${teams}][${tile.team_keys}];
+% if tile.staged:
+__local ${vector} staged[${tile.keys}][${tile.staged_step}];
+% endif
+${locate()}
+const int team_key = key_team * ${tile.team_keys};
+const int partials = parts * ${tile.key_teams}, partial = part * ${tile.key_teams} + key_team;
+
+% for row in ROWS:
+__global const ${storage_type(dtype)} *query${row} =
+    ${rules.row_of("query", "batch", f"head.s{row}", f"index.s{row}")};
+% endfor
+<% sharers = tile.key_teams * tile.team %>
+for (int at = key_team * ${tile.team} + member; at < ${key_size}; at += ${sharers})
+    own_queries[row_team][at] = ${read_by_row(dtype, "query{row}[at]")};
+barrier(CLK_LOCAL_MEM_FENCE);
+
+## The members of a team agree on `top`. Each has the `total` of its own keys' weights.
+float4 top = (float4)(-INFINITY), total = (float4)(0.0f);
+${vector} sums[${ceil_div(value_size // tile.width, tile.team)}][4] = {{(${vector})(0.0f)}};
+% if has_sinks:
+if (partial == 0) {
+    top = ${read_by_row(dtype, "sinks[head.s{row}]")};
+    if (member == 0) total = exp(top - ${shift_for("top")});
+}
+% endif
+
+for (int tile_key = start; tile_key < stop; tile_key += ${tile.keys}) {
+    % if tile.staged:
+    ${stage("keys", key_size)}
+    barrier(CLK_LOCAL_MEM_FENCE);
+    % endif
+    ${score_keys()}
+    barrier(CLK_LOCAL_MEM_FENCE);
+    % if tile.staged:
+    ${stage("values", value_size)}
+    % endif
+    ${weigh_keys()}
+    barrier(CLK_LOCAL_MEM_FENCE);
+    ${add_values()}
+    % if tile.staged:
+    barrier(CLK_LOCAL_MEM_FENCE);
+    % endif
+}
+
+scores[team][member] = total;
+barrier(CLK_LOCAL_MEM_FENCE);
+total = (float4)(0.0f);
+for (int other = 0; other < ${tile.team}; other++)
+    total += scores[team][other];
+% for row in ROWS:
+if (team_row + ${row} < rows) {
+    ${store_row(row)}
+}
+% endfor
+</%def>
