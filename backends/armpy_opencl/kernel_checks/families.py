@@ -6,11 +6,12 @@ import math
 
 from armpy import DataType, Descriptor, WorkloadInfo, layers
 from armpy.layers.transformer.append import AppendDescriptor
-from armpy.sizes import same, surely_at_least
+from armpy.sizes import surely_at_least
 from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.common.block_quantized import split_block_product
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
+from armpy_opencl.schedule.gpu.scheduler import FEW_BLOCK_ROWS
 from armpy_opencl.workloads.context import STAGED_TRANSPOSE, TEAM_REDUCTION
 
 HALF = "float16"
@@ -48,7 +49,7 @@ _BY_LAYER: dict[type[Descriptor], str] = {
 }
 
 
-def of_layer(layer: Descriptor, info: WorkloadInfo) -> list[str]:
+def of_layer(layer: Descriptor, info: WorkloadInfo, schedule: str) -> list[str]:
     """The families that a layer needs, apart from those that depend on a choice of kernel."""
     types = {each.dtype for each in (*info.inputs, *info.outputs)}
     found = [HALF] if DataType.FLOAT16 in types else []
@@ -59,8 +60,10 @@ def of_layer(layer: Descriptor, info: WorkloadInfo) -> list[str]:
         found.append(_ROW_FAMILIES["rms" if layer.rms else "standard"])
     elif parts := split_block_product(layer):
         rows, rounds = math.prod(info.inputs[0].shape[:-1]), parts[0].round_activations
-        found += [] if surely_at_least(rows, 2) else [block_product(rounds, single_row=True)]
-        found += [] if same(rows, 1) else [block_product(rounds, single_row=False)]
+        # The gpu schedule never rounds, and its kernel for one row also takes a few.
+        few, rounds = (FEW_BLOCK_ROWS, False) if schedule == "gpu" else (1, rounds)
+        found += [] if surely_at_least(rows, few + 1) else [block_product(rounds, single_row=True)]
+        found += [] if surely_at_least(few, rows) else [block_product(rounds, single_row=False)]
     elif isinstance(layer, GpuProductDescriptor):
         found += _cooperative(_form(layer.choice), info.inputs[1].dtype)
     elif family := next(filter(None, map(_BY_LAYER.get, type(layer).__mro__)), None):
@@ -97,6 +100,8 @@ def replaceable(launch: Launch) -> str | None:
             return "cache update"
         case "block_product" | "block_row_product":
             return block_product(parameters["rounds"], launch.template == "block_row_product")
+        case "team_block_product" | "staged_block_product":
+            return block_product(rounds=False, single_row=parameters["tile_rows"] == 1)
         case "round_rows":
             return block_product(rounds=True, single_row=False)
         case "block_gather":

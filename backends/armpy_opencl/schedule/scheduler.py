@@ -65,9 +65,9 @@ class Scheduler(abc.ABC):
         """How many rows of a block-quantised matrix are packed side by side."""
         return self.device.target.lanes
 
+    @abc.abstractmethod
     def block_product(self, product: BlockProduct) -> Tensor:
         """Add the layers that run a product with a packed block-quantised matrix."""
-        raise NotImplementedError
 
     def can_reduce_in_teams(self, layer: layers.ReduceDescriptor, dtype: DataType) -> bool:
         """Whether several work-items of a group may share one result of a reduction."""

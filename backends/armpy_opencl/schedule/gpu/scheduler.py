@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from armpy import DataType, layers
+from armpy import DataType, Tensor, layers
+from armpy_opencl.device.device import Device
 from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.schedule.common.block_quantized import BlockProduct
 from armpy_opencl.schedule.common.product_size import ProductSize
 from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.descriptors import PackedBlockMatMulDescriptor
 from armpy_opencl.schedule.gpu.packing import GPU_LANES, GpuPacker
 from armpy_opencl.schedule.scheduler import Scheduler
 
@@ -32,6 +35,18 @@ _VENDORS_THAT_DO_NOT_STAGE = ("arm", "qualcomm")
 _LEAST_SPLIT_DEPTH = 256
 #: Up to this many rows, a matrix product is run as if it had one.
 _FEW_ROWS = 4
+#: Up to this many rows, each goes through a block-quantised matrix by itself.
+FEW_BLOCK_ROWS = 8
+
+
+def busy_work_items(device: Device) -> int:
+    """How many work-items keep the whole device busy."""
+    return device.compute_units * _BUSY_WORK_ITEMS.get(device.vendor, 128)
+
+
+def stages_well(device: Device) -> bool:
+    """Whether sharing operands through local memory is faster than reading them again."""
+    return device.limits.has_local_memory and device.vendor not in _VENDORS_THAT_DO_NOT_STAGE
 
 
 class GpuScheduler(Scheduler):
@@ -48,6 +63,18 @@ class GpuScheduler(Scheduler):
             size = attrs.evolve(size, rows=1)
         options = list(self._options(algorithm, size))
         return [self._default(options, size), *options]
+
+    @property
+    def panel_units(self) -> int:
+        # One word of each fills a cache line of 64 bytes. Wider panels make fewer work-groups.
+        return 16
+
+    def block_product(self, product: BlockProduct) -> Tensor:
+        runs = product.packing.runs_in(product.anchor.block_size)
+        layer = PackedBlockMatMulDescriptor(
+            product.sums, product.epilogue, 1, product.packing, runs
+        )
+        return product.x.apply(layer, *product.matrix, *product.operands)
 
     def can_reduce_in_teams(self, layer: layers.ReduceDescriptor, dtype: DataType) -> bool:
         # A team multiplies scalars. C promotes those of 16 bits to signed ints, which may overflow.
@@ -85,9 +112,8 @@ class GpuScheduler(Scheduler):
 
     def _default(self, options: Sequence[Choice], size: ProductSize) -> Choice:
         """The largest tile that keeps every compute unit busy and wastes little at the edges."""
-        vendor = self.device.vendor
-        wanted = self.device.compute_units * _BUSY_WORK_ITEMS.get(vendor, 128)
-        stages = vendor not in _VENDORS_THAT_DO_NOT_STAGE and size.depth >= 2 * STAGED_DEPTH
+        vendor, wanted = self.device.vendor, busy_work_items(self.device)
+        stages = stages_well(self.device) and size.depth >= 2 * STAGED_DEPTH
         splits = size.depth >= _LEAST_SPLIT_DEPTH
 
         def suits(choice: Choice) -> bool:

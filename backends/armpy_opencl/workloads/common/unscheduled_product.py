@@ -46,8 +46,6 @@ class UnscheduledProductWorkload(CompositeWorkload):
             return reason
         if isinstance(anchor, BlockQuantizedDescriptor) and holds_sizes(factors[1].shape):
             return "it packs only block-quantised matrices of a fixed size"
-        if split_block_product(descriptor) and backend.device.schedule == "gpu":
-            return "the gpu schedule has no kernel for a block-quantised product"
         if anchor is descriptor:
             return None
         [sums], expression = anchor.infer(factors), descriptor.epilogue

@@ -13,6 +13,7 @@ from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
 from armpy_opencl.workloads.gpu import (
     attention,
+    block_products,
     detection,
     elementwise,
     movement,
@@ -52,6 +53,7 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     # The scheduler turns convolutions and matrix products into these.
     descriptors.GpuProductDescriptor: products.GpuProductWorkload,
     descriptors.PackedBlockGatherDescriptor: BlockGatherWorkload,
+    descriptors.PackedBlockMatMulDescriptor: block_products.GpuBlockMatMulWorkload,
     descriptors.PixelPeaksDescriptor: winograd.GpuPixelPeaksWorkload,
     descriptors.TiledDepthwiseDescriptor: products.GpuDepthwiseWorkload,
     descriptors.WinogradInputDescriptor: winograd.GpuWinogradInputWorkload,

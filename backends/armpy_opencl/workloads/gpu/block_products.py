@@ -1,0 +1,108 @@
+"""Products with a block-quantised matrix: a kernel for a few rows, and one for many."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from armpy.sizes import at_least, per_request, same
+from armpy_opencl.execute.launch import Buffer, Launch, Launches
+from armpy_opencl.schedule.common.rounding import ceil_div, power_of_two_within
+from armpy_opencl.schedule.gpu.packing import GPU_LANES
+from armpy_opencl.schedule.gpu.scheduler import (
+    FEW_BLOCK_ROWS,
+    STAGED_DEPTH,
+    busy_work_items,
+    stages_well,
+)
+from armpy_opencl.workloads.common.block_quantized import matrix_buffers
+from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
+from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
+from armpy_opencl.workloads.gpu.work_groups import group_size, groups_for, team_size
+
+#: Among many rows, how many one work-item keeps sums for.
+_TILE_ROWS = 4
+#: The work-items side by side in a staging group, by the group's size. Smaller groups do not stage.
+_ACROSS = {256: 16, 128: 16, 64: 8}
+#: A kernel that mostly waits for memory needs this many times the work-items of one that computes.
+_WAITING_FACTOR = 4
+
+
+@per_request
+def _team(results: int, words: int, most: int, wanted_items: int) -> int:
+    """A team that is large enough to fill the device, and no larger, as its barriers cost time."""
+    enough = power_of_two_within(2 * ceil_div(wanted_items, max(results, 1)) - 1)
+    return team_size(words, min(enough, most))
+
+
+class GpuBlockMatMulWorkload(GpuTasks, EpilogueWorkload):
+    """With a free number of rows there are two launches, and each request skips one of them."""
+
+    def launches(self) -> Launches:
+        has_many = at_least(self._rows, FEW_BLOCK_ROWS + 1)
+        few, many = self._in_teams(1), self._staged() or self._in_teams(_TILE_ROWS)
+        return [
+            attrs.evolve(launch, tasks=tasks)
+            for launch, is_used in ((few, 1 - has_many), (many, has_many))
+            if not same(tasks := launch.tasks * is_used, 0)
+        ]
+
+    @property
+    def _rows(self) -> int:
+        return math.prod(self.inputs[0].info.shape[:-1])
+
+    @property
+    def _vectors(self) -> int:
+        return ceil_div(self.descriptor.sums.shape[-1], GPU_LANES)
+
+    @property
+    def _words(self) -> int:
+        return self.inputs[1].info.shape[1]
+
+    def _in_teams(self, tile_rows: int) -> Launch:
+        group, row_blocks = group_size(self), ceil_div(self._rows, tile_rows)
+        # A group spans at least a panel, since the words of a panel lie together.
+        most = max(group * GPU_LANES // self.descriptor.packing.lanes, 1)
+        wanted = _WAITING_FACTOR * busy_work_items(self.device)
+        team = _team(row_blocks * self._vectors, self._words, most, wanted)
+        return self._launch(
+            "team_block_product",
+            {"tile_rows": tile_rows},
+            {"team": team, "row_blocks": row_blocks},
+            row_blocks * groups_for(self._vectors, group, team),
+        )
+
+    def _staged(self) -> Launch | None:
+        group = group_size(self)
+        if not stages_well(self.device) or (across := _ACROSS.get(group)) is None:
+            return None
+        block_rows = group // across * _TILE_ROWS
+        if STAGED_DEPTH * (block_rows + across * GPU_LANES) * 4 > self.device.limits.local_memory:
+            return None
+        row_blocks = ceil_div(self._rows, block_rows)
+        return self._launch(
+            "staged_block_product",
+            {"across": across, "tile_rows": _TILE_ROWS, "stage": STAGED_DEPTH},
+            {"row_blocks": row_blocks},
+            row_blocks * ceil_div(self._vectors, across),
+        )
+
+    def _launch(
+        self, template: str, parameters: Mapping[str, Any], scalars: Mapping[str, Any], tasks: int
+    ) -> Launch:
+        layer = self.descriptor
+        block_words = layer.block_runs * layer.packing.run_words
+        launch = self.finished_launch(
+            template,
+            {"packing": layer.packing, "block_words": block_words, **parameters},
+            {
+                "input": Buffer(self.inputs[0]),
+                **matrix_buffers(self.inputs[1 : layer.factor_count]),
+            },
+            {"rows": self._rows, "words": self._words, "vectors": self._vectors, **scalars},
+            tasks,
+        )
+        return attrs.evolve(launch, group=group_size(self))
