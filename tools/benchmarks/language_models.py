@@ -103,7 +103,7 @@ def _through_decoder(
     folder = exported_model(f"smol-{precision}")
     name, theirs = peer(folder, precision, context)
     with contextlib.closing(armpy.Decoder(folder, ["GpuAcc"])) as decoder:
-        ours = _generating(lambda x, count: decoder.generate(x, max_new_tokens=count), context)
+        ours = _generating(lambda x, count: decoder.generate(x, count, end_tokens=()), context)
         return take_turns(ours, name, theirs, rounds)
 
 

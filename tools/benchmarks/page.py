@@ -33,7 +33,13 @@ def line(title: str, row: Json) -> str:
     key, unit = ("ms", "ms") if "ms" in row else ("mb", "MB")
     amounts = f"{row[key]:.2f} {unit}, {row['peer']} {row[f'peer_{key}']:.2f} {unit}"
     error = f", error {row['error']:.1e}" if "error" in row else ""
-    return f"{title}: {amounts}, ratio {figure(row)}{error}"
+    return f"{title}{_note(row)}: {amounts}, ratio {figure(row)}{error}"
+
+
+def _note(row: Json) -> str:
+    if "CpuRef" in row.get("backends", ()):
+        return " (partly on CpuRef)"
+    return f" ({row['note']})" if "note" in row else ""
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:
@@ -59,8 +65,7 @@ def _speed_table(rows: Json, peak: float | None = None) -> str:
         elif "ms" in row:
             times = [f"{row['ms']:.2f}", row["peer"], f"{row['peer_ms']:.2f}"]
             share = f"{row['operations'] / row['ms'] / 1e6 / peak:.0%}" if peak else ""
-        note = " (partly on CpuRef)" if "CpuRef" in row.get("backends", ()) else ""
-        lines.append([name + note, *times, figure(row), share])
+        lines.append([name + _note(row), *times, figure(row), share])
     headings = ["Model", "armpy, ms", "Peer", "Peer, ms", "Ratio (range)", "Of peak"]
     width = len(headings) if peak else len(headings) - 1
     return _table(headings[:width], [line[:width] for line in lines])

@@ -15,6 +15,7 @@ import costs
 import cpuinfo
 import language_models
 import page
+import speech
 import speeds
 import streams
 import typer
@@ -28,7 +29,7 @@ _PARTS = {
     part.__name__: part
     for part in (
         *(speeds.peak, speeds.headline, speeds.models, streams.streams),
-        *(language_models.language_models,),
+        *(language_models.language_models, speech.speech),
         *(costs.start, streams.new_shape, costs.overhead, costs.batch, cluster.dask),
         *(speeds.reference, speeds.tinygrad),
     )
