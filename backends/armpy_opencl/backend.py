@@ -131,7 +131,7 @@ class OpenClBackend(TableBackend):
         if self.tuning:
             self.tuning.choose(subgraph)
         self._screener.steer(subgraph)
-        self.scheduler.schedule_network(subgraph)
+        self.scheduler.schedule_network(subgraph, self.ledger.passes)
         if self.settings.precision == "float16" and self.ledger.passes(families.HALF):
             store_as_half(subgraph, self.scheduler.magnitudes)
 

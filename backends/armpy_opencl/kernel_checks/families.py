@@ -10,6 +10,7 @@ from armpy.sizes import surely_at_least
 from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.common.block_quantized import split_block_product
+from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.schedule.gpu.scheduler import FEW_BLOCK_ROWS
 from armpy_opencl.workloads.context import STAGED_TRANSPOSE, TEAM_REDUCTION
@@ -27,6 +28,7 @@ _ROW_FAMILIES = {
 }
 _BY_LAYER: dict[type[Descriptor], str] = {
     AppendDescriptor: "copy",
+    GatherColumnsDescriptor: COLUMN_GATHER,
     layers.CacheUpdateDescriptor: "cache update",
     layers.BlockQuantizedGatherDescriptor: "block gather",
     layers.ConcatDescriptor: "copy",

@@ -11,10 +11,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from armpy import Descriptor, layers
+from armpy import DataType, Descriptor, layers
 from armpy.expressions import trace
 from armpy.tensor import Array
 from armpy_opencl.kernel_checks import families
+from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
 
 _SAME = ((1, 1), (1, 1))
 
@@ -220,6 +221,11 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
     families.STAGED_TRANSPOSE: KnownAnswer(_TRANSPOSE, [_values(37, 35)], np.transpose),
     "gather": KnownAnswer(
         layers.GatherDescriptor(), [_ROWS, _indices(4, -2, 0, 4)], lambda x, at: x[at]
+    ),
+    COLUMN_GATHER: KnownAnswer(
+        GatherColumnsDescriptor(70, 11, 4, DataType.FLOAT32),
+        [_values(3, 70, 4), _indices(10, -6, 0)],
+        lambda packed, at: packed.transpose(0, 2, 1).reshape(12, 70)[:11][at],
     ),
     "scatter": KnownAnswer(
         layers.ScatterNdDescriptor("add"),

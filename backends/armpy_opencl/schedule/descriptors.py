@@ -44,6 +44,8 @@ class TiledMatMulDescriptor(EpilogueDescriptor):
     tile_vectors: int
     #: Whether the weights lie in blocks of filters. If not, each batch has a plain matrix.
     packed: bool
+    #: Whether the weights come from memory in every run, and not from a cache.
+    is_streamed: bool = False
 
 
 @attrs.frozen

@@ -18,6 +18,7 @@ from armpy.network import Layer
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule import half_precision_hazards as hazards
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
+from armpy_opencl.schedule.common.tied_embeddings import GatherColumnsDescriptor
 
 #: Layers whose float inputs and outputs are all of one type, which may be float16.
 _SAME_TYPE_LAYERS = (
@@ -104,6 +105,8 @@ def _needs_float32(layer: Layer) -> list[Tensor]:
         return layer.inputs[1:] + layer.outputs
     if isinstance(descriptor, descriptors.PackedBlockMatMulDescriptor):
         return layer.inputs[: descriptor.factor_count]
+    if isinstance(descriptor, GatherColumnsDescriptor):
+        return layer.outputs
     if isinstance(descriptor, PackedRecurrenceDescriptor):
         others = [x for at, x in enumerate(layer.inputs) if at not in descriptor.matrix_positions]
         return others + layer.outputs

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 import attrs
 
 from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
-from armpy.network import Layer, Uses, rewrite
+from armpy.network import Constant, Layer, Uses, rewrite
 from armpy.optimizer.rounding_sensitivity import Decisions
 from armpy.sizes import same
 from armpy_opencl.device.device import Device
@@ -30,6 +30,17 @@ from armpy_opencl.schedule.common.block_quantized import (
 from armpy_opencl.schedule.common.packing import ProductPacker
 from armpy_opencl.schedule.common.product_size import ProductSize
 from armpy_opencl.schedule.common.recurrence import pack_recurrence
+from armpy_opencl.schedule.common.streamed_weights import (
+    narrowest_exact_type,
+    streamed_products,
+    weight_matrix,
+)
+from armpy_opencl.schedule.common.tied_embeddings import (
+    COLUMN_GATHER,
+    GatherColumnsDescriptor,
+    embedding_table,
+    is_transpose,
+)
 from armpy_opencl.schedule.common.typical_sizes import typical_images
 from armpy_opencl.schedule.common.winograd import channel_importance, cheapest_winograd_size
 
@@ -55,6 +66,10 @@ class Scheduler(abc.ABC):
     magnitudes: dict[bytes, float] = attrs.Factory(dict)
     #: The type in which each block-quantised matrix's scales are stored, by their content.
     scale_types: dict[bytes, DataType] = attrs.Factory(dict)
+    #: The type in which each matrix of streamed weights is stored, by its content.
+    streamed_types: dict[bytes, DataType] = attrs.Factory(dict)
+    #: Whether a table is a matrix's transpose, by their contents.
+    ties: dict[tuple[bytes, bytes], bool] = attrs.Factory(dict)
 
     @abc.abstractmethod
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
@@ -86,23 +101,51 @@ class Scheduler(abc.ABC):
             found += self.choices_for(algorithm, ProductSize.of(algorithm, anchor, weights, sums))
         return list(dict.fromkeys(found))
 
-    def schedule_network(self, network: Network) -> None:
-        """Replace each product and recurrence by the layers that pack its weights and run it."""
-        deciding = Decisions.of(network).products
+    def schedule_network(self, network: Network, trusts: Callable[[str], bool]) -> None:
+        """Replace each product and recurrence by the layers that pack its weights and run it.
+
+        `trusts` tells whether a family of kernels may be used.
+        """
+        deciding, streamed = Decisions.of(network).products, streamed_products(network)
+        packed: list[tuple[Tensor, Tensor]] = []
 
         def schedule(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
             if isinstance(layer.descriptor, layers.RecurrenceDescriptor):
                 return pack_recurrence(layer.descriptor, layer.inputs, self.device)
-            return self.schedule_product(layer.descriptor, layer.inputs, layer in deciding)
+            matrix = weight_matrix(layer)
+            streamed_as = matrix and self._streamed_type(matrix, layer in streamed)
+            results = self.schedule_product(
+                layer.descriptor, layer.inputs, layer in deciding, streamed_as
+            )
+            if matrix and results and results[0].producer:
+                packed.append((layer.inputs[1], results[0].producer.inputs[1]))
+            return results
+
+        def gather_from_packed(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+            if embedding_table(layer):
+                table, indices = layer.inputs
+                for matrix, blocks in packed:
+                    if self._are_tied(table, matrix) and trusts(COLUMN_GATHER):
+                        width = self.packer.block_columns(blocks)
+                        gather = GatherColumnsDescriptor(*matrix.shape, width, table.dtype)
+                        return [blocks.apply(gather, indices)]
+            return None
 
         rewrite(network, schedule)
+        if any(map(embedding_table, network.layers)):
+            rewrite(network, gather_from_packed)
 
     def schedule_product(
-        self, descriptor: Descriptor, inputs: Sequence[Tensor], decides: bool = False
+        self,
+        descriptor: Descriptor,
+        inputs: Sequence[Tensor],
+        decides: bool = False,
+        streamed_as: DataType | None = None,
     ) -> Sequence[Tensor] | None:
         """Add the layers that run one product or block-quantised gather. Others give None.
 
         A result that `decides`, by being compared or rounded, is never computed in Winograd's form.
+        A matrix that has to come from memory in every run is stored in the type `streamed_as`.
         """
         if isinstance(descriptor, layers.BlockQuantizedGatherDescriptor):
             return [self._block_packer().gather(descriptor, inputs)]
@@ -117,7 +160,25 @@ class Scheduler(abc.ABC):
         ):
             offered = self.candidates(descriptor, [x.info, weights.info])
             choice = next(each for each in offered if each.algorithm not in WINOGRAD_SIZES)
-        return [self.packer.of(descriptor, inputs, choice, self.device.target).add_layers()]
+        packer = self.packer.of(descriptor, inputs, choice, self.device.target)
+        if streamed_as:
+            packer.weights, packer.is_streamed = weights.cast(streamed_as), True
+        return [packer.add_layers()]
+
+    def _streamed_type(self, matrix: Constant, is_streamed: bool) -> DataType | None:
+        """Later plans follow the first that streams the matrix, so that they share its copy."""
+        if is_streamed and matrix.key not in self.streamed_types:
+            reads_float16 = self.packer.reads_float16(self.device.target)
+            self.streamed_types[matrix.key] = narrowest_exact_type(matrix, reads_float16)
+        return self.streamed_types.get(matrix.key) if self.streamed_types else None
+
+    def _are_tied(self, table: Tensor, matrix: Tensor) -> bool:
+        if table.shape != matrix.shape[::-1] or not table.size:
+            return False
+        assert table.constant and matrix.constant
+        if (key := (table.constant.key, matrix.constant.key)) not in self.ties:
+            self.ties[key] = is_transpose(table.constant, matrix.constant)
+        return self.ties[key]
 
     def _block_packer(self) -> BlockPacker:
         return BlockPacker(self.panel_units, self.scale_types)

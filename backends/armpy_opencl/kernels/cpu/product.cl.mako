@@ -11,6 +11,7 @@
 ##   dot                       the depth that one multiply-add covers: 1, or 2 or 4 for 8-bit inputs
 ##   input_type, weight_type   the types as which the input and the weights are read
 ##   windowed                  false if there is one tap, and row i reads input row i
+##   prefetch_offsets          the cache lines that each step prefetches, in bytes
 ##   epilogue                  see epilogue.cl.mako
 ## Buffers, besides the epilogue's
 ##   input      [pixel][pixel_step]
@@ -25,7 +26,8 @@
 ##   chunks, chunk_rows                    how a batch's rows are cut among tasks
 ##   spans, span_blocks                    how the blocks are cut among tasks
 ##   chunk_divisor, span_divisor           which of those two changes faster with the task's number
-##   prefetch_step                         how many bytes of the next block each step prefetches
+##   prefetch_lead, prefetch_step          how many weights ahead prefetching starts, and the bytes
+##                                         by which each step moves it on
 ## Scalars if `windowed`
 ##   height, width, output_height, output_width, pad_top, pad_left
 ##   stride_down, stride_across, dilation_down, dilation_across
@@ -55,8 +57,10 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
     #pragma nounroll
     for (index_t k = 0; k < depth; k += ${dot}, w += weight_step) {
 % if target.has_prefetch:
-        ${target.prefetch_weights("next_block")}
-        next_block += prefetch_step;
+  % for offset in prefetch_offsets:
+        ${target.prefetch_weights(f"ahead + {offset}")}
+  % endfor
+        ahead += prefetch_step;
 % endif
 % for v in range(tile_vectors):
         const ${vector} w${v} = ${load_factor(target, weight_type, lanes, f"(w + {v * lanes})")};
@@ -154,8 +158,8 @@ rows, vectors = range(tile_height), range(tile_vectors)
         __global const ${storage_type(weight_type)} *block_weights =
             weights + (size_t)batch * batch_step + (size_t)block * block_step;
 % if target.has_prefetch:
-        ## The next block's weights are prefetched a little at each step through this block's.
-        size_t next_block = (size_t)(block_weights + block_step);
+        ## Later weights are prefetched a little at each step through this block's.
+        size_t ahead = (size_t)(block_weights + prefetch_lead);
 % endif
 
         int row = first_row;

@@ -51,6 +51,8 @@ class ProductPacker(abc.ABC):
     zero_points: tuple[int, int]
     #: How many integers one multiply-add takes in each 32-bit lane.
     dot: int = 1
+    #: Whether the weights come from memory in every run. They may then be of a 16-bit type.
+    is_streamed: bool = False
 
     @classmethod
     def of(
@@ -84,6 +86,16 @@ class ProductPacker(abc.ABC):
     @abc.abstractmethod
     def depthwise_weights(self) -> Tensor:
         """The weights, in their own shape, with the values that the depthwise kernel reads."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def block_columns(packed: Tensor) -> int:
+        """How many columns lie side by side in a packed float matrix."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def reads_float16(target: Target) -> bool:
+        """Whether the product's kernel converts float16 weights at next to no cost."""
 
     @staticmethod
     @abc.abstractmethod

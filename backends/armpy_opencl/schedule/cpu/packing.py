@@ -36,7 +36,7 @@ class CpuPacker(ProductPacker):
             self.weights = self.weights.reshape(depth, filters).transpose(1, 0)
             self._choose_arithmetic()
             packed, vectors = self._packed(groups=1, taps=1)
-            return self.add_kernel(TiledMatMulDescriptor, packed, vectors, True)
+            return self.add_kernel(TiledMatMulDescriptor, packed, vectors, True, self.is_streamed)
         self._widen()
         self.broadcast_batches()
         return self.add_kernel(TiledMatMulDescriptor, self.weights, _UNPACKED_VECTORS, False)
@@ -62,6 +62,14 @@ class CpuPacker(ProductPacker):
         # The instruction multiplies both 16-bit halves of a lane, so the upper one must be zero.
         self.dot = 2
         return weights & 0xFFFF
+
+    @staticmethod
+    def block_columns(packed: Tensor) -> int:
+        return packed.shape[4]
+
+    @staticmethod
+    def reads_float16(target: Target) -> bool:
+        return target.load_float16(target.lanes, "weights") is not None
 
     @staticmethod
     def winograd_lanes(target: Target) -> int:
@@ -122,4 +130,6 @@ class CpuPacker(ProductPacker):
 
 
 def _centred(values: Tensor, zero_point: int, dtype: DataType) -> Tensor:
-    return values.map(lambda x: x.cast(dtype) - zero_point) if values.dtype != dtype else values
+    if values.dtype is dtype or values.dtype.is_float:
+        return values
+    return values.map(lambda x: x.cast(dtype) - zero_point)

@@ -31,6 +31,14 @@ class GpuPacker(ProductPacker):
         return self.weights
 
     @staticmethod
+    def block_columns(packed: Tensor) -> int:
+        return packed.shape[-1]
+
+    @staticmethod
+    def reads_float16(target: Target) -> bool:
+        return True
+
+    @staticmethod
     def winograd_lanes(target: Target) -> int:
         """One, because a whole tile of vectors would not fit a work-item's registers."""
         return 1

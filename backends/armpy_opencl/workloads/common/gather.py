@@ -10,6 +10,9 @@ from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.workloads.common.strided_copy import bits_of
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
 
+#: Each element of a column costs a cache line, which is as much as this many elements of a row.
+_LINE_ELEMENTS = 16
+
 
 def index_type(indices: OpenClTensorHandle, device: Device) -> str:
     """A C type that holds any of these indices, and also the size of any axis."""
@@ -45,5 +48,27 @@ class GatherWorkload(TaskSizing):
             tiles.count,
             coarse=True,
             fault=f"{layer.kind}: an index is out of range for an axis of size {shape[axis]}",
+        )
+        return [launch]
+
+
+class GatherColumnsWorkload(TaskSizing):
+    skips_empty = True
+
+    def launches(self) -> Launches:
+        [packed, indices], [y], layer = self.inputs, self.outputs, self.descriptor
+        tiles = self.task_tiles((indices.info.size, layer.depth), (1, 1), reads=_LINE_ELEMENTS)
+        launch = Launch(
+            "gather_columns",
+            {
+                "matrix_type": packed.info.dtype,
+                "result_type": y.info.dtype,
+                "given_type": index_type(indices, self.device),
+            },
+            {"packed": Buffer(packed), "indices": Buffer(indices), "result": Buffer(y, True)},
+            {**tiles.scalars, "size": layer.columns, "block_size": layer.block_columns},
+            tiles.count,
+            coarse=not self.spread,
+            fault=f"Gather: an index is out of range for an axis of size {layer.columns}",
         )
         return [launch]

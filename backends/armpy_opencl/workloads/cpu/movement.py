@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from armpy_opencl.execute.launch import Launch
-from armpy_opencl.workloads.common.gather import GatherWorkload
+from armpy_opencl.workloads.common.gather import GatherColumnsWorkload, GatherWorkload
 from armpy_opencl.workloads.common.resample import ResampleWorkload
 from armpy_opencl.workloads.common.scatter import ScatterWorkload
 from armpy_opencl.workloads.common.strided_copy import CopyWorkload, MatrixCopy
@@ -13,6 +13,10 @@ from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
 class CpuCopyWorkload(CpuTasks, CopyWorkload):
     def launch_for(self, copy: MatrixCopy, width: int) -> Launch:
         return self.plain_launch(copy, width, copy.block_side(width), run=width)
+
+
+class CpuGatherColumnsWorkload(CpuTasks, GatherColumnsWorkload):
+    """A task reads a long run of a column."""
 
 
 class CpuGatherWorkload(CpuTasks, GatherWorkload):

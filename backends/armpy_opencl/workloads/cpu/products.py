@@ -10,11 +10,12 @@ import numpy as np
 from armpy import (
     TensorInfo,
 )
-from armpy.sizes import per_request, same, smallest, surely_at_least
+from armpy.sizes import at_least, choose, largest, per_request, same, smallest, surely_at_least
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.common.streamed_weights import STREAMED_ROWS
 from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, single_rows, tile_rows
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.depthwise import DepthwiseWorkload
@@ -25,6 +26,8 @@ from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
 _CACHE_LINE = 64
 #: Weights that are smaller stay in the cache between runs, and need no prefetching.
 _PREFETCHED_BYTES = 64 << 10
+#: Weights that are read once, straight from memory, are prefetched this far ahead.
+_STREAM_LEAD_BYTES = 8 << 10
 #: A layer with fewer multiply-adds is not worth a program whose tile is fitted to its rows.
 _FITTED_PRODUCTS = 1 << 21
 #: About how many elements of a padded image one task writes.
@@ -44,6 +47,7 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
         taps: int = 1,
         groups: int = 1,
         packed: bool = True,
+        is_streamed: bool = False,
         window: Mapping[str, int] | None = None,
         **more_buffers: Buffer,
     ) -> Launches:
@@ -63,16 +67,23 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
         tile = tile_rows(self.target, layer.tile_vectors, rows, fitted)
         group_blocks = ceil_div(filters // groups, block)
         blocks, block_size = groups * group_blocks, taps * ceil_div(depth, layer.dot) * block
+        # One core cannot use all of the memory's speed, so even a small matrix is shared out.
+        cost = largest(products, STREAMED_ROWS * weights.size) if is_streamed else products
+        weight_bytes = weights.dtype.itemsize * layer.dot
         tasks = split_product_tasks(
-            ceil_div(self.wanted_tasks(products), batches),
+            ceil_div(self.wanted_tasks(cost), batches),
             rows,
             tile,
             _row_bytes(x.nbytes, rows * batches, taps * depth * x.dtype.itemsize * groups),
             blocks,
-            block_size * sums.dtype.itemsize,
+            block_size * weight_bytes,
         )
-        step_bytes = ceil_div(block * sums.dtype.itemsize, tasks.chunk_rows // tile)
+        step_bytes = ceil_div(block * weight_bytes, tasks.chunk_rows // tile)
         prefetches = packed and not surely_at_least(_PREFETCHED_BYTES, weights.nbytes)
+        lines, lead = 1, block_size if packed else block
+        if is_streamed:
+            lines = ceil_div(block * weight_bytes, _CACHE_LINE)
+            lead = choose(at_least(tile, rows), _STREAM_LEAD_BYTES // weight_bytes, lead)
         scalars = {
             **tasks._asdict(),
             "batch_rows": rows,
@@ -84,7 +95,8 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
             "weight_step": block if packed else filters,
             "block_step": block_size if packed else block,
             "batch_step": blocks * block_size if packed else depth * filters,
-            "prefetch_step": smallest(step_bytes, _CACHE_LINE) if prefetches else 0,
+            "prefetch_lead": lead,
+            "prefetch_step": smallest(step_bytes, lines * _CACHE_LINE) if prefetches else 0,
             **(window or {}),
         }
         parameters = {
@@ -92,6 +104,7 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
             "single_rows": single_rows(tile, rows),
             "tile_vectors": layer.tile_vectors,
             "windowed": bool(window),
+            "prefetch_offsets": tuple(range(0, lines * _CACHE_LINE, _CACHE_LINE)),
         }
         count = batches * tasks.chunks * tasks.spans
         return [self.epilogue_launch("product", parameters, scalars, count, **more_buffers)]
@@ -99,7 +112,8 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
 
 class CpuMatMulWorkload(_ProductWorkload):
     def launches(self) -> Launches:
-        return self.product_launches(self.inputs[0].info.shape[-1], packed=self.descriptor.packed)
+        layer, depth = self.descriptor, self.inputs[0].info.shape[-1]
+        return self.product_launches(depth, packed=layer.packed, is_streamed=layer.is_streamed)
 
 
 class CpuConvolutionWorkload(_ProductWorkload):

@@ -9,6 +9,7 @@ from armpy import (
 from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
+from armpy_opencl.schedule.common.tied_embeddings import GatherColumnsDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
 from armpy_opencl.workloads.common.top_k import TopKWorkload
@@ -50,6 +51,7 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.StridedCopyDescriptor: movement.CpuCopyWorkload,
     layers.TopKDescriptor: TopKWorkload,
     AppendDescriptor: movement.CpuCopyWorkload,
+    GatherColumnsDescriptor: movement.CpuGatherColumnsWorkload,
     PackedRecurrenceDescriptor: recurrence.CpuRecurrenceWorkload,
     # The scheduler turns convolutions and matrix products into these.
     descriptors.PackedBlockGatherDescriptor: BlockGatherWorkload,

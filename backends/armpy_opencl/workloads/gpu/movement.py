@@ -14,7 +14,7 @@ from armpy.sizes import per_request
 from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.common.rounding import ceil_div, power_of_two_within
 from armpy_opencl.schedule.common.typical_sizes import typical
-from armpy_opencl.workloads.common.gather import GatherWorkload
+from armpy_opencl.workloads.common.gather import GatherColumnsWorkload, GatherWorkload
 from armpy_opencl.workloads.common.resample import ResampleWorkload
 from armpy_opencl.workloads.common.scatter import ScatterWorkload
 from armpy_opencl.workloads.common.strided_copy import CopyWorkload, MatrixCopy
@@ -53,6 +53,10 @@ class GpuCopyWorkload(GpuTasks, CopyWorkload):
         edge = power_of_two_within(math.isqrt(_STAGED_PER_WORK_ITEM * group))
         launch = copy.launch("transpose", TaskTiles(*copy.matrix, edge, edge), {"edge": edge})
         return attrs.evolve(launch, group=group)
+
+
+class GpuGatherColumnsWorkload(GpuTasks, GatherColumnsWorkload):
+    """A work-item reads one element."""
 
 
 class GpuGatherWorkload(GpuTasks, GatherWorkload):

@@ -9,6 +9,7 @@ from armpy import (
 from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
+from armpy_opencl.schedule.common.tied_embeddings import GatherColumnsDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
 from armpy_opencl.workloads.gpu import (
@@ -49,6 +50,7 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     layers.StridedCopyDescriptor: movement.GpuCopyWorkload,
     layers.TopKDescriptor: reductions.GpuTopKWorkload,
     AppendDescriptor: movement.GpuCopyWorkload,
+    GatherColumnsDescriptor: movement.GpuGatherColumnsWorkload,
     PackedRecurrenceDescriptor: recurrence.GpuRecurrenceWorkload,
     # The scheduler turns convolutions and matrix products into these.
     descriptors.GpuProductDescriptor: products.GpuProductWorkload,

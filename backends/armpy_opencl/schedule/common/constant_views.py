@@ -1,0 +1,33 @@
+"""Looks at large constants without copying them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from armpy import layers
+from armpy.network import Constant
+from armpy.network.constant_folding import Folding
+from armpy.tensor import Array
+
+#: A slice of this many elements stays in the cache, and a test that fails reads little more.
+_SLICE_ELEMENTS = 1 << 16
+
+
+def view_of(constant: Constant) -> Array:
+    """The constant's value. If it is a transposed matrix, that is left to NumPy's strides."""
+    origin = constant.origin
+    if isinstance(origin, Folding) and isinstance(origin.layer, layers.TransposeDescriptor):
+        return view_of(origin.sources[0]).transpose(origin.layer.permutation)
+    return constant.value
+
+
+def float32_slices(*matrices: Array) -> Iterator[list[Array]]:
+    """The same slice of each matrix in turn, in the order in which the first lies in memory."""
+    if matrices[0].flags.f_contiguous:
+        matrices = tuple(each.T for each in matrices)
+    rows, columns = matrices[0].shape
+    step = max(_SLICE_ELEMENTS // max(columns, 1), 1)
+    for start in range(0, rows, step):
+        yield [each[start : start + step].astype(np.float32, copy=False) for each in matrices]
