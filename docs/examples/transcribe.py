@@ -85,8 +85,9 @@ def main(path):
     encoder = armpy.load(hf_hub_download(REPOSITORY, "onnx/encoder_model.onnx"))
     decoder = armpy.Decoder(hf_hub_download(REPOSITORY, "onnx/decoder_model_merged.onnx"))
     for piece in filter(np.any, pieces(sound, rate)):  # the model would make words of silence
-        heard = encoder.run({"input_features": log_mel(piece, rate)})["last_hidden_state"]
-        inputs = {"encoder_hidden_states": heard}
+        # The file also has each layer's attention weights as outputs, which would double the time.
+        heard = encoder.run({"input_features": log_mel(piece, rate)}, outputs=["last_hidden_state"])
+        inputs = {"encoder_hidden_states": heard["last_hidden_state"]}
         tokens = decoder.generate([START], max_new_tokens=224, inputs=inputs, adjust_logits=steer)
         print(tokenizer.decode([each for each in tokens if each < END]).strip(), flush=True)
 

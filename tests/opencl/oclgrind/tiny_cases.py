@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from armpy import layers
+from armpy import DataType, layers
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.detection.roi_align import regions_case
 from armpy_layer_tests.cases.detection.suppression import crowd
@@ -16,6 +16,7 @@ from armpy_layer_tests.cases.transformer.cache_update import cache_case
 from armpy_layer_tests.cases.transformer.rotary_embedding import rotary_case
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
+from armpy_opencl.schedule.common.tied_embeddings import GatherColumnsDescriptor
 
 near, same = partial(LayerCase, magnitude=1), partial(LayerCase, exact=True)
 
@@ -49,6 +50,9 @@ def movement():
     yield near("scatter", layers.ScatterNdDescriptor("add"), inputs, _scattered)
     inputs = [x, random((7, 2), "int32", (0, 4)), random((7, 2), within=(-1, 1))]
     yield near("resample", layers.ResampleDescriptor(0), inputs, _resampled)
+    columns = GatherColumnsDescriptor(70, 11, 4, DataType.FLOAT32)
+    inputs = [random((3, 70, 4)), literal([10, 0, 5], "int32")]
+    yield same("columns", columns, inputs, lambda packed, at: packed[at // 4, :, at % 4])
     doubling = layers.ElementwiseDescriptor(lambda x, y: x * 2 + y)
     inputs = [random((5, 19), "float16"), random((5, 1), "float16")]
     yield near("half", doubling, inputs, lambda x, y: x * 2 + y, magnitude=9)
