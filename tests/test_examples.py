@@ -117,8 +117,8 @@ def test_transcribe_computes_whispers_features(transcribe, rate):
 
 def test_transcribe_cuts_long_sound_at_a_pause(transcribe):
     sound = np.ones(7000)
-    sound[2700:2710] = sound[5600:5610] = 0
-    assert [len(each) for each in transcribe.pieces(sound, 100)] == [2705, 2900, 1395]
+    sound[2700:2720] = sound[5600:5620] = 0
+    assert [len(each) for each in transcribe.pieces(sound, 100)] == [2705, 2905, 1390]
 
 
 @pytest.mark.slow
