@@ -114,7 +114,9 @@ from armpy.layers.reductions.top_k import TopKDescriptor
 from armpy.layers.reductions.unique import UniqueDescriptor
 from armpy.layers.transformer.attention import AttentionDescriptor, UndefinedRows
 from armpy.layers.transformer.cache_update import CacheUpdateDescriptor
+from armpy.layers.transformer.expert_matmul import ExpertMatMulDescriptor
 from armpy.layers.transformer.head_layout import HeadLayout
+from armpy.layers.transformer.linear_attention import LinearAttentionDescriptor
 from armpy.layers.transformer.rotary_embedding import RotaryEmbeddingDescriptor
 from armpy.network.descriptor import Descriptor
 from armpy.network.primitives.arithmetic import Arithmetic
@@ -171,6 +173,7 @@ __all__ = [
     "ElementwiseBinaryDescriptor",
     "ElementwiseDescriptor",
     "ElementwiseUnaryDescriptor",
+    "ExpertMatMulDescriptor",
     "FillDescriptor",
     "FullyConnectedDescriptor",
     "FusedDescriptor",
@@ -182,6 +185,7 @@ __all__ = [
     "IsMaxDescriptor",
     "L2NormalizationDescriptor",
     "LayerNormalizationDescriptor",
+    "LinearAttentionDescriptor",
     "LogSoftmaxDescriptor",
     "LogicalBinaryDescriptor",
     "LogicalOperation",

@@ -29,13 +29,23 @@ def each(kinds, opset, *operands, **attributes):
     return [case(kind, opset, *operands, **attributes) for kind in kinds.split()]
 
 
+def case_model(parameter):
+    """The model and the inputs of a `case`."""
+    return _model_of(*parameter.values)
+
+
 def check_node(node):
-    """Compare a `case` with ONNX Runtime. An output whose type ONNX cannot infer is float32."""
+    """Compare the value of a `case` with ONNX Runtime."""
+    check_against_onnxruntime(*_model_of(node))
+
+
+def _model_of(node):
+    """An output whose type ONNX cannot infer is float32."""
     kind, opset, operands, attributes = node
     model, inputs = node_model(kind, opset, *operands, **attributes)
     for output in model.graph.output:
         output.type.tensor_type.elem_type = output.type.tensor_type.elem_type or TensorProto.FLOAT
-    check_against_onnxruntime(model, inputs)
+    return model, inputs
 
 
 def check_graph(nodes, feeds, **initializers):

@@ -39,7 +39,8 @@ _COMPUTING = {
 #: These do so too, but their layers convert by themselves. So a cache is never widened on its way.
 _CONVERTING = {
     "Attention", "RotaryEmbedding", "com.microsoft.GroupQueryAttention",
-    "com.microsoft.MRotaryEmbedding", "com.microsoft.RotaryEmbedding",
+    "com.microsoft.MRotaryEmbedding", "com.microsoft.RotaryEmbedding", "com.microsoft.MoE",
+    "com.microsoft.QMoE",
 }  # fmt: skip
 #: Kernels that have no use for float32, since they mostly move or choose values.
 _MOVING = {

@@ -33,7 +33,9 @@ _BY_LAYER: dict[type[Descriptor], str] = {
     layers.BlockQuantizedGatherDescriptor: "block gather",
     layers.ConcatDescriptor: "copy",
     layers.CumSumDescriptor: "running sum",
+    layers.ExpertMatMulDescriptor: "expert product",
     layers.GatherDescriptor: "gather",
+    layers.LinearAttentionDescriptor: "linear attention",
     layers.LogSoftmaxDescriptor: "log-softmax",
     layers.NonMaxSuppressionDescriptor: "suppression",
     layers.NonZeroDescriptor: "non-zero",
@@ -110,6 +112,10 @@ def replaceable(launch: Launch) -> str | None:
             return "block gather"
         case "team_attention" | "merge_attention":
             return "attention"
+        case "linear_attention":
+            return "linear attention"
+        case "expert_matmul":
+            return "expert product"
         case "team_reduce":
             return TEAM_REDUCTION
         case "transpose":

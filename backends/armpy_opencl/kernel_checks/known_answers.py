@@ -193,6 +193,23 @@ def _appended(past: Array, rows: Array, starts: Array) -> Array:
     return cache
 
 
+def _delta_rule(*inputs: Array) -> tuple[Array, Array]:
+    query, keys, values, state, decay, rates = (each[0] for each in inputs)
+    results = []
+    for asked, key, value, kept, rate in zip(query, keys, values, decay, rates, strict=True):
+        state = state * kept[..., None]
+        change = rate[:, None] * (value - np.einsum("hk,hkv->hv", key, state))
+        state = state + np.einsum("hk,hv->hkv", key, change)
+        results.append(np.einsum("hk,hkv->hv", asked, state))
+    return np.array([results]), state[None]
+
+
+def _by_experts(x: Array, picks: Array, codes: Array, scales: Array) -> Array:
+    steps = np.stack([codes % 16, codes // 16], -1).reshape(*scales.shape, -1) - 8
+    weights = (steps * scales[..., None]).reshape(*scales.shape[:2], -1)
+    return np.einsum("td,tpud->tpu", x[:, 0], weights[picks])
+
+
 def _elementwise(formula: Callable[..., Any], *inputs: Array) -> KnownAnswer:
     return KnownAnswer(layers.ElementwiseDescriptor(formula), inputs, formula)
 
@@ -273,6 +290,28 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
         layers.CacheUpdateDescriptor(capacity=7),
         [_values(2, 3, 5, 19), _values(2, 3, 2, 19), _indices(5, 1)],
         _appended,
+    ),
+    "linear attention": KnownAnswer(
+        layers.LinearAttentionDescriptor(),
+        [
+            _values(1, 3, 2, 5),
+            _values(1, 3, 2, 5)[:, ::-1].copy(),
+            _values(1, 3, 2, 128),
+            _values(1, 2, 5, 128),
+            _values(1, 3, 2, 1),
+            _values(1, 3, 2),
+        ],
+        _delta_rule,
+    ),
+    "expert product": KnownAnswer(
+        layers.ExpertMatMulDescriptor(bits=4),
+        [
+            _values(2, 1, 64),
+            _indices([2, 0], [1, 2]),
+            _values(3, 7, 2, 16, dtype="uint8"),
+            _values(3, 7, 2),
+        ],
+        _by_experts,
     ),
     "running sum": KnownAnswer(layers.CumSumDescriptor(1), [_ROWS], lambda x: x.cumsum(1)),
     "resampling": KnownAnswer(

@@ -13,6 +13,8 @@ from armpy_layer_tests.cases.recurrent import recurrence
 from armpy_layer_tests.cases.reductions.nonzero import found
 from armpy_layer_tests.cases.reductions.unique import row_order
 from armpy_layer_tests.cases.transformer.cache_update import cache_case
+from armpy_layer_tests.cases.transformer.expert_matmul import experts_case
+from armpy_layer_tests.cases.transformer.linear_attention import linear_attention_case
 from armpy_layer_tests.cases.transformer.rotary_embedding import rotary_case
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
@@ -94,6 +96,8 @@ def selections():
 def recurrences():
     yield recurrence.rnn_case("recurrence", steps=2, batch=3, lengths=[2, 0, 1])
     yield recurrence.reducing_case()
+    yield linear_attention_case("delta rule", tokens=2, heads=(1, 1, 2), sizes=(3, 8))
+    yield linear_attention_case("linear attention", 2, (2, 1, 1), (3, 5), 3, has_rates=False)
     yield recurrence.integer_case("int8", (-7, 0))
 
 
@@ -105,8 +109,14 @@ def rotations_and_caches():
     yield cache_case("ring", 3, 2, [2, 0], size=7, keeps_later_rows=True, circular=True)
 
 
+def experts():
+    yield experts_case("float experts", depth=13, rows=2)
+    yield experts_case("4-bit experts", depth=32, bits=4, block_size=16, has_zeros=True)
+
+
 def layer_cases():
     return [
+        *experts(),
         *selections(),
         *smoke_cases(),
         *movement(),

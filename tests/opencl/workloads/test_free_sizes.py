@@ -88,6 +88,17 @@ def rotated_into_cache(x):
     return past.transpose(0, 2, 1, 3).apply(update, new, starts)
 
 
+def attended_linearly(x):
+    state = x.network.fill(armpy.TensorInfo((x.shape[0], 2, 16, 16)), 1)
+    layer, gate = layers.LinearAttentionDescriptor(), x[..., :1].map(np.cos)
+    return x.network.add_layer(layer, x, x / 8, x, state, gate, gate[..., 0] ** 2)[0]
+
+
+def by_experts(x):
+    picks = (x[:, 0, :2] > 0).cast("int32")
+    return x.apply(layers.ExpertMatMulDescriptor(), picks, weights(2, 45, 16))
+
+
 IMAGES, MATRIX = ("batch", "rows", "columns"), ("rows", "columns")
 FAMILIES = {
     "broadcast": Formula(IMAGES, lambda x: x * x[:, :1] + x[:, :, :1]),
@@ -113,6 +124,8 @@ FAMILIES = {
     "scatter": Formula(MATRIX, scattered),
     "resample": Formula(MATRIX, resampled),
     "rotary_and_cache": Formula(("batch", "rows", 4, 20), rotated_into_cache),
+    "linear_attention": Formula(("batch", "rows", 2, 16), attended_linearly),
+    "experts": Formula(("rows", 1, 16), by_experts),
     "long_sum": Formula(("batch", "length"), lambda x: abs(x).sum(1)),
     "long_maximum": Formula(("length", "batch"), lambda x: x.max(0)),
     "sum_of_rows": Formula((*IMAGES, 4), lambda x: x.sum((1, 2))),

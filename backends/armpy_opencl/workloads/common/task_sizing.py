@@ -53,3 +53,8 @@ class TaskSizing(KernelWorkload):
     def vector_width(self, dtype: DataType) -> int:
         """How many elements a kernel handles at once. float16 is computed as float32."""
         return min(max(self.vector_bytes // (4 if dtype.is_half else dtype.itemsize), 4), 16)
+
+    def dividing_width(self, length: int) -> int:
+        """The lanes of the widest vector of float32 that leaves no remainder in a row, or 1."""
+        widest = self.vector_width(DataType.FLOAT32)
+        return next(width for width in (16, 8, 4, 1) if width <= widest and length % width == 0)

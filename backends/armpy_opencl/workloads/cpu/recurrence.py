@@ -11,7 +11,9 @@ from armpy.sizes import per_request, same
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.workloads.common.linear_attention import LinearAttentionWorkload
 from armpy_opencl.workloads.common.recurrence import RecurrenceWorkload
+from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
 
 #: A core gets at least this much of the matrices. For less, handing over a product costs more than
 #: computing it.
@@ -67,3 +69,7 @@ class CpuRecurrenceWorkload(RecurrenceWorkload):
         counters.allocate()
         counters.copy_from(np.zeros(info.shape, np.int32))
         return counters
+
+
+class CpuLinearAttentionWorkload(CpuTasks, LinearAttentionWorkload):
+    """A task takes a few vectors of a state's columns."""

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from armpy import WorkloadInfo
 from armpy.sizes import at_least
 from armpy_opencl.execute.launch import Launch, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div, power_of_two_within
+from armpy_opencl.workloads.common.linear_attention import LinearAttentionWorkload
 from armpy_opencl.workloads.common.recurrence import RecurrenceWorkload
-from armpy_opencl.workloads.gpu.watchdog import launch_count
+from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
+from armpy_opencl.workloads.gpu.watchdog import WatchdogLimit, launch_count
 from armpy_opencl.workloads.gpu.work_groups import group_size
 
 #: How often a work-item may wait for memory in one launch. That is about a quarter of a second, and
@@ -60,3 +65,13 @@ class GpuRecurrenceWorkload(RecurrenceWorkload):
                 waits += depth
             waits += _LAYER_WAITS * ceil_div(width, group)
         return waits
+
+
+class GpuLinearAttentionWorkload(WatchdogLimit, GpuTasks, LinearAttentionWorkload):
+    """A work-item takes one vector of a state's columns."""
+
+    @classmethod
+    def steps(cls, layer: Any, info: WorkloadInfo) -> int:
+        """For each token, it goes down its columns three times."""
+        _, tokens, _, key_size = info.inputs[0].shape
+        return 3 * tokens * key_size
