@@ -25,6 +25,11 @@ def case(kind, opset, *operands, **attributes):
     return pytest.param((kind, opset, operands, attributes), id=f"{kind}-{opset}")
 
 
+def contrib(kind, *operands, **attributes):
+    """A `case` of an operator in com.microsoft."""
+    return case(kind, 17, *operands, domain=MICROSOFT, **attributes)
+
+
 def each(kinds, opset, *operands, **attributes):
     return [case(kind, opset, *operands, **attributes) for kind in kinds.split()]
 

@@ -43,4 +43,5 @@ from armpy.formats.onnx.operators import (  # noqa: F401
     selection,
     sequences,
     shapes,
+    sparse_attention,
 )

@@ -5,7 +5,7 @@ import pytest
 
 import armpy
 from support.graphs import noise
-from support.onnx_cases import MICROSOFT, case, case_model, check_node, octets
+from support.onnx_cases import case_model, check_node, contrib, octets
 from support.onnx_models import Stored, load
 
 TOKENS, ROUTER, HIDDEN, INNER = (2, 3, 32), (6, 4), 32, 64
@@ -16,7 +16,7 @@ CLAMPED = SWIGLU | {"activation_alpha": 1.702, "activation_beta": 1.0, "swiglu_l
 def floats(bias=True, **attributes):
     first = INNER * (2 if attributes.get("swiglu_fusion") else 1)
     operands = [(4, first, HIDDEN), bias and (4, first), (4, HIDDEN, INNER), bias and (4, HIDDEN)]
-    return case("MoE", 17, TOKENS, ROUTER, *operands, domain=MICROSOFT, k=2, **attributes)
+    return contrib("MoE", TOKENS, ROUTER, *operands, k=2, **attributes)
 
 
 def quantised(bits=4, block=0, zeros=False, shares=None, **attributes):
@@ -32,7 +32,7 @@ def quantised(bits=4, block=0, zeros=False, shares=None, **attributes):
     (first, zeros1), (second, zeros2) = projection(2 * INNER, HIDDEN), projection(HIDDEN, INNER)
     operands = TOKENS, ROUTER, *first, *second, None, None, None, zeros1, zeros2, None, shares
     attributes |= {"expert_weight_bits": bits, "k": 2} | ({"block_size": block} if block else {})
-    return case("QMoE", 17, *operands, domain=MICROSOFT, **CLAMPED, **attributes)
+    return contrib("QMoE", *operands, **CLAMPED, **attributes)
 
 
 SHARES = np.linspace(0.1, 1, 24, dtype=np.float32).reshape(ROUTER)
@@ -46,7 +46,7 @@ CASES = [
     quantised(bits=2, block=16, zeros=True),
     quantised(zeros=True),
     quantised(bits=8),
-    case("GatedAdd", 17, TOKENS, TOKENS, (2, 3, 1), domain=MICROSOFT),
+    contrib("GatedAdd", TOKENS, TOKENS, (2, 3, 1)),
 ]
 
 
@@ -77,7 +77,7 @@ def test_the_activations_of_other_providers(attributes, third, formula):
     first = (4, 12 if "swiglu_fusion" in attributes else 6, 8)
     operands = (5, 8), (5, 4), first, None, (4, 8, 6), None, third
     attributes = attributes | {"k": 1, "normalize_routing_weights": 1}
-    model, inputs = case_model(case("MoE", 17, *operands, domain=MICROSOFT, **attributes))
+    model, inputs = case_model(contrib("MoE", *operands, **attributes))
     x, router, up, down, *gate = (each.astype(float) for each in inputs.values())
     expected = [
         down[best] @ formula(up[best] @ token, gate[0][best] @ token if gate else None)

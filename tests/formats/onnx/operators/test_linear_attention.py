@@ -1,17 +1,17 @@
 """The operators of hybrid decoders, against ONNX Runtime."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import armpy
 from support.graphs import noise
-from support.onnx_cases import MICROSOFT, case, case_model, check_node
+from support.onnx_cases import case_model, check_node, contrib
 from support.onnx_models import check_against_onnxruntime, load, parsed_model
 from support.request_series import plans_of
 
-
-def contrib(kind, *operands, outputs=2, **attributes):
-    return case(kind, 17, *operands, outputs=outputs, domain=MICROSOFT, **attributes)
+with_state = functools.partial(contrib, outputs=2)
 
 
 def decays(*shape):
@@ -26,18 +26,18 @@ def linear(heads, *others, **attributes):
     """`heads` counts those of queries, keys and values."""
     query, key, value = (2, 5, heads[0] * 4), noise(2, 5, heads[1] * 4) / 2, (2, 5, heads[2] * 6)
     attributes |= {"q_num_heads": heads[0], "kv_num_heads": heads[2]}
-    return contrib("LinearAttention", query, key, value, *others, **attributes)
+    return with_state("LinearAttention", query, key, value, *others, **attributes)
 
 
 def delta_net(tokens, decay, *others, packed=False, **attributes):
     heads = [(*tokens, 2, 4), noise(*tokens, 2, 4) / 2, (*tokens, 4, 6)]
     heads = [(*tokens, 40), None, None] if packed else heads
     gates = decays(*tokens, *decay), rates(*tokens, 4)
-    return contrib("GatedDeltaNet", *heads, None, *gates, (2, 4, 6, 4), *others, **attributes)
+    return with_state("GatedDeltaNet", *heads, None, *gates, (2, 4, 6, 4), *others, **attributes)
 
 
 def convolution(x, state, **attributes):
-    return contrib("CausalConvWithState", x, (6, 1, 3), (6,), state, **attributes)
+    return with_state("CausalConvWithState", x, (6, 1, 3), (6,), state, **attributes)
 
 
 CASES = [
@@ -51,7 +51,7 @@ CASES = [
     delta_net((2, 3), (4,), (4,), (4,), gate_activation="qwen", beta_activation="sigmoid"),
     delta_net((6,), (4, 4), (4,), (16,), gate_activation="kda", gate_lower_bound=-2.0),
     delta_net((2, 3), (4,), packed=True, qk_l2_norm=1),
-    contrib(
+    with_state(
         "GatedDeltaNet",
         *[noise(1, 2, 1, 4) * 1e-6] * 2,
         (1, 2, 1, 4),
@@ -64,9 +64,9 @@ CASES = [
     convolution((2, 6, 1), (2, 6, 2), activation="silu"),
     convolution((2, 6, 3), (2, 6, 4), dilation=2),
     convolution((2, 5, 2, 3), (2, 2, 2, 3), channels_last=1),
-    contrib("LinearAttentionGate", (2, 5, 4), (4,), (4,), (2, 5, 4)),
-    contrib("GatedRMSNorm", noise(2, 5, 12) / 300, (4,), (2, 5, 12), outputs=1),
-    contrib("GatedRMSNorm", (5, 4), (4,), (5, 4), outputs=1, activation="sigmoid", epsilon=0.1),
+    with_state("LinearAttentionGate", (2, 5, 4), (4,), (4,), (2, 5, 4)),
+    contrib("GatedRMSNorm", noise(2, 5, 12) / 300, (4,), (2, 5, 12)),
+    contrib("GatedRMSNorm", (5, 4), (4,), (5, 4), activation="sigmoid", epsilon=0.1),
 ]
 
 
@@ -101,7 +101,7 @@ def test_one_plan_serves_any_number_of_tokens(backend):
     [
         (linear((2, 2, 2), state_window=2), "state_window"),
         (convolution((2, 6, 5), None, ndim=2), "ndim"),
-        (contrib("GatedDeltaNet", *[(3, 1, 4)] * 3, np.int32([0, 3])), "cu_seqlens"),
+        (with_state("GatedDeltaNet", *[(3, 1, 4)] * 3, np.int32([0, 3])), "cu_seqlens"),
     ],
 )
 def test_what_is_not_implemented_is_refused_by_name(node, name):
