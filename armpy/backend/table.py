@@ -9,12 +9,16 @@ from armpy.backend.expansion import CompositeWorkload, expansion_network
 from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadError, WorkloadInfo
 from armpy.errors import BackendError
 from armpy.layers import Descriptor, ElementwiseDescriptor, ReshapeDescriptor
+from armpy.layers.transformer.append import AppendDescriptor
 from armpy.sizes import planned_empty
 
 
 class _NothingToDo(IWorkload):
     def run(self) -> None:
         """Every output is empty."""
+
+
+_IN_PLACE_LAYERS = (AppendDescriptor, ElementwiseDescriptor, ReshapeDescriptor)
 
 
 class TableBackend(IBackend, ILayerSupport, IWorkloadFactory):
@@ -106,7 +110,7 @@ class TableBackend(IBackend, ILayerSupport, IWorkloadFactory):
         """Whether an output is also an input, and writing it could spoil values not yet read."""
         return (
             not set(queue.inputs).isdisjoint(queue.outputs)
-            and not isinstance(queue.descriptor, ElementwiseDescriptor | ReshapeDescriptor)
+            and not isinstance(queue.descriptor, _IN_PLACE_LAYERS)
             and ReshapeDescriptor in self.workloads
         )
 

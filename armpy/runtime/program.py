@@ -42,8 +42,9 @@ class KeptPlan:
         if shapes.keys() != self.layout.keys():
             return None
         variables: list[int] = []
-        for name, numbers in self.layout.items():
-            if len(shape := shapes[name]) != len(numbers):
+        pairs = zip(self.layout.values(), map(shapes.__getitem__, self.layout), strict=True)
+        for numbers, shape in dict.fromkeys(pairs):  # a decoder's many caches are all alike
+            if len(shape) != len(numbers):
                 return None
             for axis, number in enumerate(numbers):
                 if number == len(variables):

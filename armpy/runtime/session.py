@@ -33,7 +33,7 @@ from armpy.runtime.outputs import delivered, named_outputs, wait_for_other_backe
 from armpy.runtime.program import Program
 from armpy.runtime.selection import Selection
 from armpy.runtime.states import States
-from armpy.runtime.values import Value, to_array
+from armpy.runtime.values import Value, is_on_backend, to_array
 from armpy.tensor import Array
 
 _CLOSED = "the session is closed; load the model again"
@@ -285,8 +285,10 @@ class Session:
         network, update = self._latest.plan.network, None
         if network.states or network.sizes.readings:  # otherwise all the work leads to an output
             update = self._states.take_update(network.states, results)
-            computed = chain(update.values.values(), self._latest.stage_results)
-            wait_for_other_backends(computed, results.values())
+            is_one_stage = len(self._latest.stages) == len(self._latest.plan.steps) == 1
+            if not is_one_stage or not any(map(is_on_backend, results.values())):
+                computed = chain(update.values.values(), self._latest.stage_results)
+                wait_for_other_backends(computed, results.values())
         results = selection.own_outputs(results) if selection else results
         if out:
             outputs = delivered(results, out, self._backends)

@@ -70,7 +70,7 @@ def test_a_sequence_may_grow_and_be_taken_back(backend, join, reads):
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
-def test_steps_use_one_plan_and_leave_the_cache_where_it_is(opencl, schedule, reads, monkeypatch):
+def test_steps_use_one_plan_and_leave_the_cache_where_it_is(opencl, schedule, reads):
     options = {"GpuAcc": {"schedule": schedule}}
     session = CachedSession(toy(), DecoderNames(**NAMES), ["GpuAcc"], options)
     check(session, TOKENS[:2])
@@ -81,6 +81,8 @@ def test_steps_use_one_plan_and_leave_the_cache_where_it_is(opencl, schedule, re
         assert cache.root in (handle.root for _, handle in stage.outputs)
         return cache.root
 
+    [append] = (each for each in stage.workloads if each.descriptor.kind == "Append")
+    assert [each.buffers["source"].handle for each in append.launches()] == [append.inputs[1]]
     first = place()
     for length in (3, 4, 100, 101):  # the long run needs larger arenas for all else
         check(session, TOKENS[:length])
@@ -150,9 +152,9 @@ def test_a_merged_decoder_computes_its_cross_keys_once(backend, reads):
     session = CachedSession(model, names, [backend])
     for states in RANDOM.normal(size=(3, 1, 1, 50)):
         session.set_inputs({"states": states})
-        for length in (3, 5, 4):
+        for length in (20, 22, 21):
             check(session, TOKENS[:length], -states[0, 0])
-    assert [count for count, _ in reads] == [3, 1, 1, 1] * 3
+    assert [count for count, _ in reads] == [20, 1, 1, 1] * 3
 
 
 def test_a_cache_that_drops_rows_is_refused():

@@ -76,7 +76,14 @@ class GrowingArenas:
         if self._requests < REVIEW_INTERVAL:
             return
         self._requests, recent, self._recent_needs = 0, self._recent_needs, self._needs
-        if self.nbytes >= _LEAST_SHRUNK_BYTES and 2 * sum(self._lay_out(recent)[0]) <= self.nbytes:
+        caches = sum(self.places[block][2] for block in self._lifetimes.caches)
+        shrinkable = self.nbytes - caches
+        has_slack = any(
+            2 * x <= room > 0 for x, room in zip(recent, self._rooms or (), strict=False)
+        )
+        if shrinkable < _LEAST_SHRUNK_BYTES or not has_slack:  # laying out is slow
+            return
+        if 2 * (sum(self._lay_out(recent)[0]) - caches) <= shrinkable:
             with contextlib.suppress(*_NO_ROOM):
                 self._allocate(self._with_headroom(recent))
 
