@@ -27,6 +27,8 @@ _LOG_ERFC = (
     -0.63661885,
     -1.1283792,
 )
+# The same for (2**r - 1) / r, with |r| <= 1 / 2.
+_EXP2 = (0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147)
 # Taylor's series in r**2, for |r| <= pi / 4: (sin(r) - r) / r**3 and (cos(r) - 1) / r**2.
 _SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in (4, 3, 2, 1))
 _COS = tuple((-1) ** n / math.factorial(2 * n) for n in (5, 4, 3, 2, 1))
@@ -47,12 +49,28 @@ def exp(writer: StatementWriter, x: str) -> str:
     return f"({fraction} * {first} + {first}) * {_power_of_two(writer, f'{n} - {half}')}"
 
 
-def exp_to_zero(writer: StatementWriter, x: str) -> str:
-    """A cheaper exp for `x` up to 0. It gives 0 in place of subnormal results, which are slow."""
-    vanishes = f"{x} < -87.0f"
-    n, fraction = _split_exp(writer, writer.let(f"{vanishes} ? {writer.splat('-87.0f')} : {x}"))
-    scale = _power_of_two(writer, n)
-    return f"{vanishes} ? {writer.splat('0.0f')} : {fraction} * {scale} + {scale}"
+def softmax_exp(writer: StatementWriter, xs: Sequence[str]) -> list[str]:
+    """A cheaper exp of each of `xs`, which are at most 0. Subnormal results, which are slow, are 0.
+
+    Its error grows with |x|, but stays below that of rounding `x`. The steps for the several vectors
+    alternate, so that a processor need not wait for each one's result.
+    """
+    # The exponent's bias is added with the rounder, so that one shift makes a power of two.
+    rounder = f"({_ROUNDER} + 127.0f)"
+    shifted = [writer.let(f"{x} * 1.44269504f + {rounder}") for x in xs]
+    negated = [writer.let(f"{rounder} - {each}") for each in shifted]
+    rests = [writer.let(f"{x} * 1.44269504f + {n}") for x, n in zip(xs, negated, strict=True)]
+    powers = [f"{_EXP2[0]}f"] * len(xs)
+    for coefficient in (*_EXP2[1:], 1.0):
+        powers = [
+            writer.let(f"{power} * {rest} + {coefficient}f")
+            for power, rest in zip(powers, rests, strict=True)
+        ]
+    scales = [writer.reinterpret(f"{writer.unsigned.reinterpret(each)} << 23") for each in shifted]
+    return [
+        writer.let(f"{x} < -87.0f ? {writer.splat('0.0f')} : {power} * {scale}")
+        for x, power, scale in zip(xs, powers, scales, strict=True)
+    ]
 
 
 def tanh(writer: StatementWriter, x: str) -> str:

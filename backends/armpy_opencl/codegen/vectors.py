@@ -6,6 +6,8 @@ statements that lack their semicolon. Arguments may be evaluated more than once.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from armpy import DataType
@@ -117,6 +119,15 @@ def reinterpret(target: Target, scalar: str, width: int, value: str) -> str:
         if target.uses_clang_extensions
         else f"as_{vector}({value})"
     )
+
+
+def shuffle(target: Target, scalar: str, a: str, b: str, picks: Sequence[int]) -> str:
+    """Lanes of two vectors that are as wide as the result. Those of `b` count on from `a`'s."""
+    if target.uses_clang_extensions:
+        return f"__builtin_shufflevector({a}, {b}, {', '.join(map(str, picks))})"
+    width = len(picks)
+    lanes = (f"({a if pick < width else b}).s{pick % width:x}" for pick in picks)
+    return f"({scalar}{width})({', '.join(lanes)})"
 
 
 def boolean(target: Target, width: int, comparison: str) -> str:

@@ -6,13 +6,12 @@
 <%namespace name="softmax" file="attention_softmax.cl.mako"/>
 <%!
 from armpy import DataType
-from armpy_opencl.codegen.transcendentals import exp_to_zero
 from armpy_opencl.codegen.types import storage_type
 from armpy_opencl.codegen.vectors import load
 %>
 
 <%def name="helpers()">
-${softmax.vector_function("exp", exp_to_zero)}
+${softmax.exp_function()}
 </%def>
 
 <%def name="body()">

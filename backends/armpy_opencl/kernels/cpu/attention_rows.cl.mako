@@ -64,6 +64,9 @@ ${target.function()} ${vector} ${prefix}${name}_of_lanes(${vector} v) {
 <%def name="score_keys()">
 <% lanes, vector = target.lanes, f"float{target.lanes}" %>
 __global const ${storage_type(dtype)} *k = ${rules.row_of("keys", "batch", "key_head", "key")};
+% for v in range(key_room // lanes):
+const ${vector} q${v} = scaled_query[row][${v}];
+% endfor
 for (int j = 0; j < count; j++, k += keys_row_step) {
     ${prefetch("k", "keys_row_step", key_size)}
     ${vector} sum = 0.0f;
@@ -73,7 +76,7 @@ for (int j = 0; j < count; j++, k += keys_row_step) {
     ## The lanes past a key's end may be NaN.
     <% elements = f"(lane_numbers < {key_size - at} ? {elements} : ({vector})(0.0f))" %>\
   % endif
-    sum += scaled_query[row][${at // lanes}] * ${elements};
+    sum += q${at // lanes} * ${elements};
 % endfor
     products[j] = sum;
 }
@@ -117,9 +120,8 @@ top = ${prefix}max_of_lanes(top);
 <%def name="prefetch(pointer, step, elements)">
 % if target.has_prefetch:
 if (j < fetched) {
-  % for offset in range(0, elements, 64 // dtype.itemsize):
-    ${target.prefetch_weights(f"{pointer} + (index_t)({BLOCK} + row * fetched) * {step} + {offset}")}
-  % endfor
+    ${target.prefetch_tile(
+        f"{pointer} + (index_t)({BLOCK} + row * fetched) * {step}", elements * dtype.itemsize)}
 }
 % endif
 </%def>

@@ -43,8 +43,12 @@ ${target.function()} float${target.lanes} ${prefix}${name}(float${target.lanes} 
 }
 </%def>
 
+<%def name="exp_function()">
+${vector_function("exp", lambda writer, x: transcendentals.softmax_exp(writer, [x])[0])}
+</%def>
+
 <%def name="helpers()">
-${vector_function("exp", transcendentals.exp_to_zero)}
+${exp_function()}
 % if capped:
 ${vector_function("tanh", transcendentals.tanh)}
 % endif
@@ -112,8 +116,11 @@ ${scores} += ${elements};
 ## One step of a transposition. In runs of `run` lanes, [a0 a1 a2 a3] and [b0 b1 b2 b3] give
 ## [a0 b0 a2 b2] on side 0, and [a1 b1 a3 b3] on side 1.
 <%def name="interleave(a, b, run, side)">\
-(float${target.lanes})(${", ".join(
-    f"{b if lane & run else a}.s{lane & ~run | side * run:x}" for lane in range(target.lanes))})\
+<%
+lanes = target.lanes
+picks = [(lane & ~run | side * run) + (lanes if lane & run else 0) for lane in range(lanes)]
+%>\
+${vectors.shuffle(target, "float", a, b, picks)}\
 </%def>
 
 ## Where `row` of this task goes in `partials`.

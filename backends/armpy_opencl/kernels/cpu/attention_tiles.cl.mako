@@ -20,12 +20,16 @@
 <%!
 from armpy import DataType
 from armpy_opencl.codegen.multiply_add import broadcast, load_factor
+from armpy_opencl.codegen.statements import StatementWriter
+from armpy_opencl.codegen.transcendentals import softmax_exp
 from armpy_opencl.codegen.types import storage_type
-from armpy_opencl.codegen.vectors import load, store, store_first
+from armpy_opencl.codegen.vectors import load, store
 
 FLOAT = DataType.FLOAT32
 # The keys whose scores are held at once.
 BLOCK = 64
+# The keys whose exponentials are computed side by side.
+TOGETHER = 4
 %>
 
 <%def name="helpers()">
@@ -58,9 +62,11 @@ ${target.function(inlined=False)} void ${prefix}multiply(
     const int vectors, const ${vector} *kept
 ) {
     for (int line = 0; line < lines; line += ${tile_height}, out += ${tile_height * tile_vectors}) {
-% for m in range(tile_height):
+        ## Lines past the last repeat it.
+        __global const ${storage_type(dtype)} *x0 = x + line * line_step;
+% for m in range(1, tile_height):
         __global const ${storage_type(dtype)} *x${m} =
-            x + (line + ${m} < lines ? line + ${m} : line) * line_step;
+            line + ${m} < lines ? x${m - 1} + line_step : x${m - 1};
 % endfor
 % for count in range(tile_vectors, 0, -1):
         ${f"if (vectors == {count})" if count > 1 else ""} {
@@ -136,18 +142,30 @@ if (key < firsts[v * ${lanes} + ${lanes - 1}] || key + count > ends[v * ${lanes}
     for (int j = 0; j < count; j++)
         scores[j][v] = (key + j >= first) & (key + j < end) ? scores[j][v] : (${vector})(-INFINITY);
 }
+for (int j = count; j % ${TOGETHER}; j++) scores[j][v] = -INFINITY;
 
 const ${vector} old_top = ${load(target, FLOAT, lanes, f"tops + v * {lanes}")};
-${vector} top = scores[count - 1][v] > old_top ? scores[count - 1][v] : old_top;
-for (int j = 1; j < count; j += 2) {
-    const ${vector} pair = scores[j - 1][v] > scores[j][v] ? scores[j - 1][v] : scores[j][v];
-    top = pair > top ? pair : top;
+${vector} top = old_top;
+for (int j = 0; j < count; j += ${TOGETHER}) {
+    ${vector} largest = scores[j][v];
+% for i in range(1, TOGETHER):
+    largest = scores[j + ${i}][v] > largest ? scores[j + ${i}][v] : largest;
+% endfor
+    top = largest > top ? largest : top;
 }
 const ${vector} shift = ${softmax.shift_for("top")};
 ${vector} total = 0.0f;
-for (int j = 0; j < count; j++) {
-    scores[j][v] = ${prefix}exp(scores[j][v] - shift);
-    total += scores[j][v];
+for (int j = 0; j < count; j += ${TOGETHER}) {
+    <%
+    writer = StatementWriter(target, lanes, FLOAT, [])
+    shifted = [writer.let(f"scores[j + {i}][v] - shift") for i in range(TOGETHER)]
+    powers = softmax_exp(writer, shifted)
+    %>\
+    ${"\n    ".join(writer.statements)}
+% for i, power in enumerate(powers):
+    scores[j + ${i}][v] = ${power};
+% endfor
+    total += ${" + ".join(powers)};
 }
 kept[v] = ${prefix}exp(old_top - shift);
 total += kept[v] * ${load(target, FLOAT, lanes, f"totals + v * {lanes}")};
