@@ -68,7 +68,7 @@ __global const ${storage_type(dtype)} *k = ${rules.row_of("keys", "batch", "key_
 const ${vector} q${v} = scaled_query[row][${v}];
 % endfor
 for (int j = 0; j < count; j++, k += keys_row_step) {
-    ${prefetch("k", "keys_row_step", key_size)}
+    ${prefetch("keys", 0, key_size)}
     ${vector} sum = 0.0f;
 % for at in range(0, key_size, lanes):
     <% elements = load_factor(target, dtype, lanes, f"(k + {at})") %>\
@@ -105,7 +105,7 @@ top = ${prefix}max_of_lanes(top);
     __global const ${storage_type(dtype)} *x = ${rules.row_of("values", "batch", "key_head", "key")};
     ${vector} ${", ".join(f"sum{v} = 0.0f" for v in held)};
     for (int j = 0; j < count; j++, x += values_row_step) {
-        ${prefetch(f"x + {held[0] * lanes}", "values_row_step", len(held) * lanes)}
+        ${prefetch("values", held[0] * lanes, len(held) * lanes)}
 % for v in held:
         sum${v} += weights[j] * ${load_factor(target, dtype, lanes, f"(x + {v * lanes})")};
 % endfor
@@ -116,14 +116,9 @@ top = ${prefix}max_of_lanes(top);
 }
 </%def>
 
-## Each row fetches its share of the next block, so that memory is busy while all of them compute.
-<%def name="prefetch(pointer, step, elements)">
-% if target.has_prefetch:
-if (j < fetched) {
-    ${target.prefetch_tile(
-        f"{pointer} + (index_t)({BLOCK} + row * fetched) * {step}", elements * dtype.itemsize)}
-}
-% endif
+## The rows fetch the next block at an even pace, so that memory is busy while each of them computes.
+<%def name="prefetch(buffer, at, elements)">
+${softmax.prefetch(buffer, f"block_end + ((row * {BLOCK} + j) * pace >> 16)", at, elements)}
 </%def>
 
 <%def name="body()">
@@ -158,7 +153,8 @@ ${vector} products[${BLOCK}], scores[${BLOCK // lanes}];
 float weights[${BLOCK}];
 for (int block = first_key, block_end; block < end_key; block = block_end) {
     block_end = block + min(end_key - block, ${BLOCK});
-    const int fetched = (min(end_key - block_end, ${BLOCK}) + rows - 1) / rows;
+    ## How many keys to prefetch for each that is read, in 65,536ths.
+    const int pace = (min(end_key - block_end, ${BLOCK}) << 16) / (rows * ${BLOCK});
     <%softmax:for_each_row count="rows">
     const int key = max(block, firsts[row]), count = min(block_end, ends[row]) - key;
     if (count > 0) {

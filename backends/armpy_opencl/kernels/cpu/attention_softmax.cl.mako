@@ -22,6 +22,7 @@
 ## Scalars
 ##   tiles, tile_rows       how the rows of one head of keys are cut
 ##   parts                  among how many tasks a tile's keys are shared
+<%namespace name="rules" file="attention_rules.cl.mako"/>
 <%!
 from armpy import DataType
 from armpy_opencl.codegen import transcendentals, vectors
@@ -78,6 +79,12 @@ for (int row = 0, index = first_row / group_heads, member = first_row % group_he
 const int span = max(${end} - ${first}, 0), share = (span - 1) / parts + 1;
 const int first_key = ${first} + min(part * share, span);
 const int end_key = ${first} + min((part + 1) * share, span);
+</%def>
+
+## Prefetches some elements of a key or a value, from element `at` on.
+<%def name="prefetch(buffer, key, at, elements)">
+<% row = capture(rules.row_of, buffer, "batch", "key_head", key) %>\
+${target.prefetch_tile(f"{row} + {at}", elements * dtype.itemsize)}
 </%def>
 
 ## Starts a row's softmax. Its sink is its first score, in one of the parts.

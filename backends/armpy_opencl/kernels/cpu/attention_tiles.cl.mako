@@ -54,24 +54,22 @@ ${target.function(inlined=False)} void ${prefix}transpose(
 % endfor
 }
 
-## out[i] = the sum over k of x[i * line_step + k * depth_step] * panel[k], for each i below `lines`.
-## If there is a `kept`, then `kept` times the old out[i] is added.
+## out[m] = the sum over k of x[m * line_step + k * depth_step] * panel[k], for `tile_height` values
+## of m. Those from `lines` on repeat the last. If there is a `kept`, it adds kept * the old out[m].
 ${target.function(inlined=False)} void ${prefix}multiply(
-    ${vector} *out, __global const ${storage_type(dtype)} *x, const ${vector} *panel,
+    ${vector} *out, __global const ${storage_type(dtype)} *x0, const ${vector} *panel,
     const int lines, const index_t line_step, const int depth, const index_t depth_step,
     const int vectors, const ${vector} *kept
 ) {
-    for (int line = 0; line < lines; line += ${tile_height}, out += ${tile_height * tile_vectors}) {
-        ## Lines past the last repeat it.
-        __global const ${storage_type(dtype)} *x0 = x + line * line_step;
 % for m in range(1, tile_height):
-        __global const ${storage_type(dtype)} *x${m} =
-            line + ${m} < lines ? x${m - 1} + line_step : x${m - 1};
+    __global const ${storage_type(dtype)} *x${m} = ${m} < lines ? x${m - 1} + line_step : x${m - 1};
 % endfor
-% for count in range(tile_vectors, 0, -1):
-        ${f"if (vectors == {count})" if count > 1 else ""} {
-            ${multiply_tile(count)}
-        } ${"else" if count > 1 else ""}
+    switch (vectors) {
+% for count in range(1, tile_vectors + 1):
+    case ${count}: {
+        ${multiply_tile(count)}
+        break;
+    }
 % endfor
     }
 }
@@ -213,13 +211,23 @@ for (int v = 0; v < vectors; v++) {
 
 for (int key = first_key, count; key < end_key; key += count) {
     count = min(end_key - key, ${BLOCK});
-    ${prefix}multiply(scores[0], ${rules.row_of("keys", "batch", "key_head", "key")},
-        scaled_query[0], count, keys_row_step, ${key_size}, 1, vectors, 0);
+    for (int j = 0; j < count; j += ${tile_height}) {
+        for (int i = j; i < min(j + ${tile_height}, count); i++) {
+            ${softmax.prefetch("values", "key + i", 0, value_size)}
+        }
+        ${prefix}multiply(scores[j], ${rules.row_of("keys", "batch", "key_head", "key + j")},
+            scaled_query[0], count - j, keys_row_step, ${key_size}, 1, vectors, 0);
+    }
     for (int v = 0; v < vectors; v++) {
         ${weigh_scores()}
     }
-    ${prefix}multiply(sums[0], ${rules.row_of("values", "batch", "key_head", "key")},
-        scores[0], ${value_size}, 1, count, values_row_step, vectors, kept);
+    for (int at = 0, next = key + count; at < ${value_size}; at += ${tile_height}) {
+        for (int i = 0; i < ${-(-BLOCK * tile_height // value_size)} && next < end_key; i++, next++) {
+            ${softmax.prefetch("keys", "next", 0, key_size)}
+        }
+        ${prefix}multiply(sums[at], ${rules.row_of("values", "batch", "key_head", "key")} + at,
+            scores[0], ${value_size} - at, 1, count, values_row_step, vectors, kept);
+    }
 }
 
 for (int v = 0; v < vectors; v++) {
