@@ -57,14 +57,14 @@ class PackedBlocks:
         return load(target, DataType.UINT32, width, f"({at})")
 
     def load_scales(self, target: Target, width: int, at: str) -> str:
-        return load_factor(target, self.scale_type, width, f"(scales + {at})")
+        return _load_floats(target, self.scale_type, width, f"(scales + {at})")
 
     def load_zero_points(self, target: Target, width: int, at: str) -> str:
         """The zero points as floats, whether or not they are stored."""
         if self.zero_type is None:
             return f"({vector_of('float', width)})({self.middle_code}.0f)"
         if self.zero_type.is_float:
-            return load_factor(target, self.zero_type, width, f"(zero_points + {at})")
+            return _load_floats(target, self.zero_type, width, f"(zero_points + {at})")
         whole = load(target, self.zero_type, width, f"(zero_points + {at})")
         return cast(target, "float", width, cast(target, "int", width, whole))
 
@@ -94,3 +94,8 @@ class PackedBlocks:
         in_byte = 8 // self.bits
         order = sorted(range(16), key=lambda at: (at // self.word_codes, at % in_byte))
         return "s" + "".join(f"{at:x}" for at in order)
+
+
+def _load_floats(target: Target, dtype: DataType, width: int, pointer: str) -> str:
+    """A target converts only whole vectors of float16."""
+    return (load_factor if width > 1 else load)(target, dtype, width, pointer)

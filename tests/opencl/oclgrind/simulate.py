@@ -19,10 +19,18 @@ from armpy_layer_tests.comparison import RELATIVE_TOLERANCES
 from armpy_layer_tests.smoke import wrong_values
 from armpy_opencl import OpenClBackend
 from armpy_opencl.cl_api import cl
+from armpy_opencl.codegen.isa.portable import Portable
 from armpy_opencl.compile import templates
 from armpy_opencl.execute import binding
 from armpy_opencl.memory.handles import SLACK_BYTES, OpenClTensorHandle
-from armpy_opencl.workloads.cpu import elementwise, movement, normalization, selection, task_sizing
+from armpy_opencl.workloads.cpu import (
+    block_products,
+    elementwise,
+    movement,
+    normalization,
+    selection,
+    task_sizing,
+)
 from armpy_opencl.workloads.gpu import detection
 
 #: As a float it is NaN, so a result that depends on the bytes after a tensor is wrong.
@@ -66,11 +74,26 @@ def shrink_tasks():
         (selection.CpuNonZeroWorkload, "shortest_part", 64),
         (selection.CpuSortRowsWorkload, "part_length", 5),
         (detection, "_STEPS_PER_LAUNCH", 64),
+        (block_products, "_ROW_TASK_BYTES", 64),
         (task_sizing, "_TASK_READS", 64),
         (task_sizing, "_LEAST_TASK_PRODUCTS", 64),
     ):
         assert hasattr(module, name)
         setattr(module, name, size)
+
+
+def imitate_byte_products():
+    """Without an instruction for them, no kernel that rounds its activations would run."""
+
+    def add_byte_products(target, sums, factors, bits):
+        as_ints = f"as_int{target.lanes}"
+        return "".join(
+            f"{sums} += {as_ints}({codes} << {up} >> 24) * ({x} << {up} >> 24);"
+            for codes, x in factors
+            for up in (0, 8, 16, 24)
+        )
+
+    Portable.has_byte_products, Portable.add_byte_products = True, add_byte_products
 
 
 def record_launches(most_tasks, sources):
@@ -112,6 +135,7 @@ def main(folder, options, *names):
     templates.lookup.directories = [str(folder / "kernels")]
     guard_slack(handles)
     shrink_tasks()
+    imitate_byte_products()
     record_launches(launched, sources)
     backend = Watched(json.loads(options))
     assert "Oclgrind" in backend.device_name

@@ -50,15 +50,16 @@ larger = lambda a, b: f"{a} > {b} ? {a} : {b}"
 % endfor
         }
         ${fold_lanes("peak", larger)}
-        const float step = as_float(peak) / 127.0f;
-        const float factor = as_float(peak) < ${SMALLEST_PEAK.hex()}f ? 0.0f : 127.0f / as_float(peak);
+        const float largest = peak < as_int(INFINITY) ? as_float(peak) : NAN;
+        const float step = largest / 127.0f;
+        const float factor = largest < ${SMALLEST_PEAK.hex()}f ? 0.0f : 127.0f / largest;
         #pragma nounroll
         for (int run = 0; run < block_runs; run++, x += ${packing.run}, record += ${record_step}) {
             int16 total16 = 0;
 % for i in pieces:
-            ## Adding 1.5 * 2 ** 23 rounds to even, and leaves the integer in the mantissa.
+            ## Adding 1.5 * 2 ** 23 rounds to even, and leaves the integer in the lowest byte.
             const float16 scaled${i} = ${piece("x", i)} * factor;
-            const int16 whole${i} = ${reinterpret(target, "int", 16, f"scaled{i} + 0x1.8p23f")} - 0x4b400000;
+            const int16 whole${i} = ${reinterpret(target, "int", 16, f"scaled{i} + 0x1.8p23f")} << 24 >> 24;
             const char16 bytes${i} = ${cast(target, "char", 16, f"whole{i}")}.${packing.byte_order()};
             ${store(target, DataType.INT32, 4, f"record + {4 * i}", reinterpret(target, "int", 4, f"bytes{i}"))};
             total16 += whole${i};
