@@ -12,6 +12,8 @@ PAGE = Path(__file__).parents[1] / "docs/reference/layers.md"
 MARK = "<!-- tools/layer_table.py writes the rest of this page. -->\n"
 BACKENDS = ("CpuRef", "GpuAcc")
 GROUPS = {"all": ALL_TYPES, "floats": FLOATS, "integers": INTEGERS, "quantised": QUANTIZED}
+#: The input that has the values' type, in the layers where that is not the first.
+VALUES_AT = {"BlockQuantizedGather": 2, "OneHot": 1, "Where": 1}
 
 
 def retyped(case: LayerCase, kind: TypeLike) -> armpy.WorkloadInfo | None:
@@ -21,7 +23,7 @@ def retyped(case: LayerCase, kind: TypeLike) -> armpy.WorkloadInfo | None:
     if not inputs:
         outputs = case.make_arrays().outputs
         return armpy.WorkloadInfo([], outputs) if str(case.output_types[0]) == str(kind) else None
-    values = ElementType.of(inputs[1 if case.layer in ("Where", "OneHot") else 0])
+    values = ElementType.of(inputs[VALUES_AT.get(case.layer, 0)])
     inputs = [
         element.info(each.shape, each.constant) if ElementType.of(each) == values else each
         for each in inputs

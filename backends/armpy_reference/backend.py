@@ -100,7 +100,16 @@ class _NumpyWorkload(IWorkload):
         if not isinstance(results, tuple):
             results = (results,)
         for handle, result in zip(self.outputs, results, strict=True):
-            np.copyto(handle.array.reshape(result.shape), result, casting="no")
+            _copy(handle.array.reshape(result.shape), result)
+
+
+def _copy(target: Array, source: Array) -> None:
+    """NumPy is slow at very short rows, so a row that fits an integer is copied as one."""
+    has_rows = source.ndim > 1 and source.strides[-1] == source.itemsize
+    if has_rows and source.dtype == target.dtype and source.shape[-1] * source.itemsize in (4, 8):
+        row = f"uint{8 * source.shape[-1] * source.itemsize}"
+        target, source = target.view(row), source.view(row)
+    np.copyto(target, source, casting="no")
 
 
 class ReferenceBackend(TableBackend):

@@ -113,12 +113,14 @@ def rotations_and_caches():
 def experts():
     yield experts_case("float experts", depth=13, rows=2)
     yield experts_case("4-bit experts", depth=32, bits=4, block_size=16, has_zeros=True)
+
+
 def block_quantized_layers():
     plain = block_quantized.Matrix(units=67, depth=64)
     ragged = block_quantized.Matrix(19, 40, 2, 16, zero_points="uint8", scales="float16")
     for name, matrix in (("plain", plain), ("ragged", ragged)):
         yield block_quantized.gather_case(f"{name} blocks", literal([18, 0, -1], "int32"), matrix)
-        for rows, rounds in ((1, False), (1, True), (3, False), (3, True)):
+        for rows, rounds in ((1, False), (1, True), (3, False), (3, True), (9, False)):
             yield block_quantized.product_case(f"{rows} by {name} blocks", (rows,), matrix, rounds)
 
 

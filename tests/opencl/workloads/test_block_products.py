@@ -49,6 +49,16 @@ def test_a_tied_matrix_is_stored_once_and_narrow(opencl, exact_in, scale_bytes):
     assert sum(info.nbytes for info in stored) == codes.size + scales.size * scale_bytes
 
 
+def test_products_of_one_input_share_its_rounding(opencl):
+    backend = backend_for(opencl, schedule="cpu")
+    network = armpy.Network()
+    x = network.add_input("x", armpy.TensorInfo((3, 128)))
+    for name, source, units in (("a", x, 35), ("b", x + 1, 35), ("c", x, 70)):
+        network.add_output(name, source.apply(ROUNDING, *constants(Matrix(units))))
+    kinds = [x.descriptor.kind for x in armpy.optimize(network, [backend]).stages[0].network.layers]
+    assert kinds.count("RoundRows") == 2 * backend.device.target.has_byte_products
+
+
 @pytest.mark.parametrize("backend_id", ["CpuRef", "GpuAcc"])
 @pytest.mark.parametrize("rows", [1, 2])
 def test_activations_are_rounded_as_the_layer_defines(opencl, backend_id, rows):

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import attrs
-import numpy as np
 
 from armpy import DataType, Descriptor, Tensor, TensorInfo, layers
 from armpy.expressions import Expression
@@ -16,6 +15,7 @@ from armpy.layers.products.block_quantized import BlockQuantizedDescriptor
 from armpy_opencl.codegen.packed_blocks import PackedBlocks
 from armpy_opencl.schedule.choices import NO_EPILOGUE
 from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.common.streamed_weights import narrowest_exact_type
 from armpy_opencl.schedule.descriptors import PackedBlockGatherDescriptor
 
 
@@ -97,13 +97,8 @@ class BlockPacker:
         if scales.constant is None or scales.dtype.is_half:
             return scales
         if (key := scales.constant.key) not in self.scale_types:
-            values = scales.value
-            with np.errstate(over="ignore"):
-                if not values.view(np.uint16)[..., ::2].any():  # bfloat16 drops these low halves
-                    self.scale_types[key] = DataType.BFLOAT16
-                elif np.array_equal(values.astype(np.float16), values):
-                    self.scale_types[key] = DataType.FLOAT16
-        return scales.cast(self.scale_types.setdefault(key, DataType.FLOAT32))
+            self.scale_types[key] = narrowest_exact_type(scales.constant, reads_float16=True)
+        return scales.cast(self.scale_types[key])
 
 
 def _padded(x: Tensor, axis: int, multiple: int) -> Tensor:

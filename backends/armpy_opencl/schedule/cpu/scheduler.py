@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from armpy import Tensor
+from armpy import Descriptor, Tensor
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.common.block_quantized import BlockProduct
 from armpy_opencl.schedule.common.product_size import ProductSize
@@ -28,7 +28,7 @@ class CpuScheduler(Scheduler):
         x, packing = product.x, product.packing
         runs = packing.runs_in(product.anchor.block_size)
         rounds = product.anchor.round_activations and self.device.target.has_byte_products
-        records = [x.apply(RoundRowsDescriptor(packing, runs))] if rounds else []
+        records = [_applied_once(RoundRowsDescriptor(packing, runs), x)] if rounds else []
         layer = PackedBlockMatMulDescriptor(
             product.sums, product.epilogue, 1, packing, runs, rounds
         )
@@ -43,3 +43,13 @@ class CpuScheduler(Scheduler):
         default = tile_vectors(target, size.dtype, size.filters)
         widest = min(widest_tile(target), ceil_div(size.filters, lanes_for(target, size.dtype)))
         return [(0, vectors) for vectors in range(1, widest + 1) if vectors != default]
+
+
+def _applied_once(descriptor: Descriptor, x: Tensor) -> Tensor:
+    """The layer's result for `x`, which an earlier reader of `x` may have asked for already."""
+    for layer in reversed(x.network.layers):
+        if layer is x.producer:
+            break
+        if layer.descriptor == descriptor and layer.inputs[0] is x:
+            return layer.outputs[0]
+    return x.apply(descriptor)
