@@ -55,7 +55,7 @@ class Decoder:
     Examples:
         >>> with armpy.Decoder("smollm2") as decoder:  # doctest: +SKIP
         ...     list(decoder.generate([504, 3575, 282, 4649, 314], max_new_tokens=2))
-        [7042, 30]
+        [260, 3575]
         >>> armpy.Decoder("absent")
         Traceback (most recent call last):
         armpy.errors.ModelError: there is no folder or file absent

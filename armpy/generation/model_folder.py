@@ -160,7 +160,7 @@ def _listed_names(config: Config, key: str) -> dict[str, str]:
     listed = config.get(key) or {}
     if not isinstance(listed, dict):
         raise config.refusal(key, "an object")
-    return {part: name for part in listed if (name := config.text(f"{key}.{part}"))}
+    return {part: name for part, name in listed.items() if name and isinstance(name, str)}
 
 
 def _short_context(config: Config) -> int | None:

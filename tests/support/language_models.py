@@ -94,14 +94,14 @@ def write_tokenizer(folder):
     """Each byte is its own token, as in a SentencePiece tokenizer without a vocabulary."""
     pytest.importorskip("tokenizers")
     pytest.importorskip("jinja2")
-    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip"], False)
     special = {"<s>": START, "</s>": END}
     vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)} | special
     first, text = {"SpecialToken": {"id": "<s>", "type_id": 0}}, {"id": "A", "type_id": 0}
     content = {
         "version": "1.0",
         "added_tokens": [
-            {"id": token, "content": spelling, "special": True, **flags}
+            {"id": token, "content": spelling, "special": True, **flags, "normalized": token == END}
             for spelling, token in special.items()
         ],
         "model": {"type": "BPE", "vocab": vocabulary, "merges": [], "byte_fallback": True},

@@ -57,6 +57,7 @@ def test_each_line_of_a_pipe_is_a_turn_unless_the_prompt_is_a_dash(generate):
     assert (result.code, result.out) == (0, "OK\nOK\n")
     assert result.prompts == ["{ua}>", "{ua}{aOK}{ub}>"]
     assert generate("-", typed=typed).prompts == ["{ua\n\nb}>"]
+    assert "the prompt is empty" in generate("-", typed=b"\n").err
     assert "not valid UTF-8" in generate("-", typed=b"\xe9").err
 
 

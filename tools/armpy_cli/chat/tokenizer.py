@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -28,11 +29,7 @@ class Tokenizer:
         if not (path := folder / "tokenizer.json").is_file():
             raise ModelError(f"there is no {path}; copy it from the original model's files")
         try:
-            editable = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
-            steps = [normalizers.Replace(_BREAK, ""), *filter(None, [editable.normalizer])]
-            editable.normalizer = normalizers.Sequence(steps)
-            editable.padding = editable.truncation = None
-            self._compiled = editable.compile()
+            self._compiled = _compiled(path.read_text("utf-8-sig"))
         except ValueError as error:
             raise ModelError(f"cannot read the tokenizer {path}: {error}") from None
         special = [x.content for x in self._compiled.added_tokens.values() if x.special]
@@ -60,6 +57,24 @@ class Tokenizer:
         """Yield the text as soon as its characters are whole. It continues the tokens `after`."""
         stream = self._compiled.decode_stream(list(after), skip_special_tokens=True)
         return filter(None, map(stream.step, tokens))
+
+
+def _compiled(source: str) -> tokenizers.CompiledTokenizer:
+    """The tokenizer, which drops each `_BREAK` once it has looked for special tokens."""
+    editable = tokenizers.Tokenizer.from_str(source)
+    editable.padding = editable.truncation = None
+    steps = [normalizers.Replace(_BREAK, "")]
+    if editable.normalizer:
+        editable.normalizer = normalizers.Sequence([*steps, editable.normalizer])
+        return editable.compile()
+    # GPT-2 and others look for special tokens after normalising, though they have no normalizer.
+    for token in json.loads(source).get("added_tokens") or ():
+        if token.get("special") and token.get("normalized"):
+            flags = {key: token[key] for key in ("single_word", "lstrip", "rstrip") if key in token}
+            early = tokenizers.AddedToken(token["content"], normalized=False, **flags)
+            editable.add_special_tokens([early])
+    editable.normalizer = normalizers.Sequence(steps)
+    return editable.compile()
 
 
 def _named_tokens(folder: Path) -> dict[str, str]:

@@ -76,7 +76,9 @@ def generate(
     if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape", newline=None)
     if prompt == "-":
-        prompt = sys.stdin.read().removesuffix("\n")
+        prompt = sys.stdin.read().rstrip("\n")
+    if prompt == "":
+        raise armpy.InputError("the prompt is empty")
 
     with terminal.showing_progress(f"loading {model.name}"):
         decoder = armpy.Decoder(model, backends or None, settings)
