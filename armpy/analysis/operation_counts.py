@@ -9,6 +9,7 @@ import attrs
 from armpy.backend import WorkloadInfo
 from armpy.backend.expansion import expansion_network
 from armpy.layers import (
+    AttentionDescriptor,
     BatchMatMulDescriptor,
     BlockQuantizedMatMulDescriptor,
     Convolution2dDescriptor,
@@ -61,6 +62,9 @@ def _multiply_adds(layer: Layer) -> int:
         image = output if isinstance(descriptor, _CONVOLUTIONS) else layer.inputs[0]
         channels = channels_last_shape(image.shape, descriptor.data_layout)[-1]
         return image.size // channels * layer.inputs[1].size
+    if isinstance(descriptor, AttentionDescriptor):
+        n = descriptor.sizes([tensor.info for tensor in layer.inputs])
+        return n.batch * n.heads * n.queries * n.key_count * (n.key_size + n.value_size)
     if isinstance(descriptor, RecurrenceDescriptor):
         return descriptor.multiply_adds([tensor.info for tensor in layer.inputs])
     parts = expansion_network(descriptor, WorkloadInfo.of(layer))

@@ -59,9 +59,7 @@ def attention(layer: layers.AttentionDescriptor, output: TensorInfo, *inputs: Ar
 
 def _query_positions(layer: layers.AttentionDescriptor, queries: int, length: int) -> Array:
     first = length - queries if layer.first_position is None else layer.first_position
-    if layer.padded_queries:
-        return np.minimum(max(first, 0) + np.arange(queries), length - 1)
-    return first + np.arange(queries)
+    return (max(first, 0) if layer.padded_queries else first) + np.arange(queries)
 
 
 def _weighted_mean(

@@ -19,6 +19,7 @@ from armpy.layers.transformer.head_layout import HeadLayout, heads_first, heads_
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.matmul import BatchMatMulDescriptor
+from armpy.sizes import same
 from armpy.tensor import MAX_ELEMENTS, DataType, TensorInfo
 
 T = TypeVar("T")
@@ -75,6 +76,11 @@ class AttentionSizes(NamedTuple):
         """How many consecutive heads of the query share one head of keys and values."""
         return self.heads // self.key_heads
 
+    @property
+    def is_square(self) -> bool:
+        """Whether every request has as many queries as keys, as in an encoder."""
+        return same(self.queries, self.key_count)
+
 
 @attrs.frozen(kw_only=True)
 class AttentionDescriptor(RealValuedDescriptor):
@@ -95,7 +101,8 @@ class AttentionDescriptor(RealValuedDescriptor):
     | `sinks` | (heads,) | One more score in each softmax, whose value is 0 |
 
     Keys and values past a sequence's length are never used, so they may hold anything, NaN too. A
-    value that is hidden in another way may be multiplied by 0, so it should be finite.
+    value that is hidden in another way may be multiplied by 0, so it should be finite. Beside a
+    float32 query, the keys and values may be 16-bit floats.
 
     Key `j` is at position `j`. The queries are at consecutive positions, and by default the last
     is at the position of its sequence's last key. Only `causal`, `window` and `lookahead` use them.
@@ -107,9 +114,8 @@ class AttentionDescriptor(RealValuedDescriptor):
         window: If given, a query at `p` sees no key before `p - window + 1`.
         lookahead: If given, a query at `p` sees no key after `p + lookahead`.
         first_position: If given, the first query's position in every sequence.
-        padded_queries: No query is before position 0 or after its sequence's last key. So a
-            sequence with fewer keys than queries starts at 0, and its surplus queries, which are
-            padding, see what the last real one does.
+        padded_queries: The first query is never before position 0. So if a sequence has fewer keys
+            than queries, its last queries are padding, and not its first.
         key_count: If given, only so many of the keys and values count. The rest is unused room.
         hidden_score: The score that a Boolean mask's False stands for. If it is finite, a query
             whose keys are all masked gives the mean of their values.
@@ -191,7 +197,10 @@ class AttentionDescriptor(RealValuedDescriptor):
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         query, keys, values, mask, bias, key_lengths, sinks = self.named(inputs)
-        self.require_real(query, keys, values)
+        if query.dtype is DataType.FLOAT32 and keys.dtype.is_half:
+            self.require_real(keys, values)
+        else:
+            self.require_real(query, keys, values)
         if not query.rank == keys.rank == values.rank == 4:
             raise self.error(f"{query}, {keys} and {values} must have rank 4")
         n = self.sizes(inputs)
@@ -239,9 +248,8 @@ class AttentionDescriptor(RealValuedDescriptor):
         query, keys, values, mask, bias, key_lengths, sinks = self.named(inputs)
         network, n = query.network, self.sizes([each.info for each in inputs])
         if 0 in (n.key_count, outputs[0].size):
-            return [
-                network.fill(outputs[0], np.nan if self.undefined_rows == UndefinedRows.NAN else 0)
-            ]
+            is_nan = self.undefined_rows == UndefinedRows.NAN and sinks is None
+            return [network.fill(outputs[0], np.nan if is_nan else 0)]
         keys, values = (heads_first(each, self.key_layout) for each in (keys, values))
 
         # The heads of a group are the rows of one product, so that no key is repeated.
@@ -285,7 +293,7 @@ class AttentionDescriptor(RealValuedDescriptor):
         first: Any = length - queries if self.first_position is None else self.first_position
         position = query + first
         if self.padded_queries:
-            position = call("min", call("max", position, query), length - 1)
+            position = call("max", position, query)
         limits = []
         if self.window is not None:
             limits.append(position - key < self.window)

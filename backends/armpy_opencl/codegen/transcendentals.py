@@ -52,8 +52,8 @@ def exp(writer: StatementWriter, x: str) -> str:
 def softmax_exp(writer: StatementWriter, xs: Sequence[str]) -> list[str]:
     """A cheaper exp of each of `xs`, which are at most 0. Subnormal results, which are slow, are 0.
 
-    Its error grows with |x|, but stays below that of rounding `x`. The steps for the several vectors
-    alternate, so that a processor need not wait for each one's result.
+    Its error grows with |x|, but stays near that of rounding `x`. The steps for the several
+    vectors alternate, so that a processor need not wait for each one's result.
     """
     # The exponent's bias is added with the rounder, so that one shift makes a power of two.
     rounder = f"({_ROUNDER} + 127.0f)"

@@ -15,6 +15,7 @@ from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.schedule.gpu.scheduler import FEW_BLOCK_ROWS
 from armpy_opencl.workloads.context import STAGED_TRANSPOSE, TEAM_REDUCTION
 
+ATTENTION, CACHE_ATTENTION = "attention", "attention over a cache"
 HALF = "float16"
 REDUCTION = "reduction"
 SINGLE_LAUNCH = "single launch"
@@ -62,6 +63,9 @@ def of_layer(layer: Descriptor, info: WorkloadInfo, schedule: str) -> list[str]:
         found.append("integer elementwise" if has_integers else "elementwise")
     elif isinstance(layer, layers.LayerNormalizationDescriptor):
         found.append(_ROW_FAMILIES["rms" if layer.rms else "standard"])
+    elif isinstance(layer, layers.AttentionDescriptor):
+        has_one_kernel = schedule == "cpu" and layer.sizes(info.inputs).is_square
+        found += [ATTENTION] if has_one_kernel else [ATTENTION, CACHE_ATTENTION]
     elif parts := split_block_product(layer):
         rows, rounds = math.prod(info.inputs[0].shape[:-1]), parts[0].round_activations
         # The gpu schedule never rounds, and its kernel for one row also takes a few.
@@ -110,8 +114,10 @@ def replaceable(launch: Launch) -> str | None:
             return block_product(rounds=True, single_row=False)
         case "block_gather":
             return "block gather"
-        case "team_attention" | "merge_attention":
-            return "attention"
+        case "attention_tiles" | "team_attention" | "merge_attention":
+            return ATTENTION
+        case "attention_rows" | "attention_merge":
+            return CACHE_ATTENTION
         case "linear_attention":
             return "linear attention"
         case "expert_matmul":

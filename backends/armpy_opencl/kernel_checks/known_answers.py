@@ -125,6 +125,18 @@ def _products() -> dict[str, KnownAnswer]:
     return found
 
 
+def _attention(queries: int, keys: int) -> KnownAnswer:
+    """Three heads that share their keys, with a causal mask and an added one."""
+
+    def formula(query: Array, shared: Array, values: Array, mask: Array) -> Array:
+        seen = np.tri(queries, keys, keys - queries)
+        return _softmax(np.where(seen, query @ shared[0, 0].T + mask, -np.inf)) @ values
+
+    layer = layers.AttentionDescriptor(scale=1, causal=True, has_mask=True)
+    shapes = [(1, 3, queries, 24), (1, 1, keys, 24), (1, 1, keys, 20), (queries, keys)]
+    return KnownAnswer(layer, [_values(*shape) for shape in shapes], formula)
+
+
 def _block_weights(codes: Array, scales: Array) -> Array:
     steps = np.stack([codes % 16, codes // 16], -1) - 8
     return (steps * scales[..., None, None]).reshape(len(codes), -1)
@@ -291,6 +303,8 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
         [_values(2, 3, 5, 19), _values(2, 3, 2, 19), _indices(5, 1)],
         _appended,
     ),
+    families.ATTENTION: _attention(27, 70),
+    families.CACHE_ATTENTION: _attention(2, 600),
     "linear attention": KnownAnswer(
         layers.LinearAttentionDescriptor(),
         [

@@ -54,6 +54,8 @@ def large_tensors(network: Network, magnitude: Callable[[Tensor], float]) -> set
             inputs[: descriptor.factor_count] = [any(inputs[: descriptor.factor_count])]
         if expression := expression_of(layer):
             grows = _gives_large(expression, inputs)
+        elif isinstance(descriptor, layers.AttentionDescriptor):
+            grows = descriptor.named(inputs).values  # it gives a mean of them
         else:
             grows = any(inputs) and not isinstance(descriptor, _NORMALISING)
         if grows:

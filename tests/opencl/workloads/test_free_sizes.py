@@ -9,8 +9,10 @@ import armpy
 from armpy import QueueDescriptor, layers
 from armpy.formats.model import Request
 from armpy.layers.positions import positions
+from armpy.layers.transformer.attention import attend
 from armpy.optimizer.memory import is_view
 from armpy.optimizer.plan import plan_network
+from armpy.sizes import largest
 from armpy_opencl.execute.source import launch_source
 from support.free_models import FunctionModel, plan_count
 from support.free_sizes import failed_guards
@@ -94,6 +96,15 @@ def attended_linearly(x):
     return x.network.add_layer(layer, x, x / 8, x, state, gate, gate[..., 0] ** 2)[0]
 
 
+def attended_over_cache(x):
+    """The queries are the first of the cache's rows, which has unused room."""
+    rows, count = x.shape[1], largest(x.shape[1] * 3, x.shape[1] + 290)
+    cache = x[:, :, :1].take(positions(x.network, count + 3, lambda at: at % rows), 1)
+    layouts = dict.fromkeys(("query_layout", "key_layout"), "positions_first")
+    mask = positions(x.network, count, np.sin, "float32")
+    return attend(x, cache, cache, mask=mask, causal=True, key_count=count, **layouts)
+
+
 def by_experts(x):
     picks = (x[:, 0, :2] > 0).cast("int32")
     return x.apply(layers.ExpertMatMulDescriptor(), picks, weights(2, 45, 16))
@@ -124,6 +135,7 @@ FAMILIES = {
     "scatter": Formula(MATRIX, scattered),
     "resample": Formula(MATRIX, resampled),
     "rotary_and_cache": Formula(("batch", "rows", 4, 20), rotated_into_cache),
+    "attention_over_cache": Formula(("batch", "rows", 3, 16), attended_over_cache),
     "linear_attention": Formula(("batch", "rows", 2, 16), attended_linearly),
     "experts": Formula(("rows", 1, 16), by_experts),
     "long_sum": Formula(("batch", "length"), lambda x: abs(x).sum(1)),

@@ -3,6 +3,7 @@
 ##
 ## Template parameters
 ##   key_size, value_size          the elements in a row of the query and keys, and of the values
+##   dtype, key_type               how the query, sinks and result are stored; the keys and values
 ##   capped                        whether there is a soft cap
 ##   masks                         the name and type of `mask` and of `bias`, if they are there
 ##   has_key_lengths, has_sinks    whether those buffers are there
@@ -14,7 +15,7 @@
 ##   key_heads, group_heads        the heads of the keys; the heads of the query that share each
 ##   queries, key_count            the positions of the query; the most keys that count
 ##   first_position, from_end      the first query's position: from 0, or from the sequence's length
-##   padded_queries                whether positions are kept between 0 and the last key's
+##   padded_queries                whether the first query is kept from positions below 0
 ##   keys_behind, keys_ahead       how many keys a query sees on each side of its position
 ##   scale, soft_cap               what the products are multiplied by, and then limited to
 ##   hidden_score                  the score that a Boolean mask's False stands for
@@ -34,13 +35,13 @@
 ${f"min(max(key_lengths[{batch}], 0), key_count)" if has_key_lengths else "key_count"}\
 </%def>
 
-## Declares `first` and `end`: the query with this index sees the keys from `first` and before `end`.
+## Declares `first` and `end`: the query of this index sees the keys from `first` and before `end`.
 ## Neither falls from one query to the next. If it sees none, `end` is at most `first`.
 <%def name="visible_keys(first, end, index, length)">
 int ${first}, ${end};
 {
     int position = first_position + (from_end ? ${length} : 0) + (${index});
-    if (padded_queries) position = min(max(position, (int)(${index})), ${length} - 1);
+    if (padded_queries) position = max(position, (int)(${index}));
     ${first} = min(max(position, keys_behind) - keys_behind, ${length});
     ${end} = position + min(keys_ahead, ${length} - 1 - position) + 1;
 }

@@ -1,12 +1,15 @@
 ## Finishes attention whose keys were shared out in parts. A task joins the parts of one tile, as
 ## if each were one more block of the softmax.
 ##
-## See attention_softmax.cl.mako for the arguments. This takes those that it names.
-<%namespace name="rules" file="attention_rules.cl.mako"/>
+## attention_rules.cl.mako and attention_softmax.cl.mako explain the arguments.
+##
+## Template parameters    dtype, value_size, value_room
+## Buffers                partials, result
+## Scalars                tiles, tile_rows, parts, key_heads, group_heads, queries, hidden_result,
+##                        nan_result, and the result's steps
 <%namespace name="softmax" file="attention_softmax.cl.mako"/>
 <%!
 from armpy import DataType
-from armpy_opencl.codegen.types import storage_type
 from armpy_opencl.codegen.vectors import load
 %>
 
@@ -33,9 +36,7 @@ ${softmax.locate_tile("first_part")}
             sums[v] += kept * ${load(target, DataType.FLOAT32, lanes, f"own + v * {lanes}")};
     }
     for (int at = 0; at < ${value_size}; at += ${lanes}) {
-        const ${vector} mean = ${rules.defined(vector, f"sums[at / {lanes}] / total", "total")};
-        __global ${storage_type(dtype)} *to = ${rules.row_of("result", "batch", "head", "index")} + at;
-        ${softmax.store_result("to", "mean", "at")};
+        ${softmax.finish(f"sums[at / {lanes}] / total")}
     }
 </%softmax:for_each_row>
 </%def>

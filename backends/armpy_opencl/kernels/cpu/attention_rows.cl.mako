@@ -8,9 +8,11 @@
 ##     key 1   [ q0 k0 | q1 k1 | q2 k2 | q3 k3 ]   -->   [ score 0 | score 1 | score 2 | score 3 ]
 ##     ...
 ##
-## See attention_softmax.cl.mako for the tasks and the arguments.
+## attention_softmax.cl.mako draws the tasks.
 ##
-## Template parameters, besides those
+## Buffers                as in attention_rules.cl.mako and attention_softmax.cl.mako
+## Scalars                likewise
+## Template parameters, besides theirs
 ##   most_rows   the most rows in a tile
 <%namespace name="rules" file="attention_rules.cl.mako"/>
 <%namespace name="softmax" file="attention_softmax.cl.mako"/>
@@ -63,7 +65,7 @@ ${target.function()} ${vector} ${prefix}${name}_of_lanes(${vector} v) {
 ## Fills `scores` for the `count` keys from `key` on, and raises `top` to the largest.
 <%def name="score_keys()">
 <% lanes, vector = target.lanes, f"float{target.lanes}" %>
-__global const ${storage_type(dtype)} *k = ${rules.row_of("keys", "batch", "key_head", "key")};
+__global const ${storage_type(key_type)} *k = ${rules.row_of("keys", "batch", "key_head", "key")};
 % for v in range(key_room // lanes):
 const ${vector} q${v} = scaled_query[row][${v}];
 % endfor
@@ -71,7 +73,7 @@ for (int j = 0; j < count; j++, k += keys_row_step) {
     ${prefetch("keys", 0, key_size)}
     ${vector} sum = 0.0f;
 % for at in range(0, key_size, lanes):
-    <% elements = load_factor(target, dtype, lanes, f"(k + {at})") %>\
+    <% elements = load_factor(target, key_type, lanes, f"(k + {at})") %>\
   % if at + lanes > key_size:
     ## The lanes past a key's end may be NaN.
     <% elements = f"(lane_numbers < {key_size - at} ? {elements} : ({vector})(0.0f))" %>\
@@ -89,7 +91,9 @@ for (int j = 0; j < count; j += ${lanes}) {
 % for name, kind in masks:
     __global const ${storage_type(kind)} *own_${name} =
         ${rules.row_of(name, "batch", "head", "index")} + (key + j) * ${name}_key_step;
-    ${softmax.apply_mask(kind, "s", capture(softmax.load_mask, kind, f"own_{name}", f"{name}_key_step"))}
+    const ${vector} ${name}_elements =
+        ${softmax.load_mask(kind, f"own_{name}", f"{name}_key_step")};
+    ${softmax.apply_mask(kind, "s", f"{name}_elements")}
 % endfor
     s = lane_numbers < count - j ? s : (${vector})(-INFINITY);
     scores[j / ${lanes}] = s;
@@ -102,12 +106,13 @@ top = ${prefix}max_of_lanes(top);
 <%def name="add_values(held)">
 <% lanes, vector = target.lanes, f"float{target.lanes}" %>
 {
-    __global const ${storage_type(dtype)} *x = ${rules.row_of("values", "batch", "key_head", "key")};
+    __global const ${storage_type(key_type)} *x =
+        ${rules.row_of("values", "batch", "key_head", "key")};
     ${vector} ${", ".join(f"sum{v} = 0.0f" for v in held)};
     for (int j = 0; j < count; j++, x += values_row_step) {
         ${prefetch("values", held[0] * lanes, len(held) * lanes)}
 % for v in held:
-        sum${v} += weights[j] * ${load_factor(target, dtype, lanes, f"(x + {v * lanes})")};
+        sum${v} += weights[j] * ${load_factor(target, key_type, lanes, f"(x + {v * lanes})")};
 % endfor
     }
 % for v in held:
@@ -116,7 +121,7 @@ top = ${prefix}max_of_lanes(top);
 }
 </%def>
 
-## The rows fetch the next block at an even pace, so that memory is busy while each of them computes.
+## The rows fetch the next block at an even pace, so that memory is busy while they compute.
 <%def name="prefetch(buffer, at, elements)">
 ${softmax.prefetch(buffer, f"block_end + ((row * {BLOCK} + j) * pace >> 16)", at, elements)}
 </%def>
@@ -132,8 +137,8 @@ const int${lanes} lane_numbers = (int${lanes})(${", ".join(map(str, range(lanes)
 
 ## For each row: the keys that it sees, and its softmax so far. Its total is spread over the lanes.
 int firsts[${most_rows}], ends[${most_rows}];
-${vector} scaled_query[${most_rows}][${key_room // lanes}], tops[${most_rows}], totals[${most_rows}];
-${vector} sums[${most_rows}][${len(value_vectors)}];
+${vector} scaled_query[${most_rows}][${key_room // lanes}];
+${vector} tops[${most_rows}], totals[${most_rows}], sums[${most_rows}][${len(value_vectors)}];
 <%softmax:for_each_row count="rows">
     ${rules.visible_keys("first", "end", "index", "length")}
     firsts[row] = first;
@@ -178,9 +183,7 @@ for (int block = first_key, block_end; block < end_key; block = block_end) {
 <%softmax:for_each_row count="rows">
     const ${vector} total = ${prefix}sum_of_lanes(totals[row]), inverse = 1.0f / total;
     if (parts == 1) for (int at = 0; at < ${value_size}; at += ${lanes}) {
-        const ${vector} mean = ${rules.defined(vector, f"sums[row][at / {lanes}] * inverse", "total")};
-        __global ${storage_type(dtype)} *to = ${rules.row_of("result", "batch", "head", "index")} + at;
-        ${softmax.store_result("to", "mean", "at")};
+        ${softmax.finish(f"sums[row][at / {lanes}] * inverse")}
     } else {
         __global float *to = ${softmax.partial_row("task", "row")};
         for (int at = 0; at < ${value_size}; at += ${lanes})

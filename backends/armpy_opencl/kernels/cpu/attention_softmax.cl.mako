@@ -1,4 +1,4 @@
-## The pieces of a softmax that takes its scores a block at a time, for the cpu schedule's attention.
+## The pieces of the cpu schedule's attention: a softmax that takes its scores a block at a time.
 ##
 ## Each row keeps `top`, its largest score so far; `total`, the sum of exp(score - top); and `sums`,
 ## the values weighted likewise. When a block raises `top`, the other two are scaled down to match.
@@ -15,7 +15,6 @@
 ## With several parts, a task leaves its rows unfinished in `partials`, for attention_merge.cl.mako.
 ##
 ## Template parameters, besides those of attention_rules.cl.mako
-##   dtype                  how the query, keys, values, sinks and result are stored
 ##   key_room, value_room   key_size and value_size, rounded up to whole vectors
 ## Buffers
 ##   partials               [task][tile_rows]: a row's sums in whole vectors, its top and its total
@@ -28,6 +27,7 @@ from armpy import DataType
 from armpy_opencl.codegen import transcendentals, vectors
 from armpy_opencl.codegen.multiply_add import load_factor
 from armpy_opencl.codegen.statements import StatementWriter
+from armpy_opencl.codegen.types import storage_type
 
 FLOAT = DataType.FLOAT32
 %>
@@ -59,7 +59,8 @@ ${vector_function("tanh", transcendentals.tanh)}
 <%def name="locate_tile(task)">
 ## Causal tiles get longer towards the last, and cores finish together if the long ones go first.
 const int part = ${task} % parts, tile = tiles - 1 - ${task} / parts % tiles;
-const int key_head = ${task} / parts / tiles % key_heads, batch = ${task} / parts / tiles / key_heads;
+const int key_head = ${task} / parts / tiles % key_heads;
+const int batch = ${task} / parts / tiles / key_heads;
 const int first_row = tile * tile_rows, rows = min(tile_rows, queries * group_heads - first_row);
 </%def>
 
@@ -84,7 +85,7 @@ const int end_key = ${first} + min((part + 1) * share, span);
 ## Prefetches some elements of a key or a value, from element `at` on.
 <%def name="prefetch(buffer, key, at, elements)">
 <% row = capture(rules.row_of, buffer, "batch", "key_head", key) %>\
-${target.prefetch_tile(f"{row} + {at}", elements * dtype.itemsize)}
+${target.prefetch_tile(f"{row} + {at}", elements * key_type.itemsize)}
 </%def>
 
 ## Starts a row's softmax. Its sink is its first score, in one of the parts.
@@ -142,4 +143,12 @@ ${vectors.store(target, dtype, target.lanes, to, value)}\
 % else:
 ${vectors.store_first(target, dtype, target.lanes, to, value, f"{value_size} - {at}")}\
 % endif
+</%def>
+
+## Stores `mean` from element `at` of the current row's result, if the row's `total` allows it.
+<%def name="finish(mean)">
+<% vector = f"float{target.lanes}" %>
+const ${vector} mean = ${rules.defined(vector, mean, "total")};
+__global ${storage_type(dtype)} *to = ${rules.row_of("result", "batch", "head", "index")} + at;
+${store_result("to", "mean", "at")};
 </%def>

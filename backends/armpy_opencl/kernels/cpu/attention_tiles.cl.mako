@@ -10,14 +10,18 @@
 ##     [block][key_size]| scores |        [value_size][block]  |  sums  |
 ##                      +--------+                             +--------+
 ##
-## See attention_softmax.cl.mako for the tasks and the arguments.
+## attention_softmax.cl.mako draws the tasks.
 ##
-## Template parameters, besides those
+## Buffers                as in attention_rules.cl.mako and attention_softmax.cl.mako
+## Scalars                likewise
+## Template parameters, besides theirs
 ##   tile_vectors   the most vectors of rows in a tile
 ##   tile_height    for how many keys, or elements of a value, those vectors' sums fit in registers
 <%namespace name="rules" file="attention_rules.cl.mako"/>
 <%namespace name="softmax" file="attention_softmax.cl.mako"/>
 <%!
+from math import ceil
+
 from armpy import DataType
 from armpy_opencl.codegen.multiply_add import broadcast, load_factor
 from armpy_opencl.codegen.statements import StatementWriter
@@ -57,12 +61,13 @@ ${target.function(inlined=False)} void ${prefix}transpose(
 ## out[m] = the sum over k of x[m * line_step + k * depth_step] * panel[k], for `tile_height` values
 ## of m. Those from `lines` on repeat the last. If there is a `kept`, it adds kept * the old out[m].
 ${target.function(inlined=False)} void ${prefix}multiply(
-    ${vector} *out, __global const ${storage_type(dtype)} *x0, const ${vector} *panel,
+    ${vector} *out, __global const ${storage_type(key_type)} *x0, const ${vector} *panel,
     const int lines, const index_t line_step, const int depth, const index_t depth_step,
     const int vectors, const ${vector} *kept
 ) {
 % for m in range(1, tile_height):
-    __global const ${storage_type(dtype)} *x${m} = ${m} < lines ? x${m - 1} + line_step : x${m - 1};
+    __global const ${storage_type(key_type)} *x${m} =
+        ${m} < lines ? x${m - 1} + line_step : x${m - 1};
 % endfor
     switch (vectors) {
 % for count in range(1, tile_vectors + 1):
@@ -85,7 +90,7 @@ places = [(m, v) for m in range(tile_height) for v in range(count)]
     #pragma nounroll
     for (index_t k = 0; p < end; k += depth_step, p += ${tile_vectors}) {
 % for m in range(tile_height):
-        ${broadcast(target, vector, dtype, 1, f"factor{m}", f"x{m} + k")}
+        ${broadcast(target, vector, key_type, 1, f"factor{m}", f"x{m} + k")}
   % for v in range(count):
         sum${m}_${v} += factor${m} * p[${v}];
   % endfor
@@ -108,7 +113,8 @@ if (!${name}_row_step && (!${name}_head_step || group_heads == 1)) {
     ## All rows have the same mask, as for padding.
     for (int j = 0; j < count; j++) {
         const index_t at = ${name}_rows[0] + (key + j) * ${name}_key_step;
-        ${softmax.apply_mask(kind, "scores[j][v]", capture(softmax.load_mask, kind, f"{name} + at", 0))}
+        const float${lanes} element = ${softmax.load_mask(kind, f"{name} + at", 0)};
+        ${softmax.apply_mask(kind, "scores[j][v]", "element")}
     }
 } else {
     for (int j = 0; j < count; j += ${lanes}) {
@@ -175,6 +181,8 @@ ${store(target, FLOAT, lanes, f"totals + v * {lanes}", "total")};
 <%
 lanes, vector = target.lanes, f"float{target.lanes}"
 most_rows, element = tile_vectors * lanes, storage_type(dtype)
+# Each product with the values prefetches its share of the next block's keys.
+prefetched_keys = ceil(BLOCK * tile_height / value_size)
 %>
 ${softmax.locate_tile("task")}
 const int length = ${rules.length_of("batch")}, vectors = (rows - 1) / ${lanes} + 1;
@@ -222,7 +230,7 @@ for (int key = first_key, count; key < end_key; key += count) {
         ${weigh_scores()}
     }
     for (int at = 0, next = key + count; at < ${value_size}; at += ${tile_height}) {
-        for (int i = 0; i < ${-(-BLOCK * tile_height // value_size)} && next < end_key; i++, next++) {
+        for (int i = 0; i < ${prefetched_keys} && next < end_key; i++, next++) {
             ${softmax.prefetch("keys", "next", 0, key_size)}
         }
         ${prefix}multiply(sums[at], ${rules.row_of("values", "batch", "key_head", "key")} + at,

@@ -27,15 +27,19 @@ class AttentionWorkload(KernelWorkload):
     largest_head = 1024
     #: The types that the kernel reads and writes. The others are converted around it.
     types: tuple[DataType, ...] = (DataType.FLOAT32,)
+    #: Whether it takes 16-bit keys and values beside a float32 query.
+    mixes_types = False
 
     @classmethod
     def why_unsupported(
         cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
         n = descriptor.sizes(info.inputs)
-        query, _, _, mask, bias, _, sinks = descriptor.named(info.inputs)
+        query, keys, _, mask, bias, _, sinks = descriptor.named(info.inputs)
         if query.dtype not in cls.types:
             return f"its kernel does not take {query.dtype}"
+        if keys.dtype is not query.dtype and not cls.mixes_types:
+            return "its kernel takes keys of the query's type"
         if any(each and each.dtype not in (*cls.types, DataType.BOOLEAN) for each in (mask, bias)):
             return "its kernel does not take a mask or a bias of this type"
         if sinks and sinks.dtype is not query.dtype:
@@ -60,6 +64,8 @@ class AttentionWorkload(KernelWorkload):
         return {
             "key_size": int(n.key_size),
             "value_size": int(n.value_size),
+            "dtype": self.inputs[0].info.dtype,
+            "key_type": self.inputs[1].info.dtype,
             "capped": layer.soft_cap is not None,
             "masks": tuple((name, info.dtype) for name, info in self._masks.items()),
             "has_key_lengths": layer.has_key_lengths,

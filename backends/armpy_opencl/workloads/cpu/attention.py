@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from armpy import DataType, TensorInfo
-from armpy.sizes import at_least, per_request, same, smallest
+from armpy.sizes import at_least, largest, per_request, same, smallest
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.workloads.common.attention import AttentionWorkload
@@ -35,37 +35,39 @@ class _Cut(NamedTuple):
 
 
 @per_request
-def _cut(heads: int, rows: int, keys: int, lanes: int, cores: int) -> _Cut:
-    """Share out `heads` heads of `keys` keys, each of which `rows` rows attend to."""
-    wanted, most_parts = cores * _TASKS_PER_CORE, max(keys // _LEAST_PART_KEYS, 1)
+def _cut(heads: int, rows: int, most_parts: int, lanes: int, cores: int) -> _Cut:
+    """Share out `heads` heads of keys, each of which `rows` rows attend to."""
     tile_rows = max(rows, 1)
     if rows > _FEW_ROWS:
         vectors = ceil_div(rows, lanes)
+        # Tiles get lower if there would otherwise be a core without a task.
         tiles = max(ceil_div(vectors, _TILE_VECTORS), ceil_div(cores, heads * most_parts or 1))
         tile_rows = min(ceil_div(vectors, tiles) * lanes, rows)
     tiles = ceil_div(rows, tile_rows)
-    parts = min(ceil_div(wanted, heads * tiles), most_parts) if heads * tiles % cores else 1
-    return _Cut(tiles, tile_rows, parts)
+    if heads * tiles % cores == 0:
+        return _Cut(tiles, tile_rows, 1)
+    return _Cut(tiles, tile_rows, min(ceil_div(cores * _TASKS_PER_CORE, heads * tiles), most_parts))
 
 
 class CpuAttentionWorkload(AttentionWorkload):
     types = (DataType.FLOAT32, DataType.FLOAT16, DataType.BFLOAT16)
+    mixes_types = True
 
     def launches(self) -> Launches:
         layer, n, lanes = self.descriptor, self.sizes, self.target.lanes
         heads, rows, keys = n.batch * n.key_heads, n.group * n.queries, n.key_count
         if layer.window is not None and layer.keys_ahead is not None:
             keys = smallest(keys, layer.window + layer.keys_ahead + n.queries)
-        cut = _cut(heads, rows, keys, lanes, self.device.compute_units)
+        most_parts = 1 if n.is_square else largest(keys // _LEAST_PART_KEYS, 1)
+        cut = _cut(heads, rows, most_parts, lanes, self.device.compute_units)
         is_few, is_split = at_least(_FEW_ROWS, rows), at_least(cut.parts, 2)
-        if same(n.queries, n.key_count):
-            # Without a cache, few rows have few keys, and many keys have many tiles. Leaving out
-            # the kernels for the other cases saves compiling them.
-            is_few, is_split, cut = 0, 0, cut._replace(parts=1)
+        if n.is_square:
+            # Few rows then have few keys, and many keys have many tiles. Leaving out the kernels
+            # for the other cases saves compiling them.
+            is_few, is_split = 0, 0
 
         parameters = self.attention_parameters()
         parameters |= {
-            "dtype": self.outputs[0].info.dtype,
             "key_room": ceil_div(parameters["key_size"], lanes) * lanes,
             "value_room": ceil_div(parameters["value_size"], lanes) * lanes,
         }

@@ -44,7 +44,7 @@ def naive_attention(layer: AttentionDescriptor, *inputs: Array) -> Array:
         length = count if key_lengths is None else int(np.clip(key_lengths[b], 0, count))
         position = i + (length - queries if layer.first_position is None else layer.first_position)
         if layer.padded_queries:
-            position = min(max(position, i), length - 1)
+            position = max(position, i)
         seen = np.arange(length)
         if layer.causal:
             seen = seen[seen <= position]
@@ -72,7 +72,7 @@ def naive_attention(layer: AttentionDescriptor, *inputs: Array) -> Array:
     return result.swapaxes(1, 2) if layer.output_layout == "positions_first" else result
 
 
-def _case(
+def attention_case(
     scenario: str,
     queries: int,
     keys: int,
@@ -81,6 +81,7 @@ def _case(
     heads: tuple[int, int] = (2, 1),
     sizes: tuple[int, int] = (16, 16),
     kind: TypeLike = "float32",
+    key_kind: TypeLike | None = None,
     mask: Operand | None = None,
     bias: Operand | None = None,
     key_lengths: list[int] | None = None,
@@ -98,7 +99,9 @@ def _case(
     count = keys if layer.key_count is None else layer.key_count
     ends = np.minimum(key_lengths or [count] * batch, count)
 
-    def rows(heads: int, length: int, size: int, layout: str, ends: Any = None) -> Operand:
+    def rows(
+        heads: int, length: int, size: int, layout: str, kind: TypeLike, ends: Any = None
+    ) -> Operand:
         """Random rows, with NaN from each sequence's end on."""
         plain = random((batch, heads, length, size), kind, (-2, 2))
         order = (0, 1, 2, 3) if layout == "heads_first" else (0, 2, 1, 3)
@@ -113,8 +116,8 @@ def _case(
 
     lengths = None if key_lengths is None else literal(key_lengths, "int32")
     inputs = [
-        rows(heads[0], queries, sizes[0], layer.query_layout),
-        *(rows(heads[1], keys, size, layer.key_layout, ends) for size in sizes),
+        rows(heads[0], queries, sizes[0], layer.query_layout, kind),
+        *(rows(heads[1], keys, size, layer.key_layout, key_kind or kind, ends) for size in sizes),
         *(each for each in (mask, bias, lengths, sinks) if each is not None),
     ]
     name = f"{scenario}-{queries}x{keys}"
@@ -124,37 +127,48 @@ def _case(
 def _shapes() -> Iterator[LayerCase]:
     # The lengths lie on and just past the sizes that tiles are likely to have.
     for queries, keys in ((1, 1), (1, 64), (2, 65), (4, 17), (5, 1), (8, 129), (17, 33), (49, 65)):
-        yield _case("cross", queries, keys, batch=2)
+        yield attention_case("cross", queries, keys, batch=2)
     for queries in (1, 19):
         for heads in ((3, 3), (6, 2), (7, 1)):
-            yield _case("heads{}-over{}".format(*heads), queries, 37, batch=2, heads=heads)
+            yield attention_case("heads{}-over{}".format(*heads), queries, 37, batch=2, heads=heads)
         for sizes in ((24, 80), (64, 3), (128, 256)):
-            yield _case("sizes{}-and{}".format(*sizes), queries, 70, sizes=sizes, key_count=67)
+            yield attention_case(
+                "sizes{}-and{}".format(*sizes), queries, 70, sizes=sizes, key_count=67
+            )
         for layout in ("query_layout", "key_layout", "output_layout"):
             fields: dict[str, Any] = {layout: "positions_first"}
-            yield _case(layout, queries, 21, batch=2, heads=(4, 2), **fields)
-        yield _case("negative-scale", queries, 21, scale=-0.7)
-    yield _case("long-cache", 1, 2051, heads=(3, 1))
-    yield _case("long-cache-of-many-heads", 1, 1100, heads=(20, 1), causal=True, window=1000)
-    yield _case("no-queries", 0, 5)
-    yield _case("no-keys", 3, 0)
-    yield _case("no-key-counts", 3, 4, key_count=0)
-    for kind in ("float16", "bfloat16"):
-        yield _case("cache", 2, 12, kind=kind, causal=True, key_count=9)
+            yield attention_case(layout, queries, 21, batch=2, heads=(4, 2), **fields)
+        yield attention_case("negative-scale", queries, 21, scale=-0.7)
+    yield attention_case("long-cache", 1, 2051, heads=(3, 1))
+    yield attention_case(
+        "long-cache-of-many-heads", 1, 1100, heads=(20, 1), causal=True, window=1000
+    )
+    yield attention_case("no-queries", 0, 5)
+    yield attention_case("no-keys", 3, 0)
+    yield attention_case("no-key-counts", 3, 4, key_count=0)
+    for queries, kind, key_kind in (
+        (2, "float16", None),
+        (9, "bfloat16", None),
+        (2, "float32", "bfloat16"),
+        (9, "float32", "float16"),
+    ):
+        yield attention_case(
+            "cache", queries, 12, kind=kind, key_kind=key_kind, causal=True, key_count=10
+        )
     for other in ("float64", QINT8):
-        yield _case("plain", 2, 9, kind=other)
+        yield attention_case("plain", 2, 9, kind=other)
 
 
 def _positions() -> Iterator[LayerCase]:
     for queries, keys in ((1, 70), (3, 130), (67, 67), (50, 135)):
-        case = partial(_case, queries=queries, keys=keys)
+        case = partial(attention_case, queries=queries, keys=keys)
         yield case("causal", causal=True)
         yield case("causal-from-0", causal=True, first_position=0)
         yield case("both-sides", window=6, lookahead=3, first_position=2)
         for window in (1, 2, 64, 65, keys - 1, keys):
             yield case(f"window{window}", causal=True, window=window)
     for queries in (4, 70):
-        case = partial(_case, queries=queries, keys=2)
+        case = partial(attention_case, queries=queries, keys=2)
         yield case("queries-before-the-keys", causal=True)
         yield case("windows-after-the-keys", window=2, first_position=0)
         yield case("widest-window", window=2**31 - 1, lookahead=2**31 - 1)
@@ -179,7 +193,7 @@ def _with_hidden(shape: Shape, hidden: float | bool) -> Operand:
 
 def _masks() -> Iterator[LayerCase]:
     for queries in (2, 35):
-        case = partial(_case, queries=queries, keys=67, batch=2, heads=(4, 2))
+        case = partial(attention_case, queries=queries, keys=67, batch=2, heads=(4, 2))
         whole = (2, 4, queries, 67)
         shapes = {
             "whole": whole,
@@ -206,7 +220,7 @@ def _masks() -> Iterator[LayerCase]:
         for name, shape in (("whole", whole), ("padding", (2, 1, 1, 67)), ("rows", (queries, 1))):
             yield everything(f"boolean-{name}", mask=_with_hidden(shape, False), causal=True)
         yield everything("hidden-score", mask=_with_hidden(whole, False), hidden_score=-3)
-    yield _case(
+    yield attention_case(
         "long-cache-with-sinks", 1, 1500, mask=_with_hidden((2, 1, 1500), False),
         bias=random((1500,)), key_lengths=[1300], sinks=literal([7, 9], "float32"), soft_cap=30,
     )  # fmt: skip
@@ -214,7 +228,7 @@ def _masks() -> Iterator[LayerCase]:
 
 def _unused_room() -> Iterator[LayerCase]:
     for queries in (1, 3, 21):
-        case = partial(_case, queries=queries, keys=80, batch=3)
+        case = partial(attention_case, queries=queries, keys=80, batch=3)
         yield case("key-count", key_count=65, causal=True)
         yield case("key-count-positions-first", key_count=31, key_layout="positions_first")
         yield case("key-lengths", key_lengths=[80, 17, 0])
@@ -223,7 +237,7 @@ def _unused_room() -> Iterator[LayerCase]:
         yield case(
             "padded-prompt", key_lengths=[21, 2, 0], causal=True, window=3, padded_queries=True
         )
-    yield _case("nearly-empty-cache", 1, 2000, batch=1, key_lengths=[3])
+    yield attention_case("nearly-empty-cache", 1, 2000, batch=1, key_lengths=[3])
 
 
 def _undefined_rows() -> Iterator[LayerCase]:
@@ -231,9 +245,9 @@ def _undefined_rows() -> Iterator[LayerCase]:
         mask = np.zeros((queries, keys), np.float32)
         mask[0], mask[1, -1], mask[2, 0] = -np.inf, np.nan, np.inf
         for rule in ("zero_if_hidden", "zero", "nan"):
-            yield _case(rule, queries, keys, mask=literal(mask), undefined_rows=rule)
-    yield _case("nan-without-keys", 3, 0, undefined_rows="nan")
-    yield _case("nan-before-the-keys", 20, 3, causal=True, undefined_rows="nan")
+            yield attention_case(rule, queries, keys, mask=literal(mask), undefined_rows=rule)
+    yield attention_case("nan-without-keys", 3, 0, undefined_rows="nan")
+    yield attention_case("nan-before-the-keys", 20, 3, causal=True, undefined_rows="nan")
 
 
 def _invalid() -> Iterator[LayerCase]:
