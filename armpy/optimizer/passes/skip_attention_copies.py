@@ -101,7 +101,9 @@ def _read_sources(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         attention = attrs.evolve(attention, scale=attention.score_scale(sizes.key_size) * factor)
     if not same(new_keys.size_of(_POSITIONS), sizes.capacity):
         attention = attrs.evolve(attention, key_count=sizes.key_count)
-    operands = (each.reshaped(key_layout).cast(query.dtype) for each in (new_keys, new_values))
+    operands = [each.reshaped(key_layout) for each in (new_keys, new_values)]
+    if query.dtype is not DataType.FLOAT32 or operands[0].dtype is not operands[1].dtype:
+        operands = [each.cast(query.dtype) for each in operands]
     return [new_query.reshaped(query_layout).apply(attention, *operands, *others)]
 
 

@@ -49,6 +49,8 @@ def simulate(folder, options, *cases, plant=lambda name, text: text):
     settings = ("PYOPENCL_CTX", "ARMPY_OPENCL", "OCLGRIND")
     environment = {name: x for name, x in os.environ.items() if not name.startswith(settings)}
     oclgrind = ["oclgrind", "--data-races", "--num-threads", "1"]
+    if options["schedule"] == "cpu":  # some work is shared out only among several cores
+        oclgrind += ["--compute-units", "3"]
     script = [sys.executable, Path(__file__).with_name("simulate.py"), folder, json.dumps(options)]
     child = subprocess.run(
         [*oclgrind, "--log", folder / "log", *script, *cases],

@@ -13,6 +13,7 @@ from armpy_layer_tests.cases.products import block_quantized
 from armpy_layer_tests.cases.recurrent import recurrence
 from armpy_layer_tests.cases.reductions.nonzero import found
 from armpy_layer_tests.cases.reductions.unique import row_order
+from armpy_layer_tests.cases.transformer.attention import attention_case
 from armpy_layer_tests.cases.transformer.cache_update import cache_case
 from armpy_layer_tests.cases.transformer.expert_matmul import experts_case
 from armpy_layer_tests.cases.transformer.linear_attention import linear_attention_case
@@ -110,6 +111,16 @@ def rotations_and_caches():
     yield cache_case("ring", 3, 2, [2, 0], size=7, keeps_later_rows=True, circular=True)
 
 
+def attention_in_lanes():
+    """The cpu schedule's two kernels, each with its keys whole and in parts."""
+    case = partial(attention_case, batch=2, sizes=(3, 5), causal=True)
+    for queries in (1, 11):
+        masks = {"mask": random((queries, 67), "bool"), "bias": random((67,))}
+        yield case("masks", queries, 69, key_count=67, soft_cap=2, **masks)
+    for heads in (1, 9):
+        yield case(f"parts for {heads} heads", 1, 261, heads=(heads, 1), key_lengths=[70, 1])
+
+
 def experts():
     yield experts_case("float experts", depth=13, rows=2)
     yield experts_case("4-bit experts", depth=32, bits=4, block_size=16, has_zeros=True)
@@ -127,6 +138,7 @@ def block_quantized_layers():
 def layer_cases():
     return [
         *experts(),
+        *attention_in_lanes(),
         *block_quantized_layers(),
         *selections(),
         *smoke_cases(),
