@@ -12,7 +12,7 @@ from armpy.errors import InputError, ModelError
 from armpy.formats import Model
 from armpy.generation.decoder_shapes import DecoderShapes
 from armpy.generation.names import DecoderNames
-from armpy.generation.step_model import LOGITS, MASK, TOKENS, StepModel
+from armpy.generation.step_model import COUNTER, LOGITS, TOKENS, StepModel
 from armpy.network import Placement
 from armpy.runtime.inputs import checked_input
 from armpy.runtime.session import Session
@@ -151,12 +151,8 @@ class CachedSession:
     def _read(self, new: list[int], total: int) -> Array:
         if not self._can_rewind:  # Ctrl-C may come after the states have changed
             self.forget()
-        types = self._step.inputs
-        given = {
-            TOKENS: np.array(new, types[TOKENS].dtype.numpy),
-            MASK: np.ones(total, types[MASK].dtype.numpy),
-        }
-        return self._session.run(given)[LOGITS]
+        tokens = np.array(new, self._step.inputs[TOKENS].dtype.numpy)
+        return self._session.run({TOKENS: tokens, COUNTER: np.empty(total, np.uint8)})[LOGITS]
 
 
 def _common_length(a: list[int], b: list[int]) -> int:

@@ -20,13 +20,15 @@ from armpy.layers.transformer.head_layout import HeadLayout
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.network.driven import steady_name
 from armpy.sizes import example
-from armpy.tensor import Array, DataType
+from armpy.tensor import Array, DataType, TensorInfo
 
-TOKENS, MASK, LOGITS = "(new tokens)", "(ones for all tokens)", "(next logits)"
+TOKENS, COUNTER, LOGITS = "(new tokens)", "(counter)", "(next logits)"
 
 
 class StepModel(Model):
-    """Takes the new tokens and a one for each token so far, and gives one row of logits.
+    """Takes the new tokens, and gives one row of logits.
+
+    A second input has an element for each token so far. Only its size counts.
 
     Each cache is a state with room to spare, which is appended to in place:
 
@@ -43,10 +45,9 @@ class StepModel(Model):
         self._model, self._names, self._shapes = model, names, shapes
         self.metadata, self.sources = model.metadata, model.sources
         declared = model.inputs
-        mask_type = declared[names.mask].dtype if names.mask else DataType.UINT8
         self.inputs = {
             TOKENS: TensorSpec(("new",), declared[names.tokens].dtype),
-            MASK: TensorSpec(("total",), mask_type),
+            COUNTER: TensorSpec(("total",), DataType.UINT8),
         }
         self.outputs = {LOGITS: TensorSpec(("vocabulary",), DataType.FLOAT32)}
         made = {names.tokens, names.mask, names.positions, names.cache_flag}
@@ -72,14 +73,14 @@ class StepModel(Model):
         return np.zeros(shape, self._model.inputs[name].dtype.numpy)
 
     def build(self, network: Network, inputs: Mapping[str, Tensor]) -> None:
-        names, (new,), (total,) = self._names, inputs[TOKENS].shape, inputs[MASK].shape
+        names, (new,), (total,) = self._names, inputs[TOKENS].shape, inputs[COUNTER].shape
         held = {
             x: network.add_state(own, self.empty_state(x)) for x, own in self.state_names.items()
         }
         # Each of these holds in every step. As guards, they shorten the model's own expressions.
         _ = total >= new and all(held[name].shape[2] >= total for name in names.caches)
 
-        given = held | self._token_inputs(inputs[TOKENS], inputs[MASK])
+        given = held | self._token_inputs(inputs[TOKENS], total)
         for name in names.caches:
             rows = held[name] if self._shapes.takes_room else _first_rows(held[name], total - new)
             given[name] = rows.reshape(*self._shapes.of_cache(name, rows.shape[2]))
@@ -95,11 +96,12 @@ class StepModel(Model):
             if name not in self.lasting or total == new:
                 network.outputs[self.state_names[name]] = results[present]
 
-    def _token_inputs(self, tokens: Tensor, ones: Tensor) -> dict[str, Tensor]:
-        names, network, past = self._names, tokens.network, ones.size - tokens.size
+    def _token_inputs(self, tokens: Tensor, total: int) -> dict[str, Tensor]:
+        names, network, past = self._names, tokens.network, total - tokens.size
         given = {names.tokens: tokens.reshape(*self._shapes.of_row(names.tokens, tokens.size))}
         if names.mask:
-            given[names.mask] = ones.reshape(1, ones.size)
+            ones = TensorInfo((1, total), self._model.inputs[names.mask].dtype)
+            given[names.mask] = network.fill(ones, 1)
         if names.positions:
             dtype = self._model.inputs[names.positions].dtype
             places = positions(network, tokens.size, lambda step: step + past, dtype)

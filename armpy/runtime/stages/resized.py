@@ -73,6 +73,7 @@ class ResizedStage(LoadedStage):
         #: What the last `reshape` that succeeded was given, and the places that it used.
         self._values: tuple[int, ...] | None = None
         self._places: object = None
+        self._viewed_sizes: tuple[int, ...] = ()
         self._views: dict[Tensor, ITensorHandle] = {}
         self.inputs: list[tuple[str, ITensorHandle]] = []
         self.outputs: list[tuple[str, ITensorHandle]] = []
@@ -116,6 +117,8 @@ class ResizedStage(LoadedStage):
     def _view_ends(self, values: Sequence[int], moved: bool) -> None:
         """Give callers handles of this request's shapes. One that is still right is kept."""
         sizes, places = self._end_sizes(values), self._arenas.places
+        if not moved and sizes == self._viewed_sizes:
+            return
         views = self._views = dict(self._constant_ends) if moved else self._views
         for axes, members in self._ends:
             shape = sizes[axes]
@@ -125,6 +128,5 @@ class ResizedStage(LoadedStage):
                     info = TensorInfo(shape, tensor.info.dtype, tensor.info.quantization)
                     views[tensor] = self._manager.create_view(arena, offset, info)
         self.inputs = [(name, views[x]) for name, x in self._network.inputs.items()]
-        outputs = [(name, views[x]) for name, x in self._network.outputs.items()]
-        if outputs != self.outputs:  # a run has less to do if it finds the same list
-            self.outputs = outputs
+        self.outputs = [(name, views[x]) for name, x in self._network.outputs.items()]
+        self._viewed_sizes = sizes

@@ -63,8 +63,10 @@ class FreeArguments:
             results[number] = 0
         _checked(results)
         for number, value in converted:
-            data = converted_size(value, self.types[number]).tobytes()
-            results[number] = int.from_bytes(data, "little", signed=True)
+            if self.types[number].kind == "f" or not 0 <= value <= _HIGHEST:
+                data = converted_size(value, self.types[number]).tobytes()
+                value = int.from_bytes(data, "little", signed=True)
+            results[number] = value
         return results
 
 
