@@ -7,11 +7,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from armpy.backend.handles import HostMemory, HostTensorHandle, IMemoryManager, ITensorHandleFactory
+from armpy.backend.handles import (
+    HostMemory,
+    HostTensorHandle,
+    IMemoryManager,
+    ITensorHandle,
+    ITensorHandleFactory,
+)
 from armpy.backend.workload import IWorkload, QueueDescriptor, WorkloadInfo, WorkloadTime
 from armpy.errors import BackendError
 from armpy.layers import Descriptor
 from armpy.network import Network
+from armpy.tensor import Array
 
 
 class ILayerSupport(abc.ABC):
@@ -70,6 +77,22 @@ class ResizableSequence:
         """Run the workloads in order, or only enqueue them."""
         for workload in self._workloads:
             workload.run()
+
+    def can_borrow(self, array: Array) -> bool:
+        """Whether `run_borrowing` can read this array where it lies. By default it cannot.
+
+        Args:
+            array: A large, contiguous input in host memory.
+        """
+        return False
+
+    def run_borrowing(self, arrays: Mapping[ITensorHandle, Array]) -> None:
+        """Run with some inputs read in place, which spares their copies, and wait for the end.
+
+        Args:
+            arrays: For handles that no workload writes, the arrays that stand in for their memory.
+        """
+        raise NotImplementedError
 
     def release(self) -> None:
         """Let go of the handles' old memory, as the stage is idle. `reshape` precedes any run."""

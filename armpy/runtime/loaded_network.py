@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from armpy.backend import ITensorHandle
 from armpy.errors import ArmpyError, InvalidLayerError, ModelError, reporting_memory
@@ -17,6 +18,9 @@ from armpy.runtime.drivers import Resources, create_driver
 from armpy.runtime.stages import LoadedStage, load_stage
 from armpy.runtime.values import DeviceValue, Value
 from armpy.sizes.conditions import Conditions
+
+#: A smaller input is copied in less time than it takes to arrange for reading it in place.
+_LEAST_BORROWED_BYTES = 1 << 16
 
 
 class MismatchError(Exception):
@@ -44,6 +48,7 @@ class _StageStep:
                 name: DeviceValue.of(x, stage.backend, name in caches) for name, x in stage.outputs
             }
             self._outputs = stage.outputs
+        borrowed: dict[str, Any] = {}
         for name, handle in stage.inputs:
             value = values[name]
             if name in self._caches and value is self.results[self._caches[name]]:
@@ -52,10 +57,18 @@ class _StageStep:
                 continue
             if isinstance(value, DeviceValue):
                 value.handle.copy_to(handle)
+            elif value.nbytes >= _LEAST_BORROWED_BYTES and self._can_borrow(name, value):
+                borrowed[name] = value
             else:
                 handle.write(value)  # type: ignore[arg-type]  # no stage takes a list
-        stage.run()
+        if borrowed:
+            stage.run_borrowing(borrowed)
+        else:
+            stage.run()
         values.update(self.results)
+
+    def _can_borrow(self, name: str, array: Any) -> bool:
+        return name not in self._held and self.stage.can_borrow(name, array)
 
     def _holds(self, name: str, handle: ITensorHandle, value: Value) -> bool:
         """Whether the input has this value already. If not, the caller must copy it in."""

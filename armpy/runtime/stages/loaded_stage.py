@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from armpy.backend import IBackend, ITensorHandle, IWorkload, IWorkloadFactory, QueueDescriptor
 from armpy.backend.workload import WorkloadTime
 from armpy.network import Layer, Tensor
+from armpy.tensor import Array
 
 
 class LoadedStage(abc.ABC):
@@ -37,6 +38,14 @@ class LoadedStage(abc.ABC):
         Raises:
             WorkloadError: The backend cannot run some layers at these sizes.
         """
+
+    def can_borrow(self, name: str, array: Array) -> bool:
+        """Whether `run_borrowing` can take this array for an input."""
+        return False
+
+    def run_borrowing(self, arrays: Mapping[str, Array]) -> None:
+        """Like `run`, with these inputs read where they lie. It waits for the end."""
+        raise NotImplementedError
 
     def release(self) -> None:  # noqa: B027 - optional
         """Free the memory that the next `reshape` can get back cheaply. The outputs may be lost."""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from armpy.backend import IMemoryManager, ITensorHandle, WorkloadTime
-from armpy.network import Tensor
+from armpy.network import Network, Tensor
 from armpy.optimizer import Stage
 from armpy.optimizer.memory import Lifetimes, is_in_place, is_view
 from armpy.runtime.stages.growing_arenas import GrowingArenas
 from armpy.runtime.stages.loaded_stage import LoadedStage
 from armpy.runtime.stages.weights import WeightCache
 from armpy.sizes import evaluator
-from armpy.tensor import Shape, TensorInfo
+from armpy.tensor import Array, Shape, TensorInfo
 
 
 class ResizedStage(LoadedStage):
@@ -53,6 +53,8 @@ class ResizedStage(LoadedStage):
             *((x, blocks[tensor]) for tensor, x in self._handles.items() if not tensor.constant),
             *((x, blocks[x]) for own in scratch.values() for x in own),
         ]
+        #: For each input that no output is a view of: its handle, and those of its views.
+        self._borrowers = _handles_of_inputs(network, blocks, self._movable)
         ends = list(dict.fromkeys([*network.inputs.values(), *network.outputs.values()]))
         self._handles.update((x, handle_for(x)) for x in ends if x.constant)
         alike: dict[Shape, list[tuple[Tensor, int]]] = {}
@@ -99,6 +101,14 @@ class ResizedStage(LoadedStage):
         self._view_ends(values, moved)
         self._values, self._places = values, arenas.places
 
+    def can_borrow(self, name: str, array: Array) -> bool:
+        return name in self._borrowers and self._sequence.can_borrow(array)
+
+    def run_borrowing(self, arrays: Mapping[str, Array]) -> None:
+        self._sequence.run_borrowing(
+            {handle: array for name, array in arrays.items() for handle in self._borrowers[name]}
+        )
+
     def release(self) -> None:
         self._values = None
         if self._arenas.release():
@@ -130,3 +140,17 @@ class ResizedStage(LoadedStage):
         self.inputs = [(name, views[x]) for name, x in self._network.inputs.items()]
         self.outputs = [(name, views[x]) for name, x in self._network.outputs.items()]
         self._viewed_sizes = sizes
+
+
+def _handles_of_inputs(
+    network: Network, blocks: Mapping[Tensor, int], handles: Sequence[tuple[ITensorHandle, int]]
+) -> dict[str, list[ITensorHandle]]:
+    in_block: dict[int, list[ITensorHandle]] = {blocks[x]: [] for x in network.inputs.values()}
+    for tensor in network.outputs.values():
+        in_block.pop(blocks.get(tensor, -1), None)
+    for handle, block in handles:
+        if block in in_block:
+            in_block[block].append(handle)
+    return {
+        name: in_block[blocks[x]] for name, x in network.inputs.items() if blocks[x] in in_block
+    }

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 import attrs
 
 from armpy.backend import (
     CompositeWorkload,
+    ITensorHandle,
     IWorkload,
     ResizableSequence,
     WorkloadError,
     WorkloadTime,
 )
 from armpy.sizes import pinned, same
+from armpy.tensor import Array
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.launch import Launch, Launches
 from armpy_opencl.execute.separate_launches import SeparateLaunches, stand_in
 from armpy_opencl.execute.single_launch import SingleLaunch
 from armpy_opencl.execute.timing import EventTimer
 from armpy_opencl.execute.workload import LaunchingWorkload, bind_workloads, only_enqueues
+from armpy_opencl.memory.host_memory import kernels_may_read
 
 
 class ResizableLaunches(ResizableSequence):
@@ -58,6 +61,13 @@ class ResizableLaunches(ResizableSequence):
 
     def run(self) -> None:
         self._kernels.run()
+
+    def can_borrow(self, array: Array) -> bool:
+        return isinstance(self._kernels, SingleLaunch) and kernels_may_read(array)
+
+    def run_borrowing(self, arrays: Mapping[ITensorHandle, Array]) -> None:
+        assert isinstance(self._kernels, SingleLaunch)
+        self._kernels.run_borrowing(arrays)
 
     def release(self) -> None:
         self._kernels.find_buffers()

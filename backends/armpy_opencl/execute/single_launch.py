@@ -10,12 +10,13 @@ from __future__ import annotations
 import functools
 import os
 import weakref
-from collections.abc import Callable, Sequence
-from typing import cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import attrs
 import numpy as np
 
+from armpy.tensor import Array
 from armpy_opencl.cl_api import cl, device_errors
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.programs import progress
@@ -56,17 +57,22 @@ class SingleLaunch:
         self._table_memory = _WholeBuffer(buffers[0])
         #: The buffers that the table points to, which this keeps alive.
         self._roots: list[cl.Buffer] = []
+        #: Likewise the arrays that it points to in place of some handles.
+        self._borrowed: dict[Any, Array] = {}
         with device_errors("prepare a plan's kernel"), device.programs.first_use(source):
             kernel = cl.Kernel(device.programs.get(source), "run_steps")
             kernel.set_args(*buffers, np.int32(0))
             self._bound = binding.BoundLaunch(
-                (launches, buffers, self._roots), kernel, (1,), (1,), tuple(faults.values())
+                (launches, buffers, self._roots, self._borrowed),
+                kernel,
+                (1,),
+                (1,),
+                tuple(faults.values()),
             )
             binding.rehearse(device, source, self._bound)
             kernel.set_arg(2, np.int32(len(self._steps.slots)))
-        #: Enqueues the kernel.
-        self.run = binding.enqueuer(device, [self._bound])
-        weakref.finalize(self.run, _outlast_kernel, device.queue, os.getpid(), self._bound)
+        self._enqueue = binding.enqueuer(device, [self._bound])
+        weakref.finalize(self, _outlast_kernel, device.queue, os.getpid(), self._bound)
 
     def find_buffers(self) -> None:
         """Write the addresses that the handles now have into the table."""
@@ -81,6 +87,32 @@ class SingleLaunch:
         self._roots[:] = [each.root for each in memories]
         self._table = host_bytes(table, self._table_memory.root.size).view(np.int64)
         self._table[list(pointers)] = addresses
+
+    def run_borrowing(self, arrays: Mapping[Any, Array]) -> None:
+        """Run with some handles' addresses replaced by those of arrays, and wait for the end."""
+        self._give_back()
+        slots = self._steps.slots_of
+        self._borrowed.update(arrays)
+        try:
+            for handle, array in arrays.items():
+                for slot in slots.get(handle, ()):
+                    self._table[slot] = array.ctypes.data
+            self._enqueue()
+        finally:
+            self._give_back()
+
+    def run(self) -> None:
+        """Enqueue the kernel."""
+        if self._borrowed:  # Ctrl-C came while they were being given back
+            self._give_back()
+        self._enqueue()
+
+    def _give_back(self) -> None:
+        wait_for(self._device)
+        for handle in self._borrowed:
+            for slot in self._steps.slots_of.get(handle, ()):
+                self._table[slot] = handle.address
+        self._borrowed.clear()
 
     def reshape(self, values: Sequence[int]) -> None:
         """Write the free sizes into the table, and choose the number of workers."""
@@ -114,6 +146,7 @@ class _Steps:
         self.slots: list[int] = []
         #: By slot, the memory whose address it takes.
         self.pointers: dict[int, OpenClTensorHandle | _WholeBuffer] = {}
+        self.slots_of: dict[object, list[int]] = {}
         arguments: dict[int, int] = {}
 
         def add_scalar(value: Scalar) -> None:
@@ -133,6 +166,7 @@ class _Steps:
             self.slots.append(1 if launch.coarse else _LEAST_FINE_CLAIM)
             self.slots.append(len(launch.buffers) + len(launch.scalars) + bool(launch.fault))
             for buffer in launch.buffers.values():
+                self.slots_of.setdefault(buffer.handle, []).append(len(self.slots))
                 add_pointer(buffer.handle)
             for value in launch.scalars.values():
                 add_scalar(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import mmap
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from armpy.tensor import Array
 from armpy_opencl.cl_api import cl, refuse_forked_child
 from armpy_opencl.device.deferred_errors import Fault
 from armpy_opencl.device.device import Device
-from armpy_opencl.memory.handles import Arena, OpenClMemory, OpenClTensorHandle
+from armpy_opencl.memory.handles import SLACK_BYTES, Arena, OpenClMemory, OpenClTensorHandle
 
 
 class _HostArena(NamedTuple):
@@ -120,6 +121,12 @@ def wait_for(device: Device) -> None:
         device.queue.finish()
     except cl.Error as error:
         raise device.faults.failed_wait("finish a run", error) from error
+
+
+def kernels_may_read(array: Array) -> bool:
+    """Whether an array is aligned for vectors, and the slack after it lies on its last page."""
+    start = array.ctypes.data
+    return not start % 16 and -(start + array.nbytes) % mmap.PAGESIZE >= SLACK_BYTES
 
 
 def host_bytes(address: int, nbytes: int) -> Array:
