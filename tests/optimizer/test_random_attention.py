@@ -30,7 +30,11 @@ class RandomAttention:
         keys, values = (self.repeated(x, group) for x in (self.cached(keys), self.cached(values)))
         if self.pick(False, True):
             query, keys, values = (x.reshape(-1, *x.shape[2:]) for x in (query, keys, values))
-        scores = query @ (plain.swapped(keys) * self.pick(1, 0.5))
+        scores = self.pick(
+            lambda: query @ (plain.swapped(keys) * self.pick(1, 0.5)),
+            lambda: plain.swapped(keys @ plain.swapped(query)),
+            odd=[lambda: keys @ plain.swapped(query)],
+        )()
         changed = scores.reshape(*SCORES)
         for _ in range(self.rng.integers(5)):
             changed = self.also_output(self.changed(changed))

@@ -1,15 +1,18 @@
-"""Removes reshapes that follow one another or change nothing."""
+"""Removes reshapes that follow one another or change nothing, and joins that add nothing."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from armpy.layers import ReshapeDescriptor
+from armpy.layers import ConcatDescriptor, ReshapeDescriptor
 from armpy.network import Layer, Tensor, Uses
 from armpy.optimizer.comparing import are_alike
 
 
 def merge_reshapes(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    if isinstance(layer.descriptor, ConcatDescriptor):
+        # Exporters join a cache with nothing, or a head with its empty rest.
+        return [x for x in layer.inputs if are_alike(x, layer.outputs[0])][:1] or None
     if not isinstance(layer.descriptor, ReshapeDescriptor):
         return None
     [source], [output] = layer.inputs, layer.outputs

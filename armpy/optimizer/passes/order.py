@@ -23,11 +23,12 @@ def simplify(network: Network) -> None:
     rewrite(network, merge_reshapes)
     rewrite(network, skip_broadcasts)
     recognize_rotary_embedding(network)
+    recognize_attention(network)
     rewrite(network, to_channels_last)
     sink_transposes(network)
     rewrite(network, merge_reshapes)
     rewrite(network, fuse_patterns)
-    recognize_attention(network)
+    recognize_attention(network)  # again, for a softmax that was in pieces
     skip_attention_copies(network)
     fold_scaling(network)
     rewrite(network, fold_padding)

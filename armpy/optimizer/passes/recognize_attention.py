@@ -7,6 +7,7 @@ the two products as they are; `skip_attention_copies.py` then looks at where tho
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -45,6 +46,21 @@ class _Step(NamedTuple):
     mask: Tensor | None = None
 
 
+class _Product(NamedTuple):
+    """A plain product of matrices, `left @ right`, and the shape of its result."""
+
+    left: Tensor
+    right: Tensor
+    shape: Shape
+
+    @classmethod
+    def of(cls, layer: Layer) -> _Product:
+        product, (left, right) = layer.descriptor, layer.inputs
+        assert isinstance(product, layers.BatchMatMulDescriptor)
+        left = _swapped(left) if product.transpose_x else left
+        return cls(left, _swapped(right) if product.transpose_y else right, layer.outputs[0].shape)
+
+
 @attrs.define
 class _Scores:
     """The steps in Attention's order: scale, cap, hide what is not `seen`, and add `bias`."""
@@ -57,7 +73,8 @@ class _Scores:
 
 
 def recognize_attention(network: Network) -> None:
-    if any(isinstance(layer.descriptor, layers.SoftmaxDescriptor) for layer in network.layers):
+    counts = Counter(type(layer.descriptor) for layer in network.layers)
+    if counts[layers.SoftmaxDescriptor] and counts[layers.BatchMatMulDescriptor] > 1:
         rewrite(network, _Recognition())
 
 
@@ -85,12 +102,10 @@ class _Recognition:
             return None
         first, steps = traced
         steps.append(_Step("scale", scores.shape, softmax.descriptor.beta))
-        query, keys = _matrices(first)
-        values = _matrices(layer)[1]
+        (query, keys, first_shape), values = first, _Product.of(layer).right
         # Products with constant weights are faster as they are, and kernels fix a head's size.
         if keys.constant or values.constant or holds_sizes((query.shape[-1], values.shape[-1])):
             return None
-        first_shape = first.outputs[0].shape
         if not same(output.shape[:-1], layer.inputs[0].shape[:-1]) or not query.shape[-1]:
             return None
         heads = _Heads.of([first_shape, *(step.shape for step in steps), output.shape], query)
@@ -106,7 +121,7 @@ class _Recognition:
             return None
         if (fields := self._fields(steps, heads)) is None:
             return None
-        keys = keys.transpose(0, 1, 3, 2)
+        keys = _swapped(keys)
         if values.dtype is not query.dtype:
             query, keys, values = (each.cast(DataType.FLOAT32) for each in (query, keys, values))
         result = attend(query, keys, values, undefined_rows=undefined_rows, **fields)
@@ -238,15 +253,12 @@ def _is_float(x: Tensor) -> bool:
     return x.dtype.is_float and x.dtype.itemsize <= 4
 
 
-def _matrices(product: Layer) -> tuple[Tensor, Tensor]:
-    """The product's operands, with the transposes that its fields ask for."""
-    assert isinstance(product.descriptor, layers.BatchMatMulDescriptor)
-    flags = (product.descriptor.transpose_x, product.descriptor.transpose_y)
-    x, y = (
-        each.transpose(*range(each.rank - 2), each.rank - 1, each.rank - 2) if flag else each
-        for each, flag in zip(product.inputs, flags, strict=True)
-    )
-    return x, y
+def _swap(rank: int) -> tuple[int, ...]:
+    return (*range(rank - 2), rank - 1, rank - 2)
+
+
+def _swapped(matrices: Tensor) -> Tensor:
+    return matrices.transpose(*_swap(matrices.rank))
 
 
 def _before_view(y: Tensor) -> Tensor | None:
@@ -291,17 +303,31 @@ def _before_zeroing_nan(y: Tensor, uses: Uses) -> tuple[Tensor, int] | None:
 
 def _steps_since_product(
     term: Term, shape: Shape, uses: Uses, most_steps: int
-) -> tuple[Layer, list[_Step]] | None:
+) -> tuple[_Product, list[_Step]] | None:
     """The product that some scores of this shape come from, and what is done to it, in order."""
     if isinstance(term, Tensor):
         if uses[term] != 1 or not same(term.shape, shape) or not _is_float(term):
             return None
         if term.producer and _is_float_product(term.producer):
-            return term.producer, []
+            return _Product.of(term.producer), []
+        if (product := _transposed_product(term, uses)) is not None:
+            return product, []
     for earlier, step in _last_steps(term, shape) if most_steps else ():
         if found := _steps_since_product(earlier, step.shape, uses, most_steps - 1):
             return found[0], [*found[1], step]
     return None
+
+
+def _transposed_product(y: Tensor, uses: Uses) -> _Product | None:
+    """TensorFlow's converter multiplies the keys by the queries, and transposes the result."""
+    layer = y.made_by(layers.TransposeDescriptor)
+    if not layer or layer.descriptor != layers.TransposeDescriptor(_swap(y.rank)):
+        return None
+    product = uses.sole_producer(layer.inputs[0])
+    if not product or not _is_float_product(product):
+        return None
+    left, right, _ = _Product.of(product)
+    return _Product(_swapped(right), _swapped(left), y.shape)
 
 
 def _last_steps(term: Term, shape: Shape) -> Iterator[tuple[Term, _Step]]:

@@ -2,7 +2,7 @@
 
 | The copy | What takes its place |
 |---|---|
-| A transpose | A layout field |
+| A transpose, also of a cache's new rows | A layout field |
 | Keys and values repeated for each head of a group | Fewer key heads |
 | The first rows of a cache | `key_count` |
 | Queries or keys times a number | `scale` |
@@ -23,6 +23,7 @@ import attrs
 
 from armpy import layers
 from armpy.layers import AttentionDescriptor, HeadLayout
+from armpy.layers.transformer.append import AppendDescriptor
 from armpy.layers.transformer.head_layout import heads_first_shape
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.network.primitives.slice import slice_for_index
@@ -81,6 +82,7 @@ def skip_attention_copies(network: Network) -> None:
     if any(isinstance(layer.descriptor, AttentionDescriptor) for layer in network.layers):
         rewrite(network, _read_sources)
         rewrite(network, _write_transposed)
+        rewrite(network, _cache_rows_as_they_are)
         rewrite(network, merge_reshapes)
 
 
@@ -235,6 +237,19 @@ def _by_axis(factors: list[_Factor], shape: Shape) -> list[list[_Factor]] | None
 def _divides(divisor: int, size: int) -> bool:
     """Whether it does in every request."""
     return example(size) % example(divisor) == 0 and same(size % divisor, 0)
+
+
+def _cache_rows_as_they_are(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    """Replace a transpose of a cache's new rows with the other layout for them."""
+    update = layer.descriptor
+    if not isinstance(update, AppendDescriptor | layers.CacheUpdateDescriptor):
+        return None
+    past, rows, *starts = layer.inputs
+    transpose = rows.made_by(layers.TransposeDescriptor)
+    if not transpose or transpose.descriptor != layers.TransposeDescriptor((0, 2, 1, 3)):
+        return None
+    [other] = set(HeadLayout) - {update.rows_layout}
+    return [past.apply(attrs.evolve(update, rows_layout=other), *transpose.inputs, *starts)]
 
 
 def _write_transposed(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:

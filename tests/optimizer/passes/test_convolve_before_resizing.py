@@ -88,6 +88,8 @@ def test_a_joined_image_that_is_also_an_output_stays():
 
 def test_a_part_may_have_no_channels():
     found = convolved_shapes(
-        lambda x, rest: pointwise(joined(rest, enlarged(x))), (2, 1, 1, 5), (2, 6, 8, 0)
+        lambda x, rest: pointwise(joined(rest, enlarged(x), enlarged(-x))),
+        (2, 1, 1, 5),
+        (2, 6, 8, 0),
     )
-    assert found == [(2, 6, 8, 0), (2, 1, 1, 5)]
+    assert found == [(2, 6, 8, 0), (2, 1, 1, 5), (2, 1, 1, 5)]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import armpy
 from armpy import TensorInfo, layers
 from support.graphs import network_of, noise, simplified, simplified_layers
 from support.transformers import LOWEST, softmax, swapped, where, without_nan
@@ -24,6 +25,8 @@ def attention_fields(function, *inputs):
     [
         lambda q, k: softmax(q @ swapped(k) * 0.25),
         lambda q, k: softmax(q @ swapped(k) / 4),
+        lambda q, k: softmax(swapped(k @ swapped(q)) * 0.25),
+        lambda q, k: (e := np.exp((s := q @ swapped(k) / 4) - s.max(3, True))) / e.sum(3, True),
         lambda q, k: softmax((q * 0.25) @ swapped(k)),
         lambda q, k: softmax((q * 0.5) @ (swapped(k) * 0.5)),
         lambda q, k: q.apply(layers.BatchMatMulDescriptor(transpose_y=True), k).apply(
@@ -89,6 +92,21 @@ def test_a_softmax_in_a_wider_type_is_found():
 
     network = network_of(model, *(TensorInfo(shape, "bfloat16") for shape in OPERANDS))
     assert [each.descriptor.kind for each in simplified_layers(network)] == ["Attention"]
+
+
+def test_tflite_s_batch_products_are_found():
+    builder = pytest.importorskip("support.tflite_builder")
+    model, options = builder.ModelBuilder(), builder.options
+    q, k, v, mask = (model.input(noise(*shape)) for shape in (*OPERANDS, MASK))
+    products, scores, weights = (model.tensor((2, 4, 3, 5)) for _ in range(3))
+    model.operator("BATCH_MATMUL", [q, k], [products], options("BatchMatMul", adj_y=True))
+    model.operator("ADD", [products, mask], [scores], options("Add"))
+    model.operator("SOFTMAX", [scores], [weights], options("Softmax", beta=0.5))
+    y = model.tensor((2, 4, 3, 6))
+    model.operator("BATCH_MATMUL", [weights, v], [y], options("BatchMatMul"))
+    session = armpy.load(model.finish(y), "CpuRef")
+    builder.assert_matches_litert(model)
+    assert session.placement[-1].kind == "Attention"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from armpy import TensorInfo, layers
-from support.graphs import noise, simplified
+from support.free_sizes import assert_same_results, built, failed_guards, optimized
+from support.graphs import kinds, noise, simplified
 from support.transformers import expanded, interleaved, joined, rotate_half, rotate_pairs, tiled
 
 HEADS, ANGLES = (2, 4, 3, 8), (2, 1, 3, 4)
@@ -22,8 +23,8 @@ def split_pairs(x):
     return (each.reshape(2, 4, 3, 4) for each in members)
 
 
-def is_one_layer(kinds):
-    return kinds.count("RotaryEmbedding") == 1 and kinds[-1] == "RotaryEmbedding"
+def is_one_layer(found):
+    return found.count("RotaryEmbedding") == 1 and found[-1] == "RotaryEmbedding"
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,8 @@ def is_one_layer(kinds):
         lambda x, t: by_members(x[..., ::2], x[..., 1::2], t, interleaved),
         lambda x, t: by_members(*split_pairs(x), t, interleaved),
         lambda x, t: joined(by_halves(x[..., :6], tiled(t[..., :3], 1, 1, 1, 2)), x[..., 6:]),
+        lambda x, t: joined(by_halves(x, joined(t, t)), x[..., 8:]),
+        lambda x, t: joined(by_halves(x, joined(t, t))),
     ],
 )
 def test_each_form_is_one_layer(model):
@@ -54,6 +57,18 @@ def test_rows_of_a_constant_table_serve_if_its_halves_agree(halves_agree):
         return by_halves(x, x.network.add_constant(table).take(ids)[:, None])
 
     assert is_one_layer(simplified(model, HEADS, TensorInfo((2, 3), "int32"))) == halves_agree
+
+
+def test_one_plan_serves_every_batch_and_length():
+    def build(network, batch, length):
+        x = network.add_input("x", TensorInfo((batch, 4, length, 8)))
+        angles = network.add_input("angles", TensorInfo((batch, 1, length, 3)))
+        return joined(by_halves(x[..., :6], joined(angles, angles)), x[..., 6:])
+
+    plan = optimized(built(build, (1, 1), free=True))
+    assert is_one_layer(kinds(plan))
+    assert failed_guards(plan, (2, 4)) == []
+    assert_same_results(plan, built(build, (2, 4), free=False), (2, 4))
 
 
 def test_a_transpose_passes_the_layer():

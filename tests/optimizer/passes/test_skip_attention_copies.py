@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from armpy import TensorInfo, layers
@@ -65,6 +66,14 @@ def test_the_first_rows_of_a_cache_are_read_in_place():
     assert simplified(model, QUERY, KEYS, KEYS) == ["Attention"]
     [layer] = simplified_layers(network_of(model, QUERY, KEYS, KEYS))
     assert layer.descriptor.key_count == 4
+
+
+def test_a_cache_takes_its_new_rows_untransposed():
+    def model(q, past, rows):
+        cache = past.apply(layers.CacheUpdateDescriptor(), turned(rows), np.int32([0, 2]))
+        return attend(q, cache, cache)
+
+    assert simplified(model, QUERY, KEYS, (2, 3, 2, 8)) == ["CacheUpdate", "Attention"]
 
 
 def test_one_plan_reads_any_part_of_any_cache_through_repeats_and_transposes():
