@@ -31,7 +31,7 @@ from armpy_opencl.workloads.cpu import (
     selection,
     task_sizing,
 )
-from armpy_opencl.workloads.gpu import detection
+from armpy_opencl.workloads.gpu import attention, detection
 
 #: As a float it is NaN, so a result that depends on the bytes after a tensor is wrong.
 CANARY = 0xFF
@@ -73,6 +73,7 @@ def shrink_tasks():
         (movement.CpuScatterWorkload, "task_columns", 16),
         (selection.CpuNonZeroWorkload, "shortest_part", 64),
         (selection.CpuSortRowsWorkload, "part_length", 5),
+        (attention, "_FEWEST_PART_KEYS", 32),
         (detection, "_STEPS_PER_LAUNCH", 64),
         (block_products, "_ROW_TASK_BYTES", 64),
         (task_sizing, "_TASK_READS", 64),

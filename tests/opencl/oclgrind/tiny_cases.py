@@ -135,6 +135,15 @@ def block_quantized_layers():
             yield block_quantized.product_case(f"{rows} by {name} blocks", (rows,), matrix, rounds)
 
 
+def attention_in_teams():
+    """Few rows and many, each over more than one tile of keys and more than one part."""
+    layer = layers.AttentionDescriptor(causal=True, has_key_lengths=True, has_sinks=True)
+    for name, queries, keys, size in (("few rows", 1, 270, 3), ("many rows", 5, 70, 4)):
+        cache = random((2, 1, keys, size))
+        inputs = [random((2, 2, queries, size)), cache, cache, literal([keys - 1, 3], "int32")]
+        yield near(name, layer, [*inputs, random((2,))], partial(naive_attention, layer))
+
+
 def layer_cases():
     return [
         *experts(),
@@ -146,6 +155,7 @@ def layer_cases():
         *folds(),
         *recurrences(),
         *rotations_and_caches(),
+        *attention_in_teams(),
     ]
 
 

@@ -99,6 +99,7 @@ float4 products[${tile.keys_per_member}];
 % for turn in range(tile.keys_per_member):
 products[${turn}] = (float4)(0.0f);
 % endfor
+#pragma unroll 2
 for (int vector = 0; vector < ${key_size // tile.width}; vector++) {
     __local const float4 *factors = own_queries[row_team] + vector * ${tile.width};
     % for turn in range(tile.keys_per_member):
@@ -126,7 +127,8 @@ for (int turn = 0; turn < ${tile.keys_per_member}; turn++) {
     score += ${read_by_row(mask_type, elements)};
     % endif
     % endfor
-    scores[team][number] = (key >= firsts) & (key < ends) ? score : (float4)(-INFINITY);
+    const int4 is_seen = (key >= firsts) & (key < ends);
+    scores[team][number] = is_seen ? score : (float4)(-INFINITY);
 }
 </%def>
 
@@ -136,6 +138,7 @@ for (int turn = 0; turn < ${tile.keys_per_member}; turn++) {
 ## Turns the member's scores into weights, and rescales what it has summed under an earlier top.
 <%def name="weigh_keys()">
 const float4 earlier_top = top;
+#pragma unroll 4
 for (int number = 0; number < ${tile.team_keys}; number++)
     top = fmax(top, scores[team][number]);
 const float4 shift = ${shift_for("top")}, decay = exp(earlier_top - shift);
@@ -168,13 +171,13 @@ for (int number = 0; number < key_total; number++) {
 </%def>
 
 ## Runs the caller's body for each `vector` of a value that is the member's. `turn` counts them.
+## A member with none left repeats the last vector, and stores the same values a second time. A
+## condition would be plainer, but PoCL 7.1 drops it from the kernel's last store.
 <%def name="for_own_vectors()">
 #pragma unroll
 for (int turn = 0; turn < ${ceil_div(value_size // tile.width, tile.team)}; turn++) {
-    const int vector = member + turn * ${tile.team};
-    if (vector < ${value_size // tile.width}) {
-        ${caller.body()}
-    }
+    const int vector = min(member + turn * ${tile.team}, ${value_size // tile.width - 1});
+    ${caller.body()}
 }
 </%def>
 
@@ -250,6 +253,7 @@ for (int tile_key = start; tile_key < stop; tile_key += ${tile.keys}) {
 scores[team][member] = total;
 barrier(CLK_LOCAL_MEM_FENCE);
 total = (float4)(0.0f);
+#pragma unroll 1
 for (int other = 0; other < ${tile.team}; other++)
     total += scores[team][other];
 % for row in ROWS:

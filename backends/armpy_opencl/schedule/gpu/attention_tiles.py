@@ -9,8 +9,9 @@ from __future__ import annotations
 import attrs
 
 from armpy_opencl.codegen.aligned_access import aligned_width
-from armpy_opencl.device.limits import Limits
+from armpy_opencl.device.device import Device
 from armpy_opencl.schedule.common.rounding import ceil_div, power_of_two_within
+from armpy_opencl.schedule.gpu.scheduler import stages_well
 
 #: A team keeps each number of its softmax as a float4, with a lane for each of its rows.
 TEAM_ROWS = 4
@@ -23,8 +24,6 @@ _TEAM_KEYS = 32
 _MOST_KEYS_PER_MEMBER = 4
 #: Staging keys for fewer teams than this saves too few reads to pay for its barriers.
 _FEWEST_STAGING_TEAMS = 4
-#: Mali's local memory is ordinary memory, and Adreno's is slower than its caches.
-_VENDORS_THAT_DO_NOT_STAGE = ("arm", "qualcomm")
 
 
 @attrs.frozen
@@ -80,7 +79,7 @@ def tile_for_few_rows(key_size: int, value_size: int, group: int) -> AttentionTi
     return AttentionTile(key_size, value_size, team, key_teams=group // team)
 
 
-def tile_for_many_rows(key_size: int, value_size: int, group: int, limits: Limits) -> AttentionTile:
+def tile_for_many_rows(key_size: int, value_size: int, group: int, device: Device) -> AttentionTile:
     """The tile that shares its keys among the most rows, of those that fit local memory."""
     team = _team_size(value_size, group)
     most_keys = min(ceil_div(_TEAM_KEYS, team), _MOST_KEYS_PER_MEMBER)
@@ -89,13 +88,12 @@ def tile_for_many_rows(key_size: int, value_size: int, group: int, limits: Limit
         for halvings in range((group // team).bit_length())
         for keys in (most_keys, ceil_div(most_keys, 2))
     ]
-    stages = limits.has_local_memory and limits.vendor not in _VENDORS_THAT_DO_NOT_STAGE
     staged = [
         attrs.evolve(tile, staged=True)
         for tile in plain
-        if stages and tile.row_teams >= _FEWEST_STAGING_TEAMS
+        if stages_well(device) and tile.row_teams >= _FEWEST_STAGING_TEAMS
     ]
-    room = min(limits.local_memory, _MOST_LOCAL_BYTES)
+    room = min(device.limits.local_memory, _MOST_LOCAL_BYTES)
     return next((tile for tile in staged + plain if tile.local_bytes <= room), plain[-1])
 
 

@@ -50,7 +50,7 @@ class GpuAttentionWorkload(WatchdogLimit, AttentionWorkload):
         n, group = self.sizes, min(group_size(self), _LARGEST_GROUP)
         sizes, rows = (int(n.key_size), int(n.value_size)), n.queries * n.group
         few = tile_for_few_rows(*sizes, group)
-        many = tile_for_many_rows(*sizes, group, self.device.limits)
+        many = tile_for_many_rows(*sizes, group, self.device)
 
         # With free sizes both kernels are there, and each request gives tasks to one of them.
         has_many = at_least(rows, _FEW_ROWS + 1)

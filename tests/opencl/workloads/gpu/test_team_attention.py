@@ -82,7 +82,7 @@ def test_every_tile_fits_its_group_and_the_guaranteed_local_memory(gpu):
     for key_size, value_size, group in itertools.product(sizes, sizes, (1, 2, 16, 64, 128)):
         for tile in (
             tile_for_few_rows(key_size, value_size, group),
-            tile_for_many_rows(key_size, value_size, group, gpu.device.limits),
+            tile_for_many_rows(key_size, value_size, group, gpu.device),
         ):
             assert 1 <= tile.group <= group
             assert tile.local_bytes <= 32 << 10
