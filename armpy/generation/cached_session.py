@@ -61,11 +61,16 @@ class CachedSession:
         self.tokens: list[int] = []
 
     @property
+    def other_inputs(self) -> list[str]:
+        """The inputs that have no part in `DecoderNames`, which the caller supplies."""
+        return self._step.others
+
+    @property
     def placement(self) -> list[Placement]:
         return self._session.placement
 
     def set_inputs(self, inputs: Mapping[str, Any]) -> None:
-        """Keep copies of the inputs that have no part in `DecoderNames`, and forget the tokens."""
+        """Keep copies of the other inputs, and forget the tokens."""
         others = self._step.others
         if unknown := [name for name in inputs if name not in others]:
             listed = ", ".join(map(repr, others)) or "none"

@@ -70,7 +70,7 @@ class Decoder:
         folder = read_folder(folder_or_file)
         model = read_model(folder.model)
         names = find_names(model, folder.names, folder.head_size)
-        self._file, self._other_inputs = folder.model, names.other_inputs(model)
+        self._file = folder.model
         self._session = CachedSession(model, names, backends, options)
         limits = find_limits(model, names, self._session.shapes, folder)
         self.vocabulary_size, self.context_length = limits.vocabulary_size, limits.context_length
@@ -204,11 +204,8 @@ class Decoder:
         """A dict of this call's own, which is on the device when this returns."""
         if inputs is not None and not isinstance(inputs, Mapping):
             raise InputError(f"inputs is a dict of arrays by name, not {type(inputs).__name__}")
-        given, needed = dict(inputs or {}), ", ".join(map(repr, self._other_inputs))
-        for name in given:
-            if name not in self._other_inputs:
-                raise InputError(f"inputs cannot hold {name!r}; the model wants {needed or 'none'}")
-        if missing := ", ".join(repr(x) for x in self._other_inputs if x not in given):
+        given = dict(inputs or {})
+        if missing := ", ".join(repr(x) for x in self._session.other_inputs if x not in given):
             raise InputError(f"besides tokens, the model needs these inputs: {missing}")
         with self._lock:
             self._use(given or None)

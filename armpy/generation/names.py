@@ -42,11 +42,6 @@ class DecoderNames:
     cache_flag: str | None = None
     head_size: int | None = None
 
-    def other_inputs(self, model: Model) -> list[str]:
-        """The inputs that the caller supplies."""
-        own = {self.tokens, self.mask, self.positions, self.cache_flag}
-        return [x for x in model.inputs if x not in {*own, *self.caches, *self.memories}]
-
 
 def find_names(model: Model, listed: Mapping[str, str], head_size: int | None) -> DecoderNames:
     """Recognise the exporters' usual names. Those `listed` in a genai_config.json come first."""

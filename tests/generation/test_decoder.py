@@ -219,7 +219,7 @@ def test_an_interruption_ends_only_one_sequence(decoder, monkeypatch):
         ({"top_p": 1.1}, "top_p"),
         ({"seed": -1}, "seed"),
         ({"end_tokens": 2}, "end_tokens is a list"),
-        ({"inputs": {"input_ids": [1]}}, "cannot hold 'input_ids'; the model wants none"),
+        ({"inputs": {"input_ids": [1]}}, "takes no input 'input_ids'; it takes none"),
         ({"adjust_logits": {1: 2}}, "adjust_logits is a function"),
     ],
 )

@@ -38,7 +38,7 @@ def test_states_and_cross_attentions_keys_do_not_grow():
     model = model_of(inputs, "logits", "present.0.conv", "present.0.encoder.key")
     names = find_names(model, {}, None)
     assert list(names.memories.values()) == ["present.0.conv", "present.0.encoder.key"]
-    assert (names.caches, names.other_inputs(model)) == ({}, ["past_key_cross_0", "states"])
+    assert names.caches == {}
 
 
 def test_a_configuration_may_list_any_names():
