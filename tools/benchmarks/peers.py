@@ -19,14 +19,14 @@ Arrays = dict[str, Array]
 Run = Callable[[Arrays], Arrays]
 
 
-def _onnx_runtime(model: Path, threads: int) -> Run:
+def onnx_runtime(model: Path, threads: int, outputs: list[str] | None = None) -> Run:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
+    names = outputs or [output.name for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
@@ -89,7 +89,7 @@ class Peer:
 
 #: A format's own runtime comes first, because the first that loads gives the expected outputs.
 PEERS = (
-    Peer("ONNX Runtime", "onnxruntime", (".onnx",), _onnx_runtime),
+    Peer("ONNX Runtime", "onnxruntime", (".onnx",), onnx_runtime),
     Peer("LiteRT XNNPACK", "ai-edge-litert", (".tflite",), _litert),
     Peer("OpenVINO f32", "openvino", (".onnx", ".tflite"), _openvino),
 )

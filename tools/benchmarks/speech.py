@@ -17,7 +17,7 @@ import platformdirs
 import typer
 from compare import cores
 from measurement import take_turns
-from peers import PEERS, Arrays, Run
+from peers import PEERS, Arrays, Run, onnx_runtime
 from speeds import Rows, exported_model
 
 import armpy
@@ -35,8 +35,8 @@ talked about the weather, the price of bread, and the new road that would soon r
 _LAYERS, _NO_ROWS = 4, np.zeros((1, 6, 0, 64), np.float32)
 _MOST_TOKENS, _MOST_ROUNDS = 224, 7
 
-#: Opens a model's file in one of the runtimes.
-_Load = Callable[[Path], Run]
+#: Opens a model's file in one of the runtimes, to compute the named outputs or else all.
+_Load = Callable[[Path, list[str] | None], Run]
 #: From a spectrogram to tokens.
 _Listen = Callable[[Array], list[int]]
 
@@ -73,7 +73,7 @@ def _cross_caches(encoded: Arrays) -> Arrays:
 def _builder(load: _Load) -> _Listen:
     """onnxruntime-genai's export, whose encoder also computes the keys and values of its output."""
     folder = exported_model("whisper-fp32")
-    encoder, decoder = load(folder / "encoder.onnx"), load(folder / "decoder.onnx")
+    encoder, decoder = load(folder / "encoder.onnx", None), load(folder / "decoder.onnx", None)
     caches = [f"{kind}_self_{at}" for kind in ("key", "value") for at in range(_LAYERS)]
 
     def listen(features: Array) -> list[int]:
@@ -90,12 +90,17 @@ def _builder(load: _Load) -> _Listen:
     return listen
 
 
-def _xenova(suffix: str, load: _Load) -> _Listen:
-    """Optimum's export, whose decoder computes those keys and values in its first step."""
-    encoder = load(_downloaded(f"onnx/encoder_model{suffix}.onnx"))
-    decoder = load(_downloaded(f"onnx/decoder_model_merged{suffix}.onnx"))
+def _xenova(suffix: str, selects: bool, load: _Load) -> _Listen:
+    """Optimum's export, whose decoder computes those keys and values in its first step.
+
+    Unless a run `selects` its outputs, it also gets the weights of every attention.
+    """
     kinds = ("decoder.key", "decoder.value", "encoder.key", "encoder.value")
     caches = [f"{at}.{kind}" for at in range(_LAYERS) for kind in kinds]
+    encoded, decoded = ["last_hidden_state"], ["logits", *(f"present.{name}" for name in caches)]
+    encoder = load(_downloaded(f"onnx/encoder_model{suffix}.onnx"), encoded if selects else None)
+    decoder_file = _downloaded(f"onnx/decoder_model_merged{suffix}.onnx")
+    decoder = load(decoder_file, decoded if selects else None)
 
     def listen(features: Array) -> list[int]:
         heard = encoder({"input_features": features})["last_hidden_state"]
@@ -123,21 +128,26 @@ def _generating(decoder_file: Path, encode: Callable[[Array], Arrays]) -> _Liste
 
 def _builder_through_decoder(load: _Load) -> _Listen:
     folder = exported_model("whisper-fp32")
-    encoder = load(folder / "encoder.onnx")
+    encoder = load(folder / "encoder.onnx", None)
     return _generating(folder, lambda x: _cross_caches(encoder({"audio_features": x})))
 
 
 def _xenova_through_decoder(load: _Load) -> _Listen:
     for name in "config.json", "generation_config.json":
         _downloaded(name)
-    encoder = load(_downloaded("onnx/encoder_model.onnx"))
+    encoder = load(_downloaded("onnx/encoder_model.onnx"), ["last_hidden_state"])
     return _generating(
         _downloaded("onnx/decoder_model_merged.onnx"),
         lambda x: {"encoder_hidden_states": encoder({"input_features": x})["last_hidden_state"]},
     )
 
 
-_FLOAT, _QUANTISED = partial(_xenova, ""), partial(_xenova, "_quantized")
+def _armpy(model: Path, outputs: list[str] | None) -> Run:
+    return partial(armpy.load(model, backends=["GpuAcc"]).run, outputs=outputs)
+
+
+_FLOAT, _SELECTING = partial(_xenova, "", False), partial(_xenova, "", True)
+_QUANTISED = partial(_xenova, "_quantized", False)
 #: Each row's title, then armpy's way and ONNX Runtime's.
 _ROWS: dict[str, tuple[str, Callable[[_Load], _Listen], Callable[[_Load], _Listen]]] = {
     "builder": ("The builder's export, through `session.run`", _builder, _builder),
@@ -148,7 +158,7 @@ _ROWS: dict[str, tuple[str, Callable[[_Load], _Listen], Callable[[_Load], _Liste
         _builder_through_decoder,
         _builder,
     ),
-    "xenova-decoder": ("Xenova's export, through `Decoder`", _xenova_through_decoder, _FLOAT),
+    "xenova-decoder": ("Xenova's export, through `Decoder`", _xenova_through_decoder, _SELECTING),
 }
 
 
@@ -177,8 +187,8 @@ def _compared(ours: _Listen, theirs: _Listen, rounds: int) -> dict[str, Any]:
 def speech(rounds: int, names: Iterable[str] = _ROWS) -> Rows:
     for title, ours, theirs in map(_ROWS.__getitem__, names):
         try:
-            mine = ours(lambda model: armpy.load(model, backends=["GpuAcc"]).run)
-            other = theirs(lambda model: PEERS[0].load(model, cores()))
+            mine = ours(_armpy)
+            other = theirs(lambda model, outputs: onnx_runtime(model, cores(), outputs))
         except FileNotFoundError as error:
             typer.echo(f"left out {title}: {error}", err=True)
         else:

@@ -10,6 +10,7 @@ from armpy.sizes import surely_at_least
 from armpy_opencl.execute.launch import Launch
 from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.common.block_quantized import split_block_product
+from armpy_opencl.schedule.common.row_products import ROW_PRODUCTS, RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.schedule.gpu.scheduler import FEW_BLOCK_ROWS
@@ -30,6 +31,7 @@ _ROW_FAMILIES = {
 _BY_LAYER: dict[type[Descriptor], str] = {
     AppendDescriptor: "copy",
     GatherColumnsDescriptor: COLUMN_GATHER,
+    RowProductsDescriptor: ROW_PRODUCTS,
     layers.CacheUpdateDescriptor: "cache update",
     layers.BlockQuantizedGatherDescriptor: "block gather",
     layers.ConcatDescriptor: "copy",

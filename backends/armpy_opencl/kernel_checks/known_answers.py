@@ -11,10 +11,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from armpy import DataType, Descriptor, layers
+from armpy import DataType, Descriptor, TensorInfo, layers
 from armpy.expressions import trace
 from armpy.tensor import Array
 from armpy_opencl.kernel_checks import families
+from armpy_opencl.schedule.choices import NO_EPILOGUE
+from armpy_opencl.schedule.common.row_products import ROW_PRODUCTS, RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
 
 _SAME = ((1, 1), (1, 1))
@@ -250,6 +252,11 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
     families.STAGED_TRANSPOSE: KnownAnswer(_TRANSPOSE, [_values(37, 35)], np.transpose),
     "gather": KnownAnswer(
         layers.GatherDescriptor(), [_ROWS, _indices(4, -2, 0, 4)], lambda x, at: x[at]
+    ),
+    ROW_PRODUCTS: KnownAnswer(
+        RowProductsDescriptor(TensorInfo((2, 3, 21)), NO_EPILOGUE, 1),
+        [_values(2, 3, 32), _values(2, 21, 32)],
+        lambda x, rows: x @ rows.transpose(0, 2, 1),
     ),
     COLUMN_GATHER: KnownAnswer(
         GatherColumnsDescriptor(70, 11, 4, DataType.FLOAT32),

@@ -30,6 +30,11 @@ from armpy_opencl.schedule.common.block_quantized import (
 from armpy_opencl.schedule.common.packing import ProductPacker
 from armpy_opencl.schedule.common.product_size import ProductSize
 from armpy_opencl.schedule.common.recurrence import pack_recurrence
+from armpy_opencl.schedule.common.row_products import (
+    ROW_PRODUCTS,
+    add_row_products,
+    untransposed_operand,
+)
 from armpy_opencl.schedule.common.streamed_weights import (
     narrowest_exact_type,
     streamed_products,
@@ -55,6 +60,8 @@ class Scheduler(abc.ABC):
     packer: ClassVar[type[ProductPacker]]
     #: With fewer channels or filters, Winograd's form is offered, but is not the default.
     least_winograd_channels: ClassVar[int] = 0
+    #: Whether the kernel of `RowProductsDescriptor` is fast enough for any number of rows.
+    free_rows_are_few: ClassVar[bool] = False
 
     device: Device
     settings: Settings
@@ -70,6 +77,11 @@ class Scheduler(abc.ABC):
     streamed_types: dict[bytes, DataType] = attrs.Factory(dict)
     #: Whether a table is a matrix's transpose, by their contents.
     ties: dict[tuple[bytes, bytes], bool] = attrs.Factory(dict)
+
+    @property
+    @abc.abstractmethod
+    def float_lanes(self) -> int:
+        """How many float32 sums a product's kernel holds in one vector."""
 
     @abc.abstractmethod
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
@@ -112,6 +124,9 @@ class Scheduler(abc.ABC):
         def schedule(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
             if isinstance(layer.descriptor, layers.RecurrenceDescriptor):
                 return pack_recurrence(layer.descriptor, layer.inputs, self.device)
+            matrices = untransposed_operand(layer, uses, self.float_lanes, self.free_rows_are_few)
+            if matrices is not None and trusts(ROW_PRODUCTS):
+                return add_row_products(layer, matrices)
             matrix = weight_matrix(layer)
             streamed_as = matrix and self._streamed_type(matrix, layer in streamed)
             results = self.schedule_product(

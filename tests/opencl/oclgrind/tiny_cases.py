@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from armpy import DataType, layers
+from armpy import DataType, TensorInfo, layers
 from armpy_layer_tests.case import LayerCase
 from armpy_layer_tests.cases.detection.roi_align import regions_case
 from armpy_layer_tests.cases.detection.suppression import crowd
@@ -20,6 +20,8 @@ from armpy_layer_tests.cases.transformer.linear_attention import linear_attentio
 from armpy_layer_tests.cases.transformer.rotary_embedding import rotary_case
 from armpy_layer_tests.operands import literal, random
 from armpy_layer_tests.smoke import SAME, product_case, smoke_cases, softmax, standardised
+from armpy_opencl.schedule.choices import NO_EPILOGUE
+from armpy_opencl.schedule.common.row_products import RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import GatherColumnsDescriptor
 
 near, same = partial(LayerCase, magnitude=1), partial(LayerCase, exact=True)
@@ -78,6 +80,9 @@ def folds():
         )
         yield near(f"log {shape}", layers.LogSoftmaxDescriptor(), [x], lambda x: np.log(softmax(x)))
         yield near(f"norm {shape}", layers.LayerNormalizationDescriptor(), [x], standardised)
+    by_rows = RowProductsDescriptor(TensorInfo((2, 3, 19)), NO_EPILOGUE, 1)
+    inputs = [random((2, 3, 32)), random((2, 19, 32))]
+    yield near("rows", by_rows, inputs, partial(np.einsum, "bik,bjk->bij"), magnitude=32)
     x = random((3, 19))
     rms = layers.LayerNormalizationDescriptor(eps=0.5, rms=True)
     yield near("rms", rms, [x], lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5))

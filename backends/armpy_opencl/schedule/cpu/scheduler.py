@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from armpy import Descriptor, Tensor
+from armpy import DataType, Descriptor, Tensor
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.common.block_quantized import BlockProduct
 from armpy_opencl.schedule.common.product_size import ProductSize
@@ -20,6 +20,11 @@ class CpuScheduler(Scheduler):
     """The default tile follows from the target's registers. The others differ from it in width."""
 
     packer = CpuPacker
+    free_rows_are_few = True
+
+    @property
+    def float_lanes(self) -> int:
+        return lanes_for(self.device.target, DataType.FLOAT32)
 
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
         return [Choice(algorithm, tile) for tile in [(0, 0), *self._other_tiles(algorithm, size)]]

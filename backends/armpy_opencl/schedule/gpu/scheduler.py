@@ -55,6 +55,10 @@ class GpuScheduler(Scheduler):
     packer = GpuPacker
     least_winograd_channels = 64
 
+    @property
+    def float_lanes(self) -> int:
+        return GPU_LANES
+
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
         # No one kernel suits both a single row and many, if the sums are long enough to be split.
         # The comparison leaves a guard, so each class of size gets a plan of its own.

@@ -20,6 +20,7 @@ from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, single_rows, tile_ro
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.depthwise import DepthwiseWorkload
 from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
+from armpy_opencl.workloads.common.row_products import RowProductsWorkload
 from armpy_opencl.workloads.cpu.product_tasks import split_product_tasks
 from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
 
@@ -133,6 +134,10 @@ class CpuConvolutionWorkload(_ProductWorkload):
         return self.product_launches(
             layer.depth, taps, geometry.groups, window=window, border=Buffer(border)
         )
+
+
+class CpuRowProductsWorkload(CpuTasks, RowProductsWorkload):
+    """A task covers many vectors of results."""
 
 
 class CpuDepthwiseWorkload(CpuTasks, DepthwiseWorkload):

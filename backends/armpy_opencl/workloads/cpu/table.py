@@ -9,6 +9,7 @@ from armpy import (
 from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
+from armpy_opencl.schedule.common.row_products import RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import GatherColumnsDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
@@ -60,6 +61,7 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     descriptors.PackedBlockGatherDescriptor: BlockGatherWorkload,
     descriptors.PackedBlockMatMulDescriptor: block_products.CpuBlockMatMulWorkload,
     descriptors.PadImageDescriptor: products.CpuPadImageWorkload,
+    RowProductsDescriptor: products.CpuRowProductsWorkload,
     descriptors.PixelPeaksDescriptor: winograd.CpuPixelPeaksWorkload,
     descriptors.RoundRowsDescriptor: block_products.CpuRoundRowsWorkload,
     descriptors.TiledConvolutionDescriptor: products.CpuConvolutionWorkload,

@@ -13,6 +13,7 @@ from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.gpu.packing import GPU_LANES
 from armpy_opencl.workloads.common.depthwise import DepthwiseWorkload
 from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
+from armpy_opencl.workloads.common.row_products import RowProductsWorkload
 from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
 
 #: With fewer channels, each row of the window is read as one long tap, which fills the vectors.
@@ -93,6 +94,10 @@ class GpuProductWorkload(GpuTasks, EpilogueWorkload):
             "dilation_across": geometry.dilation[1],
             "line_length": math.prod(x.shape[2:]),
         }
+
+
+class GpuRowProductsWorkload(GpuTasks, RowProductsWorkload):
+    """A work-item computes one vector of results."""
 
 
 class GpuDepthwiseWorkload(GpuTasks, DepthwiseWorkload):

@@ -9,6 +9,7 @@ from armpy import (
 from armpy.layers.transformer.append import AppendDescriptor
 from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
+from armpy_opencl.schedule.common.row_products import RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import GatherColumnsDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
@@ -59,6 +60,7 @@ GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     descriptors.GpuProductDescriptor: products.GpuProductWorkload,
     descriptors.PackedBlockGatherDescriptor: BlockGatherWorkload,
     descriptors.PackedBlockMatMulDescriptor: block_products.GpuBlockMatMulWorkload,
+    RowProductsDescriptor: products.GpuRowProductsWorkload,
     descriptors.PixelPeaksDescriptor: winograd.GpuPixelPeaksWorkload,
     descriptors.TiledDepthwiseDescriptor: products.GpuDepthwiseWorkload,
     descriptors.WinogradInputDescriptor: winograd.GpuWinogradInputWorkload,
