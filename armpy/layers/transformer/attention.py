@@ -219,7 +219,11 @@ class AttentionDescriptor(RealValuedDescriptor):
                 self.require_real(each)
             if self.broadcast(scores, each.shape) != scores:
                 raise self.error(f"the {name} {each} must broadcast to {scores}")
-        if key_lengths is not None and key_lengths != TensorInfo((n.batch,), DataType.INT32):
+        if key_lengths is not None and (
+            key_lengths.shape != (n.batch,)
+            or key_lengths.dtype is not DataType.INT32
+            or key_lengths.quantization
+        ):
             raise self.error(f"the key lengths must be {n.batch} int32 values, not {key_lengths}")
         if sinks is not None:
             self.require_real(sinks)

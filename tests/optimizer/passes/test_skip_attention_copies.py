@@ -76,6 +76,15 @@ def test_a_cache_takes_its_new_rows_untransposed():
     assert simplified(model, QUERY, KEYS, (2, 3, 2, 8)) == ["CacheUpdate", "Attention"]
 
 
+@pytest.mark.parametrize(("value_type", "casts"), [("float16", 0), ("bfloat16", 2), ("float32", 1)])
+def test_a_16_bit_cache_is_not_widened_if_keys_and_values_have_one_type(value_type, casts):
+    def model(q, k, v):
+        return attend(q, k.cast("float32"), v.cast("float32"))
+
+    network = network_of(model, QUERY, TensorInfo(KEYS, "float16"), TensorInfo(KEYS, value_type))
+    assert len(simplified_layers(network)) == 1 + casts
+
+
 def test_one_plan_reads_any_part_of_any_cache_through_repeats_and_transposes():
     def build(network, batch, new, total, room):
         q = network.add_input("q", TensorInfo((batch, new, 4, 8)))

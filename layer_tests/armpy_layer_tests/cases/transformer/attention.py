@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import attrs
 import numpy as np
 
 from armpy.layers import AttentionDescriptor
@@ -237,6 +238,8 @@ def _unused_room() -> Iterator[LayerCase]:
         yield case(
             "padded-prompt", key_lengths=[21, 2, 0], causal=True, window=3, padded_queries=True
         )
+    plain = attention_case("constant-inputs", 3, 80, key_lengths=[17])
+    yield attrs.evolve(plain, inputs=[each.as_constant() for each in plain.inputs])
     yield attention_case("nearly-empty-cache", 1, 2000, batch=1, key_lengths=[3])
 
 
