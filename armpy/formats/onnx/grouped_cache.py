@@ -100,7 +100,7 @@ class IntegerRows:
         """From real values of shape (batch, positions, heads, size)."""
         limit = 2 ** (self.bits - 1)
         codes = rows.decoded().map(
-            lambda x, scale: np.clip(call("round", x / scale), -limit, limit - 1).cast("int8"),
+            lambda x, scale: call("clip", call("round", x / scale), -limit, limit - 1).cast("int8"),
             self._scales(*rows.shape[2:]),
         )
         if self.bits == 8:
@@ -116,7 +116,8 @@ class IntegerRows:
         codes = cache
         if self.bits == 4:
             pairs = cache[..., None].map(
-                lambda byte, shift: (byte.cast("int32") // shift) % 16 - 8, np.int32([1, 16])
+                lambda byte, shift: (byte.cast("int32") // shift) % 16 - 8,
+                np.array([1, 16], np.int32),
             )
             codes = pairs.reshape(*cache.shape[:3], 2 * cache.shape[3])
         scales = self._scales(codes.shape[1], codes.shape[3])[:, None]

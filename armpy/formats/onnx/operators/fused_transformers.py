@@ -71,11 +71,11 @@ def skip_layer_normalization(
     bias: Tensor | None = None,
     *,
     epsilon: float = 1e-12,
-) -> list[Tensor]:
+) -> list[Tensor | None]:
     total = plus(plus(x, bias), skip)
     result = _normalized(total, scale, shift, epsilon)
-    if node.wants_only_first:
-        return [result]
+    if not (node.wants(1) or node.wants(2)):
+        return [result, None, None, total]
     real = total.decoded()
     spread = real.reduce("variance", -1, keep_dims=True) + epsilon
     return [result, real.mean(-1, keep_dims=True), spread**-0.5, total]
@@ -83,12 +83,20 @@ def skip_layer_normalization(
 
 @operator("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
 def skip_rms_normalization(
-    x: Tensor, skip: Tensor, scale: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
-) -> list[Tensor]:
+    node: NodeContext,
+    x: Tensor,
+    skip: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Tensor | None]:
     total = plus(plus(x, bias), skip)
+    result = rms_normalization(total, scale, epsilon=epsilon)
+    if not (node.wants(1) or node.wants(2)):
+        return [result, None, None, total]
     square = (total.decoded() ** 2).mean(-1, keep_dims=True)
     mean = x.network.fill(square.info, 0)
-    result = rms_normalization(total, scale, epsilon=epsilon)
     return [result, mean, (square + epsilon) ** -0.5, total]
 
 

@@ -115,6 +115,8 @@ def group_query_attention(
     require((key is None) == (value is None), "it takes both keys and values, or neither")
     require((past_key is None) == (past_value is None), "it takes both past inputs, or neither")
     require(past_key is None or past_key.rank == 4, "its past keys must have rank 4")
+    if past_key is not None and past_key.dtype.is_storage_only:
+        raise UnsupportedError(f"it cannot take a cache of {past_key.dtype}")
     require(last_places.size == x.shape[0], f"{last_places.info} is not a length for each sequence")
     window = min(local_window_size, MAX_ELEMENTS) if local_window_size > 0 else None
     require(causal or (not window and query_seqlens is None), "a window or padding needs causal=1")

@@ -19,7 +19,7 @@ from armpy.tensor import Array
 def _seen_blocks(row_starts: Tensor, columns: Tensor) -> Array:
     """Whether a block of queries sees a block of keys, in each layout. Both inputs are CSR."""
     fits = row_starts.rank == columns.rank == 2 and row_starts.shape[0] == columns.shape[0]
-    fits = fits and row_starts.size and row_starts.dtype.is_integer and columns.dtype.is_integer
+    fits = fits and row_starts.size > 0 and row_starts.dtype.is_integer and columns.dtype.is_integer
     require(fits, f"{row_starts.info} and {columns.info} are no layouts of blocks")
     layouts, blocks = int(row_starts.shape[0]), int(row_starts.shape[1]) - 1
     seen = np.zeros(valid_shape((layouts, blocks, blocks), "the layouts' shape"), bool)
