@@ -15,6 +15,7 @@ from armpy.formats.onnx.attention_heads import Maybe, refuse
 from armpy.formats.onnx.operators.activations import activation
 from armpy.formats.onnx.operators.quantization import MICROSOFT
 from armpy.formats.onnx.registration import operator, with_attributes_of
+from armpy.layers.products.block_quantized import BlockQuantizedDescriptor
 from armpy.network import Tensor
 
 _Activation = Literal["relu", "relu2", "gelu", "silu", "identity", "swiglu", "geglu"]
@@ -118,16 +119,6 @@ def mixture_of_experts(
     return _mixture(x, router, None, first, second, third, **attributes)
 
 
-def _unpacked(packed: Tensor, bits: int, count: int) -> Tensor:
-    """The first `count` numbers that the bytes along the last axis hold, as float32."""
-    require(packed.dtype == "uint8" and packed.rank, f"{packed.info} are not packed zero points")
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    numbers = packed[..., None].map(
-        lambda byte, shift: ((byte >> shift) & np.uint8(2**bits - 1)).cast("float32"), shifts
-    )
-    return numbers.reshape(*packed.shape[:-1], packed.shape[-1] * len(shifts))[..., :count]
-
-
 def _quantized_projection(
     codes: Tensor, scales: Maybe, bias: Maybe, zero_points: Maybe, bits: int, block_size: int
 ) -> _Projection:
@@ -138,7 +129,10 @@ def _quantized_projection(
     experts, units, depth = *codes.shape[:2], codes.shape[2] * 8 // bits
     factors = [scales]
     if zero_points is not None:
-        factors.append(_unpacked(zero_points, bits, scales.shape[-1]))
+        fits = zero_points.dtype == "uint8" and zero_points.rank == scales.rank
+        require(fits, f"{zero_points.info} are not packed zero points for {scales.info}")
+        unpacked = BlockQuantizedDescriptor(bits).unpacked(zero_points, scales.shape[-1])
+        factors.append(unpacked.cast("float32"))
     if scales.rank == 2:
         factors = [each[..., None] for each in factors]
     blocks = factors[0].shape[2]
