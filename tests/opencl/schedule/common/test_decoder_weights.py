@@ -101,6 +101,20 @@ def test_results(backend, streamed, values, stored):
     table = table_of(values)
     network = language_model(table.astype(stored))
     assert len(stored_types(network, backend)) == 1
+    check_results(network, backend, table)
+
+
+@pytest.mark.long
+def test_results_with_avx2(opencl, streamed):
+    try:
+        backend = armpy.get_backend(opencl, {"target": "avx2"})
+    except armpy.BackendError as error:
+        pytest.skip(str(error))
+    table = table_of(ml_dtypes.bfloat16)
+    check_results(language_model(table), backend, table)
+
+
+def check_results(network, backend, table):
     with armpy.load(network, [backend]) as session:
         for ids in TOKENS, TOKENS[:1]:
             outputs = session.run({"ids": ids})
