@@ -24,7 +24,7 @@ def rotary_embedding(
     if layer.interleaved:
         first, second = np.s_[..., 0 : 2 * pairs : 2], np.s_[..., 1 : 2 * pairs : 2]
     else:
-        first, second = np.s_[..., :pairs], np.s_[..., pairs : 2 * pairs]
+        first, second = np.s_[..., 0:pairs:1], np.s_[..., pairs : 2 * pairs : 1]
     result = x.copy()
     turned = result.swapaxes(1, layer.head_axis)[:, : layer.turned_heads]
     a, b = turned[first], turned[second]

@@ -141,12 +141,10 @@ def block_quantized_layers():
 
 
 def attention_in_teams():
-    """Few rows and many, each over more than one tile of keys and more than one part."""
-    layer = layers.AttentionDescriptor(causal=True, has_key_lengths=True, has_sinks=True)
-    for name, queries, keys, size in (("few rows", 1, 270, 3), ("many rows", 5, 70, 4)):
-        cache = random((2, 1, keys, size))
-        inputs = [random((2, 2, queries, size)), cache, cache, literal([keys - 1, 3], "int32")]
-        yield near(name, layer, [*inputs, random((2,))], partial(naive_attention, layer))
+    """The gpu schedule's two forms, each over several tiles and parts of the keys."""
+    case = partial(attention_case, batch=2, causal=True, sinks=random((2,)))
+    yield case("few rows", 1, 270, sizes=(3, 3), key_lengths=[269, 3])
+    yield case("many rows", 5, 70, sizes=(4, 4), key_lengths=[69, 3])
 
 
 def layer_cases():

@@ -4,7 +4,6 @@
 ##
 ## Template parameters, besides those of attention_rules.cl.mako
 ##   tile                an AttentionTile
-##   dtype               how the query, keys, values, sinks and result are stored
 ## Buffers, besides those of attention_rules.cl.mako
 ##   partial_sums        [batch][key head][row][partial][value_size]: the weighted values
 ##   partial_softmaxes   [batch][key head][row][partial][2]: the top score, and the weights' total
@@ -68,18 +67,22 @@ const int part_keys = ((seen - 1) / (parts * ${tile.keys}) + 1) * ${tile.keys};
 const int start = group_first + part * part_keys, stop = min(start + part_keys, group_end);
 </%def>
 
-## The address of a vector of a key or a value in global memory. Rows from `stop` on may hold
-## anything, so the one before stands in for them.
-<%def name="address(buffer, key, vector)">\
-${rules.row_of(buffer, "batch", "key_head", f"min({key}, stop - 1)")} + (${vector}) * ${tile.width}\
+## A vector of the tile's key or value with this number. Rows from `stop` on may hold anything, so
+## the one before stands in for them.
+<%def name="read_global(buffer, number, vector)">\
+<%
+    key = f"min(tile_key + {number}, stop - 1)"
+    row = capture(rules.row_of, buffer, "batch", "key_head", key)
+%>\
+${load_aligned(key_type, tile.width, f"{row} + {vector} * {tile.width}")}\
 </%def>
 
-## A vector of the tile's key or value with this number.
+## The same, from local memory if it is staged.
 <%def name="read(buffer, number, vector)">\
 % if tile.staged:
 staged[${number}][${vector}]\
 % else:
-${load_aligned(dtype, tile.width, capture(address, buffer, f"tile_key + {number}", vector))}\
+${read_global(buffer, number, vector)}\
 % endif
 </%def>
 
@@ -88,8 +91,7 @@ ${load_aligned(dtype, tile.width, capture(address, buffer, f"tile_key + {number}
 <% vectors = size // tile.width %>
 for (int at = lane; at < ${tile.keys * vectors}; at += ${group}) {
     const int number = at / ${vectors}, vector = at % ${vectors};
-    staged[number][vector] =
-        ${load_aligned(dtype, tile.width, capture(address, buffer, "tile_key + number", "vector"))};
+    staged[number][vector] = ${read_global(buffer, "number", "vector")};
 }
 </%def>
 

@@ -40,6 +40,7 @@ _ELEMENTS_PER_WAIT = 16
 
 class GpuAttentionWorkload(WatchdogLimit, AttentionWorkload):
     types = (DataType.FLOAT32, DataType.FLOAT16, DataType.BFLOAT16)
+    mixes_types = True
 
     @classmethod
     def steps(cls, layer: Any, info: WorkloadInfo) -> int:
@@ -94,7 +95,7 @@ class GpuAttentionWorkload(WatchdogLimit, AttentionWorkload):
         return [
             Launch(
                 "team_attention",
-                self.attention_parameters() | {"tile": tile, "dtype": self.outputs[0].info.dtype},
+                self.attention_parameters() | {"tile": tile},
                 self.attention_buffers() | scratch,
                 self.attention_scalars() | {"parts": parts, "first_task": number * share},
                 is_used * largest(smallest(share, tasks - number * share), 0),

@@ -71,8 +71,8 @@ def _updates() -> Iterator[LayerCase]:
     yield ring("whole-ring", 5, 5, [2, 2**40 + 1], start_type="int64")
     for kind in ("float16", "int8", QUINT8):
         yield cache_case("ragged", 5, 2, [5, 1], kind=kind, capacity=8)
-    past, rows = np.float32([[[[1], [np.nan], [np.inf]]]]), np.float32([[[[7]]]])
-    inputs = [past, rows, np.int32([1])]
+    past, rows = literal([[[[1], [np.nan], [np.inf]]]], "float32"), literal([[[[7]]]], "float32")
+    inputs = [past, rows, literal([1], "int32")]
     expected = [[[[1], [7], [0], [0]]]]
     yield LayerCase("garbage-is-dropped", CacheUpdateDescriptor(4), inputs, expected, exact=True)
 

@@ -83,15 +83,15 @@ def _rotations() -> Iterator[LayerCase]:
 
 
 def _known_values() -> Iterator[LayerCase]:
-    x, ids = np.float32([[[[1, 2, 3, 4, 5]]]]), np.int32([[1]])
+    x, ids = literal([[[[1, 2, 3, 4, 5]]]], "float32"), literal([[1]], "int32")
     # At position 1, the first pair makes a quarter turn and the second a half turn.
-    inputs = [x, np.float32([[1, 1], [0, -1]]), np.float32([[0, 0], [1, 0]]), ids]
+    inputs = [x, literal([[1, 1], [0, -1]], "float32"), literal([[0, 0], [1, 0]], "float32"), ids]
     layer = RotaryEmbeddingDescriptor
     yield LayerCase("halves-by-hand", layer(), inputs, [[[[-3, -2, 1, -4, 5]]]], exact=True)
-    expected = [[[[-2, 1, -3, -4, 5]]]]
+    expected: list[Any] = [[[[-2, 1, -3, -4, 5]]]]
     yield LayerCase("interleaved-by-hand", layer(interleaved=True), inputs, expected, exact=True)
     # Turning through an angle of 0 would spread these to their partners.
-    inputs[0] = np.float32([[[[1, 2, 3, 4, np.nan]], [[np.inf, 2, 3, np.nan, 5]]]])
+    inputs[0] = literal([[[[1, 2, 3, 4, np.nan]], [[np.inf, 2, 3, np.nan, 5]]]], "float32")
     expected = [[[[-3, -2, 1, -4, np.nan]], [[np.inf, 2, 3, np.nan, 5]]]]
     yield LayerCase("the-rest-is-copied", layer(turned_heads=1), inputs, expected, exact=True)
 
