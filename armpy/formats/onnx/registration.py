@@ -66,7 +66,7 @@ class NodeContext:
         key = (function, *arguments)
         if key not in self.shared:
             self.shared[key] = function(*arguments)
-        return self.shared[key]  # type: ignore[no-any-return]
+        return self.shared[key]
 
 
 @attrs.frozen(slots=False)

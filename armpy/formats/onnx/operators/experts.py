@@ -137,7 +137,7 @@ def _quantized_projection(
         factors = [each[..., None] for each in factors]
     blocks = factors[0].shape[2]
     fits = (
-        blocks
+        blocks > 0
         and codes.shape[2] % blocks == 0
         and block_size * (scales.rank - 2) in (0, depth // blocks)
     )
