@@ -17,7 +17,7 @@ from armpy.formats.common.shape_arithmetic.guesses import example_values
 from armpy.formats.outline import Outline
 from armpy.layers.control.values import describe
 from armpy.network import Network, Tensor
-from armpy.sizes import Size, example
+from armpy.sizes import FreeSizes, Size, example
 from armpy.sizes.free_sizes import Observed
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
 
@@ -268,7 +268,11 @@ class Model(abc.ABC):
         network = network or Network(fold_layer)
         network.unpin()
         sizes, free = network.sizes, self.input_sizes(request)
-        variables = list(map(sizes.add_size, free.names, free.values))
+        growing = _empty_caches(free, request)
+        variables = [
+            _size_from_zero(sizes, name) if number in growing else sizes.add_size(name, value)
+            for number, (name, value) in enumerate(zip(free.names, free.values, strict=True))
+        ]
         sizes.input_count, sizes.observed = len(variables), dict(request.observed)
         specs, examples = (
             {**self.inputs, **self.optional_inputs},
@@ -288,6 +292,24 @@ class Model(abc.ABC):
         finally:
             network.foresee = None
         return network
+
+
+def _empty_caches(free: InputSizes, request: Request) -> set[int]:
+    """The variables that are 0 as the length of a decoder's first caches is, and so will grow.
+
+    Such an axis is neither the first nor the last of its input, and another input has elements.
+    """
+    if not any(map(all, request.shapes.values())):
+        return set()
+    inner = {number for numbers in free.layout.values() for number in numbers[1:-1]}
+    return {number for number in inner if number is not None and not free.values[number]}
+
+
+def _size_from_zero(sizes: FreeSizes, name: str) -> int:
+    """A size that is 0 in the example. The plan serves others too, unless a layer asks if it is."""
+    size = sizes.add_variable(name, 0)
+    _ = size >= 0
+    return size
 
 
 class IncompleteModelError(UnsupportedError):

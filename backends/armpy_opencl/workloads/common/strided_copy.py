@@ -26,7 +26,6 @@ from armpy.sizes import (
     choose,
     largest,
     per_request,
-    planned_empty,
     same,
     smallest,
     surely_at_least,
@@ -166,7 +165,7 @@ class CopyWorkload(TaskSizing):
         outer, line = math.prod(y.info.shape[:axis]), math.prod(y.info.shape[axis:])
         launches, offset = [], 0
         for x in self.inputs:
-            if not planned_empty(x.info.shape):
+            if not same(x.info.size, 0):
                 run = math.prod(x.info.shape[axis:])
                 axes = [_Axis(outer, run, line), _Axis(run, 1, 1)]
                 launches.append(self._copy(x, axes, result_offset=offset))
