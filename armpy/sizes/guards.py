@@ -54,9 +54,19 @@ class Guards(Atoms):
         self._atom_ranges: dict[int, Range] = {}
         #: What `is_negative` has answered. The guard that it left then still holds.
         self._signs: dict[Polynomial, bool] = {}
+        #: What `simplified` and `range_of` have answered since a guard last changed.
+        self._simplest: dict[Polynomial, Polynomial] = {}
+        self._ranges: dict[Polynomial, Range] = {}
 
     def simplified(self, a: Polynomial) -> Polynomial:
-        while self._equals and not self._equals.keys().isdisjoint(polynomials.atoms_of(a)):
+        if not self._equals:
+            return a
+        if (found := self._simplest.get(a)) is None:
+            found = self._simplest[a] = self._without_equals(a)
+        return found
+
+    def _without_equals(self, a: Polynomial) -> Polynomial:
+        while not self._equals.keys().isdisjoint(polynomials.atoms_of(a)):
             terms: list[tuple[polynomials.Product, int]] = []
             for product, coefficient in a:
                 term = polynomials.constant(coefficient)
@@ -69,6 +79,11 @@ class Guards(Atoms):
 
     def range_of(self, a: Polynomial) -> Range:
         """Bounds that hold in every request that passes the guards. They need not be tight."""
+        if (found := self._ranges.get(a)) is None:
+            found = self._ranges[a] = self._range(a)
+        return found
+
+    def _range(self, a: Polynomial) -> Range:
         a = self.simplified(a)
         if (number := polynomials.as_number(a)) is not None:
             return number, number
@@ -122,6 +137,7 @@ class Guards(Atoms):
     def _tightened(self, core: Polynomial) -> None:
         guard = self.guards[core]
         self._atom_ranges.clear()
+        self._ranges.clear()
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug("%s, from %s", guard.describe(self.text(core)), " < ".join(_callers()))
         if guard.lowest != guard.highest:
@@ -134,6 +150,7 @@ class Guards(Atoms):
             zero = polynomials.subtract(core, polynomials.constant(int(guard.lowest)))
             rest = polynomials.subtract(zero, ((product, sign),))
             self._equals[last] = polynomials.scaled(rest, -sign)
+            self._simplest.clear()
 
     def _core_range(self, core: Polynomial) -> Range:
         lowest: float = 0
@@ -153,7 +170,7 @@ class Guards(Atoms):
         if number not in self._atom_ranges:
             atom = self.atoms[number]
             self._atom_ranges[number] = _ANY  # an operand may be known to equal this very atom
-            bounds = _result_range(atom.operation, [self.range_of(x) for x in atom.operands])
+            bounds = _result_range(atom.operation, [self._range(x) for x in atom.operands])
             self._atom_ranges[number] = self._narrowed(bounds, polynomials.of_atom(number))
         return self._atom_ranges[number]
 
