@@ -66,6 +66,10 @@ class Constant:
 
     @property
     def value(self) -> Array:
+        return self.computed(_RETAINED_BYTES)
+
+    def computed(self, retained_bytes: int) -> Array:
+        """The value. It and those that it comes from are kept for later if they are so small."""
         if self._value is not None:
             return self._value
         missing = self._ancestry(lambda each: each._value is None)
@@ -74,7 +78,7 @@ class Constant:
         for constant in missing:
             value = constant._compute(*(values.get(s, s._value) for s in constant._sources))
             values[constant] = value
-            if value.nbytes <= _RETAINED_BYTES:
+            if value.nbytes <= retained_bytes:
                 constant._value = value
             for source in constant._sources:
                 readers[source] -= 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import pickle
 import time
@@ -164,6 +163,8 @@ class _BatchesInFlight(Generic[Name]):
 
     def _results(self, future: Any, first: Name) -> list[Result] | None:
         """Wait for a task. The result is None if Dask gives up on it because workers die."""
+        import asyncio  # every process would pay 3 MB for it
+
         from distributed import KilledWorker
 
         async def fetch() -> list[Result]:

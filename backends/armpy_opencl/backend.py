@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import attrs
@@ -19,6 +19,7 @@ from armpy.backend import (
 from armpy.layers import Descriptor
 from armpy.network import Network
 from armpy.sizes import planned_empty
+from armpy.tensor import TensorInfo
 from armpy_opencl.compile import disk_cache
 from armpy_opencl.device.device import Device
 from armpy_opencl.device.discovery import describe_devices
@@ -44,6 +45,7 @@ from armpy_opencl.workloads.common.unscheduled_product import UnscheduledProduct
 from armpy_opencl.workloads.schedules import WORKLOADS, WorkloadBySchedule, schedule_of
 
 _Joined = TypeVar("_Joined")
+_LARGE_WEIGHT_BYTES = 32 << 20
 
 
 class OpenClBackend(TableBackend):
@@ -134,6 +136,12 @@ class OpenClBackend(TableBackend):
         self.scheduler.schedule_network(subgraph, self.ledger.passes)
         if self.settings.precision == "float16" and self.ledger.passes(families.HALF):
             store_as_half(subgraph, self.scheduler.magnitudes)
+        self._make_room(x.info for layer in subgraph.layers for x in layer.inputs)
+
+    def _make_room(self, inputs: Iterable[TensorInfo]) -> None:
+        """Free what the driver can spare, if the weights among these inputs are large."""
+        if sum(info.nbytes for info in inputs if info.constant) >= _LARGE_WEIGHT_BYTES:
+            self.device.workarounds.release_idle_memory()
 
     def _check_alone(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
         """A reason that no expansion would overcome. An expansion's parts are checked in turn."""
@@ -182,7 +190,9 @@ class OpenClBackend(TableBackend):
         def join(launches: Launches) -> SingleLaunch | None:
             return self._as_one_launch(launches, SingleLaunch)
 
-        return ResizableLaunches(self.device, workloads, join, self.ledger.noting_failures)
+        launches = ResizableLaunches(self.device, workloads, join, self.ledger.noting_failures)
+        self._make_room(x.info for workload in workloads for x in workload.inputs)
+        return launches
 
     def create_timer(self, workloads: Sequence[IWorkload]) -> Callable[[], list[WorkloadTime]]:
         with self.ledger.noting_failures():

@@ -36,6 +36,9 @@ class Workarounds:
         """What builds and caches the context's programs, with these build options."""
         return Programs(context, options)
 
+    def release_idle_memory(self) -> None:
+        """Gives back memory that only building needs. It runs before and after a large load."""
+
     @property
     def buffer_flags(self) -> int:
         """The `cl_mem_flags` to add when a tensor's memory is allocated."""

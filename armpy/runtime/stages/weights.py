@@ -8,6 +8,9 @@ from armpy.backend import IBackend, ITensorHandle
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 
+#: The backend has a copy, so only tiny values, which many others may come from, stay on the host.
+_RETAINED_BYTES = 1 << 10
+
 
 class WeightCache:
     """Constants on their backends, shared by content for as long as some plan uses them."""
@@ -23,6 +26,6 @@ class WeightCache:
         if handle is None:
             handle = backend.create_tensor_handle_factory().create_tensor_handle(tensor.info)
             handle.allocate()
-            handle.copy_from(tensor.value)
+            handle.copy_from(tensor.constant.computed(_RETAINED_BYTES))
             self._handles[key] = handle
         return handle

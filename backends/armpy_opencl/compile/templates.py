@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import attrs
-from mako.lookup import TemplateLookup
 
 from armpy_opencl.codegen.target import Target
+
+# Mako would load much of Pygments, 5 MB, only to colour error pages. It does without if it must.
+_COLOURING = "mako.ext.pygmentplugin"
+_is_blocked = sys.modules.setdefault(_COLOURING, cast(Any, None)) is None
+try:
+    from mako.lookup import TemplateLookup
+finally:
+    if _is_blocked:
+        del sys.modules[_COLOURING]
 
 KERNEL_NAME = "run_tasks"
 

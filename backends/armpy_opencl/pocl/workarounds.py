@@ -1,14 +1,15 @@
 """The list of PoCL's faults, and what armpy does about each.
 
-| Fault                                            | Seen in       | Workaround       |
-|--------------------------------------------------|---------------|------------------|
-| It offers no device without a writable cache     | 3.0, 3.1, 7.1 | cache_folder.py  |
-| Every start leaves a temporary file              | 3.0, 3.1, 7.1 | cache_folder.py  |
-| A damaged file in its cache kills the process    | 3.0, 3.1, 7.1 | checksums.py     |
-| An allocation that fails late kills the process  | 3.0, 3.1, 7.1 | `buffer_flags`   |
-| Without `ld` it aborts, or fails with no reason  | 3.0, 3.1, 7.1 | `prepare_device` |
-| Ctrl-C kills its linker, and then it aborts      | 3.0           | startup.py       |
-| Its LLVM misnames a recent processor             | 3.0           | processor.py     |
+| Fault                                            | Seen in       | Workaround         |
+|--------------------------------------------------|---------------|--------------------|
+| It offers no device without a writable cache     | 3.0, 3.1, 7.1 | cache_folder.py    |
+| Every start leaves a temporary file              | 3.0, 3.1, 7.1 | cache_folder.py    |
+| A damaged file in its cache kills the process    | 3.0, 3.1, 7.1 | checksums.py       |
+| An allocation that fails late kills the process  | 3.0, 3.1, 7.1 | `buffer_flags`     |
+| Without `ld` it aborts, or fails with no reason  | 3.0, 3.1, 7.1 | `prepare_device`   |
+| Ctrl-C kills its linker, and then it aborts      | 3.0           | startup.py         |
+| Its LLVM misnames a recent processor             | 3.0           | processor.py       |
+| Its idle compiler keeps 40 MB or more resident   | 3.0, 3.1      | resident_memory.py |
 
 Those three versions are the ones that were tried. A workaround applies to every version until one
 is known to do without it. Those in startup.py always apply, since they act before PoCL can be asked
@@ -27,6 +28,7 @@ from armpy_opencl.cl_api import cl, is_cpu
 from armpy_opencl.compile.programs import Programs
 from armpy_opencl.pocl.processor import name_unknown_processor
 from armpy_opencl.pocl.programs import PoclPrograms
+from armpy_opencl.pocl.resident_memory import release_compiler_memory
 from armpy_opencl.pocl.startup import starting_pocl
 from armpy_opencl.workarounds import Workarounds
 
@@ -60,6 +62,9 @@ class PoclWorkarounds(Workarounds):
 
     def create_programs(self, context: cl.Context, options: Sequence[str]) -> Programs:
         return PoclPrograms(context, options)
+
+    def release_idle_memory(self) -> None:
+        release_compiler_memory()
 
     @property
     def buffer_flags(self) -> int:
