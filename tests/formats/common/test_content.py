@@ -113,13 +113,13 @@ def test_writing_into_the_file_is_an_error_unless_the_weights_are_loaded(files, 
 
 
 @pytest.mark.skipif(not OPEN_FILES.is_dir(), reason="it counts Linux's open files")
-def test_a_freed_session_closes_its_file(files):
+def test_a_closed_session_closes_its_file(files):
     gc.collect()
     before = len(list(OPEN_FILES.iterdir()))
     session = armpy.load(files[0], "CpuRef")
     assert len(list(OPEN_FILES.iterdir())) == before + 1
-    del session
-    gc.collect()
+    session.run(PICKS)
+    session.close()
     assert len(list(OPEN_FILES.iterdir())) == before
 
 
