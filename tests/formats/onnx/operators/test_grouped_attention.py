@@ -43,6 +43,7 @@ CASES = [
     grouped(1, 4, [5, 5], COS, SIN, np.int64([[11], [2]]), do_rotary=1),
     grouped(3, 4, [7], None, None, None, (1, 4, 3, 7), (4,), softcap=2.0),
     grouped(5, 8, [5, 3], COS, SIN, do_rotary=1, packed=True),
+    grouped(6, 0, [6, 3], local_window_size=2),
     grouped(3, 0, [3, 3], COS, SIN, np.int64([[4, 9, 1], [0, 7, 2]]), do_rotary=1),
     grouped(3, 2, [5], COS, SIN, np.int64([[4, 9, 1]]), do_rotary=1),
     grouped(3, 2, [5], *[None] * 3, (1, 1, 3, 5), qk_output=1, softcap=1.0, outputs=4),
