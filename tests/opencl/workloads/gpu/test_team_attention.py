@@ -33,6 +33,7 @@ def workload_for(backend, *inputs):
     return backend.create_workload(QueueDescriptor(LAYER, *handles))
 
 
+@pytest.mark.long
 def test_one_plan_serves_few_and_many_queries_over_short_and_long_caches(gpu):
     shapes = ("batch", 3, "queries", 16), *[("batch", 1, "keys", 16)] * 2
     session = free_session(
@@ -48,6 +49,7 @@ def test_one_plan_serves_few_and_many_queries_over_short_and_long_caches(gpu):
     assert plan_count(session) == 1
 
 
+@pytest.mark.long
 def test_long_work_is_shared_among_launches(gpu, monkeypatch):
     monkeypatch.setattr(attention, "_MOST_PRODUCTS", 1)
     inputs = operands(gpu.device.compute_units + 1, 50, 60)
