@@ -173,8 +173,8 @@ def _positions() -> Iterator[LayerCase]:
         yield case("queries-before-the-keys", causal=True)
         yield case("windows-after-the-keys", window=2, first_position=0)
         yield case("widest-window", window=2**31 - 1, lookahead=2**31 - 1)
-    zeros, steps = np.zeros((1, 1, 4, 16), np.float32), np.float32([1, 3, 7, 15])[:, None]
-    means = np.float32([1, 2, 5, 11])[:, None]
+    zeros, steps = np.zeros((1, 1, 4, 16), np.float32), np.array([1, 3, 7, 15], "float32")[:, None]
+    means = np.array([1, 2, 5, 11], "float32")[:, None]
     layer = AttentionDescriptor(causal=True, window=2)
     yield LayerCase("window-counts-its-query", layer, [zeros, zeros, zeros + steps], zeros + means)
 
