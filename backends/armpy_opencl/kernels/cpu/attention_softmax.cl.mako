@@ -108,7 +108,7 @@ ${total} = 0.0f;
 def read(width):
     if kind is DataType.BOOLEAN:
         return vectors.cast(target, "float", width, vectors.load(target, kind, width, pointer))
-    return load_factor(target, kind, width, f"({pointer})")
+    return (load_factor if width > 1 else vectors.load)(target, kind, width, f"({pointer})")
 %>\
 (${step} ? ${read(target.lanes)} : (float${target.lanes})(${read(1)}))\
 </%def>

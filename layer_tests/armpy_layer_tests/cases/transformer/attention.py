@@ -153,9 +153,9 @@ def _shapes() -> Iterator[LayerCase]:
         (2, "float32", "bfloat16"),
         (9, "float32", "float16"),
     ):
-        yield attention_case(
-            "cache", queries, 12, kind=kind, key_kind=key_kind, causal=True, key_count=10
-        )
+        case = partial(attention_case, "cache", queries, 12, kind=kind, key_kind=key_kind)
+        mask, sinks = random((queries, 10), key_kind or kind), random((2,), kind)
+        yield case(mask=mask, sinks=sinks, causal=True, key_count=10)
     for other in ("float64", QINT8):
         yield attention_case("plain", 2, 9, kind=other)
 
