@@ -23,6 +23,8 @@
 <%namespace name="finish" file="epilogue.cl.mako"/>
 <%namespace name="rounding" file="round_rows.cl.mako"/>
 <%!
+#: How far ahead the codes are prefetched. A core needs this much under way to keep memory busy.
+AHEAD_BYTES = 8192
 #: Floats are summed in so many parts, so that no multiply-add waits for the one before.
 PARTS = 4
 %>
@@ -49,6 +51,7 @@ ${epilogue.code.definition(target, prefix + "finish", packing.lanes)}
 <%
 lanes, vector = packing.lanes, f"float{packing.lanes}"
 run_size = packing.run_words * lanes
+runs_ahead = AHEAD_BYTES // (4 * run_size)
 per_block = {"scales": packing.scale_type} | ({"zero_points": packing.zero_type} if packing.zero_type else {})
 %>\
 const int first_panel = task * span_panels, end_panel = min(first_panel + span_panels, panels);
@@ -56,7 +59,7 @@ index_t at = (index_t)first_panel * blocks * ${lanes};
 __global const uint *words = codes + at * block_runs * ${packing.run_words};
 % if target.has_prefetch:
 #pragma nounroll
-for (int run = 0; run < runs_ahead; run++) {
+for (int run = 0; run < ${runs_ahead}; run++) {
 % for name, dtype in per_block.items():
     ${target.prefetch_tile(f"{name} + at + run * {lanes}", lanes * dtype.itemsize)}
 % endfor
@@ -78,13 +81,13 @@ for (int panel = first_panel; panel < end_panel; panel++) {
     #pragma nounroll
     for (int block = 0; block < blocks; block++, at += ${lanes}) {
 % for name, dtype in per_block.items():
-        ${target.prefetch_tile(f"{name} + at + runs_ahead * {lanes}", lanes * dtype.itemsize)}
+        ${target.prefetch_tile(f"{name} + at + {runs_ahead * lanes}", lanes * dtype.itemsize)}
 % endfor
         const ${vector} scale0 = ${packing.load_scales(target, lanes, "at")};
         const ${vector} zero_point0 = ${packing.load_zero_points(target, lanes, "at")};
         #pragma nounroll
         for (int run = 0; run < block_runs; run++, words += ${run_size}) {
-            ${target.prefetch_tile(f"words + runs_ahead * {run_size}", 4 * run_size)}
+            ${target.prefetch_tile(f"words + {runs_ahead * run_size}", 4 * run_size)}
 % if rounds:
             ${rounding.unpack_run(packing, "codes0_", "words")}
             ${rounding.add_record(packing, ["sums"])}

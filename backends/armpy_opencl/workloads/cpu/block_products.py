@@ -25,7 +25,6 @@ _ROW_TASK_BYTES = 256 << 10
 _BYTE_COST = 4
 #: Rounding an activation takes about as long as so many multiply-adds.
 _ROUNDING_COST = 32
-AHEAD = 32
 
 
 def _is_single_row(x: TensorInfo, rounds: bool) -> int:
@@ -86,7 +85,7 @@ class CpuBlockMatMulWorkload(CpuTasks, EpilogueWorkload):
         return self._launch(
             "block_row_product",
             {"private_depth": _PRIVATE_DEPTH},
-            {"span_panels": span_panels, "runs_ahead": AHEAD},
+            {"span_panels": span_panels},
             ceil_div(panels, span_panels) * is_used,
         )
 
