@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import attrs
@@ -112,11 +112,11 @@ class Target:
         """A statement that adds `dot` products, 2 or 4, to each lane of `sums`."""
         raise NotImplementedError(dot)
 
-    def add_byte_products(self, sums: str, factors: Sequence[tuple[str, str]], bits: int) -> str:
-        """Statements that add the exact products of bytes to the ints `sums`, four in each lane.
+    def add_byte_products(self, terms: Mapping[str, Sequence[tuple[str, str]]], bits: int) -> str:
+        """Statements that add the exact products of bytes to vectors of ints, four in each lane.
 
-        `factors` are up to 8 pairs of vector variables. The first of a pair holds unsigned bytes
-        below `2 ** bits`, and the second signed bytes from -127 to 127.
+        `terms` gives each such variable the same number of pairs of vectors, up to 8. The first of
+        a pair holds unsigned bytes below `2 ** bits`, and the second signed bytes from -127 to 127.
         """
         raise NotImplementedError
 

@@ -86,11 +86,12 @@ def shrink_tasks():
 def imitate_byte_products():
     """Without an instruction for them, no kernel that rounds its activations would run."""
 
-    def add_byte_products(target, sums, factors, bits):
+    def add_byte_products(target, terms, bits):
         as_ints = f"as_int{target.lanes}"
         return "".join(
             f"{sums} += {as_ints}({codes} << {up} >> 24) * ({x} << {up} >> 24);"
-            for codes, x in factors
+            for sums, pairs in terms.items()
+            for codes, x in pairs
             for up in (0, 8, 16, 24)
         )
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -135,15 +136,20 @@ class X86(Target):
         pairs = f'__asm__("vpmaddwd %2, %1, %0" : "=v"(pairs) : {operands});'
         return f"{{ {vector} pairs; {pairs} {sums} += pairs; }}"
 
-    def add_byte_products(self, sums: str, factors: Sequence[tuple[str, str]], bits: int) -> str:
+    def add_byte_products(self, terms: Mapping[str, Sequence[tuple[str, str]]], bits: int) -> str:
+        statements = []
         if _VNNI in self.features:
-            vector = f"int{self.lanes}"
-            return "\n".join(self.dot_product(vector, 4, sums, *pair) for pair in factors)
-        if bits <= 4:
-            return self._add_nibble_products(sums, factors, weight=1)
-        low = [(f"{codes} & 0x0f0f0f0fu", x) for codes, x in factors]
-        high = [(f"({codes} >> 4) & 0x0f0f0f0fu", x) for codes, x in factors]
-        return self._add_nibble_products(sums, low, 1) + self._add_nibble_products(sums, high, 16)
+            # The sums take turns, so that no instruction waits for the one before it.
+            for pairs in zip(*terms.values(), strict=True):
+                for sums, pair in zip(terms, pairs, strict=True):
+                    statements.append(self.dot_product(f"int{self.lanes}", 4, sums, *pair))
+        elif bits <= 4:
+            statements += [self._add_nibble_products(*each, weight=1) for each in terms.items()]
+        else:
+            for (sums, pairs), shift in itertools.product(terms.items(), (0, 4)):
+                nibbles = [(f"({codes} >> {shift}) & 0x0f0f0f0fu", x) for codes, x in pairs]
+                statements.append(self._add_nibble_products(sums, nibbles, weight=1 << shift))
+        return "\n".join(statements)
 
     def _add_nibble_products(
         self, sums: str, factors: Sequence[tuple[str, str]], weight: int

@@ -5,7 +5,7 @@
 ##   rounds        whether the rows come rounded to 8 bits, as `records`
 ##   tile_panels   the width of a tile of weights
 ##   tile_depth    its depth, if it holds floats. With `rounds` it holds a run of bytes.
-##   most_rows     the most that `chunk_rows` can be
+##   most_rows     the most that `chunk_rows` can be, which is even
 ##   epilogue      see epilogue.cl.mako
 ## Buffers, besides the matrix's and the epilogue's
 ##   input         [row][block][run][activation]
@@ -49,9 +49,10 @@ ${epilogue.code.definition(target, prefix + "finish", packing.lanes)}
             ${rounding.unpack_run(packing, f"codes{p}_", f"words{p} + word")}
 % endfor
             __global const int *record = run_records;
+            ## Two rows at once keep the multipliers busy. An odd last one pairs with garbage.
             #pragma nounroll
-            for (index_t m = 0; m < height; m++, record += ${packing.record_words}) {
-                ${rounding.add_record(packing, [f"sums[m][{p}]" for p in tile])}
+            for (index_t m = 0; m < height; m += 2, record += ${2 * packing.record_words}) {
+                ${rounding.add_records(packing, [[f"sums[m + {i}][{p}]" for p in tile] for i in (0, 1)])}
             }
             word += ${packing.run_words * packing.lanes};
             run_records += (index_t)rows * ${packing.record_words};
@@ -103,7 +104,7 @@ const index_t panel_words = depth / ${packing.word_codes} * ${lanes};
 ${vector} sums[${most_rows}][${tile_panels}];
 
 for (int panel = first_panel; panel < end_panel; panel += ${tile_panels}) {
-    for (int m = 0; m < height; m++)
+    for (int m = 0; m < height + height % 2; m++)
         ${" = ".join(f"sums[m][{p}]" for p in tile)} = 0;
     ## A tile that reaches past the last panel repeats it.
 % for p in tile:
@@ -123,6 +124,7 @@ for (int panel = first_panel; panel < end_panel; panel += ${tile_panels}) {
     for (int block = 0; block < blocks; block++) {
 % for p in tile:
         const index_t at${p} = (panel${p} * blocks + block) * ${lanes};
+        ${target.prefetch_weights(f"scales + at{p} + blocks * {tile_panels * lanes}")}
         const ${vector} scale${p} = ${packing.load_scales(target, lanes, f"at{p}")};
         const ${vector} zero_point${p} = ${packing.load_zero_points(target, lanes, f"at{p}")};
 % endfor

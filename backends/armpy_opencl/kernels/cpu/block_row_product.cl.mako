@@ -90,7 +90,7 @@ for (int panel = first_panel; panel < end_panel; panel++) {
             ${target.prefetch_tile(f"words + {runs_ahead * run_size}", 4 * run_size)}
 % if rounds:
             ${rounding.unpack_run(packing, "codes0_", "words")}
-            ${rounding.add_record(packing, ["sums"])}
+            ${rounding.add_records(packing, [["sums"]])}
             record += ${packing.record_words};
 % else:
             ${add_floats()}

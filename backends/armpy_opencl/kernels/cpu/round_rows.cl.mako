@@ -86,23 +86,34 @@ larger = lambda a, b: f"{a} > {b} ? {a} : {b}"
 % endfor
 </%def>
 
-## Multiplies the run at `record` by the unpacked codes of some panels, and adds to their sums.
-## For each panel there are the codes `codes<panel>_<i>`, `scale<panel>` and `zero_point<panel>`.
-<%def name="add_record(packing, sums)">\
-<% lanes, quads = packing.lanes, range(packing.run // 4) %>\
-            const float step = as_float(record[${packing.record_words - 2}]);
-            const int correction = record[${packing.record_words - 1}];
-% for i in quads:
-            const int${lanes} bytes${i} = (int${lanes})(record[${i}]);
+## Multiplies the records from `record` on by the unpacked codes of some panels, and adds to `sums`,
+## which names a variable for each row and panel. For each panel there are the codes
+## `codes<panel>_<i>`, `scale<panel>` and `zero_point<panel>`.
+<%def name="add_records(packing, sums)">\
+<%
+lanes, size = packing.lanes, packing.record_words
+tile = [(m, p) for m, row in enumerate(sums) for p in range(len(row))]
+terms = {
+    f"whole{m}_{p}": [
+        (f"codes{p}_{i}", f"(int{lanes})(record[{m * size + i}])") for i in range(packing.run // 4)
+    ]
+    for m, p in tile
+}
+%>\
+% for m in range(len(sums)):
+            const float step${m} = as_float(record[${(m + 1) * size - 2}]);
+            const int correction${m} = record[${(m + 1) * size - 1}];
 % endfor
-% for panel, total in enumerate(sums):
-            int${lanes} whole${panel} = (int${lanes})(${0 if packing.zero_type else "correction"});
-            ${target.add_byte_products(f"whole{panel}", [(f"codes{panel}_{i}", f"bytes{i}") for i in quads], packing.bits)}
-            float${lanes} steps${panel} = ${cast(target, "float", lanes, f"whole{panel}")};
+% for m, p in tile:
+            int${lanes} whole${m}_${p} = (int${lanes})(${0 if packing.zero_type else f"correction{m}"});
+% endfor
+            ${target.add_byte_products(terms, packing.bits)}
+% for m, p in tile:
+            float${lanes} steps${m}_${p} = ${cast(target, "float", lanes, f"whole{m}_{p}")};
   % if packing.zero_type:
-            steps${panel} += zero_point${panel} * as_float(correction);
+            steps${m}_${p} += zero_point${p} * as_float(correction${m});
   % endif
-            ${total} += steps${panel} * (scale${panel} * step);
+            ${sums[m][p]} += steps${m}_${p} * (scale${p} * step${m});
 % endfor
 </%def>
 

@@ -92,15 +92,15 @@ class CpuBlockMatMulWorkload(CpuTasks, EpilogueWorkload):
     def _several_rows(self, is_used: int) -> Launch:
         layer, x = self.descriptor, self.inputs[0].info
         rows, panels = math.prod(x.shape[:-1]), self.inputs[1].info.shape[0]
-        # Three quarters of the registers hold unpacked weights.
-        held = self.target.registers * 3 // 4
-        tile_panels = max(held // 9, 1) if layer.rounds else 3
+        # A tile of bytes takes half of the registers, 8 for a panel. One of floats takes 3 in 4.
+        registers = self.target.registers
+        tile_panels = max(registers // 16, 1) if layer.rounds else 3
         tasks = _split_tasks(
             self.wanted_tasks(layer.sums.size * x.shape[-1]), rows, panels, tile_panels
         )
         parameters = {
             "tile_panels": tile_panels,
-            "tile_depth": 8 if held >= 8 * tile_panels else 4,
+            "tile_depth": 8 if registers >= 32 else 4,
             "most_rows": _CHUNK_ROWS,
         }
         records = {"records": Buffer(self.inputs[layer.factor_count - 1])} if layer.rounds else {}
