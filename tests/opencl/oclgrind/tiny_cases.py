@@ -13,7 +13,7 @@ from armpy_layer_tests.cases.products import block_quantized
 from armpy_layer_tests.cases.recurrent import recurrence
 from armpy_layer_tests.cases.reductions.nonzero import found
 from armpy_layer_tests.cases.reductions.unique import row_order
-from armpy_layer_tests.cases.transformer.attention import attention_case, naive_attention
+from armpy_layer_tests.cases.transformer.attention import attention_case
 from armpy_layer_tests.cases.transformer.cache_update import cache_case
 from armpy_layer_tests.cases.transformer.expert_matmul import experts_case
 from armpy_layer_tests.cases.transformer.linear_attention import linear_attention_case

@@ -20,32 +20,29 @@ from armpy_opencl.execute.launch import Buffer, Scalar
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.context import WorkloadContext
 
+#: The largest head that the kernels have private or local memory for.
+_LARGEST_HEAD = 1024
+#: The types that the kernels read and write. The others are converted around them, or expanded.
+_TYPES = (DataType.FLOAT32, DataType.FLOAT16, DataType.BFLOAT16)
+
 
 class AttentionWorkload(KernelWorkload):
     descriptor: AttentionDescriptor
-    #: The largest head that the kernel has private or local memory for.
-    largest_head = 1024
-    #: The types that the kernel reads and writes. The others are converted around it.
-    types: tuple[DataType, ...] = (DataType.FLOAT32,)
-    #: Whether it takes 16-bit keys and values beside a float32 query.
-    mixes_types = False
 
     @classmethod
     def why_unsupported(
         cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
         n = descriptor.sizes(info.inputs)
-        query, keys, _, mask, bias, _, sinks = descriptor.named(info.inputs)
-        if query.dtype not in cls.types:
+        query, _, _, mask, bias, _, sinks = descriptor.named(info.inputs)
+        if query.dtype not in _TYPES:
             return f"its kernel does not take {query.dtype}"
-        if keys.dtype is not query.dtype and not cls.mixes_types:
-            return "its kernel takes keys of the query's type"
-        if any(each and each.dtype not in (*cls.types, DataType.BOOLEAN) for each in (mask, bias)):
+        if any(each and each.dtype not in (*_TYPES, DataType.BOOLEAN) for each in (mask, bias)):
             return "its kernel does not take a mask or a bias of this type"
         if sinks and sinks.dtype is not query.dtype:
             return "its kernel takes sinks of the query's type"
-        if max(n.key_size, n.value_size) > cls.largest_head:
-            return f"its kernel is for heads of up to {cls.largest_head}"
+        if max(n.key_size, n.value_size) > _LARGEST_HEAD:
+            return f"its kernel is for heads of up to {_LARGEST_HEAD}"
         if not all(each.size for each in (*info.inputs, *info.outputs)):
             return "its kernel takes no empty tensor"
         return None

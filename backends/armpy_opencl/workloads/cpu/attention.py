@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from armpy import DataType, TensorInfo
+from armpy import TensorInfo
 from armpy.sizes import at_least, largest, per_request, same, smallest
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div
@@ -50,9 +50,6 @@ def _cut(heads: int, rows: int, most_parts: int, lanes: int, cores: int) -> _Cut
 
 
 class CpuAttentionWorkload(AttentionWorkload):
-    types = (DataType.FLOAT32, DataType.FLOAT16, DataType.BFLOAT16)
-    mixes_types = True
-
     def launches(self) -> Launches:
         layer, n, lanes = self.descriptor, self.sizes, self.target.lanes
         heads, rows, keys = n.batch * n.key_heads, n.group * n.queries, n.key_count

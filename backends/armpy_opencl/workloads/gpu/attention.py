@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from armpy import DataType, TensorInfo, WorkloadInfo
+from armpy import TensorInfo, WorkloadInfo
 from armpy.sizes import at_least, choose, largest, smallest
 from armpy_opencl.codegen.aligned_access import aligned_width
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
@@ -39,9 +39,6 @@ _ELEMENTS_PER_WAIT = 16
 
 
 class GpuAttentionWorkload(WatchdogLimit, AttentionWorkload):
-    types = (DataType.FLOAT32, DataType.FLOAT16, DataType.BFLOAT16)
-    mixes_types = True
-
     @classmethod
     def steps(cls, layer: Any, info: WorkloadInfo) -> int:
         n = layer.sizes(info.inputs)
