@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import attrs
 
+from armpy.backend.single_layer import fold_layer
 from armpy.errors import ArmpyError, InputError
 from armpy.formats.model import Model, Request
 from armpy.formats.recorded_model import RecordedModel
@@ -20,6 +21,8 @@ from armpy.tensor import Array, Shape
 
 #: Tried in turn for the sizes that nobody has named. Most networks take one of them.
 LIKELY_SIZES = (128, 512, 640, 16, 1)
+#: How often the sizes of one such guess are corrected by what the model compares them with.
+_MOST_CORRECTIONS = 3
 #: How often a model is imported in search of its other branches.
 MOST_TRIALS = 32
 #: How many values are tried for the inputs that choose axes.
@@ -45,7 +48,7 @@ def example_request(
     }
     for likely in LIKELY_SIZES:
         guessed = {}
-        for name in model.inputs.keys() - known.keys():
+        for name in (each for each in model.inputs if each not in known):
             if (spec := model.inputs[name]).shape is None:
                 raise InputError(f"input {name!r} is {spec}, of unknown rank; give its shape")
             guessed[name] = tuple(
@@ -53,19 +56,51 @@ def example_request(
                 for axis, size in enumerate(spec.shape)
                 for is_batch in [(axis == 0 and spec.has_free_batch) or "batch" in str(size)]
             )
+        request: Request | None
         request = Request(dict.fromkeys(model.inputs, ()) | known | guessed, values or {})
-        try:
-            model.trace(request)
-        except NotConstantError:
-            return request
-        except ArmpyError as error:
-            errors.append(error)
-        else:
-            return request
+        for _ in range(1 + _MOST_CORRECTIONS):
+            network = Network(fold_layer)
+            try:
+                model.trace(request, network)
+            except NotConstantError:
+                return request
+            except ArmpyError as error:
+                errors.append(error)
+            else:
+                return request
+            if not (request := _corrected(request, network, known)):
+                break
     raise InputError(
         f"give the shapes of {', '.join(map(repr, guessed))}: with free sizes of "
         f"{LIKELY_SIZES[0]}, {errors[0]}"
     )
+
+
+def _corrected(request: Request, failed: Network, known: Mapping[str, Shape]) -> Request | None:
+    """The request with one size changed, so that the import's last unequal sizes become equal.
+
+    That finds a size that the file leaves free although its weights fix it, such as a head's.
+    """
+    sizes = failed.sizes
+    unequal = [(size, min(guard.excluded)) for size, guard in sizes.guards() if guard.excluded]
+    if not unequal or failed.inputs.keys() < request.shapes.keys():
+        return None
+    for values in _solutions(sizes, *unequal[-1], [each.example for each in sizes.variables]):
+        shapes = {name: evaluator(failed.inputs[name].shape)(values) for name in request.shapes}
+        if all(shapes[name] == shape for name, shape in known.items()):
+            return attrs.evolve(request, shapes=shapes)
+    return None
+
+
+def _solutions(sizes: FreeSizes, size: int, wanted: int, values: list[int]) -> Iterator[list[int]]:
+    """The variables' values, with one input size changed so that `size` is as `wanted`."""
+    evaluate = evaluator([size])
+    with contextlib.suppress(ArithmeticError):
+        gap = wanted - evaluate(values)[0]
+        for number, change in itertools.product(range(sizes.input_count), (gap, -gap)):
+            changed = [x + change * (at == number) for at, x in enumerate(values)]
+            if changed[number] > 0 and evaluate(changed)[0] == wanted:
+                yield changed
 
 
 def with_every_axis(request: Request, trace: _Trace) -> list[Request]:
@@ -210,10 +245,21 @@ def _neighbours(network: Network) -> Iterator[_Neighbour]:
                 observed = dict(zip(sizes.labels, found, strict=False))
                 yield _Neighbour(attrs.evolve(base, observed=observed), number, value)
         elif value >= 0:
+            values = _with_sums_kept(sizes, values) if value == 0 else values
             shapes = {name: evaluator(x.shape)(values) for name, x in network.inputs.items()}
             states = {name: shapes[name] for name in base.state_shapes}
             inputs = {name: shapes[name] for name in base.shapes}
             yield _Neighbour(Request(inputs, state_shapes=states), number, value)
+
+
+def _with_sums_kept(sizes: FreeSizes, values: list[int]) -> list[int]:
+    """Let other sizes follow one that became 0, as a mask's length follows an empty cache."""
+    zeros = [at for at, value in enumerate(values) if not value]
+    for size, guard in sizes.guards():
+        if guard.lowest == guard.highest and len(sizes.variables_in([size])) > 2:
+            found = _solutions(sizes, size, int(guard.lowest), values)
+            values = next((each for each in found if not any(each[at] for at in zeros)), values)
+    return values
 
 
 def _telling_values(sizes: FreeSizes, number: int) -> list[int]:

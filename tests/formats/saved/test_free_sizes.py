@@ -158,3 +158,18 @@ def test_an_empty_input_that_the_model_refuses_is_tried_only_once(tmp_path):
     results = [session.run({"x0": [1], "x1": y})["y"].tolist() for y in ([1], [1, 2])]
     assert results == [[1], [-1, -2]]
     assert lengths.count(0) == 1
+
+
+def test_converting_finds_the_sizes_that_only_the_layers_fix(tmp_path):
+    model = parsed_model("""
+        (float[1, past, size] cache, float[1, new, 3] rows, float[1, total, 1] mask)
+            => (float[1, total, 3] y) {
+            all = Concat <axis = 1> (cache, rows)
+            y = Mul(all, mask)
+        }""")
+    convert(model.SerializeToString(), tmp_path / "m")
+    feeds = {"cache": np.ones((1, 2, 3)), "rows": np.ones((1, 1, 3)), "mask": [[[1], [2], [3]]]}
+    session = armpy.load(tmp_path / "m", "CpuRef")
+    assert session.run(feeds)["y"][0, :, 0].tolist() == [1, 2, 3]
+    feeds |= {"cache": np.ones((1, 0, 3)), "rows": np.ones((1, 3, 3))}
+    assert session.run(feeds)["y"][0, :, 0].tolist() == [1, 2, 3]
