@@ -36,6 +36,7 @@ from armpy_opencl.schedule.common.row_products import (
     untransposed_operand,
 )
 from armpy_opencl.schedule.common.streamed_weights import (
+    TRIED_MATRICES,
     narrowest_exact_type,
     streamed_products,
     weight_matrix,
@@ -182,10 +183,12 @@ class Scheduler(abc.ABC):
 
     def _streamed_type(self, matrix: Constant, is_streamed: bool) -> DataType | None:
         """Later plans follow the first that streams the matrix, so that they share its copy."""
-        if is_streamed and matrix.key not in self.streamed_types:
-            reads_float16 = self.packer.reads_float16(self.device.target)
-            self.streamed_types[matrix.key] = narrowest_exact_type(matrix, reads_float16)
-        return self.streamed_types.get(matrix.key) if self.streamed_types else None
+        known, dtype = self.streamed_types, DataType.FLOAT32
+        if is_streamed and matrix.key not in known:
+            if len(known) < TRIED_MATRICES or set(known.values()) != {dtype}:
+                dtype = narrowest_exact_type(matrix, self.packer.reads_float16(self.device.target))
+            known[matrix.key] = dtype
+        return known.get(matrix.key)
 
     def _are_tied(self, table: Tensor, matrix: Tensor) -> bool:
         if table.shape != matrix.shape[::-1] or not table.size:

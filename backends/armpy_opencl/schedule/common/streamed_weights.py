@@ -21,6 +21,8 @@ from armpy_opencl.schedule.common.constant_views import float32_slices, view_of
 LEAST_STREAMED_BYTES = 64 << 20
 #: With more rows, the multiply-adds take longer than the reading.
 STREAMED_ROWS = 8
+#: If none of a model's first matrices fits 16 bits, the others are not read to find out.
+TRIED_MATRICES = 4
 
 
 def weight_matrix(layer: Layer) -> Constant | None:
