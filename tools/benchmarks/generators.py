@@ -67,7 +67,8 @@ def genai_generator(folder: Path, threads: int, capacity: int) -> Generate:
     model = genai.Model(config)
     settings = genai.GeneratorParams(model)
     settings.set_search_options(do_sample=False, max_length=capacity)
-    generator, latest = genai.Generator(model, settings), []
+    generator = genai.Generator(model, settings)
+    latest: list[int] = []
 
     def generate(prompt: list[int], count: int) -> Iterator[int]:
         # Like `Decoder`, it does not read the same prompt twice.

@@ -129,7 +129,7 @@ class Scheduler(abc.ABC):
             if matrices is not None and trusts(ROW_PRODUCTS):
                 return add_row_products(layer, matrices)
             matrix = weight_matrix(layer)
-            streamed_as = matrix and self._streamed_type(matrix, layer in streamed)
+            streamed_as = self._streamed_type(matrix, layer in streamed) if matrix else None
             results = self.schedule_product(
                 layer.descriptor, layer.inputs, layer in deciding, streamed_as
             )
@@ -137,19 +137,9 @@ class Scheduler(abc.ABC):
                 packed.append((layer.inputs[1], results[0].producer.inputs[1]))
             return results
 
-        def gather_from_packed(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-            if embedding_table(layer):
-                table, indices = layer.inputs
-                for matrix, blocks in packed:
-                    if self._are_tied(table, matrix) and trusts(COLUMN_GATHER):
-                        width = self.packer.block_columns(blocks)
-                        gather = GatherColumnsDescriptor(*matrix.shape, width, table.dtype)
-                        return [blocks.apply(gather, indices)]
-            return None
-
         rewrite(network, schedule)
-        if any(map(embedding_table, network.layers)):
-            rewrite(network, gather_from_packed)
+        if packed and any(map(embedding_table, network.layers)):
+            rewrite(network, lambda layer, _: self._gather_from_packed(layer, packed, trusts))
 
     def schedule_product(
         self,
@@ -189,6 +179,19 @@ class Scheduler(abc.ABC):
                 dtype = narrowest_exact_type(matrix, self.packer.reads_float16(self.device.target))
             known[matrix.key] = dtype
         return known.get(matrix.key)
+
+    def _gather_from_packed(
+        self, layer: Layer, packed: Sequence[tuple[Tensor, Tensor]], trusts: Callable[[str], bool]
+    ) -> Sequence[Tensor] | None:
+        """Replace a Gather from a tied table. `packed` pairs each matrix with its packed form."""
+        if embedding_table(layer):
+            table, indices = layer.inputs
+            for matrix, blocks in packed:
+                if self._are_tied(table, matrix) and trusts(COLUMN_GATHER):
+                    (rows, depth), width = table.shape, self.packer.block_columns(blocks)
+                    gather = GatherColumnsDescriptor(depth, rows, width, table.dtype)
+                    return [blocks.apply(gather, indices)]
+        return None
 
     def _are_tied(self, table: Tensor, matrix: Tensor) -> bool:
         if table.shape != matrix.shape[::-1] or not table.size:
