@@ -79,18 +79,18 @@ class ResizableSequence:
             workload.run()
 
     def can_borrow(self, array: Array) -> bool:
-        """Whether `run_borrowing` can read this array where it lies. By default it cannot.
+        """Whether `run_borrowing` can use this array where it lies. By default it cannot.
 
         Args:
-            array: A large, contiguous input in host memory.
+            array: A large, contiguous input or output in host memory.
         """
         return False
 
     def run_borrowing(self, arrays: Mapping[ITensorHandle, Array]) -> None:
-        """Run with some inputs read in place, which spares their copies, and wait for the end.
+        """Run on some arrays where they lie, which spares their copies, and wait for the end.
 
         Args:
-            arrays: For handles that no workload writes, the arrays that stand in for their memory.
+            arrays: For the handles of some inputs and outputs, arrays to stand in for their memory.
         """
         raise NotImplementedError
 

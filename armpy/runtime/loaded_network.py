@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from armpy.backend import ITensorHandle
 from armpy.errors import ArmpyError, InvalidLayerError, ModelError, reporting_memory
@@ -16,10 +18,10 @@ from armpy.optimizer.memory import appended_inputs
 from armpy.optimizer.stages import DrivenStep
 from armpy.runtime.drivers import Resources, create_driver
 from armpy.runtime.stages import LoadedStage, load_stage
-from armpy.runtime.values import DeviceValue, Value
+from armpy.runtime.values import DeviceValue, FreshHandle, Value
 from armpy.sizes.conditions import Conditions
 
-#: A smaller input is copied in less time than it takes to arrange for reading it in place.
+#: A smaller array is copied in less time than it takes to arrange for using it in place.
 _LEAST_BORROWED_BYTES = 1 << 16
 
 
@@ -28,8 +30,10 @@ class MismatchError(Exception):
 
 
 class _StageStep:
-    def __init__(self, stage: LoadedStage, planned: Stage) -> None:
-        self.stage = stage
+    def __init__(self, stage: LoadedStage, planned: Stage, delivered: Collection[object]) -> None:
+        self.stage, self._delivered = stage, delivered
+        #: The outputs that go to the caller, and are large enough to be written in place.
+        self._large: list[tuple[str, ITensorHandle]] = []
         #: The output that lies where each of the input caches does.
         self._caches = appended_inputs(planned.network) if planned.memory else {}
         #: The stage's outputs as of its last run, and the values that stand for them.
@@ -39,7 +43,7 @@ class _StageStep:
         self._held: dict[str, tuple[ITensorHandle, weakref.ref[Value]] | None]
         self._held = dict.fromkeys(filter(is_steady_name, planned.network.inputs))
 
-    def run(self, values: dict[str, Value], variables: list[int]) -> None:
+    def run(self, values: dict[str, Value], variables: list[int], delivers: bool) -> None:
         stage = self.stage
         stage.reshape(variables)
         if stage.outputs is not self._outputs:
@@ -47,6 +51,11 @@ class _StageStep:
             self.results = {
                 name: DeviceValue.of(x, stage.backend, name in caches) for name, x in stage.outputs
             }
+            self._large = [
+                (name, x)
+                for name, x in stage.outputs
+                if name in self._delivered and x.info.nbytes >= _LEAST_BORROWED_BYTES
+            ]
             self._outputs = stage.outputs
         borrowed: dict[str, Any] = {}
         for name, handle in stage.inputs:
@@ -61,11 +70,16 @@ class _StageStep:
                 borrowed[name] = value
             else:
                 handle.write(value)  # type: ignore[arg-type]  # no stage takes a list
+        values.update(self.results)
+        for name, handle in self._large if delivers else ():
+            array = np.empty(handle.info.shape, handle.info.dtype.numpy)
+            if stage.can_borrow(name, array):
+                borrowed[name] = array
+                values[name] = DeviceValue.of(FreshHandle.over(array, handle.info), stage.backend)
         if borrowed:
             stage.run_borrowing(borrowed)
         else:
             stage.run()
-        values.update(self.results)
 
     def _can_borrow(self, name: str, array: Any) -> bool:
         return name not in self._held and self.stage.can_borrow(name, array)
@@ -77,6 +91,7 @@ class _StageStep:
 
     def release(self) -> None:
         self._held, self._outputs, self.results = dict.fromkeys(self._held), [], {}
+        self._large = []
         self.stage.release()
 
     def settle(self) -> None:
@@ -117,8 +132,10 @@ class LoadedNetwork:
     def __init__(self, plan: Plan, resources: Resources | None = None) -> None:
         self.plan = plan
         resources = resources or Resources(plan.backends)
+        states = {state.name for state in plan.network.states}
+        delivered = {source for name, source in plan.results.items() if name not in states}
         self._steps = [
-            _StageStep(resources.wrap_stage(load_stage(step, resources.weights)), step)
+            _StageStep(resources.wrap_stage(load_stage(step, resources.weights)), step, delivered)
             if isinstance(step, Stage)
             else _DriverStep(step, resources)
             for step in plan.steps
@@ -150,11 +167,13 @@ class LoadedNetwork:
         inputs: Mapping[str, Value],
         input_sizes: Sequence[int],
         observed: dict[str, tuple[int, ...]],
+        delivers: bool = False,
     ) -> dict[str, Value]:
         """Start the work, and give the outputs, which last until the next run.
 
         The inputs must pass the plan's guards, and a state that is left out has its initial value.
-        Each reading is entered in `observed`, under its label.
+        Each reading is entered in `observed`, under its label. With `delivers`, the caller is going
+        to read the outputs into new arrays, so a stage may write those at once.
 
         Raises:
             MismatchError: A reading does not fit this plan.
@@ -165,7 +184,7 @@ class LoadedNetwork:
         try:
             for step in self._steps:
                 if isinstance(step, _StageStep):
-                    step.run(values, variables)
+                    step.run(values, variables, delivers)
                     continue
                 reading = observed[self._labels[step.number]] = step.run(values, variables)
                 if not self.conditions.admit_reading(step.number, reading, variables):

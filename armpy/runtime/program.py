@@ -80,11 +80,14 @@ class Program:
         if not plan.network.sizes.variables:  # otherwise its guards belong to another copy
             self._keep(Request.of(plan.network), load_plan(plan, self.resources))
 
-    def run(self, inputs: Mapping[str, Value], states: States | None = None) -> dict[str, Value]:
+    def run(
+        self, inputs: Mapping[str, Value], states: States | None = None, delivers: bool = False
+    ) -> dict[str, Value]:
         """Give the outputs and the states' next values. They last until the next run.
 
         An output may be one of the inputs. No input may be an output of this program's last run:
         pass a `detached` copy instead. The plan that has run is then the first of `plans`.
+        `delivers` is as for `LoadedNetwork.run`.
         """
         if len(self.plans) > 1:
             self._release_idle_plans()
@@ -101,7 +104,7 @@ class Program:
             self._repeated = (shapes, variables)
         if variables is not None:
             try:
-                return self.plans[0].loaded.run(given, variables, observed)
+                return self.plans[0].loaded.run(given, variables, observed, delivers)
             except (MismatchError, WorkloadError):
                 pass
         request = Request(
@@ -109,7 +112,7 @@ class Program:
             state_shapes=dict(states.changed_shapes) if states else {},
         )
         sizes = self.model.input_sizes(request)
-        results = self._search(request, sizes, given, observed)
+        results = self._search(request, sizes, given, observed, delivers)
         self._repeated = (shapes, sizes.values)
         return results
 
@@ -127,6 +130,7 @@ class Program:
         sizes: InputSizes,
         given: Mapping[str, Value],
         observed: dict[str, tuple[int, ...]],
+        delivers: bool,
     ) -> dict[str, Value]:
         """Try plans until one fits. Each that does not leaves a reading that rules it out."""
         self._repeated, setbacks = (None, None), 0
@@ -139,7 +143,7 @@ class Program:
                 if kept is None:
                     values = _small_values(request, given)
                     kept = self._plan(attrs.evolve(request, values=values, observed=observed))
-                return kept.loaded.run(given, sizes.values, observed)
+                return kept.loaded.run(given, sizes.values, observed, delivers)
             except UnobservedError as error:
                 with contextlib.suppress(MismatchError):
                     load_probe(error, self.resources).run(given, sizes.values, observed)

@@ -254,7 +254,7 @@ class Session:
             else:
                 program, arrays = engine.open(), self._checked(model, given)
             try:
-                results = program.run(arrays, self._states)
+                results = program.run(arrays, self._states, not out)
                 if program.plans[0].loaded is not self._latest:
                     self._note_plan(program, selection)
                 return self._finish(results, out, selection)

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from armpy.backend import IBackend, ITensorHandle
+from armpy.backend.handles import HostTensorHandle
 from armpy.layers.control.sequences import check_length
 from armpy.layers.control.values import OPTIONAL, Containers
 from armpy.tensor import Array, Shape, TensorInfo, check_total_bytes
@@ -34,6 +35,16 @@ class DeviceValue:
 
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
         return self.handle.read()
+
+
+class FreshHandle(HostTensorHandle):
+    """A new array that a run has filled. Its first reader gets the array itself, and not a copy."""
+
+    _is_taken = False
+
+    def read(self) -> Array:
+        was_taken, self._is_taken = self._is_taken, True
+        return self.array.copy() if was_taken else self.array
 
 
 @attrs.frozen(eq=False)

@@ -40,11 +40,11 @@ class LoadedStage(abc.ABC):
         """
 
     def can_borrow(self, name: str, array: Array) -> bool:
-        """Whether `run_borrowing` can take this array for an input."""
+        """Whether `run_borrowing` can take this array for an input or an output."""
         return False
 
     def run_borrowing(self, arrays: Mapping[str, Array]) -> None:
-        """Like `run`, with these inputs read where they lie. It waits for the end."""
+        """Like `run`, on these arrays where they lie. It waits, and raises the run's errors."""
         raise NotImplementedError
 
     def release(self) -> None:  # noqa: B027 - optional

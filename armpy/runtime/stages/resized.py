@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from armpy.backend import IMemoryManager, ITensorHandle, WorkloadTime
@@ -53,8 +55,7 @@ class ResizedStage(LoadedStage):
             *((x, blocks[tensor]) for tensor, x in self._handles.items() if not tensor.constant),
             *((x, blocks[x]) for own in scratch.values() for x in own),
         ]
-        #: For each input that no output is a view of: its handle, and those of its views.
-        self._borrowers = _handles_of_inputs(network, blocks, self._movable)
+        self._borrowers = _handles_of_ends(network, blocks, self._movable)
         ends = list(dict.fromkeys([*network.inputs.values(), *network.outputs.values()]))
         self._handles.update((x, handle_for(x)) for x in ends if x.constant)
         alike: dict[Shape, list[tuple[Tensor, int]]] = {}
@@ -108,6 +109,13 @@ class ResizedStage(LoadedStage):
         self._sequence.run_borrowing(
             {handle: array for name, array in arrays.items() for handle in self._borrowers[name]}
         )
+        # Reading any handle raises the run's errors, and no output's handle may be read.
+        self._nothing.read()
+
+    @functools.cached_property
+    def _nothing(self) -> ITensorHandle:
+        manager = self._manager
+        return manager.create_view(manager.create_arena(manager.alignment), 0, TensorInfo((0,)))
 
     def release(self) -> None:
         self._values = None
@@ -142,15 +150,14 @@ class ResizedStage(LoadedStage):
         self._viewed_sizes = sizes
 
 
-def _handles_of_inputs(
+def _handles_of_ends(
     network: Network, blocks: Mapping[Tensor, int], handles: Sequence[tuple[ITensorHandle, int]]
 ) -> dict[str, list[ITensorHandle]]:
-    in_block: dict[int, list[ITensorHandle]] = {blocks[x]: [] for x in network.inputs.values()}
-    for tensor in network.outputs.values():
-        in_block.pop(blocks.get(tensor, -1), None)
+    """For each input and output that has a block to itself: its handle, and those of its views."""
+    in_block = defaultdict(list)
     for handle, block in handles:
-        if block in in_block:
-            in_block[block].append(handle)
-    return {
-        name: in_block[blocks[x]] for name, x in network.inputs.items() if blocks[x] in in_block
-    }
+        in_block[block].append(handle)
+    named = (*network.inputs.items(), *network.outputs.items())
+    ends = [(name, blocks[tensor]) for name, tensor in named if not tensor.constant]
+    counts = Counter(block for _, block in ends)
+    return {name: in_block[block] for name, block in ends if counts[block] == 1}

@@ -95,8 +95,9 @@ class SingleLaunch:
         self._borrowed.update(arrays)
         try:
             for handle, array in arrays.items():
+                address = array.ctypes.data
                 for slot in slots.get(handle, ()):
-                    self._table[slot] = array.ctypes.data
+                    self._table[slot] = address
             self._enqueue()
         finally:
             self._give_back()

@@ -1,4 +1,4 @@
-"""Large inputs that the single launch reads in the caller's own arrays."""
+"""Large inputs and outputs that the single launch uses in the caller's own arrays."""
 
 import mmap
 import weakref
@@ -21,7 +21,11 @@ def session(opencl):
     y = x.reshape(2 * rows, 32)[::-1].reshape(rows, 64)
     for _ in range(6):
         y = (y + x)[::-1]
-    network.add_output("y", y + echo)
+    order = network.add_input("order", armpy.TensorInfo((rows,), "int32"))
+    y = (y + echo).take(order)
+    network.add_output("y", y)
+    network.add_output("same", y)
+    network.add_output("sum", y.sum())
     network.add_output("flat", echo.reshape(64 * rows))
     return armpy.load(network, opencl)
 
@@ -50,11 +54,29 @@ def test_only_large_arrays_with_slack_on_their_page_are_borrowed(session, monkey
     ]:
         x, echo = placed(rows, past_page), placed(rows, 32)
         written.clear()
-        outputs = session.run({"x": x, "echo": echo})
+        outputs = session.run({"x": x, "echo": echo, "order": np.arange(rows)})
         expected = x.reshape(-1, 32)[::-1].reshape(x.shape) + 3 * x + 3 * x[::-1] + echo
         np.testing.assert_array_equal(outputs["y"], expected)
         np.testing.assert_array_equal(outputs["flat"], echo.ravel())
-        assert len(written) == 2 - is_borrowed
+        assert len(written) == 3 - is_borrowed
         gone = weakref.ref(x)
         del x
         assert gone() is None
+
+
+def test_outputs_belong_to_the_caller_and_faults_are_reported(session, monkeypatch):
+    copied, read = [], _SharedHandle.read
+    monkeypatch.setattr(_SharedHandle, "read", lambda x: (copied.append(x.info.shape), read(x))[1])
+    runs, in_place, sizes = [], 0, range(300, 308)
+    for rows in sizes:
+        x = np.full((rows, 64), rows, np.float32)
+        with pytest.raises(armpy.InputError, match="out of range"):
+            session.run({"x": x, "echo": x, "order": np.arange(rows) + 1}, outputs=["y"])
+        copied.clear()
+        runs.append(session.run({"x": x, "echo": x, "order": np.arange(rows)}))
+        in_place += (rows, 64) not in copied
+    assert in_place  # not all, since an array may end too near the end of a page
+    for rows, outputs in zip(sizes, runs, strict=True):
+        assert (outputs["y"] == 8 * rows).all() and outputs["sum"] == 8 * 64 * rows**2
+        outputs["y"][...] = 0
+        assert (outputs["same"] == 8 * rows).all()
