@@ -38,7 +38,8 @@ def note_integers(
     `block_shape` is a block's size along each axis.
     """
     scales = before_widening(scales)
-    if real.constant and real.size and (scales.dtype is DataType.FLOAT32 or scales.dtype.is_half):
+    has_float_scales = scales.dtype is DataType.FLOAT32 or scales.dtype.is_half
+    if real.constant and real.size > 1 and has_float_scales:
         counts = [-(-size // block) for size, block in zip(real.shape, block_shape, strict=True)]
         parts = [integers, *(each.reshape(*counts) for each in (scales, zeros) if each is not None)]
         if len(stored := [(x.constant, x.info) for x in parts if x.constant]) == len(parts):
@@ -56,7 +57,8 @@ def block_weights_of(real: Tensor, transposed: bool = False) -> BlockWeights | N
             transposed ^= origin.layer.permutation == (1, 0)
         elif not is_float_cast(origin, info.dtype):
             break
-        origin, info = origin.sources[0].origin, origin.inputs[0]
+        info = origin.inputs[0]
+        origin = origin.sources[0].origin
     if isinstance(origin, Folding) and isinstance(origin.layer, layers.ReshapeDescriptor):
         origin = origin.sources[0].origin
     if not isinstance(origin, _Dequantized):

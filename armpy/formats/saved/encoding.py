@@ -18,9 +18,11 @@ from typing import Any
 import attrs
 import cattrs
 import numpy as np
+from cattrs.gen import make_dict_unstructure_fn
 
 from armpy.errors import UnsupportedError
 from armpy.formats.saved.container import Block, Reader, Writer
+from armpy.formats.saved.records import LayerRecord, TensorRecord
 from armpy.layers import Descriptor
 from armpy.layers.control.bodies import Body
 from armpy.sizes import Size
@@ -110,6 +112,9 @@ def _encoder() -> Callable[[Any], Any]:
     converter.register_unstructure_hook(float, _encode_number)
     converter.register_unstructure_hook(np.generic, _encode_number)
     converter.register_unstructure_hook_func(_is_union, encode)
+    for cls in (TensorRecord, LayerRecord):  # a manifest has thousands of these
+        brief = make_dict_unstructure_fn(cls, converter, _cattrs_omit_if_default=True)
+        converter.register_unstructure_hook(cls, brief)
     return encode
 
 

@@ -139,7 +139,7 @@ def gather_block_quantized(
         if is_packed:
             missing = packed_bytes(per_block[1] * block_size, bits) - data.shape[1]
             data = data.apply(layers.PadDescriptor(((0, 0), (0, missing)))) if missing else data
-            weights = _packed_weights(bits, block_size, *shape, data, scales, zeros)
+            weights = _packed_weights(bits, block_size, shape[0], shape[1], data, scales, zeros)
             return weights.rows(indices, scales.dtype)
         if data.constant and (zeros is None or zeros.constant):
             weights = BlockWeights.from_integers(data.dtype.bits, block_size, data, scales, zeros)
