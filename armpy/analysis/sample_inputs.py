@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -45,7 +45,8 @@ def sample_inputs(
     if both := [x for x in sizes if x in known and sizes[x] != _shape_of(known[x])]:
         raise InputError(f"input {both[0]!r} is given both values and a shape that is not theirs")
     items = sizes
-    sizes = model.complete_shapes(sizes | {name: _shape_of(x) for name, x in known.items()})
+    stated = sizes | {name: _shape_of(x) for name, x in known.items()}
+    sizes = _shapes_by_size_names(model, stated) | model.complete_shapes(stated)
     random = np.random.default_rng(0)
     for name, spec in model.inputs.items():
         if name in known:
@@ -76,8 +77,27 @@ def checked_shapes(model: Model, given: Mapping[str, Sequence[int]] | None) -> d
     return known
 
 
+def _shapes_by_size_names(model: Model, stated: Mapping[str, Shape]) -> dict[str, Shape]:
+    """The shapes whose free sizes all have a name that the `stated` shapes give one value.
+
+    A decoder has dozens of caches, and one of them stands for all.
+    """
+    specs = {name: x for name, x in model.inputs.items() if x.shape and not x.containers}
+    values: dict[int | str, set[int]] = {}
+    for name in stated.keys() & specs.keys():
+        for declared, size in zip(specs[name].shape or (), stated[name], strict=False):
+            values.setdefault(declared, set()).add(size)
+    named = {x: min(sizes) for x, sizes in values.items() if len(sizes) == 1 and x != "?"}
+    shapes = {}
+    for name, spec in specs.items():
+        shape = [x if isinstance(x, int) else named.get(x) for x in spec.shape or ()]
+        if None not in shape:
+            shapes[name] = cast(Shape, tuple(shape))
+    return shapes
+
+
 def _shape_of(values: Any) -> Shape:
-    """Only a hint for the other inputs' batch: the values are checked later."""
+    """Only a hint for the other inputs' sizes: the values are checked later."""
     return tuple(getattr(values, "shape", ()))
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import armpy
-from armpy.analysis.sample_inputs import sample_inputs
+from armpy.analysis.sample_inputs import MissingShapeError, sample_inputs
 from armpy.formats import NetworkModel
 
 
@@ -36,3 +36,21 @@ def test_a_shape_may_go_by_a_signatures_name():
     model.inputs = {"a": armpy.TensorSpec(("?",), armpy.DataType.INT32)}
     model.input_aliases = {"alias": "a"}
     assert sample_inputs(model, shapes={"alias": (5,)})["a"].shape == (5,)
+
+
+def test_a_named_size_passes_to_the_other_inputs_if_it_has_one_value():
+    declared = {"a": ("n", "?"), "b": (2, "n"), "c": ("n", 3, "n"), "d": (1, "?")}
+    model = model_of(**dict.fromkeys(declared, armpy.DataType.INT32))
+    model.inputs = {x: armpy.TensorSpec(declared[x], armpy.DataType.INT32) for x in declared}
+    arrays = sample_inputs(model, {"a": np.ones((5, 4), np.int32)}, {"d": (1, 1)})
+    assert (arrays["b"].shape, arrays["c"].shape) == ((2, 5), (5, 3, 5))
+    with pytest.raises(MissingShapeError, match="'d'"):
+        sample_inputs(model, shapes={"a": (5, 4)})
+    with pytest.raises(MissingShapeError, match="'c'"):
+        sample_inputs(model, shapes={"a": (5, 4), "b": (2, 6), "d": (1, 1)})
+
+
+def test_a_decoder_is_profiled_with_the_shape_of_one_cache(decoders):
+    shapes = {"input_ids": (1, 1), "attention_mask": (1, 9), "past_key_values.0.key": (1, 2, 8, 16)}
+    report = armpy.analysis.profile(decoders / "llama_builder_int4.onnx", "CpuRef", shapes=shapes)
+    assert [each.kind for each in report.layers].count("Attention") == 2
