@@ -33,6 +33,8 @@ def test_a_template_gets_hugging_faces_helpers():
         ("{{ raise_exception.__globals__ }}", "forbids the attribute '__globals__'"),
         ("{{ messages.pop() }}", "forbids the attribute 'pop'"),
         ("{% include 'tokenizer.json' %}", "no loader"),
+        ("{{ '' }}", "writes nothing"),
+        ("{{ '\\ud800' }}", "surrogates"),
         ("{{ 'a' * 2000000 }}", "2,000,000 characters"),
         pytest.param(
             "{{ 'a' * 1000000000 }}",
@@ -63,3 +65,9 @@ def test_where_a_template_is_found(tmp_path):
         assert read_template(tmp_path).source == "b"
     (tmp_path / "chat_template.jinja").write_bytes(b"\xef\xbb\xbfc\r\n")
     assert read_template(tmp_path).source == "c\n"
+
+
+def test_a_template_that_cannot_be_read_is_not_taken_for_none(tmp_path):
+    (tmp_path / "chat_template.jinja").mkdir()
+    with pytest.raises(armpy.ModelError, match="no regular file, or a broken link"):
+        read_template(tmp_path)

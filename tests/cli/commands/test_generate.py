@@ -59,6 +59,7 @@ def test_each_line_of_a_pipe_is_a_turn_unless_the_prompt_is_a_dash(generate):
     assert generate("-", typed=typed).prompts == ["{ua\n\nb}>"]
     assert "the prompt is empty" in generate("-", typed=b"\n").err
     assert "not valid UTF-8" in generate("-", typed=b"\xe9").err
+    assert "--system is not valid UTF-8" in generate("a", "--system", "\udce9").err
 
 
 def test_a_chat_outlives_ctrl_c_and_a_prompt_that_is_too_long(generate, monkeypatch):
@@ -104,6 +105,7 @@ def test_sampling_flags(generate):
         ("tokenizer.json", None, "there is no .*tokenizer.json"),
         ("tokenizer.json", b"{}", "cannot read the tokenizer"),
         ("tokenizer.json", b"\xff", "cannot read the tokenizer"),
+        ("tokenizer_config.json", b'{"eos_token": "\\ud800"}', "eos_token is not valid UTF-8"),
         ("chat_template.jinja", b"\xff", "not UTF-8"),
         ("model.onnx", None, r"holds no \.onnx"),
     ],

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from armpy import InputError
 from armpy_cli import terminal
 from armpy_cli.chat.template import ChatTemplate, Message
-from armpy_cli.chat.tokenizer import Tokenizer
+from armpy_cli.chat.tokenizer import Tokenizer, is_unicode
 
 
 class Conversation:
@@ -14,11 +15,15 @@ class Conversation:
         self, tokenizer: Tokenizer, template: ChatTemplate | None, system: str | None
     ) -> None:
         self.tokenizer, self.template = tokenizer, template
+        if not is_unicode(system or ""):
+            raise InputError("--system is not valid UTF-8 text")
         self._opening = [] if system is None else [self._message("system", system)]
         self._turns: list[Message] = []
 
     def prompt_for(self, text: str, longest: int | None) -> list[int]:
         """The tokens up to the reply. The oldest turns go if there are more than `longest`."""
+        if not is_unicode(text):
+            raise InputError("the prompt is not valid UTF-8 text")
         prompt = self._prompt(self._turns, text)
         if longest is None or len(prompt) <= longest or not self._turns:
             return prompt

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -50,7 +51,9 @@ class ChatTemplate:
 
 def read_template(folder: Path) -> ChatTemplate | None:
     """A base model, which only continues text, has none."""
-    if (path := folder / "chat_template.jinja").is_file():
+    if os.path.lexists(path := folder / "chat_template.jinja"):
+        if not path.is_file():  # without its template a model would still answer, but badly
+            raise ModelError(f"the chat template {path} is no regular file, or a broken link")
         try:
             return ChatTemplate(path, path.read_text("utf-8-sig"))
         except UnicodeError as error:

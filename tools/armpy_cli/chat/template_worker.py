@@ -58,6 +58,9 @@ def _render(source: str, variables: dict[str, Any]) -> str:
     text = sandbox.from_string(source).render(variables)
     if len(text) > 2 * len(json.dumps(variables)) + _MOST_ADDED_CHARACTERS:
         raise TemplateError(f"it writes {len(text):,} characters, which is too many")
+    if not text:
+        raise TemplateError("it writes nothing")
+    text.encode()  # an escape in a string can make a surrogate, which no tokenizer takes
     return text
 
 

@@ -59,6 +59,11 @@ class Tokenizer:
         return filter(None, map(stream.step, tokens))
 
 
+def is_unicode(text: str) -> bool:
+    """Python keeps the bytes that it cannot decode as surrogates, which no tokenizer takes."""
+    return not re.search("[\ud800-\udfff]", text)
+
+
 def _compiled(source: str) -> tokenizers.CompiledTokenizer:
     """The tokenizer, which drops each `_BREAK` once it has looked for special tokens."""
     editable = tokenizers.Tokenizer.from_str(source)
@@ -83,5 +88,7 @@ def _named_tokens(folder: Path) -> dict[str, str]:
         for key, value in Config.read(folder / name).content.items():
             spelling = value.get("content") if isinstance(value, dict) else value
             if key.endswith("_token") and isinstance(spelling, str):
+                if not is_unicode(spelling):
+                    raise ModelError(f"{folder / name}: {key} is not valid UTF-8 text")
                 found[key] = spelling
     return found

@@ -149,7 +149,7 @@ class _Chat:
     def answer(self, text: str) -> None:
         context, conversation = self.decoder.context_length, self.conversation
         longest = context and context - min(self.max_new_tokens, context // 4 + 1)
-        prompt = conversation.prompt_for(_valid(text), longest)
+        prompt = conversation.prompt_for(text, longest)
         limit = min(self.max_new_tokens, max(context - len(prompt), 1) if context else sys.maxsize)
         known = (x for x in conversation.tokenizer.end_tokens if x < self.decoder.vocabulary_size)
         ends = {*self.decoder.end_tokens, *known}
@@ -196,13 +196,10 @@ class _Reply:
         # The first token's time is the prompt's, so it counts only if there is no other.
         rate = (count - 1) / (last - first) if count > 1 else 1 / (first - start)
         return (
-            f"Prompt: {prompt_length} tokens in {first - start:.2f} s. "
-            f"Reply: {count} token{'s' * (count > 1)} at {rate:.1f} tokens/s."
+            f"Prompt: {_tokens(prompt_length)} in {first - start:.2f} s. "
+            f"Reply: {_tokens(count)} at {rate:.1f} tokens/s."
         )
 
 
-def _valid(text: str) -> str:
-    """Python keeps the bytes that it cannot decode as surrogates, which no tokenizer takes."""
-    if any("\ud800" <= each <= "\udfff" for each in text):
-        raise armpy.InputError("the prompt is not valid UTF-8 text")
-    return text
+def _tokens(count: int) -> str:
+    return f"{count} token{'s' * (count != 1)}"
