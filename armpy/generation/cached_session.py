@@ -36,6 +36,7 @@ class CachedSession:
         shapes: The shapes of the model's own inputs.
         short_context: A length past which the model takes other tables for all positions, as
             Phi-3 does. The rows that were cached on one side of it are wrong on the other.
+        longest: The most tokens that a sequence will have, if known. No cache has room for more.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class CachedSession:
         self._continues_singly = bool(names.cache_flag)
         self._capacity, self._holds_long_rows = 0, False
         self.short_context: int | None = None
+        self.longest: int | None = None
         self.tokens: list[int] = []
 
     @property
@@ -144,7 +146,9 @@ class CachedSession:
     def _make_room(self, total: int, kept: int) -> None:
         if total <= self._capacity:
             return
-        capacity, self._capacity = total + max(total // 2, _LEAST_SPARE_ROWS), 0
+        capacity = total + max(total // 2, _LEAST_SPARE_ROWS)
+        capacity = max(total, min(capacity, self.longest or capacity))
+        self._capacity = 0  # in case of Ctrl-C while the caches differ
         for name in self._names.caches:
             state, empty = self._step.state_names[name], self._step.empty_state(name)
             larger = np.zeros((*empty.shape[:2], capacity, empty.shape[3]), empty.dtype)

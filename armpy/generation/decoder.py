@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from armpy.generation.model_folder import read_folder
 from armpy.generation.names import find_names
 from armpy.generation.sampling import Sampler, whole_number
 from armpy.network import Placement
+from armpy.runtime import forking
 from armpy.tensor import Array
 
 _log = logging.getLogger("armpy")
@@ -71,12 +73,14 @@ class Decoder:
         model = read_model(folder.model)
         names = find_names(model, folder.names, folder.head_size)
         self._file = folder.model
-        self._session = CachedSession(model, names, backends, options)
-        limits = find_limits(model, names, self._session.shapes, folder)
+        session = CachedSession(model, names, backends, options)
+        limits = find_limits(model, names, session.shapes, folder)
+        session.short_context, session.longest = limits.short_context, limits.context_length
         self.vocabulary_size, self.context_length = limits.vocabulary_size, limits.context_length
         self.end_tokens = tuple(x for x in folder.end_tokens if x < self.vocabulary_size)
-        self._session.short_context = limits.short_context
-        self._lock, self._is_closed = threading.RLock(), False
+        #: None once the decoder is closed. Only this keeps the model and its file open.
+        self._session: CachedSession | None = session
+        self._lock, self._process = threading.RLock(), os.getpid()
         #: The other inputs that are on the device.
         self._inputs: Mapping[str, Any] | None = None
         #: The latest prompt and its logits. Reading only its last token again would round them
@@ -86,7 +90,8 @@ class Decoder:
     @property
     def placement(self) -> list[Placement]:
         """Where each layer runs; empty until the first token."""
-        return self._session.placement
+        session = self._session  # read once, because another thread may close the decoder
+        return session.placement if session else []
 
     def generate(
         self,
@@ -129,9 +134,9 @@ class Decoder:
                 leaves no room in the context. This call raises it, before any token is asked for.
             ModelError: The logits hold NaN.
             DeviceError: The device fails, or memory runs out.
-            LifecycleError: The decoder is closed.
+            LifecycleError: The decoder is closed, or was inherited through a fork.
         """
-        self._check_open()
+        self._usable_session()
         tokens = self._checked_prompt(token_ids)
         count = whole_number("max_new_tokens", max_new_tokens)
         sampler = Sampler(temperature, top_k, top_p, seed)
@@ -158,19 +163,20 @@ class Decoder:
     def _next_logits(
         self, tokens: list[int], inputs: Mapping[str, Any] | None, is_prompt: bool
     ) -> Array:
+        self._usable_session()  # before the lock, which a forked process may inherit locked
         with self._lock:
-            self._check_open()
-            self._use(inputs)
+            session = self._usable_session()
+            self._use(session, inputs)
             if not is_prompt:
-                return self._session.next_logits(tokens)
+                return session.next_logits(tokens)
             if not self._latest_prompt or self._latest_prompt[0] != tokens:
-                self._latest_prompt = tokens.copy(), self._session.next_logits(tokens)
+                self._latest_prompt = tokens.copy(), session.next_logits(tokens)
             return self._latest_prompt[1].copy()
 
-    def _use(self, inputs: Mapping[str, Any] | None) -> None:
+    def _use(self, session: CachedSession, inputs: Mapping[str, Any] | None) -> None:
         if inputs is not None and inputs is not self._inputs:
             self._inputs = self._latest_prompt = None  # in case of an interruption
-            self._session.set_inputs(inputs)
+            session.set_inputs(inputs)
             self._inputs = inputs
 
     def _checked_prompt(self, token_ids: Iterable[int]) -> list[int]:
@@ -205,21 +211,31 @@ class Decoder:
         if inputs is not None and not isinstance(inputs, Mapping):
             raise InputError(f"inputs is a dict of arrays by name, not {type(inputs).__name__}")
         given = dict(inputs or {})
-        if missing := ", ".join(repr(x) for x in self._session.other_inputs if x not in given):
-            raise InputError(f"besides tokens, the model needs these inputs: {missing}")
         with self._lock:
-            self._use(given or None)
+            session = self._usable_session()
+            if missing := ", ".join(repr(x) for x in session.other_inputs if x not in given):
+                raise InputError(f"besides tokens, the model needs these inputs: {missing}")
+            self._use(session, given or None)
         return given or None
 
-    def _check_open(self) -> None:
-        if self._is_closed:
+    def _usable_session(self) -> CachedSession:
+        forking.refuse_other_process(self._process)
+        if (session := self._session) is None:
             raise LifecycleError("the decoder is closed; make a new one")
+        return session
 
     def close(self) -> None:
         """Free the model, its cache and their device memory. A second call does nothing."""
+        if os.getpid() != self._process:  # it is the parent's to free
+            return
         with self._lock:
-            self._is_closed, self._inputs, self._latest_prompt = True, None, None
-            self._session.close()
+            session, self._session = self._session, None
+            self._inputs = self._latest_prompt = None
+            if session:
+                session.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a decoder cannot be copied or pickled; make another from the same path")
 
     def __enter__(self) -> Self:
         return self
@@ -229,7 +245,7 @@ class Decoder:
 
     def __repr__(self) -> str:
         context = f", context of {self.context_length}" if self.context_length else ""
-        closed = ", closed" if self._is_closed else ""
+        closed = "" if self._session else ", closed"
         return (
             f"<Decoder {str(self._file)!r}, vocabulary of {self.vocabulary_size}{context}{closed}>"
         )

@@ -1,12 +1,19 @@
+import copy
+import gc
 import itertools
+import os
+import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import armpy
+from armpy.formats import read_model
 from armpy.generation import cached_session
 from armpy.generation.cached_session import CachedSession
+from armpy.runtime.states import States
 from support.decoding import first_caches, next_caches, token_inputs
 from support.language_models import summed_tokens, summing_model, write_json
 from support.onnx_models import onnxruntime_session
@@ -34,9 +41,14 @@ def greedy_tokens_of_onnxruntime(path, prompt, count):
     return tokens[len(prompt) :]
 
 
-@pytest.mark.parametrize("name", TINY)
 @pytest.mark.parametrize(
-    "backend", ["CpuRef", pytest.param("GpuAcc", marks=pytest.mark.slow)], indirect=True
+    ("backend", "name"),
+    [
+        *(("CpuRef", name) for name in TINY),
+        ("GpuAcc", TINY[0]),
+        *(pytest.param("GpuAcc", name, marks=pytest.mark.slow) for name in TINY[1:]),
+    ],
+    indirect=["backend"],
 )
 def test_greedy_tokens_are_onnxruntimes(decoders, name, backend):
     path = decoders / f"{name}.onnx"
@@ -237,3 +249,39 @@ def test_a_closed_decoder_says_so(decoder):
     for call in (unfinished.__next__, lambda: decoder.generate(PROMPT)):
         with pytest.raises(armpy.LifecycleError, match="the decoder is closed"):
             call()
+
+
+def test_closing_lets_go_of_the_model(tmp_path, monkeypatch):
+    path = summing_model(tmp_path / "model.onnx")
+    models = [read_model(path)]
+    model = weakref.ref(models[0])
+    monkeypatch.setattr("armpy.generation.decoder.read_model", lambda _: models.pop())
+    with armpy.Decoder(path, "CpuRef") as decoder:
+        unfinished = decoder.generate(PROMPT)
+        next(unfinished)
+    gc.collect()
+    assert (model(), decoder.placement) == (None, [])
+
+
+def test_a_forked_process_is_refused_before_it_waits_for_the_lock(decoder, monkeypatch):
+    unfinished = decoder.generate(PROMPT)
+    next(decoder.generate(PROMPT))  # the next call for this prompt needs no run
+    with ThreadPoolExecutor(1) as pool, decoder._lock, monkeypatch.context() as patch:
+        patch.setattr(os, "getpid", lambda: -1)
+        for call in (unfinished.__next__, lambda: decoder.generate(PROMPT)):
+            with pytest.raises(armpy.LifecycleError, match="forked"):
+                pool.submit(call).result(timeout=30)
+        pool.submit(decoder.close).result(timeout=30)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_a_decoder_has_no_copies(decoder, duplicate):
+    with pytest.raises(TypeError, match="cannot be copied or pickled"):
+        duplicate(decoder)
+
+
+def test_a_cache_has_no_room_past_the_context(decoder, monkeypatch):
+    assign, shapes = States.assign, []
+    monkeypatch.setattr(States, "assign", lambda *x: shapes.append(x[2].shape) or assign(*x))
+    assert list(decoder.generate(PROMPT, 19)) == summed_tokens(PROMPT, 19)
+    assert shapes == [(1, 1, 24, 4)]
