@@ -30,7 +30,7 @@ def figure(row: Json) -> str:
 
 def line(title: str, row: Json) -> str:
     """A row of times or of megabytes, for a terminal."""
-    key, unit = ("ms", "ms") if "ms" in row else ("mb", "MB")
+    key, unit = ("ms", "ms") if "ms" in row else ("mb", "MiB")
     amounts = f"{row[key]:.2f} {unit}, {row['peer']} {row[f'peer_{key}']:.2f} {unit}"
     error = f", error {row['error']:.1e}" if "error" in row else ""
     return f"{title}{_note(row)}: {amounts}, ratio {figure(row)}{error}"
@@ -60,15 +60,21 @@ def _speed_table(rows: Json, peak: float | None = None) -> str:
     lines = []
     for name, row in rows.items():
         times, share = ["", "", ""], ""
-        if "mb" in row:
-            times = [f"{row['mb']:.0f} MB", row["peer"], f"{row['peer_mb']:.0f} MB"]
-        elif "ms" in row:
+        if "ms" in row:
             times = [f"{row['ms']:.2f}", row["peer"], f"{row['peer_ms']:.2f}"]
             share = f"{row['operations'] / row['ms'] / 1e6 / peak:.0%}" if peak else ""
         lines.append([name + _note(row), *times, figure(row), share])
     headings = ["Model", "armpy, ms", "Peer", "Peer, ms", "Ratio (range)", "Of peak"]
     width = len(headings) if peak else len(headings) - 1
     return _table(headings[:width], [line[:width] for line in lines])
+
+
+def _memory_table(rows: Json) -> str:
+    lines = [
+        [name, f"{row['mb']:.0f}", row["peer"], f"{row['peer_mb']:.0f}", figure(row)]
+        for name, row in rows.items()
+    ]
+    return _table(["Model", "armpy, MiB", "Peer", "Peer, MiB", "Ratio (range)"], lines)
 
 
 def _section(name: str, build: Json) -> list[str]:
@@ -84,7 +90,10 @@ def _section(name: str, build: Json) -> list[str]:
         ("whisper-tiny, from 30 s of sound to text", "speech"),
     ):
         if rows := build.get(part):
-            blocks += [f"### {title}", _speed_table(rows)]
+            memory = {name: row for name, row in rows.items() if "mb" in row}
+            times = {name: row for name, row in rows.items() if name not in memory}
+            blocks += [f"### {title}", _speed_table(times)]
+            blocks += [_memory_table(memory)] if memory else []
     parts = ("start", "new_shape", "overhead", "batch", "dask", "reference")
     if costs := [[k, figure(v)] for p in parts for k, v in build.get(p, {}).items()]:
         blocks += ["### Costs", _table(["Cost", "Measured (range)"], costs)]
