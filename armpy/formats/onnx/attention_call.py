@@ -8,7 +8,7 @@ import numpy as np
 
 from armpy.formats.common.shapes import broadcast
 from armpy.layers.positions import positions
-from armpy.layers.transformer.attention import attend
+from armpy.layers.transformer.attention import attend, default_scale
 from armpy.layers.transformer.head_layout import HeadLayout, heads_first
 from armpy.network import Tensor
 from armpy.tensor import DataType
@@ -34,7 +34,7 @@ class AttentionCall:
         rows = query.reshape(batch, keys.shape[1], heads // keys.shape[1] * length, size)
         products = (rows @ keys.transpose(0, 1, 3, 2)).reshape(batch, heads, length, keys.shape[2])
         scale = self._arguments.get("scale")
-        return products * (int(size) ** -0.5 if scale is None else scale)
+        return products * (default_scale(size) if scale is None else scale)
 
     def capped_products(self) -> Tensor:
         if (cap := self._arguments.get("soft_cap")) is None:

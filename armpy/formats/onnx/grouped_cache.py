@@ -9,6 +9,7 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
+from armpy.errors import ModelError
 from armpy.expressions import Symbol, call
 from armpy.formats.common.arguments import require
 from armpy.layers.positions import positions
@@ -36,7 +37,10 @@ def step_of(last_places: Tensor, counts: Tensor | None, length: int, total: int)
 
     `counts` says how many of them are no padding. Without it, only a first prompt may be padded.
     """
-    last = last_places.cast(DataType.INT32).reshape(last_places.size)
+    for each in (last_places, counts):
+        if each is not None and each.dtype is not DataType.INT32:
+            raise ModelError(f"the sequences' lengths must be int32, not {each.info}")
+    last = last_places.reshape(last_places.size)
 
     def start(place: Symbol, count: Symbol | None = None) -> Symbol:
         count = call("min", place + 1, length) if count is None else count
@@ -46,7 +50,7 @@ def step_of(last_places: Tensor, counts: Tensor | None, length: int, total: int)
     ends = last + 1
     if counts is None:
         return Step(last.map(lambda place: start(place)), ends, ends)
-    starts = last.map(start, counts.cast(DataType.INT32).reshape(*last.shape))
+    starts = last.map(start, counts.reshape(*last.shape))
     # The padding is cached too, where no real query of a causal layer sees it.
     return Step(starts, ends, starts + length)
 

@@ -188,7 +188,7 @@ class AttentionDescriptor(RealValuedDescriptor):
 
     def score_scale(self, key_size: int) -> float:
         """`scale`, with its default filled in."""
-        return max(int(key_size), 1) ** -0.5 if self.scale is None else self.scale
+        return default_scale(key_size) if self.scale is None else self.scale
 
     @property
     def keys_ahead(self) -> int | None:
@@ -304,6 +304,11 @@ class AttentionDescriptor(RealValuedDescriptor):
         if self.keys_ahead is not None:
             limits.append(key - position <= self.keys_ahead)
         return functools.reduce(operator.and_, limits)
+
+
+def default_scale(key_size: int) -> float:
+    """1 / sqrt(key size). Any finite number would do for empty keys, whose products are 0."""
+    return max(int(key_size), 1) ** -0.5
 
 
 def attend(

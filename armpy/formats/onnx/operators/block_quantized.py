@@ -132,6 +132,7 @@ def gather_block_quantized(
     shape = (*data.shape[:-1], data.shape[-1] * 8 // bits) if is_packed else data.shape
     block_size = block_size or (0 if is_integer else shape[axis])
     require(block_size > 0 and data.size, "block_size is below 1, or the data is empty")
+    block_size = min(block_size, shape[axis])  # so that no row is padded to a huge block
     per_block = (*shape[:axis], -(-shape[axis] // block_size), *shape[axis + 1 :])
     _check_parameters(data, scales, zeros, per_block, bits if is_packed else 8, axis)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from armpy import layers
 from armpy.errors import ModelError, UnsupportedError
-from armpy.formats.common.arguments import require, require_rank, scalar, valid_shape
+from armpy.formats.common.arguments import integers, require, require_rank, valid_shape
 from armpy.formats.onnx.attention_call import AttentionCall
 from armpy.formats.onnx.attention_heads import Maybe, in_heads, side_by_side, split
 from armpy.formats.onnx.grouped_cache import IntegerRows, places_of, step_of, within_window
@@ -123,7 +123,7 @@ def group_query_attention(
     require(window or not sliding_window_cache, "sliding_window_cache needs a local_window_size")
 
     length, held = x.shape[1], 0 if past_key is None else past_key.shape[2]
-    total = scalar(total_length, guess=example(held + length))
+    [total] = integers(total_length, "total_sequence_length", 1, guess=[example(held + length)])
     step = node.once(step_of, last_places, query_seqlens, length, total)
     # A layer without keys of its own reads a cache that an earlier layer has brought up to date.
     shares_cache = key is not None and key.shape[1] != length
@@ -174,9 +174,9 @@ def group_query_attention(
         _integer_rows("v", v_quant_type, v_scale, kv_cache_bit_width),
     ]
     present, real, starts = [], [], step.ends if shares_cache else step.starts
-    for past, rows, integers in zip((past_key, past_value), new, storage, strict=True):
-        cache = _cache_with(past, integers.encode(rows) if integers else rows, starts, capacity)
-        real.append(integers.decode(cache, x.dtype) if integers else cache)
+    for past, rows, coding in zip((past_key, past_value), new, storage, strict=True):
+        cache = _cache_with(past, coding.encode(rows) if coding else rows, starts, capacity)
+        real.append(coding.decode(cache, x.dtype) if coding else cache)
         present.append(
             cache if kept is None else cache.apply(layers.GatherDescriptor(2, batch_dims=1), kept)
         )

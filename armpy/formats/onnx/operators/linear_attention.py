@@ -17,6 +17,7 @@ from armpy.formats.onnx.operators.convolution import conv
 from armpy.formats.onnx.operators.normalization import rms_normalization
 from armpy.formats.onnx.operators.quantization import MICROSOFT
 from armpy.formats.onnx.registration import operator
+from armpy.layers.transformer.attention import default_scale
 from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 
@@ -47,7 +48,7 @@ def _attend_linearly(
         is_full = rates.rank == 3 and rates.shape[2] == heads
         gates.append(rates if is_full else broadcast(rates, (batch, tokens, heads)))
     inputs = (each.decoded() for each in (query, keys, values, state, *gates))
-    layer = layers.LinearAttentionDescriptor(scale or int(key_size) ** -0.5)
+    layer = layers.LinearAttentionDescriptor(scale or default_scale(key_size))
     return query.network.add_layer(layer, *inputs)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from armpy.formats.common.arguments import require, require_rank, scalar, valid_shape
+from armpy.formats.common.arguments import integers, require, require_rank, valid_shape
 from armpy.formats.onnx.attention_heads import Maybe
 from armpy.formats.onnx.grouped_cache import places_of, step_of
 from armpy.formats.onnx.operators.grouped_attention import group_query_attention
@@ -67,7 +67,7 @@ def sparse_attention(
     require(0 < num_heads <= x.shape[2], f"{x.info} does not hold {num_heads} heads")
     require(0 < sparse_block_size < 2**31, f"a block cannot have {sparse_block_size} tokens")
     last = node.once(_last_places, lengths)
-    total = scalar(total_length, guess=example(x.shape[1]))
+    [total] = integers(total_length, "total_sequence_length", 1, guess=[example(x.shape[1])])
     sizes = (x.shape[1], total, num_heads, sparse_block_size)
     return group_query_attention(
         node, x, key, value, past_key, past_value, last, total_length, cos, sin,

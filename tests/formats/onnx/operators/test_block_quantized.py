@@ -117,6 +117,7 @@ INT4, UINT4 = ml_dtypes.int4, ml_dtypes.uint4
 TABLES = {
     "4 bits": gather(octets(3, 24), floats(3, 3)),
     "4 bits, ragged": gather(octets(3, 20), floats(3, 3), octets(3, 2)),
+    "a block far longer than a row": gather(octets(3, 20), floats(3, 1), block_size=2**30),
     "2 bits": gather(octets(3, 12), floats(3, 3), octets(3, 1), bits=2),
     "8 bits": gather(octets(3, 40), floats(3, 3), bits=8, quantize_axis=-1),
     "float16": gather(octets(3, 24), floats(3, 3, dtype=np.float16)),

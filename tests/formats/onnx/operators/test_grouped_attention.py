@@ -213,6 +213,23 @@ def test_a_length_beyond_the_cache_is_reported():
         load(decoder_model()).run(decoding_step(1, 4) | {"last": np.int32([9])})
 
 
+@pytest.mark.parametrize(
+    ("lengths", "words"),
+    [
+        ((np.int64([2**32 + 2]), np.int32(3)), "lengths must be int32"),
+        ((np.float32([2.5]), np.int32(3)), "lengths must be int32"),
+        ((np.int32([2]), np.float32(3)), "total_sequence_length must be 1 integer"),
+    ],
+)
+def test_lengths_of_another_type_are_refused(lengths, words):
+    node = contrib(
+        "GroupQueryAttention", (1, 3, 24), *[None] * 4, *lengths, num_heads=1, kv_num_heads=1
+    )
+    model, inputs = case_model(node)
+    with pytest.raises(armpy.ModelError, match=words):
+        load(model).run(inputs)
+
+
 @pytest.mark.parametrize("attribute", ["qk_output = 3", "new = 1"])
 def test_what_is_not_implemented_is_refused_by_name(attribute):
     with pytest.raises(armpy.UnsupportedError, match=attribute.split()[0]):

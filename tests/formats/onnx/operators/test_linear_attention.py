@@ -96,6 +96,14 @@ def test_one_plan_serves_any_number_of_tokens(backend):
     assert len(plans_of(check_against_onnxruntime(model, *feeds, backend=backend))) == 1
 
 
+def test_keys_without_elements_recall_nothing():
+    empty = (1, 3, 2, 0)
+    model, inputs = case_model(
+        with_state("GatedDeltaNet", empty, empty, (1, 3, 2, 4), update_rule="linear")
+    )
+    assert np.array_equal(load(model).run(inputs)["y0"], np.zeros((1, 3, 2, 4)))
+
+
 @pytest.mark.parametrize(
     ("node", "name"),
     [
