@@ -28,7 +28,7 @@ def _real_weights(
     zero_points: Array | None = None,
 ) -> Array:
     if zero_points is None:
-        zero_points = np.float32([[layer.middle_code]])
+        zero_points = np.full((1, 1), layer.middle_code)
     elif zero_points.dtype == np.uint8:
         zero_points = _unpacked(zero_points, layer.bits, scales.shape[1])
     weights = _unpacked(codes, layer.bits, layer.block_size)

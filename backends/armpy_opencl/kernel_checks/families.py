@@ -14,6 +14,7 @@ from armpy_opencl.schedule.common.row_products import ROW_PRODUCTS, RowProductsD
 from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.schedule.gpu.scheduler import FEW_BLOCK_ROWS
+from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.workloads.context import STAGED_TRANSPOSE, TEAM_REDUCTION
 
 ATTENTION, CACHE_ATTENTION = "attention", "attention over a cache"
@@ -56,8 +57,9 @@ _BY_LAYER: dict[type[Descriptor], str] = {
 }
 
 
-def of_layer(layer: Descriptor, info: WorkloadInfo, schedule: str) -> list[str]:
+def of_layer(layer: Descriptor, info: WorkloadInfo, scheduler: Scheduler) -> list[str]:
     """The families that a layer needs, apart from those that depend on a choice of kernel."""
+    schedule = scheduler.device.schedule
     types = {each.dtype for each in (*info.inputs, *info.outputs)}
     found = [HALF] if DataType.FLOAT16 in types else []
     if isinstance(layer, layers.ElementwiseDescriptor):
@@ -69,9 +71,9 @@ def of_layer(layer: Descriptor, info: WorkloadInfo, schedule: str) -> list[str]:
         has_one_kernel = schedule == "cpu" and layer.sizes(info.inputs).is_square
         found += [ATTENTION] if has_one_kernel else [ATTENTION, CACHE_ATTENTION]
     elif parts := split_block_product(layer):
-        rows, rounds = math.prod(info.inputs[0].shape[:-1]), parts[0].round_activations
-        # The gpu schedule never rounds, and its kernel for one row also takes a few.
-        few, rounds = (FEW_BLOCK_ROWS, False) if schedule == "gpu" else (1, rounds)
+        shape = info.inputs[0].shape
+        rows, rounds = math.prod(shape[:-1]), scheduler.rounds_activations(parts[0], shape[-1])
+        few = FEW_BLOCK_ROWS if schedule == "gpu" else 1  # what its kernel for one row takes
         found += [] if surely_at_least(rows, few + 1) else [block_product(rounds, single_row=True)]
         found += [] if surely_at_least(few, rows) else [block_product(rounds, single_row=False)]
     elif isinstance(layer, GpuProductDescriptor):

@@ -30,7 +30,7 @@ class Screening:
 
     def families(self) -> list[str]:
         """The families that the layer may run on, by the verdicts so far."""
-        found = families.of_layer(self.layer, self.info, self.context.device.schedule)
+        found = families.of_layer(self.layer, self.info, self.context.scheduler)
         if isinstance(self.layer, layers.ReduceDescriptor):
             in_teams = reduces_in_teams(self.layer, self.info.inputs[0].dtype, self.context)
             found.append(families.TEAM_REDUCTION if in_teams else families.REDUCTION)

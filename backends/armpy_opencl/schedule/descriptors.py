@@ -107,7 +107,7 @@ class PackedBlockMatMulDescriptor(EpilogueDescriptor):
 class RoundRowsDescriptor(Descriptor):
     """Rounds activations to 8 bits for block-quantised products, as records: [run][row][word].
 
-    A single row is left out where the product rounds it by itself.
+    A single row is left out, because the product rounds that by itself.
     """
 
     packing: PackedBlocks

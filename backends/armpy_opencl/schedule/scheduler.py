@@ -97,6 +97,10 @@ class Scheduler(abc.ABC):
     def block_product(self, product: BlockProduct) -> Tensor:
         """Add the layers that run a product with a packed block-quantised matrix."""
 
+    def rounds_activations(self, layer: layers.BlockQuantizedMatMulDescriptor, depth: int) -> bool:
+        """Whether the layer's rows, of this length, are rounded to 8 bits. None has to be."""
+        return False
+
     def can_reduce_in_teams(self, layer: layers.ReduceDescriptor, dtype: DataType) -> bool:
         """Whether several work-items of a group may share one result of a reduction."""
         return False

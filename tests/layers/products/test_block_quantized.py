@@ -5,6 +5,7 @@ import pytest
 
 import armpy
 from armpy import layers
+from armpy.analysis.operation_counts import count_operations
 from armpy_layer_tests import all_cases, run_case
 from armpy_layer_tests.cases.products.block_quantized import Matrix
 from armpy_reference import ReferenceBackend
@@ -59,3 +60,10 @@ def test_a_bias_and_a_residual_are_fused_into_the_product(zero_points):
     expected = values + matrix.weights(*parts) @ values + bias
     y = armpy.load(plan).run(values.reshape(1, 1, 128))["y"]
     np.testing.assert_allclose(y[0, 0], expected, atol=1e-5)
+
+
+def test_the_product_counts_each_weight_once_for_each_row():
+    network = armpy.Network()
+    x = network.add_input("x", armpy.TensorInfo((2, 3, 101)))
+    x.apply(layers.BlockQuantizedMatMulDescriptor(), *constants(Matrix(units=35, depth=101)))
+    assert count_operations(network.layers).multiply_adds == 6 * 101 * 35

@@ -12,6 +12,7 @@ from armpy_layer_tests.cases.products.block_quantized import Matrix, gather_case
 from armpy_layer_tests.operands import random
 from armpy_layer_tests.smoke import wrong_values
 from armpy_opencl.codegen.isa.table import available_targets
+from armpy_opencl.schedule.cpu.scheduler import LONGEST_ROUNDED_ROW
 from support.free_models import FunctionModel, plan_count
 
 ROUNDING = layers.BlockQuantizedMatMulDescriptor(round_activations=True)
@@ -99,8 +100,9 @@ def test_one_plan_serves_one_row_and_many(opencl, options):
 
 
 @pytest.mark.long
-def test_a_row_too_long_for_private_memory_is_rounded_apart(opencl):
-    case = product_case("long", (1,), Matrix(units=3, depth=40_000), rounds=True)
+@pytest.mark.parametrize("depth", [LONGEST_ROUNDED_ROW, 4 * LONGEST_ROUNDED_ROW])
+def test_a_long_row_does_not_overrun_private_memory(opencl, depth):
+    case = product_case("long", (1,), Matrix(units=3, depth=depth), rounds=True)
     assert not wrong_values(case, backend_for(opencl))
 
 

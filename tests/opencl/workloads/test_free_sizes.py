@@ -69,6 +69,11 @@ def quantised_product(x):
     return integers.apply(product, weights(10, 40, dtype="int8"))
 
 
+def block_product(x):
+    codes = weights(40, 2, 16, dtype="uint8")
+    return x.apply(layers.BlockQuantizedMatMulDescriptor(), codes, weights(40, 2))
+
+
 def scattered(x):
     indices = np.int32([[0], [-1], [0]])
     return x.apply(layers.ScatterNdDescriptor("add"), indices, x.take([0, 0, -1]))
@@ -116,6 +121,7 @@ FAMILIES = {
     "size_as_value": Formula(MATRIX, lambda x: x * x.shape[0] + x.shape[1]),
     "matrix_product": Formula(("batch", "rows", 20), lambda x: x @ weights(20, 70) + x.shape[1]),
     "quantised_product": Formula(("rows", 10), quantised_product),
+    "block_product": Formula(("batch", "rows", 64), block_product),
     "attention": Formula(("batch", "rows", 8), attention),
     "convolution": Formula(
         (*IMAGES, 17), lambda x: convolved(x, 24, 1, 3, 17, padding=((0, 0), (2, 2)), dilation=2)

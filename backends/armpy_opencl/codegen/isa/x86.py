@@ -140,8 +140,8 @@ class X86(Target):
         statements = []
         if _VNNI in self.features:
             # The sums take turns, so that no instruction waits for the one before it.
-            for pairs in zip(*terms.values(), strict=True):
-                for sums, pair in zip(terms, pairs, strict=True):
+            for turn in zip(*terms.values(), strict=True):
+                for sums, pair in zip(terms, turn, strict=True):
                     statements.append(self.dot_product(f"int{self.lanes}", 4, sums, *pair))
         elif bits <= 4:
             statements += [self._add_nibble_products(*each, weight=1) for each in terms.items()]

@@ -35,6 +35,8 @@ class BlockProduct:
 
     anchor: layers.BlockQuantizedMatMulDescriptor
     packing: PackedBlocks
+    #: The length of a row of activations, as it was given.
+    depth: int
     #: The activations, with zeros where the packed blocks have padding.
     x: Tensor
     #: The packed codes and scales, and any zero points.
@@ -62,8 +64,8 @@ class BlockPacker:
             factors, operands = descriptor.split_inputs(inputs)
         [sums] = anchor.infer([each.info for each in factors])
         packing, matrix = self._packed(anchor, factors[1:])
-        x = _in_whole_runs(factors[0], anchor.block_size, packing)
-        return BlockProduct(anchor, packing, x, matrix, sums, epilogue, operands)
+        depth, x = factors[0].shape[-1], _in_whole_runs(factors[0], anchor.block_size)
+        return BlockProduct(anchor, packing, depth, x, matrix, sums, epilogue, operands)
 
     def gather(
         self, layer: layers.BlockQuantizedGatherDescriptor, inputs: Sequence[Tensor]
@@ -78,7 +80,7 @@ class BlockPacker:
     ) -> tuple[PackedBlocks, list[Tensor]]:
         codes, scales, *zero_points = matrix
         units, blocks = scales.shape
-        run = 16 if ceil_div(layer.block_size, 16) % 2 else 32
+        run = _run_length(layer.block_size)
         codes = _padded(codes, 2, layer.bytes_for(run))
         if zero_points and zero_points[0].dtype is DataType.UINT8:
             zero_points = [layer.unpacked(zero_points[0], blocks)]
@@ -101,6 +103,16 @@ class BlockPacker:
         return scales.cast(self.scale_types[key])
 
 
+def _run_length(block_size: int) -> int:
+    """32, unless that would pad a block more than 16 does."""
+    return 16 if ceil_div(block_size, 16) % 2 else 32
+
+
+def padded_depth(block_size: int, depth: int) -> int:
+    """The length of a row once every block is a whole number of runs."""
+    return ceil_div(depth, block_size) * (block_size + -block_size % _run_length(block_size))
+
+
 def _padded(x: Tensor, axis: int, multiple: int) -> Tensor:
     """With zeros at the end of an axis, up to a multiple of this size."""
     if not (missing := -x.shape[axis] % multiple):
@@ -109,11 +121,11 @@ def _padded(x: Tensor, axis: int, multiple: int) -> Tensor:
     return x.apply(layers.PadDescriptor(tuple(padding)))
 
 
-def _in_whole_runs(x: Tensor, block_size: int, packing: PackedBlocks) -> Tensor:
+def _in_whole_runs(x: Tensor, block_size: int) -> Tensor:
     """The activations, with each block padded as the codes' are."""
     *rows, depth = x.shape
-    blocks = ceil_div(depth, block_size)
+    blocks, run = ceil_div(depth, block_size), _run_length(block_size)
     x = _padded(x, len(rows), block_size)
-    if block_size % packing.run:
-        x = _padded(x.reshape(*rows, blocks, block_size), len(rows) + 1, packing.run)
-    return x.reshape(*rows, blocks * packing.runs_in(block_size) * packing.run)
+    if block_size % run:
+        x = _padded(x.reshape(*rows, blocks, block_size), len(rows) + 1, run)
+    return x.reshape(*rows, padded_depth(block_size, depth))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from armpy import DataType, Descriptor, Tensor
+from armpy import DataType, Descriptor, Tensor, layers
 from armpy_opencl.schedule.choices import Choice
-from armpy_opencl.schedule.common.block_quantized import BlockProduct
+from armpy_opencl.schedule.common.block_quantized import BlockProduct, padded_depth
 from armpy_opencl.schedule.common.product_size import ProductSize
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.cpu.packing import CpuPacker
@@ -14,6 +14,8 @@ from armpy_opencl.schedule.scheduler import Scheduler
 
 #: How many output pixels a depthwise tile may cover, besides the workload's default.
 _DEPTHWISE_COLUMNS = (4, 14)
+#: The most activations in a row that is rounded. A task rounds a single row into private memory.
+LONGEST_ROUNDED_ROW = 1 << 16
 
 
 class CpuScheduler(Scheduler):
@@ -29,10 +31,14 @@ class CpuScheduler(Scheduler):
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
         return [Choice(algorithm, tile) for tile in [(0, 0), *self._other_tiles(algorithm, size)]]
 
+    def rounds_activations(self, layer: layers.BlockQuantizedMatMulDescriptor, depth: int) -> bool:
+        fits = padded_depth(layer.block_size, depth) <= LONGEST_ROUNDED_ROW
+        return layer.round_activations and self.device.target.has_byte_products and fits
+
     def block_product(self, product: BlockProduct) -> Tensor:
         x, packing = product.x, product.packing
         runs = packing.runs_in(product.anchor.block_size)
-        rounds = product.anchor.round_activations and self.device.target.has_byte_products
+        rounds = self.rounds_activations(product.anchor, product.depth)
         records = [_applied_once(RoundRowsDescriptor(packing, runs), x)] if rounds else []
         layer = PackedBlockMatMulDescriptor(
             product.sums, product.epilogue, 1, packing, runs, rounds

@@ -8,6 +8,7 @@ from typing import Any
 from armpy import (
     QueueDescriptor,
     Tensor,
+    TensorInfo,
     WorkloadInfo,
     layers,
 )
@@ -37,7 +38,8 @@ class UnscheduledProductWorkload(CompositeWorkload):
     def why_unsupported(
         cls, descriptor: Any, info: WorkloadInfo, backend: WorkloadContext
     ) -> str | None:
-        anchor, factors, operands = descriptor, info.inputs, info.inputs[:0]
+        anchor = descriptor
+        factors: Sequence[TensorInfo] = info.inputs
         if isinstance(descriptor, layers.FusedDescriptor):
             if not (split_product(descriptor) or split_block_product(descriptor)):
                 return f"nothing is fused into {descriptor.anchor.kind}"

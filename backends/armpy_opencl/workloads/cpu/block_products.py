@@ -6,18 +6,16 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from armpy import TensorInfo
 from armpy.sizes import equal, per_request, same
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.cpu.scheduler import LONGEST_ROUNDED_ROW
 from armpy_opencl.workloads.common.block_quantized import matrix_buffers
 from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
 from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
 
 #: The most rows that share one unpacking of the weights. Their sums stay in the first-level cache.
 _CHUNK_ROWS = 64
-#: The longest row that a task rounds by itself, into its private memory.
-_PRIVATE_DEPTH = 1 << 15
 #: A single row's task starts with an empty memory pipeline, and may round the whole row. So a core
 #: gets a second task only if each has this many bytes to read.
 _ROW_TASK_BYTES = 256 << 10
@@ -25,11 +23,6 @@ _ROW_TASK_BYTES = 256 << 10
 _BYTE_COST = 4
 #: Rounding an activation takes about as long as so many multiply-adds.
 _ROUNDING_COST = 32
-
-
-def _is_single_row(x: TensorInfo, rounds: bool) -> int:
-    """1 in the requests that the kernel for a single row serves, and 0 in the others."""
-    return 0 if rounds and x.shape[-1] > _PRIVATE_DEPTH else equal(math.prod(x.shape[:-1]), 1)
 
 
 class _Tasks(NamedTuple):
@@ -53,7 +46,7 @@ class CpuRoundRowsWorkload(CpuTasks):
         [x], [records], layer = self.inputs, self.outputs, self.descriptor
         runs, rows, _ = records.info.shape
         chunk_rows = ceil_div(rows, self.wanted_tasks(x.info.size * _ROUNDING_COST))
-        tasks = ceil_div(rows, chunk_rows) * (1 - _is_single_row(x.info, rounds=True))
+        tasks = ceil_div(rows, chunk_rows) * (1 - equal(rows, 1))
         if same(tasks, 0):
             return []
         buffers = {"input": Buffer(x), "records": Buffer(records, written=True)}
@@ -70,7 +63,7 @@ class CpuBlockMatMulWorkload(CpuTasks, EpilogueWorkload):
     """With a free number of rows there are two launches, and each request skips one of them."""
 
     def launches(self) -> Launches:
-        is_single = _is_single_row(self.inputs[0].info, self.descriptor.rounds)
+        is_single = equal(math.prod(self.descriptor.sums.shape[:-1]), 1)
         launches = (self._single_row(is_single), self._several_rows(1 - is_single))
         return [each for each in launches if not same(each.tasks, 0)]
 
@@ -84,7 +77,7 @@ class CpuBlockMatMulWorkload(CpuTasks, EpilogueWorkload):
         span_panels = ceil_div(panels, wanted)
         return self._launch(
             "block_row_product",
-            {"private_depth": _PRIVATE_DEPTH},
+            {"private_depth": LONGEST_ROUNDED_ROW},
             {"span_panels": span_panels},
             ceil_div(panels, span_panels) * is_used,
         )

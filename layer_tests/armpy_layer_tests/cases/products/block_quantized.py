@@ -140,7 +140,7 @@ def _extremes(rounds: bool) -> Iterator[LayerCase]:
     codes = literal(np.repeat([0xFF, 0x00, 0x88], 32).reshape(3, 2, 16), "uint8").as_constant()
     # The largest products, which must not saturate; and zeros, which must stay exact.
     for name, values in (("one-row", [127]), ("rows", [127, -127, 0])):
-        x = np.repeat(np.float32(values), 64).reshape(-1, 64)
+        x = np.repeat(np.array(values, np.float32), 64).reshape(-1, 64)
         expected = np.outer(values, [7 * 64, -8 * 64, 0])
         yield LayerCase(f"largest-{name}{tag}", layer, [x, codes, ones], expected, exact=True)
     x = np.full((3, 64), 127, np.float32)
@@ -192,7 +192,7 @@ def _bias_and_epilogues() -> Iterator[LayerCase]:
 
 def _within_half_a_step() -> LayerCase:
     """Each unit gives one activation as a share of its block's peak, so a step is 1 / 127."""
-    peaks = np.float32([1e4, 1e-3])
+    peaks = np.array([1e4, 1e-3], np.float32)
     shares = np.sin(np.arange(3 * 64)).reshape(3, 64)
     shares[:, ::32] = 1
     steps = np.eye(64, dtype=np.uint8).reshape(64, 2, 16, 2) + 8
