@@ -142,6 +142,7 @@ class OpenClBackend(TableBackend):
         """Free what the driver can spare, if the weights among these inputs are large."""
         if sum(info.nbytes for info in inputs if info.constant) >= _LARGE_WEIGHT_BYTES:
             self.device.workarounds.release_idle_memory()
+            self._memory.huge_pages.trim()
 
     def _check_alone(self, descriptor: Descriptor, info: WorkloadInfo) -> str | None:
         """A reason that no expansion would overcome. An expansion's parts are checked in turn."""
@@ -190,8 +191,10 @@ class OpenClBackend(TableBackend):
         def join(launches: Launches) -> SingleLaunch | None:
             return self._as_one_launch(launches, SingleLaunch)
 
+        inputs = [x.info for workload in workloads for x in workload.inputs]
+        self._make_room(inputs)  # packing the weights has left free pages in the heap
         launches = ResizableLaunches(self.device, workloads, join, self.ledger.noting_failures)
-        self._make_room(x.info for workload in workloads for x in workload.inputs)
+        self._make_room(inputs)
         return launches
 
     def create_timer(self, workloads: Sequence[IWorkload]) -> Callable[[], list[WorkloadTime]]:

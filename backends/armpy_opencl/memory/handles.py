@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from collections.abc import MutableMapping
@@ -15,6 +16,7 @@ from armpy.tensor import Array, TensorInfo
 from armpy_opencl.cl_api import cl, device_error, device_errors, refuse_forked_child
 from armpy_opencl.device.device import Device
 from armpy_opencl.memory.caller_arrays import CallerArray, copy_on_device
+from armpy_opencl.memory.huge_pages import HugePages
 
 #: A kernel may read, but not write, this many bytes after the end of any tensor.
 SLACK_BYTES = 256
@@ -32,13 +34,19 @@ class OpenClTensorHandle(ITensorHandle):
     #: Where the tensor starts in the host's memory, once `SharedMemory` has found that out.
     address: int | None = None
 
-    def __init__(self, info: TensorInfo, device: Device) -> None:
+    def __init__(self, info: TensorInfo, device: Device, pages: HugePages | None = None) -> None:
         super().__init__(info)
-        self.device = device
+        self.device, self._pages = device, pages
         self._upload: cl.Event | None = None
 
     def reserve(self) -> None:
-        self.buffer = self.root = _allocate(self.device, int(self.info.nbytes) + SLACK_BYTES)
+        nbytes = int(self.info.nbytes) + SLACK_BYTES
+        if place := self._pages and self._pages.place(nbytes):
+            self._slab, self.offset = place
+            self.root = self._slab.buffer
+            self.buffer = Arena(self.root).region(self.offset, nbytes).buffer
+        else:
+            self.buffer = self.root = _allocate(self.device, nbytes)
 
     def write(self, values: Array) -> None:
         refuse_forked_child()
@@ -130,9 +138,10 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
         self.device = device
         self.alignment = max(device.cl.mem_base_addr_align // 8, 128)
         self.largest_arena = device.limits.largest_allocation
+        self.huge_pages = HugePages(device, functools.partial(_allocate, device), self.alignment)
 
     def create_tensor_handle(self, info: TensorInfo) -> OpenClTensorHandle:
-        return OpenClTensorHandle(info, self.device)
+        return OpenClTensorHandle(info, self.device, self.huge_pages if info.constant else None)
 
     def wrap_array(self, array: object, what: str) -> CallerArray | None:
         arrays = sys.modules.get("pyopencl.array")  # slow to import, and loaded if `array` is one
