@@ -15,6 +15,7 @@ from armpy.formats.common.shape_arithmetic.guesses import example_values
 from armpy.generation.decoder_shapes import DecoderShapes
 from armpy.generation.model_folder import ModelFolder
 from armpy.generation.names import DecoderNames
+from armpy.layers.control.branches import IfDescriptor
 from armpy.network import Layer, Network, Tensor
 from armpy.sizes import Size, example
 from armpy.tensor import Array
@@ -75,8 +76,20 @@ class _Step:
         lengths = (x for layer in self.network.layers for x in self._table_lengths(layer))
         return min((x for x in lengths if type(x) is not Size), default=None)
 
+    def _in_branch(self, tensor: Tensor) -> Tensor:
+        """The table that an If gives at this length. A saved file leaves that choice to the run."""
+        layer = tensor.producer
+        if not layer or not isinstance(choice := layer.descriptor, IfDescriptor):
+            return tensor
+        condition = example_values(layer.inputs[0], self._known)
+        if condition is None or choice.then.ports:
+            return tensor
+        body = choice.then if condition.item() else choice.otherwise
+        results = zip(layer.outputs, body.build(Network(), []), strict=False)
+        return next(result for output, result in results if output is tensor)
+
     def _table_lengths(self, layer: Layer) -> Iterator[int]:
-        match layer.descriptor, layer.inputs:
+        match layer.descriptor, list(map(self._in_branch, layer.inputs)):
             case layers.RotaryEmbeddingDescriptor(), [_, cosines, _, _]:
                 yield cosines.shape[0]
             case (layers.GatherDescriptor(axis=0), [table, indices]) | (

@@ -120,11 +120,16 @@ def test_a_saved_file_generates(tmp_path):
     )
 
 
-@pytest.mark.parametrize("config", [{}, {"max_position_embeddings": 24}])
-def test_everything_is_read_again_when_the_tables_change(tmp_path, config, monkeypatch):
+@pytest.mark.parametrize(
+    ("config", "name"),
+    [({}, "model.onnx"), ({"max_position_embeddings": 24}, "model.onnx"), ({}, "model.armpy")],
+)
+def test_everything_is_read_again_when_the_tables_change(tmp_path, config, name, monkeypatch):
     monkeypatch.setattr(cached_session, "_CHUNK", 2)
     write_json(tmp_path / "config.json", config)
-    decoder = armpy.Decoder(summing_model(tmp_path / "model.onnx", switches=True), "CpuRef")
+    path = summing_model(tmp_path / "model.onnx", switches=True)
+    armpy.load(path, "CpuRef").save(tmp_path / "model.armpy")
+    decoder = armpy.Decoder(tmp_path / name, "CpuRef")
     assert decoder.context_length == 24
     long = [*PROMPT, *range(10, 20)]
     for prompt in (PROMPT, long, [*long[:8], 2], long[:7], long[:6] + long, [2, *long], long[:8]):
