@@ -91,7 +91,7 @@ def exact_quotient(a: Polynomial, b: Polynomial) -> Polynomial | None:
 def split(a: Polynomial) -> tuple[int, Polynomial, int]:
     """Write a polynomial that has atoms as `factor * core + offset`, with the simplest core.
 
-    All multiples of one expression, such as `n`, `2 * n - 3` and `-n`, share their core.
+    All multiples of one expression, such as `n`, `2 * n - 3` and `1 - n`, share their core.
     """
     terms, offset = (a, 0) if a[-1][0] else (a[:-1], a[-1][1])
     factor = math.gcd(*(coefficient for _, coefficient in terms)) * (1 if a[0][1] > 0 else -1)

@@ -66,7 +66,7 @@ def tune(
 def _show(report: TuningReport) -> None:
     terminal.say(f"Device: {report.device}")
     if not report.layers:
-        terminal.say("The model has no convolution or matrix product to tune.")
+        terminal.say("The model has no convolution or matrix product that can be tuned.")
         return
     terminal.say_table([("layers", "shapes", "tried", "choice"), *map(_row, report.layers)])
     for layer in report.layers:
