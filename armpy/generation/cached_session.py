@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
-from armpy.errors import InputError, ModelError
+from armpy.errors import InputError, ModelError, reporting_memory
 from armpy.formats import Model
 from armpy.generation.decoder_shapes import DecoderShapes
 from armpy.generation.names import DecoderNames
@@ -97,7 +97,8 @@ class CachedSession:
         self.tokens = tokens[:done]
         if not done:
             self._start()
-        self._make_room(len(tokens), done)
+        if len(tokens) > self._capacity:
+            self._make_room(len(tokens), done)
         while True:
             end = min(done + self._chunk(done, short or 0), len(tokens))
             try:
@@ -143,9 +144,8 @@ class CachedSession:
             return 1 << 30
         return max(_CHUNK, short + 1 - done)
 
+    @reporting_memory()
     def _make_room(self, total: int, kept: int) -> None:
-        if total <= self._capacity:
-            return
         capacity = total + max(total // 2, _LEAST_SPARE_ROWS)
         capacity = max(total, min(capacity, self.longest or capacity))
         self._capacity = 0  # in case of Ctrl-C while the caches differ

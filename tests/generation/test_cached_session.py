@@ -6,6 +6,7 @@ from onnx import numpy_helper
 
 import armpy
 from armpy.formats import read_model
+from armpy.generation import cached_session
 from armpy.generation.cached_session import CachedSession
 from armpy.generation.names import DecoderNames
 from armpy.runtime.loaded_network import LoadedNetwork
@@ -164,3 +165,13 @@ def test_a_cache_that_drops_rows_is_refused():
     session = CachedSession(toy(join), DecoderNames(**NAMES), ["CpuRef"])
     with pytest.raises(armpy.UnsupportedError, match="'past' does not gain a row for each token"):
         session.next_logits(TOKENS[:3])
+
+
+def test_a_cache_that_cannot_grow_keeps_its_rows(monkeypatch, reads):
+    session = CachedSession(toy(), DecoderNames(**NAMES), ["CpuRef"])
+    check(session, TOKENS[:5])
+    with monkeypatch.context() as patch, pytest.raises(armpy.DeviceError, match="memory"):
+        patch.setattr(cached_session, "_LEAST_SPARE_ROWS", 1 << 55)
+        session.next_logits(TOKENS[:200])
+    check(session, TOKENS[:7])
+    assert [count for count, _ in reads] == [5, 2]
