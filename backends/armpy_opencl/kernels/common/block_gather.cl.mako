@@ -21,6 +21,7 @@
 <%!
 from armpy_opencl.codegen.vectors import cast, store_first
 %>
+<%namespace name="checked_index" file="checked_index.cl.mako"/>
 
 <%def name="body()">
 <%
@@ -28,12 +29,7 @@ lanes, width = packing.lanes, packing.word_codes
 shifts = ", ".join(f"{at * packing.bits}u" for at in range(width))
 %>\
 const int pick = task / blocks, block = task % blocks;
-const ${given_type} given = indices[pick];
-int unit = 0;
-if (given >= units${" || given < -units" if given_type[0] != "u" else ""})
-    *fault = 1;
-else
-    unit = (int)given < 0 ? (int)given + units : (int)given;
+${checked_index.declare("unit", "indices[pick]", "units")}
 const int panel_block = unit / ${lanes} * blocks + block, own_lane = unit % ${lanes};
 const int at = panel_block * ${lanes} + own_lane;
 const float scale = ${packing.load_scales(target, 1, "at")};

@@ -24,6 +24,7 @@
 from armpy_opencl.codegen.types import value_type
 from armpy_opencl.codegen.vectors import load
 %>
+<%namespace name="checked_index" file="checked_index.cl.mako"/>
 <%namespace name="output_row" file="store_row.cl.mako"/>
 
 <%def name="body()">
@@ -33,12 +34,7 @@ int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
     const int first_index = table / tables_per_batch * picks;
     for (; pick < picks && row < end_row; pick++, row++) {
-        const ${given_type} given = indices[first_index + pick];
-        int index = 0;
-        if (given >= size${" || given < -size" if given_type[0] != "u" else ""})
-            *fault = 1;
-        else
-            index = (int)given < 0 ? (int)given + size : (int)given;
+        ${checked_index.declare("index", "indices[first_index + pick]", "size")}
         __global const ${element} *from =
             source + ((table * size + index) * columns + first_column);
         __global ${element} *to = result + (row * columns + first_column);

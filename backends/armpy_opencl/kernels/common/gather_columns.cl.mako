@@ -21,16 +21,12 @@
 <%!
 from armpy_opencl.codegen.vectors import load, store
 %>
+<%namespace name="checked_index" file="checked_index.cl.mako"/>
 
 <%def name="body()">
 <%include file="matrix_tile.cl.mako"/>
 for (int row = first_row; row < end_row; row++) {
-    const ${given_type} given = indices[row];
-    int index = 0;
-    if (given >= size${" || given < -size" if given_type[0] != "u" else ""})
-        *fault = 1;
-    else
-        index = (int)given < 0 ? (int)given + size : (int)given;
+    ${checked_index.declare("index", "indices[row]", "size")}
     const int start = index / block_size * columns * block_size + index % block_size;
     for (int column = first_column; column < first_column + column_count; column++) {
         const float value = ${load(target, matrix_type, 1, "packed + start + column * block_size")};

@@ -8,6 +8,7 @@ from armpy import DataType
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.workloads.base import KernelWorkload
+from armpy_opencl.workloads.common.gather import index_type
 
 
 def matrix_buffers(matrix: Sequence[OpenClTensorHandle]) -> dict[str, Buffer]:
@@ -23,13 +24,12 @@ class BlockGatherWorkload(KernelWorkload):
     def launches(self) -> Launches:
         (indices, *matrix), [result], layer = self.inputs, self.outputs, self.descriptor
         blocks = matrix[1].info.shape[1]
-        sign = "u" if indices.info.dtype.is_unsigned else ""
         launch = Launch(
             "block_gather",
             {
                 "packing": layer.packing,
                 "dtype": result.info.dtype,
-                "given_type": sign + ("long" if self.device.has_int64 else "int"),
+                "given_type": index_type(indices, self.device),
             },
             {"indices": Buffer(indices), **matrix_buffers(matrix), "result": Buffer(result, True)},
             {
