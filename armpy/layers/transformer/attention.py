@@ -24,6 +24,8 @@ from armpy.tensor import MAX_ELEMENTS, DataType, TensorInfo
 
 T = TypeVar("T")
 
+#: Kernels take the scale, the soft cap and its inverse as float32.
+_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 _RANGES = {
     "window": (1, MAX_ELEMENTS),
     "lookahead": (0, MAX_ELEMENTS),
@@ -160,10 +162,10 @@ class AttentionDescriptor(RealValuedDescriptor):
     output_layout: HeadLayout | str = HeadLayout.HEADS_FIRST
 
     def validate(self) -> None:
-        if self.scale is not None and not math.isfinite(self.scale):
-            raise self.error(f"the scale must be finite, not {self.scale}")
-        if self.soft_cap is not None and not 0 < self.soft_cap < math.inf:
-            raise self.error(f"the soft cap must be positive and finite, not {self.soft_cap}")
+        if self.scale is not None and not abs(self.scale) <= _LARGEST:
+            raise self.error(f"the scale must be finite in float32, not {self.scale}")
+        if self.soft_cap is not None and not _SMALLEST <= self.soft_cap <= _LARGEST:
+            raise self.error(f"the soft cap must be a positive normal float32, not {self.soft_cap}")
         for name, (least, most) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not least <= value <= most:
                 raise self.error(f"{name} must be from {least} to {most}, not {value}")

@@ -257,6 +257,8 @@ def _invalid() -> Iterator[LayerCase]:
     plain, x = AttentionDescriptor(), (1, 2, 3, 4)
     yield invalid("window must be", partial(AttentionDescriptor, window=0), x, x, x)
     yield invalid("soft cap must be", partial(AttentionDescriptor, soft_cap=0), x, x, x)
+    yield invalid("normal float32", partial(AttentionDescriptor, soft_cap=1e-45), x, x, x)
+    yield invalid("finite in float32", partial(AttentionDescriptor, scale=1e39), x, x, x)
     yield invalid("scale must be", partial(AttentionDescriptor, scale=math.nan), x, x, x)
     yield invalid("rank 4", plain, (2, 3, 4), x, x)
     yield invalid("do not fit", plain, x, x, (1, 2, 5, 4))
