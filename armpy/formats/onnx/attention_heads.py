@@ -22,7 +22,8 @@ def in_heads(x: Tensor, heads: int) -> Tensor:
     """Reshape (batch, positions, width) to (batch, positions, heads, size)."""
     require_rank(x, 3)
     batch, length, width = x.shape
-    require(heads > 0 < width and width % heads == 0, f"{x.info} does not hold {heads} heads")
+    fits = heads > 0 and width > 0 and width % heads == 0
+    require(fits, f"{x.info} does not hold {heads} heads")
     return x.reshape(batch, length, heads, width // heads)
 
 

@@ -136,11 +136,9 @@ def _quantized_projection(
     if scales.rank == 2:
         factors = [each[..., None] for each in factors]
     blocks = factors[0].shape[2]
-    fits = (
-        blocks > 0
-        and codes.shape[2] % blocks == 0
-        and block_size * (scales.rank - 2) in (0, depth // blocks)
-    )
+    fits = blocks > 0 and codes.shape[2] % blocks == 0
+    if fits and block_size and scales.rank == 3:
+        fits = block_size == depth // blocks
     require(fits, f"{scales.info} are not the scales of {codes.info} in blocks of {block_size}")
     codes = codes.reshape(experts, units, blocks, codes.shape[2] // blocks)
     return _Projection(

@@ -109,7 +109,7 @@ def group_query_attention(
 ) -> list[Tensor]:  # fmt: skip
     """Attention with a cache, which each sequence fills up to and including its last place."""
     require_rank(x, 3)
-    fits = num_heads > 0 < kv_num_heads and num_heads % kv_num_heads == 0
+    fits = min(num_heads, kv_num_heads) > 0 and num_heads % kv_num_heads == 0
     require(fits, f"{num_heads} heads cannot share {kv_num_heads}")
     require(key is None or key.rank == 3, "its new keys must have rank 3")
     require((key is None) == (value is None), "it takes both keys and values, or neither")

@@ -184,7 +184,7 @@ def causal_convolution(
     """A depthwise convolution over the state's positions and then the new ones."""
     require_rank(weights, 3)
     require(x.rank == 3 or (channels_last and x.rank > 3), f"it cannot convolve {x.info}")
-    require(dilation > 0 < weights.shape[2], "the dilation and the window must be positive")
+    require(dilation > 0 and weights.shape[2] > 0, "the dilation and the window must be positive")
     axis, held = 1 if channels_last else 2, (weights.shape[2] - 1) * dilation
     shape = valid_shape((*x.shape[:axis], held, *x.shape[axis + 1 :]), "the state's shape")
     state = x.network.fill(x.info.with_shape(shape), 0) if state is None else state

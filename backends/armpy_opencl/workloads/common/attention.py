@@ -25,6 +25,11 @@ _LARGEST_HEAD = 1024
 #: The types that the kernels read and write. The others are converted around them, or expanded.
 _TYPES = (DataType.FLOAT32, DataType.FLOAT16, DataType.BFLOAT16)
 
+_MERGE_SCALARS = (
+    "key_heads", "group_heads", "queries", "hidden_result", "nan_result",
+    "result_batch_step", "result_head_step", "result_row_step",
+)  # fmt: skip
+
 
 class AttentionWorkload(KernelWorkload):
     descriptor: AttentionDescriptor
@@ -107,6 +112,11 @@ class AttentionWorkload(KernelWorkload):
             )
             scalars |= _named_steps(name, batch=batch, head=head, row=row, key=key)
         return scalars
+
+    def merge_scalars(self) -> dict[str, Scalar]:
+        """Those of the scalars that a kernel needs to make the result from partial ones."""
+        scalars = self.attention_scalars()
+        return {name: scalars[name] for name in _MERGE_SCALARS}
 
     @property
     def _masks(self) -> dict[str, TensorInfo]:

@@ -21,11 +21,6 @@ _TILE_VECTORS = 3
 _TASKS_PER_CORE = 3
 #: A part with fewer keys saves less time than merging it takes.
 _LEAST_PART_KEYS = 128
-#: The scalars that the merge takes besides the cut.
-_MERGE_SCALARS = (
-    "key_heads", "group_heads", "queries", "hidden_result", "nan_result",
-    "result_batch_step", "result_head_step", "result_row_step",
-)  # fmt: skip
 
 
 class _Cut(NamedTuple):
@@ -84,12 +79,13 @@ class CpuAttentionWorkload(AttentionWorkload):
             "attention_merge",
             {name: parameters[name] for name in ("dtype", "value_size", "value_room")},
             {"partials": Buffer(partials), "result": buffers["result"]},
-            {name: scalars[name] for name in (*_MERGE_SCALARS, *cut._fields)},
+            self.merge_scalars() | cut._asdict(),
             heads * cut.tiles * is_split,
             coarse=True,
         )
-        # A tile's sums take three quarters of the registers.
-        tile = {"tile_vectors": _TILE_VECTORS, "tile_height": self.target.registers // 4}
+        # A tile's sums take three quarters of the registers. Its height must divide `value_room`.
+        tile_height = min(self.target.registers // 4, lanes)
+        tile = {"tile_vectors": _TILE_VECTORS, "tile_height": tile_height}
         return [
             launch("attention_rows", is_few, most_rows=_FEW_ROWS),
             launch("attention_tiles", 1 - is_few, **tile),

@@ -103,13 +103,11 @@ class GpuAttentionWorkload(WatchdogLimit, AttentionWorkload):
 
     def _merge(self, rows: int, partials: int, scratch: dict[str, Buffer]) -> Launch:
         size = int(self.sizes.value_size)
-        width, known = aligned_width(size), self.attention_scalars()
-        names = ["key_heads", "group_heads", "queries", "hidden_result", "nan_result"]
-        names += [f"result_{axis}_step" for axis in ("batch", "head", "row")]
+        width = aligned_width(size)
         return Launch(
             "merge_attention",
             {"width": width, "dtype": self.outputs[0].info.dtype},
             scratch | {"result": Buffer(self.outputs[0], written=True)},
-            {name: known[name] for name in names} | {"value_size": size, "partials": partials},
+            self.merge_scalars() | {"value_size": size, "partials": partials},
             rows * (size // width),
         )
