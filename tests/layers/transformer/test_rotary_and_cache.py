@@ -41,4 +41,4 @@ def test_a_cache_grows_from_nothing_without_further_plans(opencl):
     for end in (4, 5, 6, 9):
         cache = session.run({"x0": cache, "x1": rows[:, :, cache.shape[2] : end]})["y"]
         np.testing.assert_array_equal(cache, rows[:, :, :end])
-    assert plan_count(session) == 2  # an empty input has its own
+    assert plan_count(session) == 1
