@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from armpy.network import State
 from armpy.network.random_state import RANDOM_STATE, fresh_random_state, with_own_draws
-from armpy.runtime.values import DeviceValue, Value, detached, to_array
+from armpy.runtime.values import DeviceValue, Value, detached, is_on_backend, to_array
 from armpy.tensor import Shape
 
 
@@ -68,7 +68,7 @@ class States:
         earlier = self.values
         self.values, self.changed_shapes = update
         for name, value in earlier.items():
-            if value is not self.values[name] and not _is_cache(value):
+            if value is not self.values[name] and is_on_backend(value) and not _is_cache(value):
                 self._spares[name] = value
 
 

@@ -1,5 +1,7 @@
 """The caches of a decoder, on a toy model whose logits depend on every row and on its place."""
 
+import weakref
+
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -10,6 +12,7 @@ from armpy.generation import cached_session
 from armpy.generation.cached_session import CachedSession
 from armpy.generation.names import DecoderNames
 from armpy.runtime.loaded_network import LoadedNetwork
+from armpy.runtime.states import States
 from support.onnx_models import parsed_model
 
 RANDOM = np.random.default_rng(0)
@@ -175,3 +178,17 @@ def test_a_cache_that_cannot_grow_keeps_its_rows(monkeypatch, reads):
         session.next_logits(TOKENS[:200])
     check(session, TOKENS[:7])
     assert [count for count, _ in reads] == [5, 2]
+
+
+def test_a_cache_that_has_grown_leaves_no_copy_on_the_host(opencl, monkeypatch):
+    copies, assign = [], States.assign
+
+    def noted(self, name, value):
+        copies.append(weakref.ref(value))
+        assign(self, name, value)
+
+    monkeypatch.setattr(States, "assign", noted)
+    session = CachedSession(toy(), DecoderNames(**NAMES), [opencl])
+    for length in (3, 200):
+        check(session, TOKENS[:length])
+    assert [each() for each in copies] == [None, None]
