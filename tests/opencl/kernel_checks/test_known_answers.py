@@ -6,9 +6,12 @@ from armpy_opencl.kernel_checks.known_answers import KNOWN_ANSWERS
 
 
 @pytest.mark.parametrize("family", KNOWN_ANSWERS)
-def test_known_answers_agree_with_the_reference(family):
+def test_known_answers_agree_with_the_reference(family, request):
     case = KNOWN_ANSWERS[family]
-    results = armpy.run_layer(case.layer, *case.inputs, backend="CpuRef")
+    # Only their kernels define the layers that GpuAcc's schedule makes.
+    is_scheduled = type(case.layer).__module__.startswith("armpy_opencl.")
+    backend = request.getfixturevalue("opencl") if is_scheduled else "CpuRef"
+    results = armpy.run_layer(case.layer, *case.inputs, backend=backend)
     results = results if isinstance(results, tuple) else [results]
     for result, expected in zip(results, case.expected(), strict=True):
         is_a_count = expected.size == 1 and expected.item() > 4
