@@ -1,16 +1,14 @@
-"""The bytes of a model's files. A large file stays open, and its weights are read when needed.
+"""The bytes of a model's files, as they were when it was loaded.
 
-The file is read, never mapped: a mapped file that someone truncates kills the process.
+A large file's weights are read only when they are needed, and so from a private copy on disk.
 """
 
 from __future__ import annotations
 
 import contextlib
+import mmap
 import os
-import secrets
-import time
 import weakref
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,17 +17,16 @@ import numpy as np
 
 from armpy.errors import ModelError
 from armpy.formats.common.packed_integers import Unpacked, packed_bytes, unpack
+from armpy.formats.common.private_copy import private_copy
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, TensorInfo
 
-#: A smaller file is read whole, and closed.
+#: A smaller file is kept in memory.
 LARGE_FILE_BYTES = 16 << 20
 #: A smaller tensor is read at once, even from a large file.
 LARGE_TENSOR_BYTES = 64 << 10
 _CHUNK_BYTES = 256 << 10
 _SAMPLE_BYTES = 256
-#: Some file systems give the same time to all changes within this many nanoseconds.
-_CLOCK_STEP = 2 * 10**9
 
 
 class Content:
@@ -44,20 +41,21 @@ class Content:
 
     @staticmethod
     def at(path: Path) -> Content:
-        # Windows, which has no `preadv`, would also refuse to delete an open file.
-        if hasattr(os, "preadv") and path.is_file() and path.stat().st_size >= LARGE_FILE_BYTES:
-            return _OpenFile(path)
+        is_large = path.is_file() and path.stat().st_size >= LARGE_FILE_BYTES
+        if is_large and hasattr(os, "preadv") and (copy := private_copy(path)) is not None:
+            return _OnDisk(copy, path)
         return Content(path.read_bytes())
 
+    def whole(self) -> bytes | mmap.mmap:
+        """All the bytes, for a parser that follows offsets. Unread ones take no memory."""
+        return self._data
+
     def peek(self, offset: int, length: int) -> bytes:
-        """Up to so many bytes, for a parser. Once the model is loaded, use `read` instead."""
+        """Up to so many bytes, for a parser."""
         return self._data[offset : offset + length]
 
-    def keep(self, offset: int, length: int) -> None:
-        """Declare, while the model is being loaded, that these bytes may be read later."""
-
     def read(self, offset: int, length: int) -> Array:
-        """Bytes that were kept, as they were then. They must not be changed."""
+        """Exactly so many bytes. They must not be changed."""
         return np.frombuffer(self._data, np.uint8, length, offset)
 
     def constant(self, offset: int, info: TensorInfo, bits: int = 0) -> Constant:
@@ -72,63 +70,44 @@ class Content:
         return Constant(lambda: _as_tensor(self.read(offset, info.nbytes), info))
 
 
-class _OpenFile(Content):
-    """Renaming, replacing or deleting the file does no harm, and writing into it is noticed."""
+class _OnDisk(Content):
+    """The bytes in a private copy of the file at `path`. It takes over the copy's descriptor."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._file = path.absolute(), os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self._file)
-        self._stamp: tuple[int, ...] | None = self._current_stamp()
-        self.size, _, changed = self._stamp
-        if time.time_ns() - changed < _CLOCK_STEP:
-            self._stamp = None  # the next change might not show in it
-        self._checksums: dict[int, int] = {}
+    def __init__(self, copy: int, path: Path) -> None:
+        self._file, self._path = copy, path.absolute()
+        weakref.finalize(self, os.close, copy)
+        self.size = os.fstat(copy).st_size
         #: The offset of the first tensor that has each length and sample of bytes.
         self._firsts: dict[tuple[int, bytes], int] = {}
-        self._name = secrets.token_hex(16)
+        self._name = os.urandom(16).hex()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Content, (self.read(0, self.size).tobytes(),)
+        return Content, (self.peek(0, self.size),)
 
-    def _current_stamp(self) -> tuple[int, ...]:
-        status = os.fstat(self._file)
-        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    def whole(self) -> bytes | mmap.mmap:
+        with self._reporting():
+            return mmap.mmap(self._file, self.size, access=mmap.ACCESS_READ)
 
     def peek(self, offset: int, length: int) -> bytes:
         length = max(min(length, self.size - offset), 0)
         with self._reporting():
             data = os.pread(self._file, length, offset)
-        return data if len(data) == length else self._unchecked(offset, length).tobytes()
-
-    def keep(self, offset: int, length: int) -> None:
-        for chunk in _chunks(offset, length):
-            if chunk not in self._checksums:
-                self._checksums[chunk] = zlib.crc32(self.peek(chunk * _CHUNK_BYTES, _CHUNK_BYTES))
+        return data if len(data) == length else self.read(offset, length).tobytes()
 
     def read(self, offset: int, length: int) -> Array:
-        if self._stamp:
-            data = self._unchecked(offset, length)
-            with self._reporting():
-                if self._current_stamp() == self._stamp:
-                    return data
-            self._stamp = None
-        # Deleting or touching the file changes its stamp too, so the content decides.
-        chunks = _chunks(offset, length)
-        start = chunks.start * _CHUNK_BYTES
-        data = self._unchecked(start, min(chunks.stop * _CHUNK_BYTES, self.size) - start)
-        for chunk in chunks:
-            part = data[chunk * _CHUNK_BYTES - start :][:_CHUNK_BYTES]
-            if zlib.crc32(part.data) != self._checksums[chunk]:
-                raise self._changed()
-        data = data[offset - start :][:length]
-        return data if length >= LARGE_TENSOR_BYTES else data.copy()
+        data, done = np.empty(length, np.uint8), 0
+        with self._reporting():
+            while done < length:  # one call reads at most 2 GiB
+                if not (count := os.preadv(self._file, [data[done:].data], offset + done)):
+                    raise ModelError(f"{self._path} is cut short")
+                done += count
+        return data
 
     def _plain_constant(self, offset: int, info: TensorInfo) -> Constant:
         length = info.nbytes
         if length < LARGE_TENSOR_BYTES:
-            return Constant.of(_as_tensor(self._unchecked(offset, length), info))
+            return Constant.of(_as_tensor(self.read(offset, length), info))
         offset = self._first_place(offset, length)
-        self.keep(offset, length)
         recipe = f"{self._name} {offset} {info.dtype} {info.shape}"  # which spares a hash
         return Constant(lambda: _as_tensor(self.read(offset, length), info), recipe=lambda: recipe)
 
@@ -142,28 +121,12 @@ class _OpenFile(Content):
                 return offset
         return first
 
-    def _unchecked(self, offset: int, length: int) -> Array:
-        data, done = np.empty(length, np.uint8), 0
-        with self._reporting():
-            while done < length:  # one call reads at most 2 GiB
-                if not (count := os.preadv(self._file, [data[done:].data], offset + done)):
-                    raise self._changed()
-                done += count
-        return data
-
-    def _changed(self) -> ModelError:
-        return ModelError(f"{self._path} was overwritten after the model was loaded; load it again")
-
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             raise ModelError(f"cannot read {self._path}: {error.strerror}") from None
-
-
-def _chunks(offset: int, length: int) -> range:
-    return range(offset // _CHUNK_BYTES, -(-(offset + length) // _CHUNK_BYTES))
 
 
 def _as_tensor(data: Array, info: TensorInfo) -> Array:

@@ -99,7 +99,6 @@ class Reader:
                 f"the file has format version {version}, which is newer than this armpy's "
                 f"version {VERSION}; upgrade armpy, or convert the model again with this one"
             )
-        content.keep(0, content.size)
         checksum, checked = hashlib.sha256(), content.size - _CHECKSUM_BYTES
         for start in range(0, checked, _HASHED_AT_ONCE):
             checksum.update(content.peek(start, min(_HASHED_AT_ONCE, checked - start)))

@@ -63,7 +63,6 @@ class TfliteModel(_SubgraphModel):
 
     def __init__(self, content: Content | bytes) -> None:
         self._content = Content.of(content)
-        self._content.keep(0, self._content.size)  # pickling reads all of it
         file = parse(self._content)
         super().__init__(file.subgraphs, 0)
         self.metadata, self.outline = file.metadata, _outline(_reachable(self._graphs, self._graph))

@@ -49,7 +49,7 @@ def parse(content: Content) -> FileRecord:
 class _Parser:
     def __init__(self, content: Content) -> None:
         self._content = content
-        self._model = tflite.Model.GetRootAs(content.peek(0, content.size))
+        self._model = tflite.Model.GetRootAs(content.whole())
         if (version := self._model.Version()) != _SCHEMA_VERSION:
             raise ModelError(f"the TFLite schema version is {version}, not {_SCHEMA_VERSION}")
         self._buffers = [self._buffer(each) for each in tables(self._model, "Buffers")]

@@ -1,11 +1,14 @@
 """A large file's weights are read when needed, and what happens to the file changes no result."""
 
 import copy
+import errno
 import gc
 import os
 import pickle
+import shutil
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +16,7 @@ import onnx
 import pytest
 
 import armpy
-from armpy.formats.common import content
+from armpy.formats.common import content, private_copy
 from armpy.formats.model import Request
 from armpy.formats.reading import read_model
 from armpy.formats.saved import convert
@@ -25,11 +28,9 @@ TABLE = np.arange(ROWS * 100, dtype=np.float32).reshape(ROWS, 100)
 PICKS = np.int32([ROWS - 1, 7])
 
 
-@pytest.fixture(autouse=True, params=["old file", "new file"])
-def small_files_count_as_large(request, monkeypatch):
+@pytest.fixture(autouse=True)
+def small_files_count_as_large(monkeypatch):
     monkeypatch.setattr(content, "LARGE_FILE_BYTES", 1 << 16)
-    if request.param == "old file":
-        monkeypatch.setattr(content, "_CLOCK_STEP", -(10**12))
 
 
 def lookup(body="y = Gather(table, i)", **tensors):
@@ -53,9 +54,7 @@ def write(kind, folder):
         path.write_bytes(builder.finish())
     else:
         path.write_bytes(model.SerializeToString())
-    weights = folder / "data" if kind == "external" else path
-    os.utime(weights, (0, 0))
-    return path, weights
+    return path, folder / "data" if kind == "external" else path
 
 
 @pytest.fixture(params=["onnx", "external", "tflite", "armpy"])
@@ -77,15 +76,15 @@ def test_a_parsed_model_holds_no_weights(files):
     assert model.inputs and held < TABLE.nbytes / 4
 
 
-@pytest.mark.parametrize("how", ["deleted", "replaced", "rewritten as it was"])
-def test_a_session_outlives_its_files(files, how, tmp_path):
+@pytest.mark.parametrize("how", ["deleted", "truncated", "edited"])
+def test_a_session_that_has_not_run_outlives_its_files(files, how, tmp_path):
     session, weights = armpy.load(files[0], "CpuRef"), files[1]
-    if how == "rewritten as it was":
-        weights.write_bytes(weights.read_bytes())
-    else:
+    if how == "deleted":
         weights.unlink()
-    if how == "replaced":
-        weights.write_bytes(b"another model")
+    else:
+        data, row = weights.read_bytes(), TABLE[7, :2].tobytes()
+        assert row in data
+        weights.write_bytes(data[:1000] if how == "truncated" else data.replace(row, bytes(8)))
     assert_runs(pickle.loads(pickle.dumps(session)))
     assert_runs(copy.deepcopy(session))
     assert_runs(session)
@@ -99,17 +98,33 @@ def test_a_pickled_model_needs_no_file(files):
     assert_runs(armpy.Session(pickle.loads(pickled), [armpy.get_backend("CpuRef")]))
 
 
-@pytest.mark.parametrize("how", ["truncated", "edited"])
-def test_writing_into_the_file_is_an_error_unless_the_weights_are_loaded(files, how):
-    waiting, running = (armpy.load(files[0], "CpuRef") for _ in range(2))
-    assert_runs(running)
-    data = files[1].read_bytes()
-    one = TABLE[7, :2].tobytes()
-    files[1].write_bytes(data[:1000] if how == "truncated" else data.replace(one, bytes(8)))
-    os.utime(files[1], (1, 1) if content._CLOCK_STEP < 0 else (0, 0))
-    assert_runs(running)
-    with pytest.raises(armpy.ModelError, match="was overwritten after the model was loaded"):
-        waiting.run(PICKS)
+def test_the_copy_has_no_name_and_goes_to_a_folder_that_works(tmp_path, monkeypatch):
+    (copies := tmp_path / "copies").mkdir()
+    monkeypatch.setattr(private_copy, "_folders", lambda: [tmp_path / "absent", copies])
+    (path := tmp_path / "table").write_bytes(TABLE.tobytes())
+    with os.fdopen(private_copy.private_copy(path), "rb") as copy:
+        assert os.pread(copy.fileno(), 2 * TABLE.nbytes, 0) == TABLE.tobytes()
+        assert not list(copies.iterdir())
+
+
+def test_a_copy_that_the_system_gives_up_is_finished(tmp_path, monkeypatch):
+    def copy_once(source, target, count, start, _):
+        if start:
+            raise OSError(errno.EXDEV, "another file system")
+        return os.pwrite(target, os.pread(source, 1000, 0), 0)
+
+    monkeypatch.setattr(os, "copy_file_range", copy_once, raising=False)
+    (path := tmp_path / "table").write_bytes(TABLE.tobytes())
+    with os.fdopen(private_copy.private_copy(path), "rb") as copy:
+        assert os.pread(copy.fileno(), 2 * TABLE.nbytes, 0) == TABLE.tobytes()
+
+
+def test_without_room_for_a_copy_the_file_is_kept_in_memory(files, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=TABLE.nbytes))
+    assert private_copy.private_copy(files[1]) is None
+    session = armpy.load(files[0], "CpuRef")
+    files[1].write_bytes(b"")
+    assert_runs(session)
 
 
 @pytest.mark.skipif(not OPEN_FILES.is_dir(), reason="it counts Linux's open files")
