@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import attrs
 
 from armpy_opencl.codegen.target import Target
-
-# Mako would load much of Pygments, 5 MB, only to colour error pages. It does without if it must.
-_COLOURING = "mako.ext.pygmentplugin"
-_is_blocked = sys.modules.setdefault(_COLOURING, cast(Any, None)) is None
-try:
-    from mako.lookup import TemplateLookup
-finally:
-    if _is_blocked:
-        del sys.modules[_COLOURING]
+from armpy_opencl.compile.template_cache import CachingLookup
 
 KERNEL_NAME = "run_tasks"
 
 #: Templates are found by file name alone, so a name may occur in only one of the folders.
-lookup = TemplateLookup(
-    [str(Path(__file__).parents[1] / "kernels" / folder) for folder in ("common", "cpu", "gpu")],
-    strict_undefined=True,
-    filesystem_checks=False,
+lookup = CachingLookup(
+    [Path(__file__).parents[1] / "kernels" / folder for folder in ("common", "cpu", "gpu")]
 )
 
 

@@ -1,0 +1,23 @@
+"""A template is compiled once for each text that it has."""
+
+import pytest
+
+from armpy_opencl.compile import template_cache
+from armpy_opencl.compile.template_cache import CachingLookup
+
+
+def test_a_later_process_compiles_only_the_templates_that_have_changed(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARMPY_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "outer").write_text('<%def name="body()">${x}<%include file="inner"/></%def>')
+    (tmp_path / "inner").write_text(" + 1")
+
+    def render(**names):
+        return CachingLookup([tmp_path]).get_template("outer").get_def("body").render(**names)
+
+    assert render(x="a") == "a + 1"
+    (tmp_path / "inner").write_text(" + 2")
+    assert render(x="b") == "b + 2"
+    monkeypatch.setattr(template_cache, "Template", None)
+    assert render(x="c") == "c + 2"
+    with pytest.raises(NameError, match="'x' is not defined"):
+        render()
