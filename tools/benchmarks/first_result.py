@@ -1,8 +1,10 @@
-"""A fresh process's way to its first result: `first_result.py armpy|onnxruntime MODEL THREADS`.
+"""A fresh process's way to its first result: `first_result.py RUNTIME MODEL THREADS INPUTS`.
 
+RUNTIME is armpy or onnxruntime, and INPUTS is JSON that gives each input's shape and type by name.
 Prints the time of day at that result, and the peak resident kilobytes. Linux only.
 """
 
+import json
 import os
 import sys
 import time
@@ -11,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 if __name__ == "__main__":
-    runtime, model, threads = sys.argv[1:]
-    inputs = {"input": np.ones((1, 3, 224, 224), np.float32)}
+    runtime, model, threads, described = sys.argv[1:]
+    inputs = {name: np.ones(shape, dtype) for name, (shape, dtype) in json.loads(described).items()}
     if runtime == "armpy":
         import armpy
 
