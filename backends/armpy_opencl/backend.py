@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import attrs
 
@@ -24,8 +24,8 @@ from armpy_opencl.compile import disk_cache
 from armpy_opencl.device.device import Device
 from armpy_opencl.device.discovery import describe_devices
 from armpy_opencl.device.selection import get_device
-from armpy_opencl.execute import single_launch
 from armpy_opencl.execute.addresses import finds_addresses, shared_memory
+from armpy_opencl.execute.dispatch import Dispatcher
 from armpy_opencl.execute.launch import Launches
 from armpy_opencl.execute.resizing import ResizableLaunches
 from armpy_opencl.execute.sequence import WorkloadSequence
@@ -44,7 +44,6 @@ from armpy_opencl.workloads.common.recurrence import UnpackedRecurrenceWorkload
 from armpy_opencl.workloads.common.unscheduled_product import UnscheduledProductWorkload
 from armpy_opencl.workloads.schedules import WORKLOADS, WorkloadBySchedule, schedule_of
 
-_Joined = TypeVar("_Joined")
 _LARGE_WEIGHT_BYTES = 32 << 20
 
 
@@ -75,6 +74,7 @@ class OpenClBackend(TableBackend):
     #: A shorter plan gains little from running as one launch, and its layers' own programs are
     #: more often compiled already.
     _fewest_joined_launches = 12
+    _calls_directly = True
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
         super().__init__(options)
@@ -166,10 +166,12 @@ class OpenClBackend(TableBackend):
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
         sequence = WorkloadSequence(self.device, workloads)
-        if run := self._as_one_launch(sequence.as_launches(), single_launch.enqueuer):
-            return run
+        if joined := self._as_one_launch(sequence.as_launches(), is_fixed=True):
+            return Dispatcher(self.device, joined).run if self._may_call() else joined.run
         with self.ledger.noting_failures():
             sequence.configure()
+        if self._may_call() and (separate := sequence.as_separate_launches()):
+            return Dispatcher(self.device, separate).run
         return sequence.enqueuer()
 
     def skips_empty(self, descriptor: Descriptor) -> bool:
@@ -188,12 +190,11 @@ class OpenClBackend(TableBackend):
         return super().can_resize(subgraph) and all(map(_only_launches, filter(None, classes)))
 
     def create_resizable_sequence(self, workloads: Sequence[IWorkload]) -> ResizableLaunches:
-        def join(launches: Launches) -> SingleLaunch | None:
-            return self._as_one_launch(launches, SingleLaunch)
-
         inputs = [x.info for workload in workloads for x in workload.inputs]
         self._make_room(inputs)  # packing the weights has left free pages in the heap
-        launches = ResizableLaunches(self.device, workloads, join, self.ledger.noting_failures)
+        launches = ResizableLaunches(
+            self.device, workloads, self._as_one_launch, self.ledger.noting_failures, self._may_call()
+        )
         self._make_room(inputs)
         return launches
 
@@ -202,16 +203,27 @@ class OpenClBackend(TableBackend):
             WorkloadSequence(self.device, workloads).configure()
         return EventTimer(self.device, workloads)
 
-    def _as_one_launch(
-        self, launches: Launches, join: Callable[[Device, Launches], _Joined]
-    ) -> _Joined | None:
+    def _may_call(self) -> bool:
+        """Whether a short plan may run on its caller's thread, which keeps subnormal floats."""
+        is_wanted = self._calls_directly and self.settings.single_launch
+        return is_wanted and self.device.limits.has_denormals and finds_addresses(self.device)
+
+    def _as_one_launch(self, launches: Launches, is_fixed: bool = False) -> SingleLaunch | None:
         # A recurrence's program suits only its own model, so none is saved by keeping it apart.
         recurs = any(launch.template == "recurrence" for launch in launches)
         fewest = min(2, self._fewest_joined_launches) if recurs else self._fewest_joined_launches
         is_wanted = self.settings.single_launch and len(launches) >= fewest
         if not is_wanted or not finds_addresses(self.device):
             return None
-        return self.ledger.attempt(families.SINGLE_LAUNCH, lambda: join(self.device, launches))
+
+        def join() -> SingleLaunch:
+            joined = SingleLaunch(self.device, launches)
+            if is_fixed:
+                joined.find_buffers()
+                joined.reshape(())
+            return joined
+
+        return self.ledger.attempt(families.SINGLE_LAUNCH, join)
 
     # Variants, on which kernels are tuned and checked
 
@@ -228,6 +240,7 @@ class OpenClBackend(TableBackend):
         variant = copy.copy(self)
         variant._assemble(scheduler, checks)
         variant.tuning = None
+        variant._calls_directly = False  # a kernel is timed and checked as a long plan runs it
         return variant
 
     def _wrong_families(self, names: Sequence[str], as_one_launch: bool) -> list[str]:

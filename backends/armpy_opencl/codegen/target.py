@@ -122,6 +122,13 @@ class Target:
 
     # The single launch
 
+    def with_default_rounding(self, statements: str) -> str | None:
+        """Run statements with IEEE rounding and subnormals, whatever mode the thread has set.
+
+        There is no plain C for this. Without it, kernels run only on the driver's own threads.
+        """
+        return None
+
     def wait_for_counter(self, counter: str, value: str) -> str:
         """Statements that wait until other cores have raised `*counter` to `value`.
 

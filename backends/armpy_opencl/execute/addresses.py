@@ -6,6 +6,7 @@ import functools
 import logging
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,15 @@ def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Bu
             set_scalar(kernel, 3, np.int32(slot).tobytes())
             events.append(cl.enqueue_nd_range_kernel(twin.queue, kernel, (1,), (1,)))
     return dict(zip(buffers, found.read().tolist(), strict=True))
+
+
+def addresses_of(device: Device, memories: Sequence[Any]) -> list[int]:
+    """The address of each handle, or of anything else with a `root`, `offset` and `address`."""
+    if unknown := [each for each in memories if each.address is None]:
+        found = buffer_addresses(device, list({each.root for each in unknown}))
+        for each in unknown:
+            each.address = found[each.root] + each.offset
+    return [each.address for each in memories]
 
 
 @functools.cache

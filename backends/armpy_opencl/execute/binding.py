@@ -25,7 +25,7 @@ _GROUP_SIZE = 64
 class BoundLaunch:
     """A kernel object of its own, with its arguments set. `owner` keeps their buffers alive."""
 
-    owner: object
+    owner: Any
     kernel: cl.Kernel
     #: Empty while the launch has no task.
     global_size: tuple[int, ...]

@@ -18,6 +18,7 @@ from armpy.backend import (
 from armpy.sizes import pinned, same
 from armpy.tensor import Array
 from armpy_opencl.device.device import Device
+from armpy_opencl.execute.dispatch import Dispatcher
 from armpy_opencl.execute.launch import Launch, Launches
 from armpy_opencl.execute.separate_launches import SeparateLaunches, stand_in
 from armpy_opencl.execute.single_launch import SingleLaunch
@@ -34,6 +35,7 @@ class ResizableLaunches(ResizableSequence):
         workloads: The workloads, in order.
         join: Makes one launch of several, or gives None if they are to stay apart.
         noting_failures: Surrounds binding, so that a kernel that fails can give way to another.
+        may_call: Whether short runs may be direct calls.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class ResizableLaunches(ResizableSequence):
         workloads: Sequence[IWorkload],
         join: Callable[[Launches], SingleLaunch | None],
         noting_failures: Callable[[], AbstractContextManager[None]],
+        may_call: bool,
     ) -> None:
         self._device, self._workloads = device, workloads
         self._launches: dict[LaunchingWorkload, Launches] = {}
@@ -52,15 +55,18 @@ class ResizableLaunches(ResizableSequence):
         for workload in workloads:
             _gather_scratch(workload)
         self._values: Sequence[int] = ()
+        self._dispatcher = Dispatcher(device, self._kernels) if may_call else None
 
     def reshape(self, values: Sequence[int], moved: bool) -> None:
+        if self._dispatcher:
+            self._dispatcher.reshape(values, moved)
         if moved:
             self._kernels.find_buffers()
         self._kernels.reshape(values)
         self._values = values
 
     def run(self) -> None:
-        self._kernels.run()
+        (self._dispatcher or self._kernels).run()
 
     def can_borrow(self, array: Array) -> bool:
         return isinstance(self._kernels, SingleLaunch) and kernels_may_read(array)
@@ -70,6 +76,8 @@ class ResizableLaunches(ResizableSequence):
         self._kernels.run_borrowing(arrays)
 
     def release(self) -> None:
+        if self._dispatcher:
+            self._dispatcher.reshape(self._values, moved=True)
         self._kernels.find_buffers()
 
     def create_timer(self) -> Callable[[], list[WorkloadTime]]:

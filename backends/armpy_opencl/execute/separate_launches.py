@@ -31,6 +31,7 @@ class SeparateLaunches:
     """Launches, and their bound stand-ins. Call `find_buffers` and `reshape` before `run`."""
 
     def __init__(self, device: Device, launches: Launches, bound: Sequence[BoundLaunch]) -> None:
+        self.launches, self.bound = launches, bound
         self._pairs = list(zip(launches, bound, strict=True))
         self._widest_grid = device.programs.widest_grid
         self._free = FreeArguments()

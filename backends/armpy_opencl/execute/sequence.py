@@ -9,6 +9,7 @@ from armpy.backend import IWorkload
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.binding import enqueuer
 from armpy_opencl.execute.launch import Launches
+from armpy_opencl.execute.separate_launches import SeparateLaunches
 from armpy_opencl.execute.workload import LaunchingWorkload, bind_workloads, only_enqueues, parts_of
 
 
@@ -32,6 +33,14 @@ class WorkloadSequence:
         bind_workloads(self._device, self._launches)
         for workload in self._workloads:
             workload.post_allocation_configure()
+
+    def as_separate_launches(self) -> SeparateLaunches | None:
+        """The configured workloads' launches, or None if some workload does more than enqueue."""
+        parts = list(parts_of(self._workloads))
+        if not all(map(only_enqueues, parts)):
+            return None
+        bound = [one for each in parts for one in each.bound]
+        return SeparateLaunches(self._device, [each.owner for each in bound], bound)
 
     def enqueuer(self) -> Callable[[], None]:
         """A function that runs the configured workloads. Neighbours are enqueued in one loop."""

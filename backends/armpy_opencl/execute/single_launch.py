@@ -10,8 +10,8 @@ from __future__ import annotations
 import functools
 import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -24,7 +24,7 @@ from armpy_opencl.compile.templates import Body, lookup
 from armpy_opencl.device.deferred_errors import Fault
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute import binding
-from armpy_opencl.execute.addresses import buffer_addresses
+from armpy_opencl.execute.addresses import addresses_of
 from armpy_opencl.execute.free_arguments import FreeArguments, is_free
 from armpy_opencl.execute.launch import Launches, Scalar
 from armpy_opencl.execute.source import launch_body, scalar_argument
@@ -43,9 +43,10 @@ class SingleLaunch:
     def __init__(self, device: Device, launches: Launches) -> None:
         self._device = device
         source, numbers = _program(device, launches)
+        self.launches, self.numbers = launches, numbers
         faults = {each.fault: Fault(device.context, each.fault) for each in launches if each.fault}
         self._free = FreeArguments()
-        self._steps = _Steps(launches, numbers, faults, self._free)
+        self._steps = Steps(launches, numbers, faults, self._free)
         lines = device.compute_units + 2
         contents = (
             np.array(self._steps.slots, np.int64),
@@ -60,7 +61,7 @@ class SingleLaunch:
         #: Likewise the arrays that it points to in place of some handles.
         self._borrowed: dict[Any, Array] = {}
         with device_errors("prepare a plan's kernel"), device.programs.first_use(source):
-            kernel = cl.Kernel(device.programs.get(source), "run_steps")
+            self.kernel = kernel = cl.Kernel(device.programs.get(source), "run_steps")
             kernel.set_args(*buffers, np.int32(0))
             self._bound = binding.BoundLaunch(
                 (launches, buffers, self._roots, self._borrowed),
@@ -74,15 +75,16 @@ class SingleLaunch:
         self._enqueue = binding.enqueuer(device, [self._bound])
         weakref.finalize(self, _outlast_kernel, device.queue, os.getpid(), self._bound)
 
+    @staticmethod
+    def arguments_for_entry(answer: cl.Buffer) -> list[Any]:
+        """The arguments with which the kernel writes the address of its program's `run_here`."""
+        return [answer, answer, np.int32(-1)]
+
     def find_buffers(self) -> None:
         """Write the addresses that the handles now have into the table."""
         pointers = self._steps.pointers
         memories = [self._table_memory, *pointers.values()]
-        if unknown := [each for each in memories if each.address is None]:
-            found = buffer_addresses(self._device, list({each.root for each in unknown}))
-            for each in unknown:
-                each.address = found[each.root] + each.offset
-        table, *addresses = cast(list[int], [each.address for each in memories])
+        table, *addresses = addresses_of(self._device, memories)
         wait_for(self._device)
         self._roots[:] = [each.root for each in memories]
         self._table = host_bytes(table, self._table_memory.root.size).view(np.int64)
@@ -134,7 +136,7 @@ class _WholeBuffer:
     address: int | None = None
 
 
-class _Steps:
+class Steps:
     """For each launch: its body's number, tasks, least claim, argument count and arguments."""
 
     def __init__(
@@ -145,6 +147,8 @@ class _Steps:
         free: FreeArguments,
     ) -> None:
         self.slots: list[int] = []
+        #: The first slot of each step.
+        self.starts: list[int] = []
         #: By slot, the memory whose address it takes.
         self.pointers: dict[int, OpenClTensorHandle | _WholeBuffer] = {}
         self.slots_of: dict[object, list[int]] = {}
@@ -162,6 +166,7 @@ class _Steps:
             self.slots.append(0)
 
         for launch, number in zip(launches, numbers, strict=True):
+            self.starts.append(len(self.slots))
             self.slots.append(number)
             add_scalar(launch.tasks)
             self.slots.append(1 if launch.coarse else _LEAST_FINE_CLAIM)
@@ -194,14 +199,6 @@ def _program(device: Device, launches: Launches) -> tuple[str, list[int]]:
     if device.programs.needs_compiling(source):
         progress.info("compiling %d kernels as one program", len(bodies))
     return source, [numbers[key] for key in keys]
-
-
-def enqueuer(device: Device, launches: Launches) -> Callable[[], None]:
-    """A function that enqueues launches of fixed sizes, like `binding.enqueuer`."""
-    joined = SingleLaunch(device, launches)
-    joined.find_buffers()
-    joined.reshape(())
-    return joined.run
 
 
 def _outlast_kernel(queue: cl.CommandQueue, process: int, kept: binding.BoundLaunch) -> None:

@@ -21,6 +21,8 @@ _VNNI = "avx512vnni"
 
 _CPUINFO = Path("/proc/cpuinfo")
 _CACHE_LINE_BYTES = 64
+#: The floating-point control register: round to nearest, keep subnormals, trap nothing.
+_DEFAULT_MXCSR = 0x1F80
 #: The immediate operand of vroundps for each way of rounding.
 _ROUNDING_MODES = {"round": 8, "floor": 9, "ceil": 10, "trunc": 11}
 _SPINS_BEFORE_YIELD = 256
@@ -169,6 +171,13 @@ class X86(Target):
                 f': "v"(total), "v"((shorts)({weight}))); {sums} += wide; }}',
             ]
         )
+
+    def with_default_rounding(self, statements: str) -> str:
+        return f"""\
+    uint callers_mode, default_mode = {_DEFAULT_MXCSR:#x};
+    __asm__ volatile("stmxcsr %0; ldmxcsr %1" : "=m"(callers_mode) : "m"(default_mode) : "memory");
+    {statements}
+    __asm__ volatile("ldmxcsr %0" : : "m"(callers_mode) : "memory");"""
 
     def wait_for_counter(self, counter: str, value: str) -> str:
         """Spins for a while and then yields, since the late worker may need this very core.

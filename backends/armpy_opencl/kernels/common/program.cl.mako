@@ -15,6 +15,43 @@ ${code.statements}
 }
 </%def>
 <%def name="declared(code)">${"".join(f", {kind} {name}" for kind, name in code.arguments)}</%def>
+## For a target that runs on the host: functions that take their work from a table of steps, which
+## single_launch.cl.mako lays out. The task function of body number n is `run_task<n>`.
+## The host calls `run_here` itself (execute/direct_call.py). RUN_HERE is its address, or 0 if the
+## compiler or the target does not allow for that.
+<%def name="step_functions(bodies)">
+#define TASKS(step) ((int)step[1])
+#define NEXT(step) (step + 4 + step[3])
+
+static void run_step(__global const ulong *step, int task, const int end) {
+    __global const ulong *slots = step + 4;
+    switch (step[0]) {
+% for number, code in enumerate(bodies):
+    case ${number}:
+        for (; task < end; task++)
+            run_task${number}(task${"".join(
+                f", ({kind})slots[{i}]" if kind.endswith("*")
+                else f", *(__global {kind} *)(slots + {i})"
+                for i, (kind, _) in enumerate(code.arguments))});
+        break;
+% endfor
+    }
+}
+
+<%
+    loop = "for (; step < last; step = NEXT(step)) run_step(step, 0, TASKS(step));"
+    statements = target.with_default_rounding(loop)
+%>\
+#if defined(__cl_clang_function_pointers) && ${int(bool(statements))}
+#pragma OPENCL EXTENSION __cl_clang_function_pointers : enable
+static void run_here(__global const ulong *step, __global const ulong *const last) {
+${statements}
+}
+#define RUN_HERE ((ulong)&run_here)
+#else
+#define RUN_HERE 0
+#endif
+</%def>
 <%include file="prelude.cl.mako"/>
 % if group:
 ${launched.helpers}
@@ -26,11 +63,20 @@ if (task >= task_count) return;
 ${launched.statements}
 }
 % else:
-${task_function("run_task", launched)}
+${task_function("run_task0", launched)}
+% if target.runs_on_host:
+${step_functions([launched])}
+% endif
 
 __kernel void run_tasks(const int task_count${declared(launched)}) {
+% if target.runs_on_host:
+    if (task_count < 0) {
+        *(__global ulong *)${launched.arguments[0][1]} = RUN_HERE;
+        return;
+    }
+% endif
     const size_t task = get_global_id(1) * get_global_size(0) + get_global_id(0);
     if (task < (size_t)task_count)
-        run_task((int)task${"".join(f", {name}" for _, name in launched.arguments)});
+        run_task0((int)task${"".join(f", {name}" for _, name in launched.arguments)});
 }
 % endif

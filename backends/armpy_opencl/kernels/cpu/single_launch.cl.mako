@@ -12,7 +12,7 @@
 ##   counters        the pieces that are finished, the workers that have left, and the pieces
 ##                   claimed from each worker's share
 ## Scalars
-##   slots           the table's length
+##   slots           the table's length. A negative one asks for the address of `run_here`.
 ##
 ## The work goes in rounds. A round is one step, cut into pieces, or else a row of steps that are
 ## too small to cut, which together make one piece. A worker first claims pieces from its own share,
@@ -33,32 +33,21 @@ ${program.task_function(f"run_task{number}", code)}
 
 #define LINE ${line_counters}
 
-static void run_tasks(__global const ulong *step, int task, const int end) {
-    __global const ulong *slots = step + 4;
-    switch (step[0]) {
-% for number, code in enumerate(bodies):
-    case ${number}:
-        for (; task < end; task++)
-            run_task${number}(task${"".join(
-                f", ({kind})slots[{i}]" if kind.endswith("*")
-                else f", *(__global {kind} *)(slots + {i})"
-                for i, (kind, _) in enumerate(code.arguments))});
-        break;
-% endfor
-    }
-}
+${program.step_functions(bodies)}
 
 static void wait_for(volatile __global int *finished, const int pieces) {
 ${target.wait_for_counter("finished", "pieces")}
 }
 
-#define TASKS(step) ((int)step[1])
 #define IS_SMALL(step) (step[1] <= step[2])
-#define NEXT(step) (step + 4 + step[3])
 
 __kernel void run_steps(
     __global const ulong *table, volatile __global int *counters, const int slots
 ) {
+    if (slots < 0) {
+        *(__global ulong *)table = RUN_HERE;
+        return;
+    }
     const int worker = get_global_id(0), workers = get_global_size(0);
     volatile __global int *finished = counters, *departed = counters + LINE;
     volatile __global int *claims = counters + 2 * LINE;
@@ -87,7 +76,7 @@ __kernel void run_steps(
                 if (atomic_cmpxchg(claimed, seen, before + at + 1) != seen) continue;
                 const int task = (first + at) * grain;
                 for (__global const ulong *step = round; step < end; step = NEXT(step))
-                    run_tasks(step, task, task + min(grain, TASKS(step) - task));
+                    run_step(step, task, task + min(grain, TASKS(step) - task));
                 done++;
             }
         }
