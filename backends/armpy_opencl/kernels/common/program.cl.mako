@@ -17,8 +17,8 @@ ${code.statements}
 <%def name="declared(code)">${"".join(f", {kind} {name}" for kind, name in code.arguments)}</%def>
 ## For a target that runs on the host: functions that take their work from a table of steps, which
 ## single_launch.cl.mako lays out. The task function of body number n is `run_task<n>`.
-## The host calls `run_here` itself (execute/direct_call.py). RUN_HERE is its address, or 0 if the
-## compiler or the target does not allow for that.
+## The host calls `run_here` itself (execute/direct_call.py). `write_entry` gives its address,
+## unless the target does not allow for that.
 <%def name="step_functions(bodies)">
 #define TASKS(step) ((int)step[1])
 #define NEXT(step) (step + 4 + step[3])
@@ -39,18 +39,26 @@ static void run_step(__global const ulong *step, int task, const int end) {
 }
 
 <%
-    loop = "for (; step < last; step = NEXT(step)) run_step(step, 0, TASKS(step));"
-    statements = target.with_default_rounding(loop)
+    walk = "for (; step < last; step = NEXT(step)) run_step(step, 0, TASKS(step));"
+    statements = target.with_default_rounding(walk)
 %>\
-#if defined(__cl_clang_function_pointers) && ${int(bool(statements))}
-#pragma OPENCL EXTENSION __cl_clang_function_pointers : enable
-static void run_here(__global const ulong *step, __global const ulong *const last) {
+% if statements:
+__attribute__((noinline)) void run_here(__global const ulong *step, __global const ulong *last) {
 ${statements}
 }
-#define RUN_HERE ((ulong)&run_here)
-#else
-#define RUN_HERE 0
-#endif
+## OpenCL C cannot take a function's address, so this declares the same symbol as data.
+extern __constant char run_here_code __asm__("run_here");
+% endif
+
+static void write_entry(__global ulong *answer) {
+% if statements:
+    ## PoCL drops a function that no kernel calls. The compiler cannot see that this call is idle.
+    __global ulong *same = answer;
+    __asm__("" : "+r"(same));
+    run_here(answer, same);
+    *answer = (ulong)&run_here_code;
+% endif
+}
 </%def>
 <%include file="prelude.cl.mako"/>
 % if group:
@@ -71,7 +79,7 @@ ${step_functions([launched])}
 __kernel void run_tasks(const int task_count${declared(launched)}) {
 % if target.runs_on_host:
     if (task_count < 0) {
-        *(__global ulong *)${launched.arguments[0][1]} = RUN_HERE;
+        write_entry((__global ulong *)${launched.arguments[0][1]});
         return;
     }
 % endif

@@ -45,7 +45,7 @@ __kernel void run_steps(
     __global const ulong *table, volatile __global int *counters, const int slots
 ) {
     if (slots < 0) {
-        *(__global ulong *)table = RUN_HERE;
+        write_entry((__global ulong *)table);
         return;
     }
     const int worker = get_global_id(0), workers = get_global_size(0);
