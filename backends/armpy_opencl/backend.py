@@ -193,7 +193,11 @@ class OpenClBackend(TableBackend):
         inputs = [x.info for workload in workloads for x in workload.inputs]
         self._make_room(inputs)  # packing the weights has left free pages in the heap
         launches = ResizableLaunches(
-            self.device, workloads, self._as_one_launch, self.ledger.noting_failures, self._may_call()
+            self.device,
+            workloads,
+            self._as_one_launch,
+            self.ledger.noting_failures,
+            self._may_call(),
         )
         self._make_room(inputs)
         return launches
@@ -205,8 +209,9 @@ class OpenClBackend(TableBackend):
 
     def _may_call(self) -> bool:
         """Whether a short plan may run on its caller's thread, which keeps subnormal floats."""
-        is_wanted = self._calls_directly and self.settings.single_launch
-        return is_wanted and self.device.limits.has_denormals and finds_addresses(self.device)
+        device, is_wanted = self.device, self._calls_directly and self.settings.single_launch
+        is_possible = device.workarounds.keeps_functions and device.limits.has_denormals
+        return is_wanted and is_possible and finds_addresses(device)
 
     def _as_one_launch(self, launches: Launches, is_fixed: bool = False) -> SingleLaunch | None:
         # A recurrence's program suits only its own model, so none is saved by keeping it apart.

@@ -45,6 +45,11 @@ class Workarounds:
         return 0
 
     @property
+    def keeps_functions(self) -> bool:
+        """Whether a program's functions survive in a shared library, for the host to call them."""
+        return False
+
+    @property
     def compiles_for_host(self) -> bool:
         """Whether clang compiles kernels into this process, so they may use its instruction set."""
         return False

@@ -65,6 +65,7 @@ class Device:
         wanted = {
             "-cl-std=CL1.2": self.schedule == "gpu",
             "-DNARROW_INDEX": self.schedule == "gpu" or not self.has_int64,
+            "-DKEEPS_FUNCTIONS": self.workarounds.keeps_functions,
             "-cl-denorms-are-zero": not self.limits.has_denormals,
         }
         return [option for option, applies in wanted.items() if applies]

@@ -34,6 +34,8 @@ from armpy_opencl.workarounds import Workarounds
 
 #: This version is known to name the processor after the built-in functions that it picks for it.
 _NAMES_PROCESSOR_RIGHTLY = (7, 1)
+#: This major version honours `noinline`. 7.1 would compile each body again for every caller.
+_KEEPS_FUNCTIONS = (3,)
 
 
 class PoclWorkarounds(Workarounds):
@@ -70,6 +72,10 @@ class PoclWorkarounds(Workarounds):
     def buffer_flags(self) -> int:
         """Allocate at once. PoCL would allocate at the first use, and die if it could not."""
         return cl.mem_flags.ALLOC_HOST_PTR if is_cpu(self.device) else 0
+
+    @property
+    def keeps_functions(self) -> bool:
+        return is_cpu(self.device) and self.version[:1] == _KEEPS_FUNCTIONS
 
     @property
     def compiles_for_host(self) -> bool:

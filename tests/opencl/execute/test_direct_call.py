@@ -23,8 +23,9 @@ X = noise(5, 8)
 def launches(opencl, monkeypatch):
     """Makes every direct call win, and lists the kernels that are enqueued all the same."""
     device = armpy.get_backend(opencl).device
-    if not (device.target.runs_on_host and device.limits.has_denormals):
-        pytest.skip("the target has no direct call")
+    has_entry = device.target.runs_on_host and device.workarounds.keeps_functions
+    if not (has_entry and device.limits.has_denormals):
+        pytest.skip("the device has no direct call")
     monkeypatch.setattr(dispatch, "_MOST_SECONDS", math.inf)
     monkeypatch.setattr(dispatch, "_ALLOWANCE", math.inf)
     seen, enqueue = [], cl.enqueue_nd_range_kernel
@@ -124,7 +125,9 @@ def test_the_quicker_way_wins_until_the_next_trials(opencl, launches, monkeypatc
 
 
 @pytest.mark.parametrize(("most_seconds", "options"), [(0, {}), (1e9, {"single_launch": False})])
-def test_a_long_plan_or_an_option_rules_it_out(opencl, launches, monkeypatch, most_seconds, options):
+def test_a_long_plan_or_an_option_rules_it_out(
+    opencl, launches, monkeypatch, most_seconds, options
+):
     monkeypatch.setattr(dispatch, "_MOST_SECONDS", most_seconds)
     settled(tripling(opencl, options), X, launches).run(X)
     assert len(launches) == 1

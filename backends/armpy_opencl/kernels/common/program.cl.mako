@@ -18,7 +18,7 @@ ${code.statements}
 ## For a target that runs on the host: functions that take their work from a table of steps, which
 ## single_launch.cl.mako lays out. The task function of body number n is `run_task<n>`.
 ## The host calls `run_here` itself (execute/direct_call.py). `write_entry` gives its address,
-## unless the target does not allow for that.
+## if the target and the driver allow for that.
 <%def name="step_functions(bodies)">
 #define TASKS(step) ((int)step[1])
 #define NEXT(step) (step + 4 + step[3])
@@ -42,23 +42,23 @@ static void run_step(__global const ulong *step, int task, const int end) {
     walk = "for (; step < last; step = NEXT(step)) run_step(step, 0, TASKS(step));"
     statements = target.with_default_rounding(walk)
 %>\
-% if statements:
+#if defined(KEEPS_FUNCTIONS) && ${int(bool(statements))}
 __attribute__((noinline)) void run_here(__global const ulong *step, __global const ulong *last) {
-${statements}
+${statements or ""}
 }
 ## OpenCL C cannot take a function's address, so this declares the same symbol as data.
 extern __constant char run_here_code __asm__("run_here");
-% endif
 
 static void write_entry(__global ulong *answer) {
-% if statements:
     ## PoCL drops a function that no kernel calls. The compiler cannot see that this call is idle.
     __global ulong *same = answer;
     __asm__("" : "+r"(same));
     run_here(answer, same);
     *answer = (ulong)&run_here_code;
-% endif
 }
+#else
+static void write_entry(__global ulong *answer) {}
+#endif
 </%def>
 <%include file="prelude.cl.mako"/>
 % if group:
