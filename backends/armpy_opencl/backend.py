@@ -21,7 +21,6 @@ from armpy.network import Network
 from armpy.sizes import planned_empty
 from armpy.tensor import TensorInfo
 from armpy_opencl.compile import disk_cache
-from armpy_opencl.device.device import Device
 from armpy_opencl.device.discovery import describe_devices
 from armpy_opencl.device.selection import get_device
 from armpy_opencl.execute.addresses import finds_addresses, shared_memory
