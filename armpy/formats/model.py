@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex, TypeVar
 
 import attrs
 
@@ -20,6 +20,8 @@ from armpy.network import Network, Tensor
 from armpy.sizes import FreeSizes, Size, example
 from armpy.sizes.free_sizes import Observed
 from armpy.tensor import Array, DataType, Quantization, Shape, TensorInfo
+
+_Answer = TypeVar("_Answer")
 
 
 @attrs.frozen
@@ -163,6 +165,8 @@ class Model(abc.ABC):
     random_start: int | None = None
     #: For a .armpy file, the input shapes that its maker named or ran.
     saved_shapes: Sequence[Mapping[str, Shape]] = ()
+    #: Identifies all that `build` does, from process to process. Without it, no plan is cached.
+    content_key: str | None = None
     #: The file's own operators. None for a network or a .armpy file, which have only layers.
     outline: Outline | None = None
     #: The files of its external data.
@@ -188,6 +192,10 @@ class Model(abc.ABC):
     @property
     def has_fixed_inputs(self) -> bool:
         return all(spec.static_shape is not None for spec in self.inputs.values())
+
+    def remembered(self, question: object, answer: Callable[[], _Answer]) -> _Answer:
+        """A fact that takes long to find out. A saved file keeps it with its cached plans."""
+        return answer()
 
     def own_name(self, name: str) -> str | None:
         """The input that a caller means by this name or alias, if there is one."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from armpy.errors import ModelError, reporting_memory
 from armpy.files import Source
+from armpy.formats import bundles
 from armpy.formats.common.content import Content
 from armpy.formats.file_kinds import format_of
 from armpy.formats.model import IncompleteModelError, Model
@@ -20,8 +21,11 @@ _TELLING_BYTES = 4096
 
 
 @reporting_memory()
-def read_model(source: ModelSource) -> Model:
-    """Parse a model from a path or from a file's bytes, or wrap a network as one."""
+def read_model(source: ModelSource, *, trusts_bundle: bool = True) -> Model:
+    """Parse a model from a path or from a file's bytes, or wrap a network as one.
+
+    Turn `trusts_bundle` off for a path that armpy has found, and that no user has named.
+    """
     if isinstance(source, Network):
         return NetworkModel(source)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -34,6 +38,7 @@ def read_model(source: ModelSource) -> Model:
     try:
         if "\0" in str(path) or path.is_char_device():
             raise OSError(errno.EINVAL, "it names no file")
+        path = bundles.model_file(path) if trusts_bundle else path
         model = _parse(Content.at(path), path.absolute())
     except IncompleteModelError as error:
         error.model.sources = _sources(error.model, path)

@@ -13,7 +13,6 @@ import numpy as np
 from armpy.backend.registry import BackendChoice, BackendOptions
 from armpy.errors import InputError, LifecycleError
 from armpy.files import AnyPath
-from armpy.formats import read_model
 from armpy.generation.cached_session import CachedSession
 from armpy.generation.limits import find_limits
 from armpy.generation.model_folder import read_folder
@@ -70,7 +69,7 @@ class Decoder:
         options: BackendOptions = None,
     ) -> None:
         folder = read_folder(folder_or_file)
-        model = read_model(folder.model)
+        model = folder.read_model()
         names = find_names(model, folder.names, folder.head_size)
         self._file = folder.model
         session = CachedSession(model, names, backends, options)

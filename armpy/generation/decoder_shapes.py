@@ -41,10 +41,13 @@ class DecoderShapes:
                 )
         self.head_size, self.takes_room = names.head_size or _HEAD_SIZES[0], False
         if names.caches and not names.cache_flag:
-            first = next(iter(names.caches))
-            if isinstance(self._declared(first)[-1], str):
-                self._find_head_size(first)
-            self.takes_room = self._present_rows(first, past=3, rows=7) == 7
+            self.head_size, self.takes_room = model.remembered(("caches", names), self._try_caches)
+
+    def _try_caches(self) -> tuple[int, bool]:
+        first = next(iter(self._names.caches))
+        if isinstance(self._declared(first)[-1], str):
+            self._find_head_size(first)
+        return self.head_size, self._present_rows(first, past=3, rows=7) == 7
 
     def of_row(self, name: str, length: int) -> Shape:
         """The shape of the tokens or of their positions, which may be repeated for several axes."""

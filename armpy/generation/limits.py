@@ -34,6 +34,13 @@ class Limits(NamedTuple):
 def find_limits(
     model: Model, names: DecoderNames, shapes: DecoderShapes, folder: ModelFolder
 ) -> Limits:
+    question = "limits", names, folder.context_length, folder.short_context
+    return model.remembered(question, lambda: _limits(model, names, shapes, folder))
+
+
+def _limits(
+    model: Model, names: DecoderNames, shapes: DecoderShapes, folder: ModelFolder
+) -> Limits:
     """Importing the model's layers takes time, so it is done only for what is still unknown."""
     *_, vocabulary = model.outputs[names.logits].shape or (None,)
     context, short = folder.context_length, folder.short_context

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
@@ -12,6 +13,7 @@ import attrs
 
 from armpy.errors import ModelError
 from armpy.files import AnyPath
+from armpy.formats import Model, bundles, read_model
 
 #: Where a folder without a genai_config.json keeps its decoder, in order of preference.
 _USUAL_FILES = [
@@ -82,6 +84,8 @@ class ModelFolder:
         path: The folder of the configuration and the tokenizer.
         names: The names of inputs and outputs, by onnxruntime-genai's keys for their parts.
         short_context: The length after which the model switches to its long rotary tables.
+        names_bundle: Whether the caller's path is named as a bundle. Only then are its caches used,
+            because a folder that was downloaded as a model must not be able to bring code.
     """
 
     model: Path
@@ -91,6 +95,14 @@ class ModelFolder:
     context_length: int | None
     short_context: int | None
     head_size: int | None
+    names_bundle: bool
+
+    def read_model(self) -> Model:
+        if self.model.suffix == bundles.SUFFIX and not self.names_bundle:
+            logging.getLogger("armpy").warning(
+                "the bundle's caches are not used; if you trust its code, name %s", self.model
+            )
+        return read_model(self.model, trusts_bundle=self.names_bundle)
 
 
 def read_folder(source: AnyPath) -> ModelFolder:
@@ -111,6 +123,8 @@ def read_folder(source: AnyPath) -> ModelFolder:
     )
     if not given.is_dir():
         model = given
+    elif (folder / bundles.MODEL_FILE).is_file():
+        model = folder / bundles.MODEL_FILE
     elif genai.get("model.decoder.filename") is not None:
         model = _file_named_by(genai, "model.decoder.filename")
     else:
@@ -127,6 +141,7 @@ def read_folder(source: AnyPath) -> ModelFolder:
         context_length=genai.count("model.context_length") or next(filter(None, lengths), None),
         short_context=_short_context(original),
         head_size=genai.count("model.decoder.head_size"),
+        names_bundle=given.suffix == bundles.SUFFIX,
     )
 
 

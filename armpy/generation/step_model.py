@@ -44,6 +44,8 @@ class StepModel(Model):
     def __init__(self, model: Model, names: DecoderNames, shapes: DecoderShapes) -> None:
         self._model, self._names, self._shapes = model, names, shapes
         self.metadata, self.sources = model.metadata, model.sources
+        if model.content_key:
+            self.content_key = repr((model.content_key, names, shapes.head_size, shapes.takes_room))
         declared = model.inputs
         self.inputs = {
             TOKENS: TensorSpec(("new",), declared[names.tokens].dtype),

@@ -31,11 +31,15 @@ class Constant:
         sources: Sequence[Constant] = (),
         recipe: Callable[[], str] | None = None,
         origin: object = None,
+        key: bytes | None = None,
     ) -> None:
-        """`compute` gets the sources' values; `recipe` gives a text that identifies it."""
+        """`compute` gets the sources' values; `recipe` gives a text that identifies it.
+
+        A `key` is that of a constant with the same content, and takes the place of a recipe.
+        """
         self._compute, self._sources, self._recipe = compute, sources, recipe
         self.origin = origin
-        self._key: bytes | None = None
+        self._key = key
         self._value: Array | None = None
 
     @classmethod

@@ -23,6 +23,8 @@ def load(
 
     Args:
         model: The path or the bytes of an ONNX, TFLite or .armpy file, or a `Network`, or a `Plan`.
+            A folder, or a file named *.bundle, is opened as a bundle. That holds machine code, so
+            trust it as you would a program.
         backends: An id or an instance, or several in order of preference. Nothing else runs a
             layer. None means every available backend, fastest first.
         options: Each backend's options by its id, such as `{"GpuAcc": {"device": "Mali"}}`.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from armpy.backend import WorkloadError, WorkloadInfo
 from armpy.backend.single_layer import fold_layer
 from armpy.errors import ArmpyError, UnsupportedError
@@ -24,11 +26,30 @@ class UnobservedError(Exception):
         self.network = network
 
 
-def plan_request(model: Model, request: Request, resources: Resources) -> LoadedNetwork:
+def plan_first_request(model: Model, request: Request, resources: Resources) -> LoadedNetwork:
+    """Like `plan_request`, through the cache on disk. The model must have a `content_key`."""
+    from armpy.runtime.plan_cache.cache import PlanCache  # other models are spared the import
+
+    cache = PlanCache(model, request, resources)
+    if loaded := cache.load():
+        warn_of_fallbacks(loaded.plan)
+        return loaded
+    loaded = plan_request(model, request, resources, cache.note)
+    cache.store(loaded.plan)
+    return loaded
+
+
+def plan_request(
+    model: Model,
+    request: Request,
+    resources: Resources,
+    before_loading: Callable[[Plan], None] = lambda plan: None,
+) -> LoadedNetwork:
     network = Network(fold_layer)
     try:
         model.trace(request, network)
         plan = plan_network(network, resources.backends, {})
+        before_loading(plan)
         loaded = load_plan(plan, resources)
     except ArmpyError as error:
         if network.sizes.has_guessed:  # the guess may be to blame

@@ -17,7 +17,13 @@ from armpy.network.driven import MOST_READ_VALUES
 from armpy.optimizer import Plan
 from armpy.runtime.drivers import Resources
 from armpy.runtime.loaded_network import LoadedNetwork, MismatchError
-from armpy.runtime.planning import UnobservedError, load_plan, load_probe, plan_request
+from armpy.runtime.planning import (
+    UnobservedError,
+    load_plan,
+    load_probe,
+    plan_first_request,
+    plan_request,
+)
 from armpy.runtime.states import States
 from armpy.runtime.values import Value
 from armpy.sizes.free_sizes import Observed
@@ -170,7 +176,9 @@ class Program:
         return None
 
     def _plan(self, request: Request) -> KeptPlan:
-        return self._keep(request, plan_request(self.model, request, self.resources))
+        is_start = self.model.content_key and not self.resources.planned
+        plan = plan_first_request if is_start else plan_request
+        return self._keep(request, plan(self.model, request, self.resources))
 
     def _keep(self, request: Request, loaded: LoadedNetwork) -> KeptPlan:
         layout = self.model.input_sizes(request).layout

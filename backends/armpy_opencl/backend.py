@@ -35,6 +35,7 @@ from armpy_opencl.kernel_checks.ledger import Ledger
 from armpy_opencl.kernel_checks.screen_network import Screener
 from armpy_opencl.memory.handles import OpenClMemory
 from armpy_opencl.options import Settings
+from armpy_opencl.plan_caching import Decisions, scheduling_key
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.schedule.scheduler import Scheduler
@@ -149,6 +150,22 @@ class OpenClBackend(TableBackend):
         if is_empty or self.why_not_direct(descriptor, info):
             return None
         return self._screener.check_alone(descriptor, info)
+
+    # For `CachesPlans`
+
+    def plan_key(self, example: Sequence[int]) -> str | None:
+        """A program's own code has no key, and a plan that avoids a kernel is not worth keeping."""
+        is_own_code = type(self) is OpenClBackend and self.workloads is WORKLOADS
+        if not is_own_code or self.settings.tune or self.ledger.problems or not self.ledger.checks:
+            return None
+        tuned = self.tuning.entries if self.tuning else {}
+        return repr((scheduling_key(self.scheduler), tuned, example if tuned else None))
+
+    def decisions(self) -> Decisions:
+        return Decisions.of(self.scheduler)
+
+    def adopt(self, decisions: Decisions) -> bool:
+        return decisions.pass_to(self.scheduler)
 
     # Running
 

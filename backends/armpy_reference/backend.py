@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
+from armpy.caches.source_digest import source_digest
 from armpy.tensor import Array
 from armpy_reference import (
     attention,
@@ -112,6 +113,12 @@ def _copy(target: Array, source: Array) -> None:
     np.copyto(target, source, casting="no")
 
 
+_WORKLOADS: dict[type[Descriptor], type[IWorkload]] = {
+    descriptor: type(_NumpyWorkload.__name__, (_NumpyWorkload,), {"function": function})
+    for descriptor, function in _FUNCTIONS.items()
+}
+
+
 class ReferenceBackend(TableBackend):
     """The backend `CpuRef`, which computes on the host with NumPy and needs no device.
 
@@ -121,11 +128,20 @@ class ReferenceBackend(TableBackend):
 
     id = "CpuRef"
     priority = -100
-    workloads = {
-        descriptor: type(_NumpyWorkload.__name__, (_NumpyWorkload,), {"function": function})
-        for descriptor, function in _FUNCTIONS.items()
-    }
+    workloads = _WORKLOADS
 
     @property
     def device_name(self) -> str:
         return f"the host processor, through NumPy {np.__version__}"
+
+    # For `CachesPlans`
+
+    def plan_key(self, example: Sequence[int]) -> str | None:
+        is_own_code = type(self) is ReferenceBackend and self.workloads is _WORKLOADS
+        return source_digest("armpy_reference") if is_own_code else None
+
+    def decisions(self) -> None:
+        """Planning leaves nothing in this backend."""
+
+    def adopt(self, decisions: None) -> bool:
+        return True

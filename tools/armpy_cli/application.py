@@ -12,6 +12,7 @@ from armpy.errors import reporting_memory
 from armpy_cli import hints, terminal
 from armpy_cli.commands.backends import backends
 from armpy_cli.commands.bench import bench
+from armpy_cli.commands.bundle import bundle
 from armpy_cli.commands.compare import compare
 from armpy_cli.commands.convert import convert
 from armpy_cli.commands.generate import generate
@@ -37,6 +38,7 @@ app.command()(compare)
 app.command()(profile)
 app.command()(bench)
 app.command()(convert)
+app.command()(bundle)
 app.command()(tune)
 app.command()(layer_tests)
 app.command()(new_backend)

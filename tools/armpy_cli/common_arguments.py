@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +17,7 @@ from armpy_cli.inputs.files import read_inputs
 from armpy_cli.inputs.images import ImageRecipe
 
 ModelArgument = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite or .armpy file.")
+    Path, typer.Argument(metavar="MODEL", help="An ONNX, TFLite or .armpy file, or a bundle.")
 ]
 BackendFlags = Annotated[
     list[str] | None,
@@ -40,6 +41,10 @@ ShapeFlags = Annotated[
         metavar="NAME=1,3,224,224",
         help="An input's shape, even if it declares another.",
     ),
+]
+ValueFlags = Annotated[
+    list[str] | None,
+    typer.Option("--value", metavar="NAME=JSON", help="The value of an input that sets an option."),
 ]
 SignatureFlag = Annotated[
     str | None, typer.Option(metavar="KEY", help="Use this TFLite signature, with its own names.")
@@ -91,6 +96,33 @@ def parse_shapes(arguments: list[str] | None) -> dict[str, list[int]]:
         if shapes.setdefault(name, shape) != shape:
             raise armpy.InputError(f"--shape gives {name!r} both {shapes[name]} and {shape}")
     return shapes
+
+
+def parse_shape_sets(flags: list[str] | None) -> list[dict[str, Any]]:
+    """The nth shape of each input makes the nth set. An input with one shape has it in all."""
+    by_name: dict[str, list[Any]] = {}
+    for flag in flags or ():
+        [(name, shape)] = parse_shapes([flag]).items()
+        by_name.setdefault(name, []).append(shape)
+    count = max(map(len, by_name.values()), default=0)
+    for name, shapes in by_name.items():
+        if len(shapes) not in (1, count):
+            raise armpy.InputError(f"give {name!r} one --shape or {count}, not {len(shapes)}")
+    return [{name: x[n % len(x)] for name, x in by_name.items()} for n in range(count)]
+
+
+def parse_values(flags: list[str] | None) -> dict[str, Any]:
+    return dict(map(_parse_value, flags or ()))
+
+
+def _parse_value(argument: str) -> tuple[str, Any]:
+    name, _, text = argument.rpartition("=")
+    try:
+        return name, json.loads(text)
+    except ValueError:
+        raise armpy.InputError(
+            f"--value takes NAME=JSON, as in rate=16000 or size=[2,3], not {argument!r}"
+        ) from None
 
 
 def read_samples(model: Path, files: list[str] | None, signature: str | None) -> dict[str, Array]:

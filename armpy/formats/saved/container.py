@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from armpy.errors import ModelError
+from armpy.errors import ModelError, UnsupportedError
 from armpy.files import Source, check_replaceable, replacing
 from armpy.formats.common.content import Content
 from armpy.formats.file_kinds import SAVED_MAGIC
@@ -81,6 +81,20 @@ def writing(
             yield Writer(file)
     except OSError as error:
         raise ModelError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        raise ModelError(str(error)) from None
+    except (MemoryError, ModelError):
+        raise
+    except Exception as error:  # a manifest can be wrong in any way that JSON allows
+        raise ModelError(
+            f"the file's manifest is invalid, or a newer release wrote it: {error!r:.300}"
+        ) from error
 
 
 class Reader:

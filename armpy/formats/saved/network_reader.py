@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from armpy.errors import InvalidLayerError, ModelError, UnsupportedError
+from armpy.errors import InvalidLayerError, UnsupportedError
 from armpy.formats.common.packed_integers import packed_bytes, unpack
 from armpy.formats.common.subgraph_limits import MAX_CALL_DEPTH
 from armpy.formats.model import TensorSpec
 from armpy.formats.saved.bodies import SavedBody, check_bodies
 from armpy.formats.saved.compact_weights import can_pack
-from armpy.formats.saved.container import Block, Reader
+from armpy.formats.saved.container import Block, Reader, blaming_the_file
 from armpy.formats.saved.encoding import decoder
 from armpy.formats.saved.records import GraphRecord, Manifest, NetworkRecord
-from armpy.formats.saved.version_1 import read_deciding_inputs
+from armpy.formats.saved.summary import Summary
+from armpy.formats.saved.version_1 import example_shapes, read_deciding_inputs
 from armpy.layers import Descriptor
 from armpy.network import Constant, Network, Tensor
 from armpy.network.driven import DrivenDescriptor
@@ -27,18 +27,21 @@ from armpy.sizes.record import Replay
 from armpy.tensor import Array, TensorInfo
 
 
-@contextlib.contextmanager
-def blaming_the_file() -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedError as error:
-        raise ModelError(str(error)) from None
-    except (MemoryError, ModelError):
-        raise
-    except Exception as error:  # a manifest can be wrong in any way that JSON allows
-        raise ModelError(
-            f"the file's manifest is invalid, or a newer release wrote it: {error!r:.300}"
-        ) from error
+def read_manifest(reader: Reader) -> tuple[Summary, list[Sequence[Recording]]]:
+    """A file's summary, and the networks of each of its graphs."""
+    networks = NetworkReader(reader)
+    manifest = networks.manifest
+    graphs: list[Manifest | GraphRecord] = [manifest, *manifest.graphs]
+    recordings = list(map(networks.recordings, graphs))
+    summary = Summary(
+        [(graph.inputs, graph.outputs) for graph in graphs],
+        {key: (x.graph, x.input_names, x.output_names) for key, x in manifest.signatures.items()},
+        manifest.optional_inputs,
+        manifest.input_aliases,
+        manifest.metadata,
+        example_shapes(recordings[0]) if manifest.shapes is None else manifest.shapes,
+    )
+    return summary, recordings
 
 
 class _Recordings(Sequence[Recording]):

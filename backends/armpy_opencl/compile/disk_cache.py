@@ -7,14 +7,21 @@ import hashlib
 import os
 from pathlib import Path
 
-import platformdirs
+from armpy.caches import folders
 
+_ENTRIES, _TUNING_FILE = "opencl", "tuning.json"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def load(key: str, folder: Path | None = None) -> bytes | None:
+    """The entry in `folder`, or else in the user's cache or in a bundle's."""
+    places = [folder] if folder else [each / _ENTRIES for each in _readable_folders()]
+    return next((data for each in places if (data := _read(_path(key, each))) is not None), None)
+
+
+def _read(path: Path) -> bytes | None:
     try:
-        stored = _path(key, folder).read_bytes()
+        stored = path.read_bytes()
     except OSError:
         return None
     digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
@@ -23,23 +30,29 @@ def load(key: str, folder: Path | None = None) -> bytes | None:
 
 def store(key: str, data: bytes, folder: Path | None = None) -> None:
     """The digest also exposes a write that is cut short, or that another process is still at."""
-    path = _path(key, folder)
+    path = _path(key, folder or folders.own() / _ENTRIES)
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(hashlib.sha256(data).digest() + data)
 
 
 def tuning_file() -> Path:
-    return _folder() / "tuning.json"
+    return folders.own() / _TUNING_FILE
+
+
+def readable_tuning_file() -> Path:
+    """The user's file, unless only a bundle has one."""
+    paths = (each / _TUNING_FILE for each in _readable_folders())
+    return next((path for path in paths if os.access(path, os.F_OK)), tuning_file())
 
 
 def has_tuning_file() -> bool:
-    return os.access(tuning_file(), os.F_OK)
+    return os.access(readable_tuning_file(), os.F_OK)
 
 
-def _folder() -> Path:
-    return Path(os.environ.get("ARMPY_CACHE_DIR") or platformdirs.user_cache_dir("armpy"))
+def _readable_folders() -> tuple[Path, ...]:
+    return folders.own(), *folders.shipped()
 
 
-def _path(key: str, folder: Path | None) -> Path:
-    return (folder or _folder() / "opencl") / hashlib.sha256(key.encode()).hexdigest()
+def _path(key: str, folder: Path) -> Path:
+    return folder / hashlib.sha256(key.encode()).hexdigest()

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
-from pathlib import Path
-
+from armpy.caches import folders
+from armpy.caches.source_digest import source_digest
 from armpy_opencl.compile import disk_cache
 
 _RIGHT, _WRONG = b"right", b"wrong"
@@ -18,28 +16,28 @@ class Verdicts:
     """
 
     def __init__(self, *setup: object) -> None:
-        self._setup = repr((_sources_digest(), *setup))
-        self._known: dict[str, bool | None] = {}
+        #: With a hash of this backend's code, so that new kernels are checked again.
+        self.setup = repr((source_digest("armpy_opencl"), *setup))
+        self._known: dict[str, bool] = {}
+        #: For each family without a verdict, the bundles that were open when it was looked for.
+        self._absent: dict[str, object] = {}
 
     def get(self, family: str) -> bool | None:
         """Whether the family was right, or None if it has not been checked."""
-        if family not in self._known:
-            stored = disk_cache.load(self._key(family)) or b""
-            self._known[family] = {_RIGHT: True, _WRONG: False}.get(stored)
-        return self._known[family]
+        bundles = folders.shipped()
+        if family not in self._known and self._absent.get(family) != bundles:
+            if (stored := disk_cache.load(self._key(family))) in (_RIGHT, _WRONG):
+                self._known[family] = stored == _RIGHT
+            self._absent[family] = bundles
+        return self._known.get(family)
+
+    def passed(self) -> list[str]:
+        """The families that this process has found to be right."""
+        return [family for family, is_right in self._known.copy().items() if is_right]
 
     def record(self, family: str, is_right: bool) -> None:
         self._known[family] = is_right
         disk_cache.store(self._key(family), _RIGHT if is_right else _WRONG)
 
     def _key(self, family: str) -> str:
-        return f"verdict {self._setup} {family}"
-
-
-@functools.cache
-def _sources_digest() -> str:
-    """A hash of this backend's code, so that new kernels are checked again."""
-    package, digest = Path(__file__).parents[1], hashlib.sha256()
-    for path in sorted([*package.rglob("*.py"), *package.rglob("*.mako")]):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+        return f"verdict {self.setup} {family}"

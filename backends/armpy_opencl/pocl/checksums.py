@@ -23,6 +23,7 @@ from pathlib import Path
 import attrs
 import filelock
 
+from armpy.caches import folders as cache_folders
 from armpy_opencl.compile import disk_cache
 
 #: Programs share this many locks, so that lock files do not pile up.
@@ -57,19 +58,39 @@ class PoclCache:
         self._has_turn = False
 
     def verify(self, key: str) -> Build | None:
-        """A program's build, if its folder holds the recorded files and no others."""
+        """A program's build, if its folder holds the recorded files and no others.
+
+        A build that only a bundle has is copied from there, because PoCL knows only one folder.
+        """
         with self.turn(key):
-            build = self._recorded(key)
-            if build is None:
-                return None
-            found = self._checksums(self._files_in(build.folders))
-            if found == build.checksums:
-                return build
-            if damaged := [x for x, value in found.items() if build.checksums.get(x) != value]:
-                _log.warning("%s has changed, and is compiled again", self._folder / damaged[0])
-            for folder in build.folders:
-                shutil.rmtree(self._folder / folder, ignore_errors=True)
+            if build := self._recorded(key):
+                if self._is_whole(build):
+                    return build
+                self._remove(build)
+            for bundle in (PoclCache(each / "pocl") for each in cache_folders.shipped()):
+                build = bundle._recorded(key)
+                if build and bundle._is_whole(build) and self._copy(build, bundle._folder):
+                    self._store(key, build)
+                    return build
             return None
+
+    def _is_whole(self, build: Build) -> bool:
+        found = self._checksums(self._files_in(build.folders))
+        if damaged := [x for x, value in found.items() if build.checksums.get(x) != value]:
+            _log.warning("%s has changed, and is compiled again", self._folder / damaged[0])
+        return found == build.checksums
+
+    def _remove(self, build: Build) -> None:
+        for folder in build.folders:
+            shutil.rmtree(self._folder / folder, ignore_errors=True)
+
+    def _copy(self, build: Build, source: Path) -> bool:
+        self._remove(build)  # writing over a kernel would kill a process that has loaded it
+        with contextlib.suppress(OSError):
+            for name in build.checksums:
+                (self._folder / name).parent.mkdir(0o700, parents=True, exist_ok=True)
+                shutil.copyfile(source / name, self._folder / name)
+        return self._is_whole(build)
 
     @contextlib.contextmanager
     def recording(self, key: str, build: Build) -> Iterator[None]:

@@ -27,7 +27,7 @@ class Tuning:
             scheduler.settings.tuning_file,
             scheduler.settings.tune,
         )
-        path = named or disk_cache.tuning_file()
+        path = named or (disk_cache.tuning_file() if budget else disk_cache.readable_tuning_file())
         schedule = device.schedule + (" float16" if stores_half(backend) else "")
         setup = Setup(device.name, device.cl.driver_version, device.target.name, schedule)
         self._file = TuningFile(path, setup, named=bool(named))
@@ -36,12 +36,12 @@ class Tuning:
         self.tuner = Tuner(backend, self._file, budget) if budget else None
 
     @functools.cached_property
-    def _entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, Entry]:
         return self._file.read(expect_setup=not self.tuner)
 
     def choose(self, network: Network) -> None:
         """Give the scheduler its choices for a network that is about to be scheduled."""
-        entries = self._entries
+        entries = self.entries
         if not (entries or self.tuner):
             return
         free = network if sizes_of(network) else None

@@ -52,7 +52,8 @@ def writing(path: Path) -> Iterator[BinaryIO]:
 
 def _sources_of(model: Path) -> Iterable[Source]:
     try:
-        return read_model(model).sources if model.is_file() else ()  # a pipe is read only once
+        can_reread = model.is_file() or model.is_dir()  # unlike a pipe
+        return read_model(model).sources if can_reread else ()
     except IncompleteModelError as error:
         return error.model.sources
 

@@ -1,0 +1,23 @@
+"""What a backend adds to the contract so that its plans can be kept on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+
+@runtime_checkable
+class CachesPlans(Protocol):
+    """A plan is cached only if all of the session's backends are like this."""
+
+    def plan_key(self, example: Sequence[int]) -> str | None:
+        """All that decides the backend's part in a plan, or None if that cannot be told.
+
+        `example` has the free sizes of the request. It matters only if it chooses among kernels.
+        """
+
+    def decisions(self) -> Any:
+        """What planning has left in the backend for later plans, in a form that can be pickled."""
+
+    def adopt(self, decisions: Any) -> bool:
+        """Go on as if it had made those decisions. False means that they no longer hold."""

@@ -1,0 +1,72 @@
+"""Values that are pickled into the plan cache, and found again by the same code."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import pickle
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from armpy.caches import plan_files
+from armpy.caches.source_digest import source_digest
+
+_Value = TypeVar("_Value")
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+_log = logging.getLogger("armpy")
+
+
+def key_of(*parts: object) -> str:
+    """A file's name for these parts, and for all the code that makes or unpickles an entry."""
+    code = source_digest("armpy"), sys.version_info[:2], np.__version__, attrs.__version__
+    return hashlib.sha256(repr((code, parts)).encode()).hexdigest()
+
+
+def load(path: Path) -> Any:
+    """The value in a file, or None if that is absent, damaged or not to be trusted."""
+    if not plan_files.last_use(path):
+        return None
+    try:
+        stored = plan_files.read_trusted(path)
+    except OSError as error:
+        _log.info("ignoring %s: %s", path, error.strerror)
+        return None
+    checksum, pickled = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    if checksum != _checksum(path.name, pickled):
+        _log.info("ignoring %s: it is damaged, or was made for something else", path)
+        return None
+    return pickle.loads(pickled)
+
+
+def store(name: str, pickled: bytes) -> None:
+    """Write to the user's folder, or raise an OSError."""
+    with plan_files.writing(name) as file:
+        file.write(_checksum(name, pickled) + pickled)
+    plan_files.trim()
+
+
+def remembered(key: object, compute: Callable[[], _Value]) -> _Value:
+    """A small value that takes long to compute. `key` must hold all that it depends on."""
+    name = f"{key_of(key)}{plan_files.FACTS}"
+    for path in (folder / name for folder in plan_files.readable_folders()):
+        if (found := load(path)) is not None:
+            plan_files.mark_used(path)
+            return found
+    value = compute()
+    if plan_files.most_bytes():
+        try:
+            store(name, pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+        except OSError as error:
+            _log.debug("cannot write %s: %r", name, error)
+    return value
+
+
+def _checksum(name: str, pickled: bytes) -> bytes:
+    """It covers the name too, so that a file under another's name fails it."""
+    return hashlib.sha256(name.encode() + pickled).digest()
