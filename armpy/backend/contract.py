@@ -223,6 +223,12 @@ class IBackend(abc.ABC):
         """Every device that the backend could run on."""
         return [self.device_name]
 
+    def dedicate(self) -> None:  # noqa: B027 - optional
+        """Stop sharing what would make one session wait for another, such as a command queue.
+
+        It is called, before any other use, on an instance that armpy has created for one session.
+        """
+
     @abc.abstractmethod
     def get_layer_support(self) -> ILayerSupport:
         """The object that says which layers this backend runs."""

@@ -175,9 +175,11 @@ def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> li
         if not configured:
             reasons = "; ".join(f"{status.id}: {status.reason}" for status in statuses)
             raise BackendError(f"no backend is available ({reasons or 'none is installed'})")
-        return sorted(configured.values(), key=lambda backend: -backend.priority)
+        return sorted(map(_dedicated, configured.values()), key=lambda backend: -backend.priority)
     backends = [
-        get_backend(each, by_id.get(each.id if isinstance(each, IBackend) else _entry(each).id))
+        get_backend(each, by_id.get(each.id))
+        if isinstance(each, IBackend)
+        else _dedicated(get_backend(each, by_id.get(_entry(each).id)))
         for each in (
             [choice] if isinstance(choice, str) or not isinstance(choice, Iterable) else choice
         )
@@ -185,3 +187,8 @@ def choose_backends(choice: BackendChoice, options: BackendOptions = None) -> li
     if not backends:
         raise BackendError("the list of backends is empty; leave it out to use all of them")
     return list({backend.id: backend for backend in backends}.values())
+
+
+def _dedicated(backend: IBackend) -> IBackend:
+    backend.dedicate()
+    return backend

@@ -16,11 +16,13 @@ from armpy.backend import (
     WorkloadInfo,
     WorkloadTime,
 )
+from armpy.errors import BackendError
 from armpy.layers import Descriptor
 from armpy.network import Network
 from armpy.sizes import planned_empty
 from armpy.tensor import TensorInfo
 from armpy_opencl.compile import disk_cache
+from armpy_opencl.device.device import Device
 from armpy_opencl.device.discovery import describe_devices
 from armpy_opencl.device.selection import get_device
 from armpy_opencl.execute.addresses import finds_addresses, shared_memory
@@ -57,7 +59,7 @@ class OpenClBackend(TableBackend):
 
     Attributes:
         settings: The options, checked and typed, with the environment's defaults filled in.
-        device: The open device, which all backends with the same settings share.
+        device: The open device. Backends with the same settings share its context and programs.
         scheduler: Chooses the kernel of each convolution and matrix product.
         ledger: Knows which families of kernels the driver gets right.
         tuning: The tuning file and the tuner, or None if there is neither.
@@ -80,6 +82,14 @@ class OpenClBackend(TableBackend):
         super().__init__(options)
         settings = Settings.of(self.options)
         device = get_device(settings)
+        if settings.threads:
+            device = _limited(device, settings)
+        self._use(device, settings)
+
+    def dedicate(self) -> None:
+        self._use(self.device.with_own_queue(), self.settings)
+
+    def _use(self, device: Device, settings: Settings) -> None:
         self._assemble(schedule_of(device).scheduler(device, settings), checks=True)
         self.tuning = None
         if settings.tune or settings.tuning_file or disk_cache.has_tuning_file():
@@ -233,6 +243,8 @@ class OpenClBackend(TableBackend):
         # A recurrence's program suits only its own model, so none is saved by keeping it apart.
         recurs = any(launch.template == "recurrence" for launch in launches)
         fewest = min(2, self._fewest_joined_launches) if recurs else self._fewest_joined_launches
+        if self.device.compute_units < self.device.opened.compute_units:
+            fewest = 1  # a separate launch would take every core
         is_wanted = self.settings.single_launch and len(launches) >= fewest
         if not is_wanted or not finds_addresses(self.device):
             return None
@@ -274,6 +286,21 @@ class OpenClBackend(TableBackend):
         bare = self._variant(type(self.scheduler)(device, settings), checks=False)
         bare._fewest_joined_launches = 1
         return wrong_families(names, bare, bare.scheduler, bare.ledger)
+
+
+def _limited(device: Device, settings: Settings) -> Device:
+    """The device for the option `threads`. Only a single launch can keep to some of the cores."""
+    refusal = f"GpuAcc's option threads cannot limit {device.name}"
+    if not device.is_cpu:
+        raise BackendError(f"{refusal}, which is not the host's processor; leave the option out")
+    limited = device.with_own_queue(settings.threads)
+    can_limit = settings.single_launch and finds_addresses(device)
+    if limited.compute_units < device.compute_units and not can_limit:
+        raise BackendError(
+            f"{refusal} without the single launch, which needs PoCL, the cpu schedule and a target "
+            "such as avx2; limit the whole process instead, for example with taskset"
+        )
+    return limited
 
 
 def _only_launches(workload: type[IWorkload]) -> bool:

@@ -54,6 +54,12 @@ def _device_choice(value: Any) -> str:
     return str(value) if is_number else _text(value)
 
 
+def _count(value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, str | numbers.Integral) or int(value) < 1:
+        raise ValueError
+    return int(value)
+
+
 def _seconds(value: Any) -> float:
     if (isinstance(value, bool | np.bool_) and value) or not float(value) >= 0:
         raise ValueError
@@ -73,6 +79,7 @@ class Settings:
     limits: str = _option(
         "", _text, 'a list such as "no_float64,work_group=64"', "ARMPY_OPENCL_LIMITS"
     )
+    threads: int | None = _option(None, _count, "a whole number of 1 or more")
     single_launch: bool = _switch(True)
     winograd: bool = _switch(True)
     precision: str = _one_of("float32", ("float32", "float16"))

@@ -15,6 +15,7 @@ import costs
 import cpuinfo
 import language_models
 import page
+import server
 import speech
 import speeds
 import streams
@@ -31,6 +32,7 @@ _PARTS = {
         *(speeds.peak, speeds.headline, speeds.models, streams.streams),
         *(language_models.language_models, speech.speech),
         *(costs.start, streams.new_shape, costs.overhead, costs.batch, cluster.dask),
+        server.neighbours,
         *(speeds.reference, speeds.tinygrad),
     )
 }

@@ -129,6 +129,13 @@ class Target:
         """
         return None
 
+    def clock_ticks(self) -> str:
+        """An expression for a clock of 2 to 4 GHz that all cores share.
+
+        Without one, a single launch never pauses for other sessions.
+        """
+        return "0"
+
     def wait_for_counter(self, counter: str, value: str) -> str:
         """Statements that wait until other cores have raised `*counter` to `value`.
 

@@ -22,6 +22,15 @@ class Fault:
         self.on_host: Array | None = None
 
 
+def check_event(event: cl.Event) -> None:
+    """Raise DeviceError if the event's command has failed."""
+    if (status := event.command_execution_status) < 0:
+        raise DeviceError(
+            f"an OpenCL command failed with status {status}; the driver may be "
+            f"unable to write to its cache, or {MAY_LACK_MEMORY}"
+        )
+
+
 class PendingFaults(threading.local):
     """The flags and events of the commands that this thread has enqueued since its last read."""
 
@@ -35,11 +44,7 @@ class PendingFaults(threading.local):
         sent, self.events = self.events, {}
         for events in sent.values():
             for event in events:
-                if (status := event.command_execution_status) < 0:
-                    raise DeviceError(
-                        f"an OpenCL command failed with status {status}; the driver may be "
-                        f"unable to write to its cache, or {MAY_LACK_MEMORY}"
-                    )
+                check_event(event)
 
     def failed_wait(self, action: str, error: cl.Error) -> DeviceError:
         """The error to raise. The events are dropped, so that they do not fail the next run too."""

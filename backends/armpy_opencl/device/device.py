@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import logging
+import weakref
 
 import attrs
 import numpy as np
@@ -16,6 +17,7 @@ from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.templates import KERNEL_NAME, probe_source
 from armpy_opencl.device.deferred_errors import PendingFaults
 from armpy_opencl.device.limits import Limits
+from armpy_opencl.device.turns import Turns
 from armpy_opencl.device.verdicts import Verdicts
 from armpy_opencl.workarounds_table import workarounds_for
 
@@ -24,13 +26,21 @@ _PROBE = "probe"
 warn_once = functools.cache(logging.getLogger("armpy").warning)
 
 
+@functools.cache
+def _turns_on(device: cl.Device) -> Turns:
+    """One for all contexts of a device, because they share its threads."""
+    return Turns(device.max_compute_units)
+
+
 class Device:
-    """A device with its context, its one in-order queue and its compiled programs."""
+    """A device with its context, its compiled programs and an in-order queue."""
 
     def __init__(
         self, device: cl.Device, target: str | None, schedule: str | None, limits: str
     ) -> None:
         self.cl = device
+        #: The device as it was opened. Its twins share all that is cached for it.
+        self.opened = self
         self.name = device.name.strip()
         self.is_cpu = is_cpu(device)
         self.workarounds = workarounds_for(device)
@@ -42,15 +52,36 @@ class Device:
         self.compute_units = device.max_compute_units
         self.workarounds.prepare_device()
         self.context = cl.Context([device])
-        self.queue = cl.CommandQueue(self.context)
+        self.turns = _turns_on(device)
+        self._queue = cl.CommandQueue(self.context)
         self.programs = self.workarounds.create_programs(self.context, self._build_options())
         self.faults = PendingFaults()
         self.target, self.verdicts = self._choose_target(target)
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        """The queue, for a command that is about to be enqueued. Long runs make way for that."""
+        self.turns.expect_command()
+        return self._queue
+
+    def finish(self) -> None:
+        """Wait for all that is in the queue."""
+        self._queue.finish()
+
+    def with_own_queue(self, threads: int | None = None) -> Device:
+        """A twin with its own waits and errors, whose plans use at most `threads` cores."""
+        twin = copy.copy(self)
+        with device_errors("create a queue"):
+            twin._queue, twin.faults = cl.CommandQueue(self.context), PendingFaults()
+        twin.compute_units = min(threads or self.compute_units, self.compute_units)
+        weakref.finalize(twin, self.turns.forget, id(twin._queue)).atexit = False
+        return twin
 
     def for_checks(self) -> Device:
         """A twin for armpy's own kernels. Its faults never reach a user's run."""
         twin = copy.copy(self)
         twin.faults, twin.limits = PendingFaults(), self._with_real_sizes()
+        twin.compute_units = self.opened.compute_units  # a verdict serves every session
         return twin
 
     def _with_real_sizes(self) -> Limits:

@@ -32,7 +32,7 @@ def _address_kernel(device: Device) -> tuple[Device, cl.Kernel, threading.Lock]:
 
 def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Buffer, int]:
     """Ask a kernel where it sees each buffer. Mapping one might give the address of a copy."""
-    twin, kernel, lock = _address_kernel(device)
+    twin, kernel, lock = _address_kernel(device.opened)
     found = OpenClTensorHandle(TensorInfo((len(buffers),), DataType.UINT64), twin)
     found.allocate()
     events = twin.faults.events[id(found)] = []
@@ -54,9 +54,13 @@ def addresses_of(device: Device, memories: Sequence[Any]) -> list[int]:
     return [each.address for each in memories]
 
 
-@functools.cache
 def finds_addresses(device: Device) -> bool:
     """Whether addresses can be used. This is tested, since a wrong one would corrupt memory."""
+    return _test_addresses(device.opened)
+
+
+@functools.cache
+def _test_addresses(device: Device) -> bool:
     if not device.target.runs_on_host:
         return False
     memory = OpenClMemory(device.for_checks())

@@ -107,7 +107,7 @@ def try_binding(
 def _bind(device: Device, launch: Launch, source: str, fault: Fault | None) -> BoundLaunch:
     handles = [buffer.handle for buffer in launch.buffers.values()]
     if foreign := [handle for handle in handles if handle.device is not device]:
-        raise BackendError(f"{foreign[0]} was created for another OpenCL device or target")
+        raise BackendError(f"{foreign[0]} was created for another OpenCL device, target or session")
     arguments: list[Any] = [
         np.int32(0),
         *(handle.buffer if handle.is_allocated else None for handle in handles),
@@ -163,6 +163,7 @@ def enqueuer(device: Device, launches: Sequence[BoundLaunch]) -> Callable[[], No
     """A function that enqueues the launches in order, with the sizes that they have by then."""
     enqueue, queue, pending = cl.enqueue_nd_range_kernel, device.queue, device.faults
     faults = dict.fromkeys(fault for each in launches for fault in each.faults)
+    expect_launches, queue_id = device.turns.expect_launches, id(queue)
 
     def run() -> None:
         if faults:
@@ -172,6 +173,8 @@ def enqueuer(device: Device, launches: Sequence[BoundLaunch]) -> Callable[[], No
             for each in launches:
                 if each.global_size:
                     events.append(enqueue(queue, each.kernel, each.global_size, each.local_size))
+            if events:
+                expect_launches(queue_id, events[-1])
         except cl.Error as error:
             raise device_error("run a kernel", error) from error
 

@@ -3,13 +3,14 @@
 Between two kernels a driver's threads go to sleep and are woken again, which takes longer than a
 small layer does. Here they stay awake: they share out each launch's tasks, and spin until all are
 done. The kernel reads a table of steps, in which buffers appear as their addresses.
+
+A run pauses for other sessions and is enqueued again (see device/turns.py), so its caller stays
+with it to the end.
 """
 
 from __future__ import annotations
 
 import functools
-import os
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,13 +18,13 @@ import attrs
 import numpy as np
 
 from armpy.tensor import Array
-from armpy_opencl.cl_api import cl, device_errors
+from armpy_opencl.cl_api import cl, device_error, device_errors
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.programs import progress
 from armpy_opencl.compile.templates import Body, lookup
-from armpy_opencl.device.deferred_errors import Fault
+from armpy_opencl.device.deferred_errors import Fault, check_event
 from armpy_opencl.device.device import Device
-from armpy_opencl.execute import binding
+from armpy_opencl.device.turns import Turn, Waiting
 from armpy_opencl.execute.addresses import addresses_of
 from armpy_opencl.execute.free_arguments import FreeArguments, is_free
 from armpy_opencl.execute.launch import Launches, Scalar
@@ -35,6 +36,8 @@ from armpy_opencl.memory.host_memory import host_bytes, wait_for
 _LINE_COUNTERS = 32
 #: A worker claims a launch's tasks in about this many pieces, and short tasks at least 256 at once.
 _CLAIMS_PER_WORKER, _LEAST_FINE_CLAIM = 16, 256
+#: The longest turn while others wait, in ticks of the processor's clock: about 4 ms.
+_TURN_TICKS = 12_000_000
 
 
 class SingleLaunch:
@@ -45,7 +48,7 @@ class SingleLaunch:
         source, numbers = _program(device, launches)
         self.launches, self.numbers = launches, numbers
         faults = {each.fault: Fault(device.context, each.fault) for each in launches if each.fault}
-        self._free = FreeArguments()
+        self._faults, self._free = dict.fromkeys(faults.values()), FreeArguments()
         self._steps = Steps(launches, numbers, faults, self._free)
         lines = device.compute_units + 2
         contents = (
@@ -55,43 +58,37 @@ class SingleLaunch:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         with device_errors("prepare a plan's arguments"):
             buffers = [cl.Buffer(device.context, flags, hostbuf=each) for each in contents]
-        self._table_memory = _WholeBuffer(buffers[0])
+            #: Not the device's, so that sessions which share a backend need not wait for this run.
+            self._queue = cl.CommandQueue(device.context)
+        self._table_memory, self._counters_memory = map(_WholeBuffer, buffers)
+        self._turn = Turn()
         #: The buffers that the table points to, which this keeps alive.
         self._roots: list[cl.Buffer] = []
         #: Likewise the arrays that it points to in place of some handles.
         self._borrowed: dict[Any, Array] = {}
         with device_errors("prepare a plan's kernel"), device.programs.first_use(source):
             self.kernel = kernel = cl.Kernel(device.programs.get(source), "run_steps")
-            kernel.set_args(*buffers, np.int32(0))
-            self._bound = binding.BoundLaunch(
-                (launches, buffers, self._roots, self._borrowed),
-                kernel,
-                (1,),
-                (1,),
-                tuple(faults.values()),
-            )
-            binding.rehearse(device, source, self._bound)
+            kernel.set_args(*buffers, np.int32(0), np.uint64(self._turn.address))
+            device.programs.rehearse(source, device.queue, kernel, 1, 1)
             kernel.set_arg(2, np.int32(len(self._steps.slots)))
-        self._enqueue = binding.enqueuer(device, [self._bound])
-        weakref.finalize(self, _outlast_kernel, device.queue, os.getpid(), self._bound)
 
     @staticmethod
     def arguments_for_entry(answer: cl.Buffer) -> list[Any]:
         """The arguments with which the kernel writes the address of its program's `run_here`."""
-        return [answer, answer, np.int32(-1)]
+        return [answer, answer, np.int32(-1), np.uint64(0)]
 
     def find_buffers(self) -> None:
         """Write the addresses that the handles now have into the table."""
         pointers = self._steps.pointers
-        memories = [self._table_memory, *pointers.values()]
-        table, *addresses = addresses_of(self._device, memories)
-        wait_for(self._device)
-        self._roots[:] = [each.root for each in memories]
+        memories = [self._table_memory, self._counters_memory, *pointers.values()]
+        table, counters, *addresses = addresses_of(self._device, memories)
+        self._roots = [each.root for each in memories]
+        self._counters = host_bytes(counters, self._counters_memory.root.size)
         self._table = host_bytes(table, self._table_memory.root.size).view(np.int64)
         self._table[list(pointers)] = addresses
 
     def run_borrowing(self, arrays: Mapping[Any, Array]) -> None:
-        """Run with some handles' addresses replaced by those of arrays, and wait for the end."""
+        """Run with some handles' addresses replaced by those of arrays."""
         self._give_back()
         slots = self._steps.slots_of
         self._borrowed.update(arrays)
@@ -100,18 +97,38 @@ class SingleLaunch:
                 address = array.ctypes.data
                 for slot in slots.get(handle, ()):
                     self._table[slot] = address
-            self._enqueue()
+            self._run_to_end()
         finally:
             self._give_back()
 
     def run(self) -> None:
-        """Enqueue the kernel."""
+        """Run the kernel, and wait for its end. Only a later read raises its fault."""
         if self._borrowed:  # Ctrl-C came while they were being given back
             self._give_back()
-        self._enqueue()
+        self._run_to_end()
+
+    def _run_to_end(self) -> None:
+        device, turn = self._device, self._turn
+        wait_for(device)  # the inputs may be on their way
+        if turn.is_paused:  # the last run was interrupted
+            self._counters[:] = 0
+            turn.clear_pause()
+        if self._faults:
+            device.faults.watched.update(self._faults)
+        try:
+            device.turns.take(turn, self._launch)
+        except cl.Error as error:
+            raise device_error("run a kernel", error) from error
+
+    def _launch(self) -> None:
+        queue, size = self._queue, (self._turn.workers,)
+        try:
+            event = cl.enqueue_nd_range_kernel(queue, self.kernel, size, (1,))
+        finally:
+            queue.finish()  # after Ctrl-C too: nothing else keeps the table's addresses valid
+        check_event(event)
 
     def _give_back(self) -> None:
-        wait_for(self._device)
         for handle in self._borrowed:
             for slot in self._steps.slots_of.get(handle, ()):
                 self._table[slot] = handle.address
@@ -121,10 +138,9 @@ class SingleLaunch:
         """Write the free sizes into the table, and choose the number of workers."""
         steps, bits = self._steps, self._free.bits(values)
         if bits:
-            wait_for(self._device)  # an earlier run may still be reading the table
             self._table[steps.free_slots] = np.array(bits, np.int64)[steps.free_numbers]
         is_shared = steps.always_shared or any(bits[each] > 1 for each in steps.coarse_tasks)
-        self._bound.global_size = (self._device.compute_units if is_shared else 1,)
+        self._turn.workers = self._device.compute_units if is_shared else 1
 
 
 @attrs.define
@@ -201,15 +217,14 @@ def _program(device: Device, launches: Launches) -> tuple[str, list[int]]:
     return source, [numbers[key] for key in keys]
 
 
-def _outlast_kernel(queue: cl.CommandQueue, process: int, kept: binding.BoundLaunch) -> None:
-    """OpenCL keeps a running kernel's arguments alive, but not buffers passed as addresses."""
-    if process == os.getpid():  # a forked child would wait for ever
-        queue.finish()
-
-
 @functools.lru_cache(maxsize=64)
 def _source(bodies: tuple[Body, ...], target: Target) -> str:
     template = lookup.get_template("single_launch.cl.mako")
     return template.render(
-        bodies=bodies, target=target, line_counters=_LINE_COUNTERS, pieces=_CLAIMS_PER_WORKER
+        bodies=bodies,
+        target=target,
+        line_counters=_LINE_COUNTERS,
+        pieces=_CLAIMS_PER_WORKER,
+        turn_ticks=_TURN_TICKS,
+        newcomer=Waiting.NEWCOMER.value,
     )

@@ -118,7 +118,7 @@ def wait_for(device: Device) -> None:
     """Wait until no kernel is using the device's memory."""
     refuse_forked_child()
     try:
-        device.queue.finish()
+        device.finish()
     except cl.Error as error:
         raise device.faults.failed_wait("finish a run", error) from error
 

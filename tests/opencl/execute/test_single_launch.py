@@ -70,17 +70,3 @@ def test_a_failed_or_interrupted_run_gives_nothing_and_spares_the_next(
         patch.setattr(stage, "run", interrupted)
         session.run(ONES | {"rows": [0, 300]})
     np.testing.assert_allclose(session.run(ONES)["y"], expected, atol=1e-4)
-
-
-def test_closing_waits_for_a_kernel_that_holds_addresses(opencl):
-    session = armpy.load(deep_network()[0], opencl)
-    device = session.backends[0].device
-    if not device.target.runs_on_host:
-        pytest.skip("the target has no single launch")
-    session.run(ONES)
-    for _ in range(200):
-        session._latest.stages[0].run()
-    last = cl.enqueue_marker(device.queue)
-    session.close()
-    device.faults.watched.clear()
-    assert last.command_execution_status == cl.command_execution_status.COMPLETE

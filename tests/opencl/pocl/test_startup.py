@@ -57,6 +57,7 @@ def test_threads_are_pinned_only_in_a_process_that_has_the_whole_machine(
     monkeypatch.setattr(os, "cpu_count", lambda: 4)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: allowed, raising=False)
     monkeypatch.setattr(processor_share, "_limit", limit)
+    monkeypatch.setattr(processor_share, "_control_groups", list)
     limited = {"POCL_MAX_PTHREAD_COUNT": threads, "POCL_CPU_MAX_CU_COUNT": threads}
     assert thread_variables() == (limited if threads else {"POCL_AFFINITY": "1"})
 

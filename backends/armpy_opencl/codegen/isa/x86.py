@@ -25,8 +25,10 @@ _CACHE_LINE_BYTES = 64
 _DEFAULT_MXCSR = 0x1F80
 #: The immediate operand of vroundps for each way of rounding.
 _ROUNDING_MODES = {"round": 8, "floor": 9, "ceil": 10, "trunc": 11}
-_SPINS_BEFORE_YIELD = 256
-_LINUX_SCHED_YIELD = 24
+#: About 0.2 ms, which few waits reach while every worker has its core.
+_TICKS_BEFORE_NAP = 600_000
+_NAP_NANOSECONDS = 20_000
+_LINUX_NANOSLEEP = 35
 
 
 @functools.cache
@@ -179,16 +181,24 @@ class X86(Target):
     {statements}
     __asm__ volatile("ldmxcsr %0" : : "m"(callers_mode) : "memory");"""
 
-    def wait_for_counter(self, counter: str, value: str) -> str:
-        """Spins for a while and then yields, since the late worker may need this very core.
+    def clock_ticks(self) -> str:
+        return "__builtin_readcyclecounter()"
 
+    def wait_for_counter(self, counter: str, value: str) -> str:
+        """Spins for a while and then naps, since the late worker may have lost its core.
+
+        Yielding would give a busy process the core for a whole time slice, and at every wait.
         x86 keeps loads in order, so only the compiler needs a barrier at the end.
         """
         return f"""\
-    for (int spins = 0; *{counter} < {value}; spins++) {{
-        long call = {_LINUX_SCHED_YIELD}L;
-        if (spins < {_SPINS_BEFORE_YIELD}) __asm__ volatile("pause");
-        else __asm__ volatile("syscall" : "+a"(call) : : "rcx", "r11");
+    for (ulong since = 0; *{counter} < {value};) {{
+        const ulong ticks = {self.clock_ticks()};
+        if (!since) since = ticks;
+        if (ticks - since < {_TICKS_BEFORE_NAP}) __asm__ volatile("pause");
+        else {{
+            long call = {_LINUX_NANOSLEEP}, nap[2] = {{0, {_NAP_NANOSECONDS}}};
+            __asm__ volatile("syscall" : "+a"(call) : "D"(nap), "S"(0L) : "rcx", "r11", "memory");
+        }}
     }}
     __asm__ volatile("" : : : "memory");"""
 
