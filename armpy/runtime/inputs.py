@@ -52,10 +52,14 @@ class InputSignature:
         return dict(given)
 
 
+def is_mapping(given: Any) -> bool:
+    """Asks first for the usual types, because the check for an abstract class is slow."""
+    return type(given) is dict or (type(given) is not np.ndarray and isinstance(given, Mapping))
+
+
 def named_inputs(model: Model, given: Any) -> Mapping[str, Any]:
     """What a run was given, as a mapping, even if it was one bare array or nothing."""
-    # The check for an abstract class takes a good part of a tiny model's run.
-    if type(given) is dict or (type(given) is not np.ndarray and isinstance(given, Mapping)):
+    if is_mapping(given):
         return given
     if given is None:
         return {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,21 +12,23 @@ from armpy.backend import IBackend, ITensorHandle
 from armpy.backend.handles import HostTensorHandle
 from armpy.errors import InputError
 from armpy.formats import Model
-from armpy.runtime.inputs import device_handle
+from armpy.runtime.inputs import device_handle, is_mapping
 from armpy.runtime.values import DeviceValue, Value, is_on_backend, to_array
 from armpy.tensor import Array, TensorInfo
+
+#: Making one takes as long as a tiny model's run.
+_info_of = functools.lru_cache(256)(TensorInfo)
 
 
 def named_outputs(model: Model, out: Any) -> Mapping[str, Any]:
     """A run's `out` as a mapping, even if it was one bare array."""
-    known = ", ".join(map(repr, model.outputs))
-    if not isinstance(out, Mapping):
+    if not is_mapping(out):
         if len(model.outputs) != 1:
-            raise InputError(f"pass `out` as a dict by name; the model gives {known}")
+            raise InputError(f"pass `out` as a dict by name; the model gives {_listing(model)}")
         out = dict.fromkeys(model.outputs, out)
     for name in out:
         if name not in model.outputs:
-            raise InputError(f"the model has no output {name!r}; it gives {known}")
+            raise InputError(f"the model has no output {name!r}; it gives {_listing(model)}")
         if model.outputs[name].containers:
             raise InputError(f"`out` cannot take output {name!r}, a {model.outputs[name]}")
     return out
@@ -35,12 +38,7 @@ def delivered(
     results: Mapping[str, Value], out: Mapping[str, Any], backends: list[IBackend]
 ) -> dict[str, Array]:
     """The results as arrays. Those in `out` must have exactly their output's shape and type."""
-    handles = {
-        name: _handle(
-            f"out[{name!r}]", array, TensorInfo(results[name].shape, results[name].dtype), backends
-        )
-        for name, array in out.items()
-    }
+    handles = {name: _handle(name, array, results[name], backends) for name, array in out.items()}
     # An array in `out` may be an input too, so nothing is written until the others have been read.
     safe = {
         name: x if name in out and is_on_backend(x) else to_array(x) for name, x in results.items()
@@ -50,7 +48,7 @@ def delivered(
             value.handle.copy_to(handle)
         else:
             handle.write(np.asarray(value))
-    return {name: out.get(name, value) for name, value in safe.items()}
+    return {**safe, **out}
 
 
 def wait_for_other_backends(computed: Iterable[Value], results: Iterable[Value]) -> None:
@@ -63,7 +61,12 @@ def wait_for_other_backends(computed: Iterable[Value], results: Iterable[Value])
             value.handle.read()
 
 
-def _handle(what: str, array: Any, info: TensorInfo, backends: list[IBackend]) -> ITensorHandle:
+def _listing(model: Model) -> str:
+    return ", ".join(map(repr, model.outputs))
+
+
+def _handle(name: str, array: Any, result: Value, backends: list[IBackend]) -> ITensorHandle:
+    what, info = f"out[{name!r}]", _info_of(result.shape, result.dtype)
     if isinstance(array, np.ndarray):
         if not array.flags.writeable:
             raise InputError(f"{what} is read-only")

@@ -14,8 +14,8 @@ import numpy as np
 import onnx
 from classifiers import classifier_file
 from compare import cores
-from measurement import measure
-from peers import Arrays, Run
+from measurement import measure, run_times
+from peers import Arrays, Run, onnx_runtime
 from speeds import Rows, latest_plan, opencl_device, summary
 
 import armpy
@@ -55,6 +55,15 @@ def _ratio(run: Run, baseline: Run, x: Arrays, rounds: int) -> dict[str, Any]:
     return {"value": result.ratio, "range": result.ratio_range}
 
 
+def _doubling_model(shape: tuple[int, ...]) -> Any:
+    """The bytes of an ONNX model that multiplies by 2."""
+    vector = f"float[{','.join(map(str, shape))}]"
+    return onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["": 17]>
+        twice ({vector} x) => ({vector} y) <float two = {{2}}> {{ y = Mul(x, two) }}"""
+    ).SerializeToString()
+
+
 def overhead(rounds: int) -> Rows:
     x = np.linspace(-1, 1, 1024, dtype=np.float32)
     network = armpy.Network()
@@ -78,6 +87,11 @@ def overhead(rounds: int) -> Rows:
 
     with armpy.load(network, backends=["GpuAcc"]) as session:
         row = _ratio(session.run, bare, {"x": x}, rounds)
+        times = [1000 * np.median(run_times(session.run, {"x": x}, 0.1, 1)) for _ in range(rounds)]
+        peer = onnx_runtime(_doubling_model(x.shape), cores())
+        beside_peer = _ratio(session.run, peer, {"x": x}, rounds)
+    yield "A one-layer network's run, µs", summary(times)
+    yield "A one-layer network's run over ONNX Runtime's", beside_peer
     yield "A one-layer network's run over a bare pyopencl write, launch and read", row
 
 

@@ -39,6 +39,11 @@ class _Race:
     #: Until the next trials.
     runs_left: int = 0
 
+    @property
+    def is_short(self) -> bool:
+        """Whether direct calls are worth a trial. Other sessions may have delayed enqueued runs."""
+        return self.direct_wins or min(self.enqueued) < _MOST_SECONDS
+
     def settle(self) -> None:
         self.direct_wins = min(self.direct, default=math.inf) < _ALLOWANCE * min(self.enqueued)
         self.enqueued, self.direct, self.runs_left = [], [], _SETTLED_RUNS
@@ -80,7 +85,7 @@ class Dispatcher:
     def _trial(self, race: _Race) -> None:
         if len(race.enqueued) < _TRIALS:
             race.enqueued.append(self._timed(self._enqueue))
-        elif min(race.enqueued) < _MOST_SECONDS and (direct := self._ready_call()):
+        elif race.is_short and (direct := self._ready_call()):
             race.direct.append(self._timed(direct.run))
             if len(race.direct) >= _TRIALS:
                 race.settle()

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armpy import InputError, ITensorHandle, TensorInfo
+from armpy.backend.handles import HostTensorHandle
 from armpy.tensor import Array
 from armpy_opencl.cl_api import cl, refuse_forked_child
 from armpy_opencl.device.deferred_errors import Fault
@@ -48,18 +49,26 @@ class _SharedHandle(OpenClTensorHandle):
         self.array[...] = values
 
     def read(self) -> Array:
+        self._wait_for_results()
+        return self.array.copy()
+
+    def _wait_for_results(self) -> None:
+        """Raise the errors of the commands so far, as every read does."""
         wait_for(self.device)
         faults = self.device.faults
         if faults.watched:
             if any(map(self.memory.is_raised, faults.watched)):
-                return super().read()
+                super().read()  # this lowers the flags, and raises their error
             faults.watched = {}
-        faults.check_events()
-        return self.array.copy()
+        if faults.events:
+            faults.check_events()
 
     def copy_to(self, target: ITensorHandle) -> None:
         if isinstance(target, OpenClTensorHandle) and target.device is self.device:
             self.memory.copy(self, target)
+        elif type(target) is HostTensorHandle:
+            self._wait_for_results()
+            target.write(self.array)
         else:
             super().copy_to(target)
 

@@ -34,7 +34,8 @@ from armpy_opencl.workarounds import Workarounds
 
 #: This version is known to name the processor after the built-in functions that it picks for it.
 _NAMES_PROCESSOR_RIGHTLY = (7, 1)
-#: This major version honours `noinline`. 7.1 would compile each body again for every caller.
+#: Of the others, 6.0's compiler crashes on the inline assembly in `write_entry`, and 7.1 ignores
+#: `noinline`, so it would compile each body again for every caller.
 _KEEPS_FUNCTIONS = (3,)
 
 

@@ -118,7 +118,10 @@ def test_the_quicker_way_wins_until_the_next_trials(opencl, launches, monkeypatc
     monkeypatch.setattr(dispatch.Dispatcher, "_timed", timed)
     session = tripling(opencl)
     assert is_direct()
-    seconds["direct"] = 9e-5
+    monkeypatch.setattr(dispatch, "_MOST_SECONDS", 1e-3)
+    seconds["enqueued"] = 5e-3  # as behind another session's long run
+    assert is_direct()
+    seconds.update(direct=9e-5, enqueued=5e-5)
     assert not is_direct()
     seconds["enqueued"] = 2e-4
     assert is_direct()
