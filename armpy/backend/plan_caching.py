@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
+from armpy.backend.handles import ITensorHandle
+from armpy.network import Network
+from armpy.tensor import Array, TensorInfo
+
 
 @runtime_checkable
 class CachesPlans(Protocol):
@@ -21,3 +25,9 @@ class CachesPlans(Protocol):
 
     def adopt(self, decisions: Any) -> bool:
         """Go on as if it had made those decisions. False means that they no longer hold."""
+
+    def expect(self, stage: Network) -> None:
+        """Get ready to load a stage that an earlier process has optimised."""
+
+    def allocate_on_host(self, info: TensorInfo) -> tuple[ITensorHandle, Array] | None:
+        """A new handle, and its bytes for the caller to fill. None if the host cannot do that."""

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import attrs
 import numpy as np
 
 from armpy.caches import plan_files
@@ -24,7 +23,7 @@ _log = logging.getLogger("armpy")
 
 def key_of(*parts: object) -> str:
     """A file's name for these parts, and for all the code that makes or unpickles an entry."""
-    code = source_digest("armpy"), sys.version_info[:2], np.__version__, attrs.__version__
+    code = source_digest("armpy"), sys.version_info[:2], np.__version__
     return hashlib.sha256(repr((code, parts)).encode()).hexdigest()
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import attrs
 
 from armpy.backend import (
+    ITensorHandle,
     IWorkload,
     QueueDescriptor,
     TableBackend,
@@ -20,12 +21,12 @@ from armpy.errors import BackendError
 from armpy.layers import Descriptor
 from armpy.network import Network
 from armpy.sizes import planned_empty
-from armpy.tensor import TensorInfo
+from armpy.tensor import Array, TensorInfo
 from armpy_opencl.compile import disk_cache
 from armpy_opencl.device.device import Device
 from armpy_opencl.device.discovery import describe_devices
 from armpy_opencl.device.selection import get_device
-from armpy_opencl.execute.addresses import finds_addresses, shared_memory
+from armpy_opencl.execute.addresses import addresses_of, finds_addresses, shared_memory
 from armpy_opencl.execute.dispatch import Dispatcher
 from armpy_opencl.execute.launch import Launches
 from armpy_opencl.execute.resizing import ResizableLaunches
@@ -36,6 +37,7 @@ from armpy_opencl.kernel_checks import families
 from armpy_opencl.kernel_checks.ledger import Ledger
 from armpy_opencl.kernel_checks.screen_network import Screener
 from armpy_opencl.memory.handles import OpenClMemory
+from armpy_opencl.memory.host_memory import host_bytes
 from armpy_opencl.options import Settings
 from armpy_opencl.plan_caching import Decisions, scheduling_key
 from armpy_opencl.schedule.choices import Choice
@@ -176,6 +178,18 @@ class OpenClBackend(TableBackend):
 
     def adopt(self, decisions: Decisions) -> bool:
         return decisions.pass_to(self.scheduler)
+
+    def expect(self, stage: Network) -> None:
+        finds_addresses(self.device)  # this may build a kernel, which must come before making room
+        self._make_room(x.info for layer in stage.layers for x in layer.inputs)
+
+    def allocate_on_host(self, info: TensorInfo) -> tuple[ITensorHandle, Array] | None:
+        if not finds_addresses(self.device):
+            return None
+        handle = self._memory.create_tensor_handle(info)
+        handle.allocate()
+        [address] = addresses_of(self.device, [handle])
+        return handle, host_bytes(address, info.nbytes)
 
     # Running
 

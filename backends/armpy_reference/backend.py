@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from armpy import Descriptor, IWorkload, TableBackend, TensorInfo, WorkloadInfo, layers
+from armpy.backend.handles import HostTensorHandle, ITensorHandle
 from armpy.caches.source_digest import source_digest
+from armpy.network import Network
 from armpy.tensor import Array
 from armpy_reference import (
     attention,
@@ -145,3 +147,11 @@ class ReferenceBackend(TableBackend):
 
     def adopt(self, decisions: None) -> bool:
         return True
+
+    def expect(self, stage: Network) -> None:
+        """No stage needs anything."""
+
+    def allocate_on_host(self, info: TensorInfo) -> tuple[ITensorHandle, Array] | None:
+        handle = HostTensorHandle(info)
+        handle.allocate()
+        return handle, handle.array.reshape(-1).view(np.uint8)

@@ -190,6 +190,21 @@ def test_a_bad_entry_is_replaced(planned, plans, model, tmp_path, pattern, how):
     assert file.read_bytes() == before or pattern == "*.plan"  # a pickle of sets may vary
 
 
+def test_damage_is_noticed_in_weights_that_are_read_in_place(planned, plans, tmp_path, backend):
+    matrices = [weights(seed, 10_000) for seed in range(3)]
+    network = armpy.Network()
+    x = network.add_input("x", armpy.TensorInfo((2, 8)))
+    network.add_output("y", x @ matrices[0] + x @ matrices[1] - x @ matrices[2])
+    convert(network, model := tmp_path / "m.armpy")
+    total = matrices[0] + matrices[1] - matrices[2]
+    assert [planned(model, total, backends=backend) for _ in range(2)] == [True, False]
+    [file] = plans.glob("*.weights")
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 4] = np.float32(99).tobytes()
+    file.write_bytes(content)
+    assert [planned(model, total, backends=backend) for _ in range(2)] == [True, False]
+
+
 @posix
 @pytest.mark.parametrize("fault", ["folder", "file", "owner"])
 def test_nothing_is_unpickled_where_strangers_can_write(planned, plans, model, fault, monkeypatch):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
 from armpy.backend import WorkloadError
 from armpy.backend.plan_caching import CachesPlans
 from armpy.caches import entries, plan_files
+from armpy.errors import reporting_memory
 from armpy.formats.model import Model, Request
 from armpy.optimizer import Plan, Stage
 from armpy.runtime.drivers import Resources
@@ -20,12 +21,11 @@ from armpy.runtime.plan_cache.pickling import pickled, pickled_plan, unpickled_p
 from armpy.runtime.plan_cache.weights import (
     DamagedWeightsError,
     Places,
-    read_weights,
+    WeightsFile,
     write_weights,
 )
 from armpy.sizes import FreeSizes
 from armpy.sizes.conditions import Conditions
-from armpy.tensor import Array, TensorInfo
 
 #: One key has up to so many plans, for free sizes that pass different guards.
 _PLANS_PER_KEY = 8
@@ -73,6 +73,7 @@ class PlanCache:
         keys = [backend.plan_key(self._example) for backend in self._backends]
         return keys if all(keys) and len(keys) == len(self._resources.backends) else None
 
+    @reporting_memory()
     def load(self) -> LoadedNetwork | None:
         """A cached plan whose guards the request passes, ready to run."""
         for folder in plan_files.readable_folders() if self._key else ():
@@ -89,13 +90,14 @@ class PlanCache:
         return None
 
     def _loaded(self, entry: _Entry, weights: Path) -> LoadedNetwork | None:
-        def read(key: bytes, info: TensorInfo) -> Array:
-            return read_weights(weights, entry.places[key], info)
-
         if not all(x.adopt(own) for x, own in zip(self._backends, entry.decisions, strict=True)):
             return None
-        plan = unpickled_plan(entry.plan, self._resources.backends, read)
+        file = WeightsFile(weights, entry.places)
+        plan = unpickled_plan(entry.plan, self._resources.backends, file.read)
+        for stage in plan.stages:
+            cast(CachesPlans, stage.backend).expect(stage.network)
         try:
+            _kept_alive = file.preload(plan, self._resources.weights)
             return LoadedNetwork(plan, self._resources)
         except (DamagedWeightsError, WorkloadError) as error:
             _log.info("ignoring a cached plan: %s", error)
@@ -125,13 +127,9 @@ class PlanCache:
             _log.info("the plan is not cached: %r", error)
 
     def _store_weights(self, plan: Plan) -> tuple[str, Places]:
-        """They are read back from the backends, which spares packing them a second time."""
-        weights = {constant.key: held for constant, held in weights_of(plan).items()}
-        handle_for = self._resources.weights.handle_for
-        name = f"{entries.key_of(self._key, list(weights))}{plan_files.WEIGHTS}"
+        name = entries.key_of(self._key, [x.key for x in weights_of(plan)]) + plan_files.WEIGHTS
         with plan_files.writing(name) as file:
-            values = ((key, handle_for(*held).read()) for key, held in weights.items())
-            return name, write_weights(file, values)
+            return name, write_weights(file, plan, self._resources.weights)
 
 
 def _is_complete(plan: Plan) -> bool:

@@ -23,7 +23,7 @@ def weights_of(plan: Plan) -> dict[Constant, tuple[Tensor, IBackend]]:
     return {
         tensor.constant: (tensor, stage.backend)
         for stage in plan.stages
-        for tensors in (stage.network.outputs.values(), *(x.inputs for x in stage.network.layers))
+        for tensors in (*(x.inputs for x in stage.network.layers), stage.network.outputs.values())
         for tensor in tensors
         if tensor.constant
     }

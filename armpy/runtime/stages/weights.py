@@ -21,7 +21,7 @@ class WeightCache:
 
     def handle_for(self, tensor: Tensor, backend: IBackend) -> ITensorHandle:
         assert tensor.constant is not None
-        key = (backend.id, tensor.constant.key, tensor.info)
+        key = _key(tensor, backend)
         handle = self._handles.get(key)
         if handle is None:
             handle = backend.create_tensor_handle_factory().create_tensor_handle(tensor.info)
@@ -29,3 +29,13 @@ class WeightCache:
             handle.copy_from(tensor.constant.computed(_RETAINED_BYTES))
             self._handles[key] = handle
         return handle
+
+    def add(self, tensor: Tensor, backend: IBackend, handle: ITensorHandle) -> ITensorHandle:
+        """Enter a handle whose memory the caller has filled with a constant."""
+        handle.version += 1
+        return self._handles.setdefault(_key(tensor, backend), handle)
+
+
+def _key(tensor: Tensor, backend: IBackend) -> tuple[str, bytes, TensorInfo]:
+    assert tensor.constant is not None
+    return backend.id, tensor.constant.key, tensor.info
