@@ -13,7 +13,8 @@ from armpy.backend.handles import HostTensorHandle
 from armpy.backend.registry import BackendChoice, choose_backends, get_backend
 from armpy.backend.workload import QueueDescriptor, WorkloadError, WorkloadInfo
 from armpy.errors import InvalidLayerError, reporting_memory
-from armpy.layers import Descriptor, ReshapeDescriptor
+from armpy.layers import Descriptor, ReshapeDescriptor, TransposeDescriptor
+from armpy.network.primitives.transpose import moves_nothing
 from armpy.tensor import Array, TensorInfo
 
 _log = logging.getLogger("armpy")
@@ -107,7 +108,10 @@ def fold_layer(
     values: Sequence[Array],
 ) -> list[Array]:
     """Compute a layer of constants on CpuRef, without copying them. Constant folding calls this."""
-    if isinstance(descriptor, ReshapeDescriptor):
+    if isinstance(descriptor, ReshapeDescriptor) or (
+        isinstance(descriptor, TransposeDescriptor)
+        and moves_nothing(descriptor.permutation, inputs[0].shape)
+    ):
         return [values[0].reshape(outputs[0].shape)]
     results = [HostTensorHandle(info) for info in outputs]
     queue = QueueDescriptor(descriptor, map(HostTensorHandle.over, values, inputs), results)

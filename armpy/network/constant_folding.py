@@ -9,6 +9,7 @@ from typing import NamedTuple
 from armpy.network.constant import Constant
 from armpy.network.descriptor import Descriptor, Infos
 from armpy.network.primitives.reshape import ReshapeDescriptor
+from armpy.network.primitives.transpose import TransposeDescriptor
 from armpy.sizes import holds_sizes
 from armpy.tensor import Array
 
@@ -26,6 +27,14 @@ class Folding(NamedTuple):
     layer: Descriptor
     sources: Sequence[Constant]
     inputs: Infos
+
+
+def view_of(constant: Constant) -> Array:
+    """The constant's value. If it is a transpose, that is left to NumPy's strides."""
+    origin = constant.origin
+    if isinstance(origin, Folding) and isinstance(origin.layer, TransposeDescriptor):
+        return view_of(origin.sources[0]).transpose(origin.layer.permutation)
+    return constant.value
 
 
 def can_fold(layer: Descriptor, inputs: Infos, outputs: Infos) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from armpy import layers
 from armpy.layers import DataLayout, Descriptor
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
+from armpy.network.constant_folding import view_of
 from armpy.optimizer.comparing import are_alike, is_row_of
 from armpy.optimizer.rounding_sensitivity import Decisions, has_whole_filter
 from armpy.sizes import planned_empty
@@ -61,7 +62,8 @@ def _fold(decisions: Decisions, layer: Layer, uses: Uses) -> Sequence[Tensor] | 
 )
 def _are_whole(weights: Tensor, filter_axis: int) -> bool:
     """Whether some filter holds whole numbers. It is cached so that later plans read no weights."""
-    filters = np.moveaxis(weights.value, filter_axis, 0)
+    assert weights.constant
+    filters = np.moveaxis(view_of(weights.constant), filter_axis, 0)
     return not filters.size or has_whole_filter(filters)
 
 

@@ -6,21 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from armpy import layers
-from armpy.network import Constant
-from armpy.network.constant_folding import Folding
 from armpy.tensor import Array
 
 #: A slice of this many elements stays in the cache, and a test that fails reads little more.
 _SLICE_ELEMENTS = 1 << 16
-
-
-def view_of(constant: Constant) -> Array:
-    """The constant's value. If it is a transposed matrix, that is left to NumPy's strides."""
-    origin = constant.origin
-    if isinstance(origin, Folding) and isinstance(origin.layer, layers.TransposeDescriptor):
-        return view_of(origin.sources[0]).transpose(origin.layer.permutation)
-    return constant.value
 
 
 def float32_slices(*matrices: Array) -> Iterator[list[Array]]:

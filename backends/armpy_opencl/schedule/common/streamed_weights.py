@@ -13,9 +13,10 @@ import numpy as np
 
 from armpy import DataType, Network, layers
 from armpy.network import Constant, Layer
+from armpy.network.constant_folding import view_of
 from armpy.sizes import holds_sizes
 from armpy_opencl.schedule.choices import split_product
-from armpy_opencl.schedule.common.constant_views import float32_slices, view_of
+from armpy_opencl.schedule.common.constant_views import float32_slices
 
 #: Fewer weights than this may stay in the last-level cache from run to run.
 LEAST_STREAMED_BYTES = 64 << 20

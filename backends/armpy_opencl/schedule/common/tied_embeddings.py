@@ -13,7 +13,8 @@ import numpy as np
 
 from armpy import DataType, Descriptor, TensorInfo, layers
 from armpy.network import Constant, Layer
-from armpy_opencl.schedule.common.constant_views import float32_slices, view_of
+from armpy.network.constant_folding import view_of
+from armpy_opencl.schedule.common.constant_views import float32_slices
 
 #: The family of the kernel below.
 COLUMN_GATHER = "column gather"
