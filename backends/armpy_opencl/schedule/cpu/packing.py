@@ -33,9 +33,13 @@ class CpuPacker(ProductPacker):
     def matrix_product(self) -> Tensor:
         *batch, depth, filters = self.weights.shape
         if self.weights.info.constant and math.prod(batch) == 1:
-            self.weights = self.weights.reshape(depth, filters).transpose(1, 0)
-            self._choose_arithmetic()
-            packed, vectors = self._packed(groups=1, taps=1)
+            self.weights = self.weights.reshape(depth, filters)
+            if self.weights.dtype.is_float:
+                packed, vectors = self._packed_columns()
+            else:
+                self.weights = self.weights.transpose(1, 0)
+                self._choose_arithmetic()
+                packed, vectors = self._packed(groups=1, taps=1)
             return self.add_kernel(TiledMatMulDescriptor, packed, vectors, True, self.is_streamed)
         self._widen()
         self.broadcast_batches()
@@ -118,15 +122,28 @@ class CpuPacker(ProductPacker):
         """
         weights = self.weights.reshape(groups, self.weights.shape[0] // groups, taps, -1)
         _, filters, _, depth = weights.shape
-        vectors = self.choice.tile[1] or tile_vectors(
-            self.target, self.sums.dtype, typical(filters)
-        )
-        block, dot = vectors * lanes_for(self.target, self.sums.dtype), self.dot
+        (vectors, block), dot = self._block_width(filters), self.dot
         if filters % block or depth % dot:
             padding = ((0, 0), (0, -filters % block), (0, 0), (0, -depth % dot))
             weights = weights.apply(layers.PadDescriptor(padding))
         blocks = weights.reshape(groups, -1, block, taps, ceil_div(depth, dot), dot)
         return blocks.transpose(0, 1, 3, 4, 2, 5), vectors
+
+    def _packed_columns(self) -> tuple[Tensor, int]:
+        """As `_packed`, from floats as [depth][filter]. That takes one copy of whole rows."""
+        weights, (depth, filters) = self.weights, self.weights.shape
+        vectors, block = self._block_width(filters)
+        if filters % block:
+            weights = weights.apply(layers.PadDescriptor(((0, 0), (0, -filters % block))))
+        blocks = weights.reshape(1, 1, depth, ceil_div(filters, block), block, 1)
+        return blocks.transpose(0, 3, 1, 2, 4, 5), vectors
+
+    def _block_width(self, filters: int) -> tuple[int, int]:
+        """In vectors, and in filters."""
+        vectors = self.choice.tile[1] or tile_vectors(
+            self.target, self.sums.dtype, typical(filters)
+        )
+        return vectors, vectors * lanes_for(self.target, self.sums.dtype)
 
 
 def _centred(values: Tensor, zero_point: int, dtype: DataType) -> Tensor:
