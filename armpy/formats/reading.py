@@ -39,6 +39,9 @@ def read_model(source: ModelSource, *, trusts_bundle: bool = True) -> Model:
         if "\0" in str(path) or path.is_char_device():
             raise OSError(errno.EINVAL, "it names no file")
         path = bundles.model_file(path) if trusts_bundle else path
+        if path.is_file():  # refuse another kind of file before copying it
+            with path.open("rb") as file:
+                format_of(file.read(_TELLING_BYTES))
         model = _parse(Content.at(path), path.absolute())
     except IncompleteModelError as error:
         error.model.sources = _sources(error.model, path)

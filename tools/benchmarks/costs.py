@@ -1,13 +1,7 @@
-"""The report's other costs: starting, a run's overhead, memory and batches."""
+"""The report's other costs: a run's overhead, and batches."""
 
 from __future__ import annotations
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,34 +14,6 @@ from speeds import Rows, latest_plan, opencl_device, summary
 
 import armpy
 from armpy_opencl.cl_api import cl
-
-
-def _fresh_process(runtime: str, bytecode: Path, caches: Path) -> tuple[float, int]:
-    """The seconds to ResNet-50's first result, and the peak resident kilobytes."""
-    environment = os.environ | {
-        "PYTHONDONTWRITEBYTECODE": "",
-        "PYTHONPYCACHEPREFIX": str(bytecode),
-        "ARMPY_CACHE_DIR": str(caches / "armpy"),
-        "POCL_CACHE_DIR": str(caches / "pocl"),
-    }
-    script, model = Path(__file__).with_name("first_result.py"), classifier_file("resnet50")
-    command = [sys.executable, str(script), runtime, str(model), str(cores())]
-    start = time.time()
-    end, kilobytes = subprocess.check_output(command, env=environment, text=True).split()
-    return float(end) - start, int(kilobytes)
-
-
-def start(rounds: int) -> Rows:
-    with tempfile.TemporaryDirectory() as folder:
-        bytecode, first, second = (Path(folder, name) for name in ("bytecode", "first", "second"))
-        _fresh_process("armpy", bytecode, first)  # writes the bytecode, as pip does
-        cold, _ = _fresh_process("armpy", bytecode, second)
-        warm = [_fresh_process("armpy", bytecode, second) for _ in range(rounds)]
-        _, theirs = [_fresh_process("onnxruntime", bytecode, second) for _ in range(2)][-1]
-    yield "Start to ResNet-50's first result, empty caches, s", summary([cold])
-    yield "Start to ResNet-50's first result, warm caches, s", summary([s for s, _ in warm])
-    ratios = [kilobytes / theirs for _, kilobytes in warm]
-    yield "Peak memory on ResNet-50, warm, over ONNX Runtime's", summary(ratios)
 
 
 def _ratio(run: Run, baseline: Run, x: Arrays, rounds: int) -> dict[str, Any]:

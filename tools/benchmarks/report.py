@@ -18,6 +18,7 @@ import page
 import server
 import speech
 import speeds
+import starts
 import streams
 import typer
 from compare import cores
@@ -31,7 +32,7 @@ _PARTS = {
     for part in (
         *(speeds.peak, speeds.headline, speeds.models, streams.streams),
         *(language_models.language_models, speech.speech),
-        *(costs.start, streams.new_shape, costs.overhead, costs.batch, cluster.dask),
+        *(starts.start, streams.new_shape, costs.overhead, costs.batch, cluster.dask),
         server.neighbours,
         *(speeds.reference, speeds.tinygrad),
     )

@@ -127,6 +127,13 @@ def test_without_room_for_a_copy_the_file_is_kept_in_memory(files, monkeypatch):
     assert_runs(session)
 
 
+def test_a_file_of_another_kind_is_refused_before_it_is_copied(tmp_path, monkeypatch):
+    monkeypatch.delattr(content, "private_copy")
+    (path := tmp_path / "model").write_bytes(b"GGUF" + TABLE.tobytes())
+    with pytest.raises(armpy.ModelError, match="this is a GGUF file"):
+        read_model(path)
+
+
 @pytest.mark.skipif(not OPEN_FILES.is_dir(), reason="it counts Linux's open files")
 def test_a_closed_session_closes_its_file(files):
     gc.collect()
