@@ -136,7 +136,7 @@ def test_a_long_plan_or_an_option_rules_it_out(
     assert len(launches) == 1
 
 
-@pytest.mark.parametrize(("stack_bytes", "expected"), [(512 << 10, 1), (4 << 20, 0)])
+@pytest.mark.parametrize(("stack_bytes", "expected"), [(256 << 10, 1), (4 << 20, 0)])
 def test_a_thread_with_a_small_stack_enqueues(opencl, launches, stack_bytes, expected):
     session = settled(tripling(opencl), X, launches)
     usual = threading.stack_size(stack_bytes)
