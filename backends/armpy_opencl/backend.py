@@ -312,7 +312,7 @@ def _limited(device: Device, settings: Settings) -> Device:
     if limited.compute_units < device.compute_units and not can_limit:
         raise BackendError(
             f"{refusal} without the single launch, which needs PoCL, the cpu schedule and a target "
-            "such as avx2; limit the whole process instead, for example with taskset"
+            "that is not portable; limit the whole process instead, for example with taskset"
         )
     return limited
 

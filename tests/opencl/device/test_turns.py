@@ -58,7 +58,7 @@ def launches(monkeypatch):
 
 
 def test_a_run_pauses_only_for_others_and_gives_the_same_values(host, launches):
-    session = load_shifter(host)
+    session = load_shifter(host, threads=2)
     check_shifter(session, 0)
     launches.workers.clear()
     launches.before = Turn.clear_waiting
@@ -78,7 +78,7 @@ def test_ctrl_c_in_a_pause_spares_the_next_run(host, launches):
         if turn.is_paused:
             raise KeyboardInterrupt
 
-    session = load_shifter(host)
+    session = load_shifter(host, threads=2)
     launches.before = interrupt
     with pytest.raises(KeyboardInterrupt):
         check_shifter(session, 0)
