@@ -1,11 +1,24 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 import armpy
+from armpy.caches import folders, plan_files
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def plans(tmp_path_factory):
+    """Each test has a plan cache of its own, and no open bundle. Kernels' caches are shared."""
+    folder = tmp_path_factory.getbasetemp() / "plans"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan_files, "own_folder", lambda: folder)
+        patch.setattr(folders, "_shipped", [])
+        yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

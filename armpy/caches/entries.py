@@ -40,7 +40,11 @@ def load(path: Path) -> Any:
     if checksum != _checksum(path.name, pickled):
         _log.info("ignoring %s: it is damaged, or was made for something else", path)
         return None
-    return pickle.loads(pickled)
+    try:
+        return pickle.loads(pickled)
+    except Exception as error:  # such as after an upgrade of a library whose classes it holds
+        _log.info("ignoring %s: %r", path, error)
+        return None
 
 
 def store(name: str, pickled: bytes) -> None:

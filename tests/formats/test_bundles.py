@@ -10,8 +10,7 @@ from armpy.generation.model_folder import read_folder
 
 
 @pytest.fixture
-def bundle(tmp_path, monkeypatch):
-    monkeypatch.setattr(folders, "_shipped", [])
+def bundle(tmp_path):
     (folder := tmp_path.resolve() / "shipped").mkdir()
     (folder / "caches").mkdir()
     network = armpy.Network()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import armpy
-from armpy.caches import entries, folders, plan_files
+from armpy.caches import entries, plan_files
 from armpy.formats.saved import convert, network_reader
 from armpy.runtime import planning
 from support.damaged_files import DAMAGES, damage
@@ -24,18 +24,9 @@ def weights(seed=0, units=8):
 
 
 @pytest.fixture
-def plans(tmp_path, monkeypatch):
-    """The folder of an empty plan cache. The kernels' caches stay where they are."""
-    folder = tmp_path / "plans"
-    monkeypatch.setattr(plan_files, "own_folder", lambda: folder)
-    monkeypatch.setattr(folders, "_shipped", [])
-    monkeypatch.delenv("ARMPY_PLAN_CACHE_MB", raising=False)
-    return folder
-
-
-@pytest.fixture
-def planned(plans, monkeypatch):
+def planned(monkeypatch):
     """Runs a file in a new session. Gives whether that had to plan, and checks the result."""
+    monkeypatch.delenv("ARMPY_PLAN_CACHE_MB", raising=False)
     made, plan_network = [], planning.plan_network
     monkeypatch.setattr(planning, "plan_network", lambda *x: made.append(x) or plan_network(*x))
 
@@ -218,8 +209,14 @@ def test_nothing_is_unpickled_where_strangers_can_write(planned, plans, model, f
     assert planned(model)
 
 
-def test_an_unwritable_cache_costs_only_time(planned, plans, model):
-    plans.touch()
+def test_an_entry_that_cannot_be_unpickled_is_replaced(planned, plans, model):
+    planned(model)
+    entries.store(next(plans.glob("*.plan")).name, b"cabsent_module\nname\n.")
+    assert [planned(model), planned(model)] == [True, False]
+
+
+def test_an_unwritable_cache_costs_only_time(planned, model, monkeypatch):
+    monkeypatch.setattr(plan_files, "own_folder", lambda: model / "plans")
     assert [planned(model), planned(model)] == [True, True]
 
 

@@ -94,7 +94,16 @@ def _section(name: str, build: Json) -> list[str]:
             times = {name: row for name, row in rows.items() if name not in memory}
             blocks += [f"### {title}", _speed_table(times)]
             blocks += [_memory_table(memory)] if memory else []
-    parts = ("start", "new_shape", "overhead", "batch", "neighbours", "dask", "reference")
+    parts = (
+        "start",
+        "saved_start",
+        "new_shape",
+        "overhead",
+        "batch",
+        "neighbours",
+        "dask",
+        "reference",
+    )
     if costs := [[k, figure(v)] for p in parts for k, v in build.get(p, {}).items()]:
         blocks += ["### Costs", _table(["Cost", "Measured (range)"], costs)]
     for title, rows in ("Other models", others), ("On the same device", build.get("tinygrad")):

@@ -15,6 +15,7 @@ import costs
 import cpuinfo
 import language_models
 import page
+import saved_starts
 import server
 import speech
 import speeds
@@ -34,6 +35,7 @@ _PARTS = {
         *(language_models.language_models, speech.speech),
         *(starts.start, streams.new_shape, costs.overhead, costs.batch, cluster.dask),
         server.neighbours,
+        saved_starts.saved_start,
         *(speeds.reference, speeds.tinygrad),
     )
 }

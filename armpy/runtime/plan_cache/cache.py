@@ -93,7 +93,11 @@ class PlanCache:
         if not all(x.adopt(own) for x, own in zip(self._backends, entry.decisions, strict=True)):
             return None
         file = WeightsFile(weights, entry.places)
-        plan = unpickled_plan(entry.plan, self._resources.backends, file.read)
+        try:
+            plan = unpickled_plan(entry.plan, self._resources.backends, file.read)
+        except Exception as error:  # pickle has errors of many kinds
+            _log.info("ignoring a cached plan: %r", error)
+            return None
         for stage in plan.stages:
             cast(CachesPlans, stage.backend).expect(stage.network)
         try:

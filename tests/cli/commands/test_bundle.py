@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import armpy
-from armpy.caches import folders
 from armpy.runtime import planning
 from support.damaged_files import damage
 from support.opencl_processes import run_python
@@ -20,11 +19,6 @@ planning.plan_network = lambda *arguments: print("planning") or plan_network(*ar
 session = armpy.load(os.environ["BUNDLE"])
 print(session.run(np.float32([-1, 2, -3]).reshape(1, 3, 1, 1))["y"].ravel())
 """
-
-
-@pytest.fixture(autouse=True)
-def no_bundle_stays_open(monkeypatch):
-    monkeypatch.setattr(folders, "_shipped", [])
 
 
 @pytest.mark.long

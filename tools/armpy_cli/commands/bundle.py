@@ -93,7 +93,7 @@ def _convert(
     completed = convert(model, saved, shape_sets, values)
     parsed = read_model(saved)
     examples = []
-    for shapes in completed or [example_request(parsed, {}).shapes]:
+    for shapes in completed or [dict(example_request(parsed, {}).shapes)]:
         given = {name: x for name, x in samples.items() if np.shape(x) == shapes.get(name)}
         wanted = {name: shape for name, shape in shapes.items() if name in parsed.inputs}
         examples.append(sample_inputs(parsed, given | values, wanted))
