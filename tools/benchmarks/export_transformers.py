@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 import transformers
 
-# The file's stem -> the model's class, its repository, its input's name and shape, and its output's name.
+# By file name: the class, the repository, the input's name and shape, and the output's name.
 MODELS = {
     "dinov2-small": (
         "Dinov2Model",
