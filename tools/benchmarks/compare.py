@@ -45,14 +45,19 @@ def benchmark_inputs(model: Path, session: armpy.Session) -> Arrays:
 def working_peers(model: Path, inputs: Arrays, threads: int) -> dict[str, Run]:
     runs = {}
     for peer in PEERS:
-        if model.suffix in peer.suffixes:
+        if model.suffix not in peer.suffixes:
+            continue
+        counts = {f"{peer.name} {peer.version}": threads}
+        if peer.also_on_one_thread and threads > 1:
+            counts[f"{peer.name} {peer.version}, 1 thread"] = 1
+        for name, count in counts.items():
             try:
-                run = peer.load(model, threads)
+                run = peer.load(model, count)
                 run(inputs)
             except Exception as error:  # each peer has exception types of its own
-                _notes.print(f"{model.name}: left out {peer.name}: {error}")
+                _notes.print(f"{model.name}: left out {name}: {error}")
             else:
-                runs[f"{peer.name} {peer.version}"] = run
+                runs[name] = run
     if not runs:
         raise armpy.UnsupportedError(f"no peer runs {model.name}; install the `bench` extra")
     return runs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections.abc import Callable
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,13 @@ _MAIN_MODELS = (
     "deeplab_v3_float32",
     "mlperf_tiny_vww_int8",
 )
+#: The parts of the report that time one run of a model beside every peer.
+_MODEL_PARTS = ("headline", "models", "packages", "transformers")
+_STATISTICS: dict[str, Callable[[list[float]], float]] = {
+    "geometric mean": statistics.geometric_mean,
+    "median": statistics.median,
+    "worst": max,
+}
 _COLOURS = ("#2f6fb5", "#e08a2b", "#4a9a5b")
 
 
@@ -47,26 +55,41 @@ def _table(headings: list[str], rows: list[list[str]]) -> str:
 
 
 def _main_and_other_models(build: Json) -> tuple[Json, Json]:
-    others = build.get("headline", {}) | build.get("models", {})
+    others = {name: row for part in _MODEL_PARTS for name, row in build.get(part, {}).items()}
+    overall = _overall(list(others.values()))
     main = {name: others.pop(name) for name in _MAIN_MODELS if name in others}
-    if ratios := [row["value"] for row in others.values() if row["peer_ms"] > 1]:
-        main["Other models over 1 ms, geometric mean"] = {
-            "value": statistics.geometric_mean(ratios)
+    return main | overall, others
+
+
+def _overall(rows: list[Json]) -> Json:
+    """Rows that sum up the ratios of all models."""
+    columns = [key for key in ("value", "avx2") if all(key in row for row in rows)]
+    return {
+        f"All {len(rows)} models, {title}": {
+            key: statistic([row[key] for row in rows]) for key in columns
         }
-    return main, others
+        for title, statistic in _STATISTICS.items()
+        if rows
+    }
+
+
+def _milliseconds(value: float) -> str:
+    return f"{value:.2f}" if value >= 1 else f"{value:.3f}"
 
 
 def _speed_table(rows: Json, peak: float | None = None) -> str:
+    """A column that no row fills is left out."""
     lines = []
     for name, row in rows.items():
         times, share = ["", "", ""], ""
         if "ms" in row:
-            times = [f"{row['ms']:.2f}", row["peer"], f"{row['peer_ms']:.2f}"]
+            times = [_milliseconds(row["ms"]), row["peer"], _milliseconds(row["peer_ms"])]
             share = f"{row['operations'] / row['ms'] / 1e6 / peak:.0%}" if peak else ""
-        lines.append([name + _note(row), *times, figure(row), share])
-    headings = ["Model", "armpy, ms", "Peer", "Peer, ms", "Ratio (range)", "Of peak"]
-    width = len(headings) if peak else len(headings) - 1
-    return _table(headings[:width], [line[:width] for line in lines])
+        avx2 = f"{row['avx2']:.2f}" if "avx2" in row else ""
+        lines.append([name + _note(row), *times, figure(row), avx2, share])
+    headings = ["Model", "armpy, ms", "Peer", "Peer, ms", "Ratio (range)", "With `avx2`", "Of peak"]
+    filled = [at for at in range(len(headings)) if any(line[at] for line in lines)]
+    return _table([headings[at] for at in filled], [[line[at] for at in filled] for line in lines])
 
 
 def _memory_table(rows: Json) -> str:

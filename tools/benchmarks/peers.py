@@ -81,6 +81,8 @@ class Peer:
     suffixes: tuple[str, ...]
     #: Takes the model's file and the number of threads.
     load: Callable[[Path, int], Run]
+    #: Whether it is also timed with one thread, which is its default and can be its fastest.
+    also_on_one_thread: bool = False
 
     @property
     def version(self) -> str:
@@ -90,8 +92,8 @@ class Peer:
 #: A format's own runtime comes first, because the first that loads gives the expected outputs.
 PEERS = (
     Peer("ONNX Runtime", "onnxruntime", (".onnx",), onnx_runtime),
-    Peer("LiteRT XNNPACK", "ai-edge-litert", (".tflite",), _litert),
-    Peer("OpenVINO f32", "openvino", (".onnx", ".tflite"), _openvino),
+    Peer("LiteRT XNNPACK", "ai-edge-litert", (".tflite",), _litert, also_on_one_thread=True),
+    Peer("OpenVINO f32", "openvino", (".onnx",), _openvino),
 )
 
 

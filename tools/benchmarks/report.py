@@ -31,7 +31,8 @@ _DOCS = Path(__file__).parents[2] / "docs/reference"
 _PARTS = {
     part.__name__: part
     for part in (
-        *(speeds.peak, speeds.headline, speeds.models, streams.streams),
+        *(speeds.peak, speeds.headline, speeds.models, speeds.packages, speeds.transformers),
+        streams.streams,
         *(language_models.language_models, speech.speech),
         *(starts.start, streams.new_shape, costs.overhead, costs.batch, cluster.dask),
         server.neighbours,

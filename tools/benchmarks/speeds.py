@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.metadata
 import os
 import statistics
@@ -14,6 +15,7 @@ import platformdirs
 from classifiers import CLASSIFIERS, classifier_file
 from compare import benchmark_inputs, cores, working_peers
 from measurement import measure, run_times
+from packaged_models import packaged_models
 from peers import PEERS, Arrays, Run, tinygrad_opencl
 
 import armpy
@@ -22,6 +24,9 @@ from armpy_opencl.cl_api import cl
 
 #: Named rows of figures, yielded one by one so that each is stored as soon as it is known.
 Rows = Iterator[tuple[str, dict[str, Any]]]
+
+#: The rounds for each of the many models beyond the first four.
+_MOST_ROUNDS = 5
 
 _PEAK_KERNEL = """
 #pragma OPENCL FP_CONTRACT ON
@@ -46,16 +51,20 @@ def latest_plan(session: Any) -> armpy.Plan:
     return plan
 
 
-def minilm_file() -> Path:
+def minilm_file(variant: str = "model") -> Path:
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx"))
+
+
+def _exports() -> Path:
+    default = platformdirs.user_cache_path("armpy") / "benchmarks"
+    return Path(os.environ.get("ARMPY_EXPORTED_MODELS", default))
 
 
 def exported_model(name: str) -> Path:
     """A folder that onnxruntime-genai's builder wrote or read."""
-    default = platformdirs.user_cache_path("armpy") / "benchmarks"
-    folder = Path(os.environ.get("ARMPY_EXPORTED_MODELS", default), name)
+    folder = _exports() / name
     if not folder.is_dir():
         raise FileNotFoundError(f"there is no {folder}; docs/reference/performance.md makes it")
     return folder
@@ -67,10 +76,14 @@ def sentence(length: int, batch: int = 1) -> Arrays:
     return {"input_ids": words, "attention_mask": ones, "token_type_ids": 0 * ones}
 
 
-def _compared(session: armpy.Session, peers: dict[str, Run], x: Arrays, rounds: int) -> Any:
-    *theirs, ours = measure(peers, {"armpy": session.run}, x, rounds)
-    fastest = min(theirs, key=lambda result: result.median_ms)
-    return {
+def _compared(
+    session: armpy.Session, peers: dict[str, Run], x: Arrays, rounds: int, avx2: Run | None = None
+) -> dict[str, Any]:
+    runs = {"armpy": session.run} | ({"avx2": avx2} if avx2 else {})
+    results = {result.runtime: result for result in measure(peers, runs, x, rounds)}
+    fastest = min((results[name] for name in peers), key=lambda result: result.median_ms)
+    ours = results["armpy"]
+    return ({"avx2": results["avx2"].ratio} if avx2 else {}) | {
         "ms": ours.median_ms,
         "peer": fastest.runtime,
         "peer_ms": fastest.median_ms,
@@ -111,23 +124,45 @@ def peak(rounds: int) -> Rows:
     yield "float32", {"value": 2 * lanes * len(chains) * steps * tasks / best_ms / 1e6}
 
 
+def _beside_every_peer(model: Path, x: Arrays | None, rounds: int) -> dict[str, Any]:
+    """A processor with AVX-512 also runs the kernels that one without it would get."""
+    with contextlib.ExitStack() as stack:
+        session = stack.enter_context(armpy.load(model, backends=["GpuAcc", "CpuRef"]))
+        x = x or benchmark_inputs(model, session)
+        narrow = None
+        if opencl_device().target.name == "avx512":
+            backends = [armpy.get_backend("GpuAcc", {"target": "avx2"}), "CpuRef"]
+            narrow = stack.enter_context(armpy.load(model, backends=backends)).run
+        return _compared(session, working_peers(model, x, cores()), x, rounds, narrow)
+
+
 def headline(rounds: int) -> Rows:
-    for name in (*CLASSIFIERS, "minilm"):
-        model = classifier_file(name) if name in CLASSIFIERS else minilm_file()
-        with armpy.load(model, backends=["GpuAcc"]) as session:
-            x = benchmark_inputs(model, session) if name in CLASSIFIERS else sentence(128)
-            yield name, _compared(session, working_peers(model, x, cores()), x, rounds)
+    for name in CLASSIFIERS:
+        yield name, _beside_every_peer(classifier_file(name), None, rounds)
+    yield "minilm", _beside_every_peer(minilm_file(), sentence(128), rounds)
 
 
 def models(rounds: int) -> Rows:
-    """Each model in ARMPY_TEST_MODELS, against its format's own runtime."""
+    """Each model in ARMPY_TEST_MODELS."""
     folder = os.environ.get("ARMPY_TEST_MODELS")
     for model in sorted(Path(folder).iterdir()) if folder else ():
-        if peer := next((each for each in PEERS if model.suffix in each.suffixes), None):
-            with armpy.load(model, backends=["GpuAcc", "CpuRef"]) as session:
-                runs = {f"{peer.name} {peer.version}": peer.load(model, cores())}
-                x = benchmark_inputs(model, session)
-                yield model.stem, _compared(session, runs, x, rounds)
+        if any(model.suffix in peer.suffixes for peer in PEERS):
+            yield model.stem, _beside_every_peer(model, None, min(rounds, _MOST_ROUNDS))
+
+
+def packages(rounds: int) -> Rows:
+    for title, model, x in packaged_models():
+        yield title, _beside_every_peer(model, x, min(rounds, _MOST_ROUNDS))
+
+
+def transformers(rounds: int) -> Rows:
+    """MiniLM in 8 bits, and the files that export_transformers.py has written."""
+    rounds = min(rounds, _MOST_ROUNDS)
+    quantized = minilm_file("model_quantized")
+    yield "minilm_int8", _beside_every_peer(quantized, sentence(128), rounds)
+    for name in ("dinov2-small", "wav2vec2-base"):
+        if (model := _exports() / f"{name}.onnx").exists():
+            yield name, _beside_every_peer(model, None, rounds)
 
 
 def tinygrad(rounds: int) -> Rows:
