@@ -1,6 +1,6 @@
 """The bytes of a model's files, as they were when it was loaded.
 
-A large file's weights are read only when they are needed, and so from a private copy on disk.
+A large file's weights are read only when they are needed, and so from a `StableFile`.
 """
 
 from __future__ import annotations
@@ -8,18 +8,19 @@ from __future__ import annotations
 import contextlib
 import mmap
 import os
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armpy.errors import ModelError
 from armpy.formats.common.packed_integers import Unpacked, packed_bytes, unpack
-from armpy.formats.common.private_copy import private_copy
 from armpy.network import Constant
 from armpy.tensor import Array, DataType, TensorInfo
+
+if TYPE_CHECKING:
+    from armpy.formats.common.stable_file import StableFile
 
 #: A smaller file is kept in memory.
 LARGE_FILE_BYTES = 16 << 20
@@ -30,10 +31,14 @@ _SAMPLE_BYTES = 256
 
 
 class Content:
-    """A file's bytes, in memory."""
+    """A file's bytes, in memory.
 
-    def __init__(self, data: bytes) -> None:
-        self._data, self.size = data, len(data)
+    Attributes:
+        status: That of the file when it was opened, or None if there was no file.
+    """
+
+    def __init__(self, data: bytes, status: os.stat_result | None = None) -> None:
+        self._data, self.size, self.status = data, len(data), status
 
     @staticmethod
     def of(content: Content | bytes) -> Content:
@@ -42,13 +47,19 @@ class Content:
     @staticmethod
     def at(path: Path) -> Content:
         is_large = path.is_file() and path.stat().st_size >= LARGE_FILE_BYTES
-        if is_large and hasattr(os, "preadv") and (copy := private_copy(path)) is not None:
-            return _OnDisk(copy, path)
-        return Content(path.read_bytes())
+        if is_large and hasattr(os, "preadv"):
+            from armpy.formats.common.stable_file import StableFile  # Windows cannot import it
 
-    def whole(self) -> bytes | mmap.mmap:
+            with contextlib.suppress(OSError):
+                return _OnDisk(StableFile(path), path)
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            return Content(file.read(), status)
+
+    @contextlib.contextmanager
+    def whole(self) -> Iterator[bytes | mmap.mmap]:
         """All the bytes, for a parser that follows offsets. Unread ones take no memory."""
-        return self._data
+        yield self._data
 
     def peek(self, offset: int, length: int) -> bytes:
         """Up to so many bytes, for a parser."""
@@ -71,34 +82,33 @@ class Content:
 
 
 class _OnDisk(Content):
-    """The bytes in a private copy of the file at `path`. It takes over the copy's descriptor."""
+    """The bytes of a large file, which was opened at `path`."""
 
-    def __init__(self, copy: int, path: Path) -> None:
-        self._file, self._path = copy, path.absolute()
-        weakref.finalize(self, os.close, copy)
-        self.size = os.fstat(copy).st_size
+    def __init__(self, file: StableFile, path: Path) -> None:
+        self._file, self._path = file, path.absolute()
+        self.status = status = file.status
+        self.size = status.st_size
         #: The offset of the first tensor that has each length and sample of bytes.
         self._firsts: dict[tuple[int, bytes], int] = {}
-        self._name = os.urandom(16).hex()
+        #: Tells these bytes from all others, in the keys of the large tensors.
+        self.name = repr((status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Content, (self.peek(0, self.size),)
 
-    def whole(self) -> bytes | mmap.mmap:
-        with self._reporting():
-            return mmap.mmap(self._file, self.size, access=mmap.ACCESS_READ)
+    @contextlib.contextmanager
+    def whole(self) -> Iterator[bytes | mmap.mmap]:
+        with self._reporting(), self._file.mapped() as mapping:
+            yield mapping
 
     def peek(self, offset: int, length: int) -> bytes:
-        length = max(min(length, self.size - offset), 0)
-        with self._reporting():
-            data = os.pread(self._file, length, offset)
-        return data if len(data) == length else self.read(offset, length).tobytes()
+        return self.read(offset, max(min(length, self.size - offset), 0)).tobytes()
 
     def read(self, offset: int, length: int) -> Array:
         data, done = np.empty(length, np.uint8), 0
         with self._reporting():
             while done < length:  # one call reads at most 2 GiB
-                if not (count := os.preadv(self._file, [data[done:].data], offset + done)):
+                if not (count := self._file.read_into(data[done:].data, offset + done)):
                     raise ModelError(f"{self._path} is cut short")
                 done += count
         return data
@@ -108,7 +118,7 @@ class _OnDisk(Content):
         if length < LARGE_TENSOR_BYTES:
             return Constant.of(_as_tensor(self.read(offset, length), info))
         offset = self._first_place(offset, length)
-        recipe = f"{self._name} {offset} {info.dtype} {info.shape}"  # which spares a hash
+        recipe = f"{self.name} {offset} {info.dtype} {info.shape}"  # which spares a hash
         return Constant(lambda: _as_tensor(self.read(offset, length), info), recipe=lambda: recipe)
 
     def _first_place(self, offset: int, length: int) -> int:

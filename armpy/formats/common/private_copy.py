@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shutil
 import tempfile
-from pathlib import Path
 from typing import IO
 
 _PIECE_BYTES = 1 << 20
 
 
-def private_copy(path: Path) -> int | None:
-    """The copy's descriptor, or None if no folder can take it. Closing that frees the space."""
-    with path.open("rb", buffering=0) as original:
-        size = os.fstat(original.fileno()).st_size
-        for folder in _folders():
-            with contextlib.suppress(OSError):
-                if shutil.disk_usage(folder).free < 2 * size:  # others need some room too
-                    continue
-                with tempfile.TemporaryFile(dir=folder) as copy:
-                    _copy(original, copy, size)
-                    return os.dup(copy.fileno())
-    return None
+def private_copy(original: int) -> int:
+    """The descriptor of a copy: on disk, or failing that in memory. Closing it frees the space."""
+    size = os.fstat(original).st_size
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            if shutil.disk_usage(folder).free >= 2 * size:  # others need some room too
+                return _filled(tempfile.TemporaryFile(dir=folder), original, size)
+    if not hasattr(os, "memfd_create"):
+        raise OSError(errno.ENOSPC, "no folder has room for a copy of it")
+    return _filled(os.fdopen(os.memfd_create("armpy"), "wb"), original, size)
 
 
 def _folders() -> list[str]:
@@ -31,15 +29,15 @@ def _folders() -> list[str]:
     return [each for each in (os.environ.get("TMPDIR"), "/var/tmp", "/tmp") if each]
 
 
-def _copy(original: IO[bytes], copy: IO[bytes], size: int) -> None:
+def _filled(copy: IO[bytes], original: int, size: int) -> int:
     done = 0
-    # Within one file system Linux copies by itself, and Btrfs, XFS and ZFS only share the blocks.
-    with contextlib.suppress(AttributeError, OSError):
-        while count := os.copy_file_range(
-            original.fileno(), copy.fileno(), size - done, done, done
-        ):
-            done += count
-    original.seek(done)
-    copy.seek(done)
-    shutil.copyfileobj(original, copy, _PIECE_BYTES)
-    copy.flush()
+    with copy:
+        # Within one file system Linux copies by itself, and Btrfs and XFS only share the blocks.
+        with contextlib.suppress(AttributeError, OSError):
+            while count := os.copy_file_range(original, copy.fileno(), size - done, done, done):
+                done += count
+        copy.seek(done)
+        while piece := os.pread(original, _PIECE_BYTES, done):
+            done += copy.write(piece)
+        copy.flush()
+        return os.dup(copy.fileno())

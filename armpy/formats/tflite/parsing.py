@@ -41,15 +41,16 @@ _OPERATOR_NAMES = member_names(tflite.BuiltinOperator) | {_CASE: "STABLEHLO_CASE
 
 def parse(content: Content) -> FileRecord:
     try:
-        return _Parser(content).file()
+        with content.whole() as flatbuffer:
+            return _Parser(content, flatbuffer).file()
     except (struct.error, TypeError, ValueError) as error:  # flatbuffers' errors for a bad offset
         raise ModelError("the TFLite file is damaged or cut short") from error
 
 
 class _Parser:
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: Content, flatbuffer: object) -> None:
         self._content = content
-        self._model = tflite.Model.GetRootAs(content.whole())
+        self._model = tflite.Model.GetRootAs(flatbuffer)
         if (version := self._model.Version()) != _SCHEMA_VERSION:
             raise ModelError(f"the TFLite schema version is {version}, not {_SCHEMA_VERSION}")
         self._buffers = [self._buffer(each) for each in tables(self._model, "Buffers")]

@@ -6,6 +6,9 @@ import gc
 import os
 import pickle
 import shutil
+import subprocess
+import sys
+import threading
 import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,7 +19,7 @@ import onnx
 import pytest
 
 import armpy
-from armpy.formats.common import content, private_copy
+from armpy.formats.common import content, leases, private_copy, stable_file
 from armpy.formats.model import Request
 from armpy.formats.reading import read_model
 from armpy.formats.saved import convert
@@ -62,6 +65,38 @@ def files(request, tmp_path):
     return write(request.param, tmp_path)
 
 
+@pytest.fixture(params=["leased", "copied"])
+def either_way(request, monkeypatch):
+    if request.param == "copied":
+        monkeypatch.setattr(leases, "_LOCAL_FILE_SYSTEMS", "none")
+
+
+@pytest.fixture
+def table_file(tmp_path):
+    """A file that can have a lease."""
+    (path := tmp_path / "table").write_bytes(TABLE.tobytes())
+    if stable_file.StableFile(path)._copy is not None:
+        pytest.skip("the file system has no leases")
+    return path
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    made = []
+
+    def counted(original):
+        made.append(original)
+        return private_copy.private_copy(original)
+
+    monkeypatch.setattr(stable_file, "private_copy", counted)
+    return made
+
+
+def copied(path):
+    with path.open("rb") as original:
+        return os.fdopen(private_copy.private_copy(original.fileno()), "rb")
+
+
 def assert_runs(session, expected=TABLE):
     [result] = session.run(PICKS).values()
     np.testing.assert_equal(result, expected[PICKS])
@@ -77,7 +112,7 @@ def test_a_parsed_model_holds_no_weights(files):
 
 
 @pytest.mark.parametrize("how", ["deleted", "truncated", "edited"])
-def test_a_session_that_has_not_run_outlives_its_files(files, how, tmp_path):
+def test_a_session_that_has_not_run_outlives_its_files(files, how, either_way, tmp_path):
     session, weights = armpy.load(files[0], "CpuRef"), files[1]
     if how == "deleted":
         weights.unlink()
@@ -102,7 +137,7 @@ def test_the_copy_has_no_name_and_goes_to_a_folder_that_works(tmp_path, monkeypa
     (copies := tmp_path / "copies").mkdir()
     monkeypatch.setattr(private_copy, "_folders", lambda: [tmp_path / "absent", copies])
     (path := tmp_path / "table").write_bytes(TABLE.tobytes())
-    with os.fdopen(private_copy.private_copy(path), "rb") as copy:
+    with copied(path) as copy:
         assert os.pread(copy.fileno(), 2 * TABLE.nbytes, 0) == TABLE.tobytes()
         assert not list(copies.iterdir())
 
@@ -115,27 +150,84 @@ def test_a_copy_that_the_system_gives_up_is_finished(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "copy_file_range", copy_once, raising=False)
     (path := tmp_path / "table").write_bytes(TABLE.tobytes())
-    with os.fdopen(private_copy.private_copy(path), "rb") as copy:
+    with copied(path) as copy:
         assert os.pread(copy.fileno(), 2 * TABLE.nbytes, 0) == TABLE.tobytes()
 
 
-def test_without_room_for_a_copy_the_file_is_kept_in_memory(files, monkeypatch):
+def test_without_room_for_a_copy_the_file_is_kept_in_memory(files, either_way, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=TABLE.nbytes))
-    assert private_copy.private_copy(files[1]) is None
     session = armpy.load(files[0], "CpuRef")
     files[1].write_bytes(b"")
     assert_runs(session)
 
 
+def test_a_file_is_copied_only_when_another_process_writes_to_it(table_file, copies):
+    held = content.Content.at(table_file)
+    assert held.peek(0, held.size) == TABLE.tobytes()
+    os.utime(table_file, (0, 0))
+    assert not copies
+    subprocess.run(["sh", "-c", 'echo new > "$0"', table_file], check=True, timeout=30)
+    assert table_file.read_bytes() == b"new\n"
+    assert held.peek(0, held.size) == TABLE.tobytes() and len(copies) == 1
+
+
+def test_a_file_that_a_writer_has_open_is_copied_at_once(table_file):
+    with table_file.open("r+b", buffering=0) as writer:
+        held = content.Content.at(table_file)
+        writer.write(b"changed!")
+    assert held.peek(0, held.size) == TABLE.tobytes()
+
+
+def test_a_mapped_file_is_not_cut_before_its_parser_is_done(table_file):
+    held = content.Content.at(table_file)
+    cutter = threading.Thread(target=os.truncate, args=(table_file, 0))
+    with held.whole() as mapping:
+        cutter.start()
+        while held._file._lease.is_undisturbed:
+            cutter.join(0.001)
+        assert held.peek(0, held.size) == TABLE.tobytes()
+        cutter.join(0.05)
+        assert table_file.stat().st_size == TABLE.nbytes and mapping[:] == TABLE.tobytes()
+    cutter.join()
+    assert held.peek(0, held.size) == TABLE.tobytes() and not table_file.stat().st_size
+
+
+def test_a_change_after_the_lease_ran_out_is_an_error(table_file):
+    held = content.Content.at(table_file)
+    held._file._lease.release()  # as Linux does to a process that is suspended for long
+    table_file.write_bytes(TABLE[::2].tobytes())
+    with pytest.raises(armpy.ModelError, match="has changed since it was opened"):
+        held.read(0, 100)
+
+
+def test_a_forked_child_neither_holds_nor_ends_the_lease(table_file):
+    program = """if True:
+        import os, sys
+        from pathlib import Path
+        from armpy.formats.common.stable_file import StableFile
+        file, data = StableFile(Path(sys.argv[1])), bytearray(8)
+        if not os.fork():
+            file.read_into(data, 0)
+            print(data.hex())
+            sys.exit()
+        os.wait()
+        os.truncate(sys.argv[1], 0)
+        file.read_into(data, 0)
+        print(data.hex())
+    """
+    output = subprocess.check_output([sys.executable, "-c", program, table_file], timeout=30)
+    assert output.split() == [b"000000000000803f"] * 2
+
+
 def test_a_file_of_another_kind_is_refused_before_it_is_copied(tmp_path, monkeypatch):
-    monkeypatch.delattr(content, "private_copy")
+    monkeypatch.delattr(stable_file, "StableFile")
     (path := tmp_path / "model").write_bytes(b"GGUF" + TABLE.tobytes())
     with pytest.raises(armpy.ModelError, match="this is a GGUF file"):
         read_model(path)
 
 
 @pytest.mark.skipif(not OPEN_FILES.is_dir(), reason="it counts Linux's open files")
-def test_a_closed_session_closes_its_file(files):
+def test_a_closed_session_closes_its_file(files, table_file):
     gc.collect()
     before = len(list(OPEN_FILES.iterdir()))
     session = armpy.load(files[0], "CpuRef")
