@@ -13,22 +13,22 @@ import attrs
 from armpy import DataType
 from armpy_opencl.codegen.statements import StatementWriter
 
-# Minimax fits, highest power first: (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2, and
-# log(erfc(x)) / x up to 4.2, weighted by its effect on the relative error of erf.
+# Minimax fits, highest power first. (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2:
 _EXPM1 = (0.0013882528, 0.008366543, 0.0416672, 0.16666543, 0.49999997)
-_LOG_ERFC = (
-    7.1265345e-06,
-    -0.00010037578,
-    0.00057771086,
-    -0.0015783623,
-    8.415253e-05,
-    0.019187324,
-    -0.10278508,
-    -0.63661885,
-    -1.1283792,
-)
-# The same for (2**r - 1) / r, with |r| <= 1 / 2.
+# (2**r - 1) / r for |r| <= 1 / 2, and a shorter one for results that are near 1:
+_EXP2M1 = (0.0001540352, 0.001339074, 0.009618238, 0.055503573, 0.24022649, 0.6931472)
 _EXP2 = (0.0013264727, 0.009671513, 0.055507336, 0.24022242, 0.693147)
+# log2(erfc(x)) / x up to 4, weighted by its effect on the relative error of erf:
+_LOG2_ERFC = (
+    -5.872191e-05,
+    0.00054961344,
+    -0.0018057306,
+    -0.0002970116,
+    0.027875511,
+    -0.1483299,
+    -0.91844344,
+    -1.627907,
+)
 # Taylor's series in r**2, for |r| <= pi / 4: (sin(r) - r) / r**3 and (cos(r) - 1) / r**2.
 _SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in (4, 3, 2, 1))
 _COS = tuple((-1) ** n / math.factorial(2 * n) for n in (5, 4, 3, 2, 1))
@@ -37,16 +37,26 @@ _COS = tuple((-1) ** n / math.factorial(2 * n) for n in (5, 4, 3, 2, 1))
 _QUARTER_TURN = ("0x1.92p+0f", "0x1.fb4p-12f", "0x1.444p-24f", "0x1.68cp-39f", "0x1.1a6264p-54f")
 _LARGEST_ANGLE = 8192.0
 # Adding 1.5 * 2**23 rounds to a whole number, which is left in the low bits.
-_ROUNDER, _ROUNDER_BITS = "0x1.8p23f", "0x4b400000"
+_ROUNDER = "0x1.8p23f"
+# These also add the bias of one exponent or of two, so that a shift makes a power of two.
+_BIASED_ROUNDER, _TWICE_BIASED_ROUNDER = f"({_ROUNDER} + 127.0f)", f"({_ROUNDER} + 254.0f)"
 
 
 def exp(writer: StatementWriter, x: str) -> str:
+    """2**n * exp(r), where n is whole and r is small."""
     x = writer.let(f"-104.0f > {x} ? {writer.splat('-104.0f')} : {x}")
-    n, fraction = _split_exp(writer, _at_most(writer, x, 89.0))
+    x = _at_most(writer, x, 89.0)
+    shifted = writer.let(f"{x} * 1.44269504f + {_TWICE_BIASED_ROUNDER}")
+    n = writer.let(f"{shifted} - {_TWICE_BIASED_ROUNDER}")
+    # ln(2) is split in two. The first part has so few bits that its product is exact.
+    r = writer.let(f"{n} * -0x1.62ep-1f + {x}")
+    r = writer.let(f"{n} * -3.19461849e-5f + {r}")
+    fraction = writer.let(f"{r} * {r} * {_polynomial(writer, _EXPM1, r)} + {r}")
     # 2**n is applied as two factors, since one could not give a subnormal or infinite result.
-    half = writer.of("int32").let(f"{n} >> 1")
-    first = _power_of_two(writer, half)
-    return f"({fraction} * {first} + {first}) * {_power_of_two(writer, f'{n} - {half}')}"
+    bits = writer.unsigned.let(writer.unsigned.reinterpret(shifted))
+    half = writer.unsigned.let(f"{bits} >> 1")
+    first, second = (_power_of_two(writer, each) for each in (half, f"{bits} - {half}"))
+    return f"({fraction} * {first} + {first}) * {second}"
 
 
 def softmax_exp(writer: StatementWriter, xs: Sequence[str]) -> list[str]:
@@ -55,10 +65,8 @@ def softmax_exp(writer: StatementWriter, xs: Sequence[str]) -> list[str]:
     Its error grows with |x|, but stays near that of rounding `x`. The steps for the several
     vectors alternate, so that a processor need not wait for each one's result.
     """
-    # The exponent's bias is added with the rounder, so that one shift makes a power of two.
-    rounder = f"({_ROUNDER} + 127.0f)"
-    shifted = [writer.let(f"{x} * 1.44269504f + {rounder}") for x in xs]
-    negated = [writer.let(f"{rounder} - {each}") for each in shifted]
+    shifted = [writer.let(f"{x} * 1.44269504f + {_BIASED_ROUNDER}") for x in xs]
+    negated = [writer.let(f"{_BIASED_ROUNDER} - {each}") for each in shifted]
     rests = [writer.let(f"{x} * 1.44269504f + {n}") for x, n in zip(xs, negated, strict=True)]
     powers = [f"{_EXP2[0]}f"] * len(xs)
     for coefficient in (*_EXP2[1:], 1.0):
@@ -66,7 +74,7 @@ def softmax_exp(writer: StatementWriter, xs: Sequence[str]) -> list[str]:
             writer.let(f"{power} * {rest} + {coefficient}f")
             for power, rest in zip(powers, rests, strict=True)
         ]
-    scales = [writer.reinterpret(f"{writer.unsigned.reinterpret(each)} << 23") for each in shifted]
+    scales = [_power_of_two(writer, writer.unsigned.reinterpret(each)) for each in shifted]
     return [
         writer.let(f"{x} < -87.0f ? {writer.splat('0.0f')} : {power} * {scale}")
         for x, power, scale in zip(xs, powers, scales, strict=True)
@@ -74,14 +82,17 @@ def softmax_exp(writer: StatementWriter, xs: Sequence[str]) -> list[str]:
 
 
 def tanh(writer: StatementWriter, x: str) -> str:
-    grown = _expm1(writer, writer.let(f"2.0f * {_at_most(writer, writer.magnitude(x), 10.0)}"))
+    """(e - 1) / (e + 1), where e is exp(2 * |x|)."""
+    size = _at_most(writer, writer.magnitude(x), 10.0)
+    grown = _exp2m1_of_product(writer, size, f"{2 / math.log(2)}f")
     return writer.with_sign_of(x, f"{grown} / ({grown} + 2.0f)")
 
 
 def erf(writer: StatementWriter, x: str) -> str:
-    size = _at_most(writer, writer.magnitude(x), 4.2)
-    log_erfc = writer.let(f"{size} * {_polynomial(writer, _LOG_ERFC, size)}")
-    return writer.with_sign_of(x, writer.magnitude(_expm1(writer, log_erfc)))
+    """1 - erfc(|x|), since the logarithm of erfc is close to a polynomial."""
+    size = _at_most(writer, writer.magnitude(x), 4.0)
+    negated = _exp2m1_of_product(writer, size, _polynomial(writer, _LOG2_ERFC, size))
+    return writer.with_sign_of(x, writer.magnitude(negated))
 
 
 def sin(writer: StatementWriter, x: str) -> str:
@@ -122,27 +133,17 @@ def _with_large_angles(writer: StatementWriter, function: str, x: str, result: s
     return result
 
 
-def _expm1(writer: StatementWriter, x: str) -> str:
-    """exp(x) - 1, for |x| under 87."""
-    n, fraction = _split_exp(writer, x)
-    scale = _power_of_two(writer, n)
-    return writer.let(f"{fraction} * {scale} + ({scale} - 1.0f)")
+def _exp2m1_of_product(writer: StatementWriter, a: str, b: str) -> str:
+    """2**(a * b) - 1, for |a * b| under 126."""
+    shifted = writer.let(f"{a} * {b} + {_BIASED_ROUNDER}")
+    r = writer.let(f"{a} * {b} + ({_BIASED_ROUNDER} - {shifted})")
+    scale = _power_of_two(writer, writer.unsigned.reinterpret(shifted))
+    return writer.let(f"{r} * {scale} * {_polynomial(writer, _EXP2M1, r)} + ({scale} - 1.0f)")
 
 
-def _split_exp(writer: StatementWriter, x: str) -> tuple[str, str]:
-    """The integer n and the fraction f for which exp(x) = 2**n * (1 + f)."""
-    shifted = writer.let(f"{x} * 1.44269504f + {_ROUNDER}")
-    whole = writer.let(f"{shifted} - {_ROUNDER}")
-    # ln(2) is split in two. The first part has so few bits that its product is exact.
-    r = writer.let(f"{whole} * -0x1.62ep-1f + {x}")
-    r = writer.let(f"{whole} * -3.19461849e-5f + {r}")
-    integers = writer.of("int32")
-    n = integers.let(f"({integers.reinterpret(shifted)} & 0x7fffffff) - {_ROUNDER_BITS}")
-    return n, writer.let(f"{r} * {r} * {_polynomial(writer, _EXPM1, r)} + {r}")
-
-
-def _power_of_two(writer: StatementWriter, n: str) -> str:
-    return writer.let(writer.reinterpret(f"{writer.unsigned.cast(f'{n} + 127')} << 23"))
+def _power_of_two(writer: StatementWriter, bits: str) -> str:
+    """The float whose biased exponent is the low bits of an unsigned integer."""
+    return writer.let(writer.reinterpret(f"({bits}) << 23"))
 
 
 def _at_most(writer: StatementWriter, x: str, limit: float) -> str:
@@ -151,7 +152,11 @@ def _at_most(writer: StatementWriter, x: str, limit: float) -> str:
 
 
 def _polynomial(writer: StatementWriter, coefficients: Sequence[float], x: str) -> str:
-    total = f"{coefficients[0]}f"
-    for coefficient in coefficients[1:]:
-        total = f"({total} * {x} + {coefficient}f)"
-    return writer.let(total)
+    """Takes the terms in pairs, which halves the chain of steps that wait for one another."""
+    terms, odd = [f"{each}f" for each in coefficients], len(coefficients) % 2
+    pairs = zip(terms[odd::2], terms[odd + 1 :: 2], strict=True)
+    total, *rest = terms[:odd] + [writer.let(f"{high} * {x} + {low}") for high, low in pairs]
+    square = writer.let(f"{x} * {x}")
+    for pair in rest:
+        total = writer.let(f"{total} * {square} + {pair}")
+    return total
