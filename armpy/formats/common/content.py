@@ -34,11 +34,13 @@ class Content:
     """A file's bytes, in memory.
 
     Attributes:
-        status: That of the file when it was opened, or None if there was no file.
+        name: Tells a large file's bytes from all others, in the keys of its large tensors.
     """
 
-    def __init__(self, data: bytes, status: os.stat_result | None = None) -> None:
-        self._data, self.size, self.status = data, len(data), status
+    name = ""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self.size = data, len(data)
 
     @staticmethod
     def of(content: Content | bytes) -> Content:
@@ -52,9 +54,7 @@ class Content:
 
             with contextlib.suppress(OSError):
                 return _OnDisk(StableFile(path), path)
-        with path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            return Content(file.read(), status)
+        return Content(path.read_bytes())
 
     @contextlib.contextmanager
     def whole(self) -> Iterator[bytes | mmap.mmap]:
@@ -86,11 +86,10 @@ class _OnDisk(Content):
 
     def __init__(self, file: StableFile, path: Path) -> None:
         self._file, self._path = file, path.absolute()
-        self.status = status = file.status
+        status = file.status
         self.size = status.st_size
         #: The offset of the first tensor that has each length and sample of bytes.
         self._firsts: dict[tuple[int, bytes], int] = {}
-        #: Tells these bytes from all others, in the keys of the large tensors.
         self.name = repr((status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -118,8 +117,10 @@ class _OnDisk(Content):
         if length < LARGE_TENSOR_BYTES:
             return Constant.of(_as_tensor(self.read(offset, length), info))
         offset = self._first_place(offset, length)
-        recipe = f"{self.name} {offset} {info.dtype} {info.shape}"  # which spares a hash
-        return Constant(lambda: _as_tensor(self.read(offset, length), info), recipe=lambda: recipe)
+        return Constant(
+            lambda: _as_tensor(self.read(offset, length), info),
+            recipe=lambda: f"{self.name} {offset} {info.dtype} {info.shape}",  # which spares a hash
+        )
 
     def _first_place(self, offset: int, length: int) -> int:
         """Where an earlier tensor has the same bytes, as tied weights may; or else `offset`."""
