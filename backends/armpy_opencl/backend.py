@@ -17,7 +17,7 @@ from armpy.backend import (
     WorkloadInfo,
     WorkloadTime,
 )
-from armpy.errors import BackendError
+from armpy.errors import BackendError, DeviceError
 from armpy.layers import Descriptor
 from armpy.network import Network
 from armpy.sizes import planned_empty
@@ -85,7 +85,7 @@ class OpenClBackend(TableBackend):
         settings = Settings.of(self.options)
         device = get_device(settings)
         if settings.threads:
-            device = _limited(device, settings)
+            device = _limited(device, settings.threads)
         self._use(device, settings)
 
     def dedicate(self) -> None:
@@ -258,7 +258,7 @@ class OpenClBackend(TableBackend):
         recurs = any(launch.template == "recurrence" for launch in launches)
         fewest = min(2, self._fewest_joined_launches) if recurs else self._fewest_joined_launches
         if self.device.compute_units < self.device.opened.compute_units:
-            fewest = 1  # a separate launch would take every core
+            fewest = 1  # it takes any idle cores, and separate launches wait for their own
         is_wanted = self.settings.single_launch and len(launches) >= fewest
         if not is_wanted or not finds_addresses(self.device):
             return None
@@ -302,19 +302,17 @@ class OpenClBackend(TableBackend):
         return wrong_families(names, bare, bare.scheduler, bare.ledger)
 
 
-def _limited(device: Device, settings: Settings) -> Device:
-    """The device for the option `threads`. Only a single launch can keep to some of the cores."""
+def _limited(device: Device, threads: int) -> Device:
     refusal = f"GpuAcc's option threads cannot limit {device.name}"
     if not device.is_cpu:
         raise BackendError(f"{refusal}, which is not the host's processor; leave the option out")
-    limited = device.with_own_queue(settings.threads)
-    can_limit = settings.single_launch and finds_addresses(device)
-    if limited.compute_units < device.compute_units and not can_limit:
+    try:
+        return device.with_own_queue(threads)
+    except DeviceError as error:
         raise BackendError(
-            f"{refusal} without the single launch, which needs PoCL, the cpu schedule and a target "
-            "that is not portable; limit the whole process instead, for example with taskset"
-        )
-    return limited
+            f"{refusal}, whose driver refuses a sub-device ({error}); "
+            "limit the whole process instead, for example with taskset"
+        ) from error
 
 
 def _only_launches(workload: type[IWorkload]) -> bool:

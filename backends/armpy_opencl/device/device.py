@@ -15,6 +15,7 @@ from armpy_opencl.cl_api import cl, device_errors, is_cpu
 from armpy_opencl.codegen.isa.table import available_targets
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.compile.templates import KERNEL_NAME, probe_source
+from armpy_opencl.device.core_groups import CoreGroup, take_cores
 from armpy_opencl.device.deferred_errors import PendingFaults
 from armpy_opencl.device.limits import Limits
 from armpy_opencl.device.turns import Turns
@@ -53,7 +54,8 @@ class Device:
         self.workarounds.prepare_device()
         self.context = cl.Context([device])
         self.turns = _turns_on(device)
-        self._queue = cl.CommandQueue(self.context)
+        self._cores: CoreGroup | None = None
+        self._queue = self.create_queue()
         self.programs = self.workarounds.create_programs(self.context, self._build_options())
         self.faults = PendingFaults()
         self.target, self.verdicts = self._choose_target(target)
@@ -68,12 +70,17 @@ class Device:
         """Wait for all that is in the queue."""
         self._queue.finish()
 
+    def create_queue(self, properties: int = 0) -> cl.CommandQueue:
+        """Another queue, whose commands run on this twin's cores."""
+        return cl.CommandQueue(self.context, (self._cores or self).cl, properties)
+
     def with_own_queue(self, threads: int | None = None) -> Device:
         """A twin with its own waits and errors, whose plans use at most `threads` cores."""
         twin = copy.copy(self)
         with device_errors("create a queue"):
-            twin._queue, twin.faults = cl.CommandQueue(self.context), PendingFaults()
-        twin.compute_units = min(threads or self.compute_units, self.compute_units)
+            if threads and threads < self.compute_units:
+                twin._cores, twin.compute_units = take_cores(self.cl, threads), threads
+            twin._queue, twin.faults = twin.create_queue(), PendingFaults()
         weakref.finalize(twin, self.turns.forget, id(twin._queue)).atexit = False
         return twin
 

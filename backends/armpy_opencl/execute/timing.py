@@ -20,7 +20,7 @@ class EventTimer:
         self._parts = [list(parts_of([workload])) for workload in workloads]
         with device_errors("create a profiling queue"):
             profiling = cl.command_queue_properties.PROFILING_ENABLE
-            self._queue = cl.CommandQueue(device.context, properties=profiling)
+            self._queue = device.create_queue(profiling)
 
     def __call__(self) -> list[WorkloadTime]:
         with device_errors("time a kernel"):

@@ -113,8 +113,6 @@ def test_threads_limits_the_workers_of_a_short_plan_too(host, launches):
     launches.workers.clear()
     assert np.array_equal(session.run(x)["y"], np.roll(x, 1, axis=1))
     assert set(launches.workers) == {1}
-    with pytest.raises(armpy.BackendError, match=r"threads cannot limit .* without the single"):
-        armpy.get_backend(host, {"threads": 1, "single_launch": False})
 
 
 def test_threads_never_adds_cores_and_is_refused_on_a_gpu(host, monkeypatch):
