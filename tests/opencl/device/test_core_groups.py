@@ -1,4 +1,4 @@
-"""`threads` and a CPU quota, judged by the processor time that Linux has counted for each thread."""
+"""`threads` and a CPU quota, judged by the time that Linux has counted for each thread."""
 
 import gc
 import os
