@@ -6,16 +6,14 @@ import hashlib
 import logging
 import pickle
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from armpy.caches import plan_files
 from armpy.caches.source_digest import source_digest
 
-_Value = TypeVar("_Value")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 _log = logging.getLogger("armpy")
@@ -49,25 +47,31 @@ def load(path: Path) -> Any:
 
 def store(name: str, pickled: bytes) -> None:
     """Write to the user's folder, or raise an OSError."""
-    with plan_files.writing(name) as file:
+    with plan_files.writing(name, len(pickled)) as file:
         file.write(_checksum(name, pickled) + pickled)
-    plan_files.trim()
 
 
-def remembered(key: object, compute: Callable[[], _Value]) -> _Value:
-    """A small value that takes long to compute. `key` must hold all that it depends on."""
-    name = f"{key_of(key)}{plan_files.FACTS}"
+def recall(key: object) -> Any:
+    """The value that some process has given to `remember`, or None."""
+    name = _fact_name(key)
     for path in (folder / name for folder in plan_files.readable_folders()):
         if (found := load(path)) is not None:
             plan_files.mark_used(path)
             return found
-    value = compute()
+    return None
+
+
+def remember(key: object, value: object) -> None:
+    """Keep a small value that takes long to compute. `key` must hold all that it depends on."""
     if plan_files.most_bytes():
         try:
-            store(name, pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+            store(_fact_name(key), pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
         except OSError as error:
-            _log.debug("cannot write %s: %r", name, error)
-    return value
+            _log.debug("cannot write to the plan cache: %r", error)
+
+
+def _fact_name(key: object) -> str:
+    return key_of(key) + plan_files.FACTS
 
 
 def _checksum(name: str, pickled: bytes) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Iterator
@@ -65,11 +66,16 @@ def mark_used(*paths: Path) -> None:
 
 
 @contextlib.contextmanager
-def writing(name: str) -> Iterator[BinaryIO]:
-    """Write a file in the user's folder. Other processes see either the old one or the new one."""
+def writing(name: str, size: int) -> Iterator[BinaryIO]:
+    """Write a file of about `size` bytes in the user's folder, and then keep to the bound.
+
+    Other processes see either the old file or the new one.
+    """
     folder = own_folder()
     folder.mkdir(0o700, parents=True, exist_ok=True)
     _check_writers(folder, folder.stat())
+    if shutil.disk_usage(folder).free < 2 * size:  # others need some room too
+        raise OSError(errno.ENOSPC, f"the disk of {folder} is nearly full")
     draft = folder / f"{os.urandom(8).hex()}{_DRAFT}"
     try:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -77,6 +83,7 @@ def writing(name: str) -> Iterator[BinaryIO]:
         draft.replace(folder / name)
     finally:
         draft.unlink(missing_ok=True)
+    _trim()
 
 
 def last_use(path: Path) -> int:
@@ -87,7 +94,7 @@ def last_use(path: Path) -> int:
         return 0
 
 
-def trim() -> None:
+def _trim() -> None:
     """Remove the least recently used files until the rest keep to the bound."""
     files = []
     for path in own_folder().iterdir():

@@ -64,8 +64,12 @@ def _infer_outputs(model: Model) -> None:
     }
     if model.has_fixed_inputs:
         with contextlib.suppress(ArmpyError):  # planning reports it
-            results = model.trace(Request(model.complete_shapes({}))).outputs
-            model.outputs = {
-                name: spec if spec.containers else TensorSpec.of(results[name].info)
-                for name, spec in model.outputs.items()
-            }
+            model.outputs = model.remembered("outputs", lambda: _traced_outputs(model))
+
+
+def _traced_outputs(model: Model) -> dict[str, TensorSpec]:
+    results = model.trace(Request(model.complete_shapes({}))).outputs
+    return {
+        name: spec if spec.containers else TensorSpec.of(results[name].info)
+        for name, spec in model.outputs.items()
+    }

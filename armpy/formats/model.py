@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, SupportsIndex, TypeVar
 import attrs
 
 from armpy.backend.single_layer import fold_layer
+from armpy.caches import entries
 from armpy.errors import UnsupportedError, reporting_memory
 from armpy.files import Source
 from armpy.formats.common.shape_arithmetic.guesses import example_values
@@ -180,7 +181,8 @@ class Model(abc.ABC):
         make, arguments, state = reduced[:3]
         graphs = [self, *(entry.model for entry in self.entries.values() if entry.model)]
         declared = [(each.inputs, each.optional_inputs, each.outputs) for each in graphs]
-        return make, arguments, ({**(state or {}), "sources": self.sources}, declared)
+        kept = {"sources": self.sources, "content_key": self.content_key}
+        return make, arguments, ({**(state or {}), **kept}, declared)
 
     def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
         attributes, declared = state
@@ -194,8 +196,17 @@ class Model(abc.ABC):
         return all(spec.static_shape is not None for spec in self.inputs.values())
 
     def remembered(self, question: object, answer: Callable[[], _Answer]) -> _Answer:
-        """A fact that takes long to find out. A saved file keeps it with its cached plans."""
-        return answer()
+        """A fact that takes long to find out. A file's model keeps it with its cached plans."""
+        if self.content_key is None:
+            return answer()
+        key = question, self.content_key, self.inputs, self.optional_inputs
+        if (found := entries.recall(key)) is None:
+            entries.remember(key, found := answer())
+        return found
+
+    def parsed(self) -> Model:
+        """The model itself, or the one that it stands in for."""
+        return self
 
     def own_name(self, name: str) -> str | None:
         """The input that a caller means by this name or alias, if there is one."""

@@ -35,7 +35,7 @@ def find_limits(
     model: Model, names: DecoderNames, shapes: DecoderShapes, folder: ModelFolder
 ) -> Limits:
     question = "limits", names, folder.context_length, folder.short_context
-    return model.remembered(question, lambda: _limits(model, names, shapes, folder))
+    return model.remembered(question, lambda: _limits(model.parsed(), names, shapes, folder))
 
 
 def _limits(

@@ -13,7 +13,8 @@ import attrs
 
 from armpy.errors import ModelError
 from armpy.files import AnyPath
-from armpy.formats import Model, bundles, read_model
+from armpy.formats import Model, bundles
+from armpy.formats.remembered_model import recall_model
 
 #: Where a folder without a genai_config.json keeps its decoder, in order of preference.
 _USUAL_FILES = [
@@ -102,7 +103,7 @@ class ModelFolder:
             logging.getLogger("armpy").warning(
                 "the bundle's caches are not used; if you trust its code, name %s", self.model
             )
-        return read_model(self.model, trusts_bundle=self.names_bundle)
+        return recall_model(self.model, trusts_bundle=self.names_bundle)
 
 
 def read_folder(source: AnyPath) -> ModelFolder:

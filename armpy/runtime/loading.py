@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+
 from armpy.backend.registry import BackendChoice, BackendOptions, choose_backends
 from armpy.errors import BackendError, InputError
-from armpy.formats import ModelSource, NetworkModel, read_model
+from armpy.formats import ModelSource, NetworkModel
 from armpy.formats.declared_shapes import DeclaredShapes, declare_shapes
+from armpy.formats.remembered_model import recall_model
 from armpy.optimizer import Plan
 from armpy.runtime.session import Session
 
@@ -48,10 +51,11 @@ def load(
         {'y': array([2., 3.], dtype=float32)}
     """
     if not isinstance(model, Plan):
-        parsed = read_model(model)
+        open_backends = functools.cache(lambda: choose_backends(backends, options))
+        opened = recall_model(model, meanwhile=open_backends)
         if shapes is not None:
-            declare_shapes(parsed, shapes)
-        return Session(parsed, choose_backends(backends, options))
+            declare_shapes(opened, shapes)
+        return Session(opened, open_backends())
     if backends is not None or options is not None:
         raise BackendError("a plan has its backends already; pass them to armpy.optimize")
     if shapes is not None:

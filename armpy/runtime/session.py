@@ -366,11 +366,12 @@ class Session:
 
     def _planned(self) -> tuple[Model, dict[str | None, list[Request]], list[PlannedInputs]]:
         engine, requests = self._open(), defaultdict(list)
-        if self._requested and not isinstance(engine.model, RecordedModel):  # that keeps all it has
+        model = engine.model.parsed()
+        if self._requested and not isinstance(model, RecordedModel):  # that keeps all it has
             for request, signature in self._requested.items():
                 requests[signature].append(request)
         with engine.lock:
-            return engine.model, requests, list(engine.open().resources.planned)
+            return model, requests, list(engine.open().resources.planned)
 
     def reset_state(self) -> None:
         """Return the values that last between runs, such as an LSTM's, to their initial ones."""

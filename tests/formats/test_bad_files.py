@@ -148,7 +148,7 @@ def test_subgraphs_that_are_nested_too_deeply(depth, problem):
 @pytest.mark.parametrize(
     "step",
     [
-        "armpy.formats.reading._parse",
+        "armpy.formats.reading.ModelFile._parsed",
         "armpy.formats.onnx.model.build_graph",
         "armpy.optimizer.plan.simplify",
         "armpy.runtime.loaded_network.load_stage",

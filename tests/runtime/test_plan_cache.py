@@ -11,7 +11,8 @@ import pytest
 
 import armpy
 from armpy.caches import entries, plan_files
-from armpy.formats.saved import convert, network_reader
+from armpy.formats.reading import ModelFile
+from armpy.formats.saved import convert
 from armpy.runtime import planning
 from support.damaged_files import DAMAGES, damage
 
@@ -61,8 +62,9 @@ def test_only_the_first_start_plans(planned, model, backend):
 
 def test_a_warm_start_reads_no_network_but_still_notices_damage(planned, model, monkeypatch):
     planned(model)
-    monkeypatch.setattr(network_reader, "read_manifest", pytest.fail)
-    assert not planned(model)
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelFile, "parse", pytest.fail)
+        assert not planned(model)
     content = bytearray(model.read_bytes())
     content[70] ^= 1
     with pytest.raises(armpy.ModelError, match="its checksum does not match"):
@@ -218,6 +220,12 @@ def test_an_entry_that_cannot_be_unpickled_is_replaced(planned, plans, model):
 def test_an_unwritable_cache_costs_only_time(planned, model, monkeypatch):
     monkeypatch.setattr(plan_files, "own_folder", lambda: model / "plans")
     assert [planned(model), planned(model)] == [True, True]
+
+
+def test_a_nearly_full_disk_is_left_alone(planned, plans, model, monkeypatch):
+    usage = shutil.disk_usage(model)._replace(free=weights().nbytes)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    assert [planned(model), planned(model), list(plans.iterdir())] == [True, True, []]
 
 
 def test_the_least_recently_used_go_first(planned, plans, tmp_path, monkeypatch):

@@ -54,7 +54,7 @@ def drafting(folder: Path) -> Iterator[Path]:
 
 
 def add_decoder(source: ModelFolder, draft: Path) -> None:
-    save_model(source.read_model(), {}, draft / bundles.MODEL_FILE)
+    save_model(source.read_model().parsed(), {}, draft / bundles.MODEL_FILE)
     for name in _DECODER_FILES:
         if (source.path / name).is_file():
             shutil.copyfile(source.path / name, draft / name)

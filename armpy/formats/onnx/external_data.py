@@ -24,9 +24,15 @@ _SHARED_STORE_MARKER = "blobs/.huggingface-shared-blobs"
 class ExternalData:
     """Finds the tensors that a model's protobuf does not hold. It opens each file once."""
 
-    def __init__(self, model_path: Path | None = None, own_file: Content | None = None) -> None:
-        self._model_path = model_path
-        self._contents = {OWN_FILE: own_file} if own_file else {}
+    def __init__(
+        self,
+        model_path: Path | None = None,
+        own_file: Content | None = None,
+        opened: dict[str, Content] | None = None,
+    ) -> None:
+        """`opened` holds the files that are open already, by location, and gets the others."""
+        self._model_path, self._own_file = model_path, own_file
+        self._contents = {} if opened is None else opened
         self._by_path: dict[Path, Content] = {}
 
     def find(self, proto: TensorProto, info: TensorInfo) -> tuple[Content, int]:
@@ -34,9 +40,9 @@ class ExternalData:
         fields = _fields(proto)
         location, needed = fields.get("location", ""), packed_bytes(info.size, info.dtype.bits)
         subject = f"tensor {proto.name!r} is stored in {location!r}"
-        if location not in self._contents:
-            self._contents[location] = self._open(location, subject)
-        content = self._contents[location]
+        content = self._own_file if location == OWN_FILE else self._contents.get(location)
+        if content is None:
+            content = self._contents[location] = self._open(location, subject)
         offset, length = int(fields.get("offset", 0)), int(fields.get("length", 0)) or needed
         if length == needed and 0 <= offset <= content.size - length:
             return content, offset

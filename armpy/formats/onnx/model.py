@@ -33,9 +33,13 @@ class OnnxModel(Model):
     """A parsed ONNX file."""
 
     def __init__(
-        self, content: Content | bytes, path: Path | None, known: Iterable[StoredTensor] = ()
+        self,
+        content: Content | bytes,
+        path: Path | None,
+        known: Iterable[StoredTensor] = (),
+        opened: dict[str, Content] | None = None,
     ) -> None:
-        """`path` locates external data. `known` holds the weights of a model being unpickled."""
+        """`known` holds the weights of a model being unpickled. For the rest, see ExternalData."""
         content = Content.of(content)
         try:
             proto = onnx.ModelProto.FromString(without_large_tensors(content))
@@ -53,7 +57,7 @@ class OnnxModel(Model):
         check_total_bytes(self.outline.parameters, "the stored tensors")
         self.files = external_files(proto, path) if path else ()
 
-        parser = Parser(ExternalData(path, content), proto.functions, known)
+        parser = Parser(ExternalData(path, content, opened), proto.functions, known)
         self._graph = parser.main_graph(proto)
         inputs: dict[str, TensorSpec] = {}
         outputs: dict[str, TensorSpec] = {}

@@ -17,31 +17,13 @@ from armpy.formats.saved.compact_weights import can_pack
 from armpy.formats.saved.container import Block, Reader, blaming_the_file
 from armpy.formats.saved.encoding import decoder
 from armpy.formats.saved.records import GraphRecord, Manifest, NetworkRecord
-from armpy.formats.saved.summary import Summary
-from armpy.formats.saved.version_1 import example_shapes, read_deciding_inputs
+from armpy.formats.saved.version_1 import read_deciding_inputs
 from armpy.layers import Descriptor
 from armpy.network import Constant, Network, Tensor
 from armpy.network.driven import DrivenDescriptor
 from armpy.network.recording import Recording
 from armpy.sizes.record import Replay
 from armpy.tensor import Array, TensorInfo
-
-
-def read_manifest(reader: Reader) -> tuple[Summary, list[Sequence[Recording]]]:
-    """A file's summary, and the networks of each of its graphs."""
-    networks = NetworkReader(reader)
-    manifest = networks.manifest
-    graphs: list[Manifest | GraphRecord] = [manifest, *manifest.graphs]
-    recordings = list(map(networks.recordings, graphs))
-    summary = Summary(
-        [(graph.inputs, graph.outputs) for graph in graphs],
-        {key: (x.graph, x.input_names, x.output_names) for key, x in manifest.signatures.items()},
-        manifest.optional_inputs,
-        manifest.input_aliases,
-        manifest.metadata,
-        example_shapes(recordings[0]) if manifest.shapes is None else manifest.shapes,
-    )
-    return summary, recordings
 
 
 class _Recordings(Sequence[Recording]):

@@ -1,1 +1,1 @@
-"""Keeps a saved model's first plan and its packed weights on disk, for the next process."""
+"""Keeps a model file's first plan and its packed weights on disk, for the next process."""

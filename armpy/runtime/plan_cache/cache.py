@@ -132,7 +132,7 @@ class PlanCache:
 
     def _store_weights(self, plan: Plan) -> tuple[str, Places]:
         name = entries.key_of(self._key, [x.key for x in weights_of(plan)]) + plan_files.WEIGHTS
-        with plan_files.writing(name) as file:
+        with plan_files.writing(name, _weight_bytes(plan)) as file:
             return name, write_weights(file, plan, self._resources.weights)
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import zlib
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from armpy.backend import ITensorHandle
 from armpy.backend.plan_caching import CachesPlans
-from armpy.backend.processor_share import processor_share
+from armpy.formats.common.threads import call_in_threads
 from armpy.optimizer import Plan
 from armpy.runtime.plan_cache.pickling import weights_of
 from armpy.runtime.stages import WeightCache
@@ -22,8 +21,6 @@ from armpy.tensor import Array, TensorInfo
 
 #: Smaller weights are copied sooner than their memory's address is found.
 _LEAST_BYTES_IN_PLACE = 256 << 10
-#: More threads would only wait for the memory.
-_MOST_THREADS = 4
 
 
 class DamagedWeightsError(Exception):
@@ -68,7 +65,7 @@ class WeightsFile:
                 handle, memory = found
                 handles.append((tensor, backend, handle))
                 reads.append(functools.partial(self._read_into, key, memory, handle))
-        _call_all(reads)
+        call_in_threads(reads)  # they provide new pages side by side, which takes most of the time
         return [weights.add(*each) for each in handles]
 
     def _read_into(self, key: bytes, data: Array, owner: object = None) -> None:
@@ -82,13 +79,3 @@ class WeightsFile:
             raise DamagedWeightsError(str(error)) from None
         if count != data.size or zlib.crc32(data.data) != checksum:
             raise DamagedWeightsError(f"{self.path} is damaged")
-
-
-def _call_all(reads: Sequence[Callable[[], None]]) -> None:
-    """Most of the time goes to providing new pages, which threads can do side by side."""
-    try:
-        with ThreadPoolExecutor(min(processor_share(), _MOST_THREADS)) as pool:
-            list(pool.map(lambda read: read(), reads))
-    except RuntimeError:  # no thread can start, as while Python exits
-        for read in reads:
-            read()

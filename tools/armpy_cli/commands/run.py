@@ -15,9 +15,9 @@ import typer
 import armpy
 from armpy.analysis.flattening import flattened
 from armpy.backend.registry import choose_backends
-from armpy.formats import read_model
 from armpy.formats.declared_shapes import declare_shapes
 from armpy.formats.opening import part_of
+from armpy.formats.remembered_model import recall_model
 from armpy_cli import terminal
 from armpy_cli.common_arguments import (
     BackendFlags,
@@ -122,7 +122,7 @@ def run(
 
     with terminal.showing_progress(f"loading {model.name}"):
         started = time.perf_counter()
-        whole = read_model(model)
+        whole = recall_model(model)
         declare_shapes(whole, parse_shapes(shapes))
         part = part_of(whole, None, signature, only or None)
         session = armpy.Session(part, choose_backends(backends or None, settings))
