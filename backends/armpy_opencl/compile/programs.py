@@ -94,6 +94,6 @@ class Programs:
             disk_cache.store(key, bytes(program.binaries[0]))
         return Built(program)
 
-    def _build(self, program: cl.Program) -> cl.Program:
+    def _build(self, program: cl.Program, options: Sequence[str] = ()) -> cl.Program:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            return program.build(self._options)
+            return program.build([*self._options, *options])

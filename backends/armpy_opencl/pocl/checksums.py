@@ -40,9 +40,11 @@ class Build:
     stamp: str = attrs.Factory(lambda: os.urandom(8).hex())
     #: By each file's path in the cache. It stays empty on systems other than Linux.
     checksums: dict[str, int | None] = attrs.Factory(dict)
+    #: What stands in for the header of built-in functions, if anything (see builtin_header.py).
+    declarations: str = ""
 
     def stamped(self, source: str) -> str:
-        return f"{source}\ntypedef int build_{self.stamp};\n"
+        return f"{self.declarations}{source}\ntypedef int build_{self.stamp};\n"
 
     @property
     def folders(self) -> set[str]:

@@ -10,6 +10,7 @@ import attrs
 
 from armpy_opencl.cl_api import cl
 from armpy_opencl.compile.programs import Built, Programs
+from armpy_opencl.pocl.builtin_header import SKIPS_HEADER, declarations_for
 from armpy_opencl.pocl.cache_folder import cache_folder
 from armpy_opencl.pocl.checksums import Build, PoclCache
 
@@ -31,9 +32,9 @@ class PoclPrograms(Programs):
 
     widest_grid = _LARGE_GRID - 1
 
-    def __init__(self, context: cl.Context, options: Sequence[str] = ()) -> None:
+    def __init__(self, context: cl.Context, options: Sequence[str], trims_header: bool) -> None:
         super().__init__(context, options)
-        self._cache = PoclCache(cache_folder())
+        self._cache, self._trims_header = PoclCache(cache_folder()), trims_header
         # pyopencl adds its own folder to the build options, and PoCL tells programs apart by them.
         self.identity += repr((cl.__file__, *map(os.environ.get, _COMPILER_VARIABLES)))
 
@@ -65,5 +66,9 @@ class PoclPrograms(Programs):
         return bool(self._cache.verify(self._key(source)))
 
     def _load_or_build(self, source: str) -> Built:
-        files = self._cache.verify(self._key(source)) or Build()
-        return _PoclBuilt(self._build(cl.Program(self._context, files.stamped(source))), files)
+        key = self._key(source)  # it has the options too, whose macros may name a function
+        files = self._cache.verify(key) or Build(
+            declarations=declarations_for(key, self._device) if self._trims_header else ""
+        )
+        program = cl.Program(self._context, files.stamped(source))
+        return _PoclBuilt(self._build(program, [SKIPS_HEADER] if files.declarations else []), files)

@@ -10,6 +10,7 @@
 | Ctrl-C kills its linker, and then it aborts      | 3.0           | startup.py         |
 | Its LLVM misnames a recent processor             | 3.0           | processor.py       |
 | Its idle compiler keeps 40 MB or more resident   | 3.0, 3.1      | resident_memory.py |
+| A header takes most of a small program's build   | 3.0, 3.1, 7.1 | builtin_header.py  |
 
 Those three versions are the ones that were tried. A workaround applies to every version until one
 is known to do without it. Those in startup.py always apply, since they act before PoCL can be asked
@@ -37,6 +38,8 @@ _NAMES_PROCESSOR_RIGHTLY = (7, 1)
 #: Of the others, 6.0's compiler crashes on the inline assembly in `write_entry`, and 7.1 ignores
 #: `noinline`, so it would compile each body again for every caller.
 _KEEPS_FUNCTIONS = (3,)
+#: These are known to read the header of built-in functions as builtin_header.py expects.
+_KNOWN_HEADERS = ((3, 0), (3, 1), (7, 1))
 
 
 class PoclWorkarounds(Workarounds):
@@ -64,7 +67,9 @@ class PoclWorkarounds(Workarounds):
             name_unknown_processor(self.device)
 
     def create_programs(self, context: cl.Context, options: Sequence[str]) -> Programs:
-        return PoclPrograms(context, options)
+        return PoclPrograms(
+            context, options, is_cpu(self.device) and self.version in _KNOWN_HEADERS
+        )
 
     def release_idle_memory(self) -> None:
         release_compiler_memory()
