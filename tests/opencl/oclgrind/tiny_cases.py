@@ -49,6 +49,16 @@ def movement():
     yield same(
         "bytes", layers.TransposeDescriptor((1, 0)), [random((35, 37), "int8")], np.transpose
     )
+    for shape in ((3, 19), (19, 3), (2, 3)):
+        yield same(
+            f"zip {shape}", layers.TransposeDescriptor((1, 0)), [random(shape)], np.transpose
+        )
+    yield near(
+        "short rows",
+        layers.ElementwiseDescriptor(lambda a, b: a + b),
+        [random((7, 3)), random((3,))],
+        np.add,
+    )
     yield same(
         "concat", layers.ConcatDescriptor(2), [x, random((5, 3, 2))], lambda *a: np.dstack(a)
     )

@@ -30,6 +30,27 @@ def test_transposes(opencl, shape, permutation):
     np.testing.assert_array_equal(result, x.transpose(permutation), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("ways", "dtype"),
+    [(3, np.float32), pytest.param(2, np.uint8, marks=pytest.mark.long)]
+    + [pytest.param(4, each, marks=pytest.mark.slow) for each in (np.int16, np.float64)],
+)
+def test_interleaves_a_few_lines_and_back(opencl, ways, dtype):
+    swap = layers.TransposeDescriptor((0, 1, 3, 2))
+    for length in (5, 16, 58, 4101):  # below a vector, a last vector that moves back, several tasks
+        planes = numbered(2, 3, ways, length, dtype=dtype)
+        pixels = armpy.run_layer(swap, planes, backend=opencl)
+        np.testing.assert_array_equal(pixels, planes.swapaxes(2, 3), strict=True)
+        np.testing.assert_array_equal(armpy.run_layer(swap, pixels, backend=opencl), planes)
+
+
+@pytest.mark.parametrize(("columns", "first"), [(6, 2), (6, 1), (5, 2)])
+def test_a_short_run_moves_as_one_element_only_where_it_is_aligned(opencl, columns, first):
+    x = numbered(700, columns, dtype=np.int16)
+    result = armpy.run_layer(layers.SliceDescriptor((0, first), (700, 2)), x, backend=opencl)
+    np.testing.assert_array_equal(result, x[:, first : first + 2], strict=True)
+
+
 def test_slices_backwards(opencl):
     x = numbered(9, 50)
     layer = layers.SliceDescriptor(begin=(8, 47), size=(4, 16), step=(-2, -3))
@@ -59,6 +80,12 @@ def test_gathers_with_each_batch_s_own_indices(opencl, inner):
     layer = layers.GatherDescriptor(axis=2, batch_dims=1)
     expected = [table[:, picks] for table, picks in zip(data, indices, strict=True)]
     np.testing.assert_array_equal(armpy.run_layer(layer, data, indices, backend=opencl), expected)
+
+
+def test_looks_up_every_signed_byte_in_a_table(opencl):
+    table, indices = numbered(2, 256), numbered(9001, dtype=np.int8)
+    result = armpy.run_layer(layers.GatherDescriptor(1), table, indices, backend=opencl)
+    np.testing.assert_array_equal(result, table[:, indices], strict=True)
 
 
 @pytest.mark.parametrize("index", [5, -6, 2**32, -(2**63)])

@@ -6,6 +6,8 @@
 ##   width         the elements in a vector
 ##   stack_axes    how many axes number the matrices
 ##   sides         the sizes of the square blocks that this program can transpose in registers
+##   ways          0, or the length of one more axis, which is innermost in only one of the layouts
+##   zips          whether that layout is the result's
 ## Buffers
 ##   source, result
 ## Scalars, besides those of matrix_tile.cl.mako. Offsets and strides count elements.
@@ -15,6 +17,7 @@
 ##   size<i>, source_stride<i>, result_stride<i>   each axis of the stack
 ##   side          one of `sides` if the source is contiguous down the rows and the result across
 ##                 the columns; otherwise 0
+##   way_stride    with `ways`, that axis's step in the layout where it is not innermost
 ##
 ## A task copies one tile, either row by row or in blocks:
 ##
@@ -23,9 +26,15 @@
 ##     | --------------> |             | | | | | |         |   each column is loaded as a vector,
 ##     | --------------> |             | v v v v |   ...   |   and each row is stored as one
 ##     +-----------------+             +---------+---------+
+##
+## With `ways`, as between colour planes and pixels, each row takes that many vectors at a time:
+##
+##     [r r r r]
+##     [g g g g]   <-->   [r g b r][g b r g][b r g b]
+##     [b b b b]
 <%!
 from armpy_opencl.codegen.types import value_type
-from armpy_opencl.codegen.vectors import load, store
+from armpy_opencl.codegen.vectors import load, shuffle, store, store_first
 %>
 <%namespace name="output_row" file="store_row.cl.mako"/>
 
@@ -59,6 +68,43 @@ for (int across = 0; across < column_count; across += ${width}) {
 }
 </%def>
 
+## Zips or unzips the row from `from` to `to`.
+<%def name="interleave()">
+<%
+element, vector = value_type(dtype), value_type(dtype, width)
+
+def place(way, is_zipped):
+    return f"column * {ways} + {way * width}" if is_zipped else f"column + {way} * way_stride"
+
+def origin(way, lane):
+    """The loaded vector and the lane that give this lane of a stored vector."""
+    if zips:
+        return divmod(way * width + lane, ways)[::-1]
+    return divmod(lane * ways + way, width)
+
+def mixed(way):
+    origins, text = [origin(way, lane) for lane in range(width)], "v0"
+    for n in range(1, ways):
+        picks = [
+            width + at if source == n else at if n == 1 else lane
+            for lane, (source, at) in enumerate(origins)
+        ]
+        text = shuffle(target, element, text, f"v{n}", picks)
+    return text
+%>
+for (int left = column_count; left > 0; left -= ${width}) {
+    const int count = min(column_count, ${width}), column = column_count - max(left, count);
+    % for way in range(ways):
+    const ${vector} v${way} = ${load(target, dtype, width, f"from + ({place(way, not zips)})")};
+    % endfor
+    % for way in range(ways):
+    const ${vector} mixed${way} = ${mixed(way)};
+    ${store_first(target, dtype, width, f"to + ({place(way, zips)})", f"mixed{way}",
+                  f"count * {ways} - {way * width}" if zips else "count")};
+    % endfor
+}
+</%def>
+
 ## Declares `source_start` and `result_start`, the offsets of the task's matrix.
 <%def name="find_matrix()">
 int source_start = source_offset, result_start = result_offset, rest = matrix;
@@ -85,6 +131,9 @@ result_start += first_column * result_column_stride;
 for (int row = first_row; row < end_row; row++) {
     __global const ${element} *from = source + (source_start + row * source_row_stride);
     __global ${element} *to = result + (result_start + row * result_row_stride);
+% if ways:
+    ${interleave()}
+% else:
     if (result_column_stride == 1 && source_column_stride == 1) {
         ${output_row.store(dtype, width, load(target, dtype, width, "from + column"))}
     } else if (result_column_stride == 1 && source_column_stride == 0) {
@@ -94,5 +143,6 @@ for (int row = first_row; row < end_row; row++) {
         for (index_t column = 0; column < column_count; column++)
             to[column * result_column_stride] = from[column * source_column_stride];
     }
+% endif
 }
 </%def>

@@ -5,6 +5,8 @@
 ##   dtype        an unsigned integer type of the elements' size
 ##   width        the elements in a vector
 ##   given_type   a C type that holds any index, and also `size`
+##   covers       whether a table has a row for each value of the indices' type, as a function's
+##                table has. They are then read as unsigned, and none can be out of range.
 ## Buffers
 ##   source       [table][size][columns]
 ##   indices      [batch][picks]
@@ -33,16 +35,26 @@ from armpy_opencl.codegen.vectors import load
 int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
     const int first_index = table / tables_per_batch * picks;
-    for (; pick < picks && row < end_row; pick++, row++) {
-        ${checked_index.declare("index", "indices[first_index + pick]", "size")}
-        __global const ${element} *from =
-            source + ((table * size + index) * columns + first_column);
-        __global ${element} *to = result + (row * columns + first_column);
-        % if width == 1:
-        *to = *from;
+    const int count = min(picks - pick, end_row - row);
+    __global const ${element} *top = source + (table * size * columns + first_column);
+    __global ${element} *to = result + (row * columns + first_column);
+    % if covers:
+    #pragma unroll 8
+    % endif
+    for (index_t at = first_index + pick, end = at + count; at < end; at++) {
+        % if covers:
+        const index_t index = indices[at];
         % else:
+        ${checked_index.declare("index", "indices[at]", "size")}
+        % endif
+        % if width == 1:
+        *to++ = top[index];
+        % else:
+        __global const ${element} *from = top + index * columns;
         ${output_row.store(dtype, width, load(target, dtype, width, "from + column"))}
+        to += columns;
         % endif
     }
+    row += count;
 }
 </%def>

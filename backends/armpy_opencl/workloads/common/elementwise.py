@@ -5,13 +5,13 @@ from __future__ import annotations
 import abc
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from armpy import (
     WorkloadInfo,
 )
-from armpy.sizes import planned_empty, same
+from armpy.sizes import planned_empty, same, surely_at_least
 from armpy.tensor import Shape
 from armpy_opencl.codegen.expressions import ExpressionCode
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
@@ -59,6 +59,8 @@ class ElementwiseWorkload(TaskSizing):
             "code": code,
             "rank": len(sizes),
             "repeated": frozenset(i for i, s in zip(inputs, strides, strict=True) if same(s[0], 0)),
+            "cycled": _cycled(sizes, dict(zip(inputs, strides, strict=True)), width),
+            "spills": len(sizes) > 1 and output not in self.inputs,
             "width": width,
             "chunk": chunk,
         }
@@ -68,7 +70,16 @@ class ElementwiseWorkload(TaskSizing):
         return [Launch("elementwise", parameters, buffers, arguments, tasks, coarse)]
 
 
-def _collapse(shape: Shape, inputs: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
+def _cycled(sizes: Shape, strides: Mapping[int, Shape], width: int) -> frozenset[int]:
+    """The inputs that are one short row, such as the colours' means, if vectors can span rows."""
+    if len(sizes) != 2 or not surely_at_least(width - 1, sizes[0]):
+        return frozenset()
+    if any(same(along, 0) and not same(down, 0) for along, down in strides.values()):
+        return frozenset()
+    return frozenset(position for position, steps in strides.items() if same(steps, (1, 0)))
+
+
+def _collapse(shape: Shape, inputs: Sequence[Shape]) -> tuple[Shape, list[Shape]]:
     """Merge the neighbouring axes that broadcast alike.
 
     Returns their sizes and each input's strides, innermost first. A free size counts as varying
@@ -87,4 +98,4 @@ def _collapse(shape: Shape, inputs: Sequence[Shape]) -> tuple[list[int], list[li
         for position, varies in enumerate(varying):
             strides[position].append(spans[position] if varies else 0)
             spans[position] *= sizes[-1] if varies else 1
-    return sizes, strides
+    return tuple(sizes), list(map(tuple, strides))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from armpy.sizes import same
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
@@ -31,12 +32,14 @@ class GatherWorkload(TaskSizing):
         width = self.width_across(dtype, inner)
         picks = math.prod(indices.info.shape[layer.batch_dims :])
         tiles = self.task_tiles((math.prod(shape[:axis]) * picks, inner), (1, width))
+        covers = same(shape[axis], 256**indices.info.dtype.itemsize)
+        given_type = index_type(indices, self.device)
         launch = Launch(
             "gather",
-            {"dtype": dtype, "width": width, "given_type": index_type(indices, self.device)},
+            {"dtype": dtype, "width": width, "given_type": given_type, "covers": covers},
             {
                 "source": Buffer(data, dtype=dtype),
-                "indices": Buffer(indices),
+                "indices": Buffer(indices, dtype=bits_of(indices) if covers else None),
                 "result": Buffer(y, True, dtype),
             },
             {

@@ -32,6 +32,7 @@ from armpy.sizes import (
 )
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
+from armpy_opencl.schedule.common.typical_sizes import typical
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
 from armpy_opencl.workloads.common.task_tiles import TaskTiles
 
@@ -40,6 +41,10 @@ _SHARED_STACK_AXES = 3
 #: How many rows are copied together when they share cache lines.
 _INTERLEAVED_ROWS = 64
 _NARROWEST_VECTOR = 4
+#: This many lines are interleaved by shuffling vectors. More would read too far past a tensor.
+_WAYS = (2, 3, 4)
+#: A smaller copy is not worth a program for wider elements.
+_LEAST_WIDENED = 1024
 
 
 def bits_of(handle: OpenClTensorHandle) -> DataType:
@@ -67,6 +72,8 @@ class MatrixCopy:
 
     source: OpenClTensorHandle
     result: OpenClTensorHandle
+    #: The type as which the elements move.
+    dtype: DataType
     source_offset: int
     result_offset: int
     stack: list[_Axis]
@@ -101,10 +108,28 @@ class MatrixCopy:
         rows, columns = _swapped_if(swaps, self.rows, self.columns)
         return attrs.evolve(self, rows=rows, columns=columns)
 
+    def zipped(self) -> tuple[bool, _Axis, _Axis] | None:
+        """For a transpose between a few long lines and their elements side by side: whether the
+        result is the latter, the axis that numbers the lines, and the axis along them.
+        """
+        rows, columns = self.rows, self.columns
+        for ways in _WAYS if self.is_transpose else ():
+            if same((columns.size, rows.result_stride), (ways, ways)):
+                return True, columns, rows
+            if same((rows.size, columns.source_stride), (ways, ways)):
+                return False, rows, columns
+        return None
+
+    def with_columns(self, columns: _Axis) -> MatrixCopy:
+        """The copy along these columns, whose rows are the stack's innermost axis."""
+        stack = [axis for axis in self.stack if axis is not _UNIT_AXIS]
+        rows = stack.pop() if stack else _UNIT_AXIS
+        return attrs.evolve(self, stack=_padded(stack), rows=rows, columns=columns)
+
     def launch(
         self, template: str, tiles: TaskTiles, parameters: Mapping[str, Any], **more_scalars: int
     ) -> Launch:
-        dtype = bits_of(self.source)
+        dtype = self.dtype
         scalars = tiles.scalars
         scalars |= {"source_offset": self.source_offset, "result_offset": self.result_offset}
         for name, axis in (("row", self.rows), ("column", self.columns)):
@@ -156,8 +181,8 @@ class CopyWorkload(TaskSizing):
         copy = copy.with_long_rows(width)
         block = largest(block_side, 1), choose(at_least(block_side, 1), block_side, run)
         tiles = self.task_tiles(copy.matrix, block, shared_rows=shared_rows)
-        launch = copy.launch("copy", tiles, {"width": width, "sides": sides}, side=block_side)
-        return attrs.evolve(launch, coarse=True)
+        parameters = {"width": width, "sides": sides, "ways": 0}
+        return attrs.evolve(copy.launch("copy", tiles, parameters, side=block_side), coarse=True)
 
     def _concatenate(self) -> Launches:
         [y] = self.outputs
@@ -188,12 +213,32 @@ class CopyWorkload(TaskSizing):
         result_offset: int = 0,
     ) -> Launch:
         """Copy to the output along `axes`. A request in which one is empty has no tasks."""
-        width = self.vector_width(bits_of(source))
-        stack, rows, columns = _as_matrices(_merged(axes), width)
-        stack += [_UNIT_AXIS] * (_SHARED_STACK_AXES - len(stack))
+        axes, dtype = _merged(axes), bits_of(source)
+        most = (8 if self.device.has_int64 else 4) // dtype.itemsize
+        if run := _short_run(axes, (source_offset, result_offset), most):
+            dtype = DataType(f"uint{8 * dtype.itemsize * run}")
+            axes = [_Axis(size, a // run, b // run) for size, a, b in axes[:-1]]
+            source_offset, result_offset = source_offset // run, result_offset // run
+        width = self.vector_width(dtype)
+        stack, rows, columns = _as_matrices(axes, width)
         offsets = source_offset, result_offset
-        copy = MatrixCopy(source, self.outputs[0], *offsets, stack, rows, columns)
+        copy = MatrixCopy(source, self.outputs[0], dtype, *offsets, _padded(stack), rows, columns)
         return self.launch_for(copy, width)
+
+
+def _short_run(axes: Sequence[_Axis], offsets: Sequence[int], most: int) -> int | None:
+    """The length of the innermost axis, if that is at most `most` and can move as one element."""
+    if len(axes) < 2 or typical(math.prod(axis.size for axis in axes)) < _LEAST_WIDENED:
+        return None
+    steps = [*offsets, *(stride for axis in axes[:-1] for stride in axis[1:])]
+    for run in (2, 4, 8):
+        if run <= most and same(axes[-1], (run, 1, 1)) and all(same(x % run, 0) for x in steps):
+            return run
+    return None
+
+
+def _padded(stack: list[_Axis]) -> list[_Axis]:
+    return stack + [_UNIT_AXIS] * (_SHARED_STACK_AXES - len(stack))
 
 
 def _merged(axes: Iterable[_Axis]) -> list[_Axis]:
