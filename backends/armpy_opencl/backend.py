@@ -19,7 +19,7 @@ from armpy.backend import (
 )
 from armpy.errors import BackendError, DeviceError
 from armpy.layers import Descriptor
-from armpy.network import Network
+from armpy.network import Network, rewrite
 from armpy.sizes import planned_empty
 from armpy.tensor import Array, TensorInfo
 from armpy_opencl.compile import disk_cache
@@ -41,6 +41,7 @@ from armpy_opencl.memory.host_memory import host_bytes
 from armpy_opencl.options import Settings
 from armpy_opencl.plan_caching import Decisions, scheduling_key
 from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.schedule.common.padded_residuals import skip_channel_padding
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.workloads.base import KernelWorkload
@@ -146,6 +147,7 @@ class OpenClBackend(TableBackend):
             self.tuning.choose(subgraph)
         self._screener.steer(subgraph)
         self.scheduler.schedule_network(subgraph, self.ledger.passes)
+        rewrite(subgraph, skip_channel_padding)
         if self.settings.precision == "float16" and self.ledger.passes(families.HALF):
             store_as_half(subgraph, self.scheduler.magnitudes)
         self._make_room(x.info for layer in subgraph.layers for x in layer.inputs)

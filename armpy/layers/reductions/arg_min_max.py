@@ -66,12 +66,13 @@ class ArgMinMaxDescriptor(Descriptor):
     def validate(self) -> None:
         check_index_type(self, self.output_type)
 
-    def _axes(self, rank: int) -> tuple[int, ...]:
+    def searched_axes(self, rank: int) -> tuple[int, ...]:
+        """The axes to search, counted from the start, for an input of this rank."""
         return self.axes_of((self.axes,) if isinstance(self.axes, int) else self.axes, rank)
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         [x] = inputs
-        axes = self._axes(x.rank)
+        axes = self.searched_axes(x.rank)
         if not all(x.shape[axis] for axis in axes):
             raise self.error(f"{x} is empty along the axes {axes}")
         reduction = ReduceDescriptor("max", axes, self.keep_dims)
@@ -79,7 +80,7 @@ class ArgMinMaxDescriptor(Descriptor):
 
     def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
         x = self._comparable(inputs[0])
-        axes = self._axes(x.rank)
+        axes = self.searched_axes(x.rank)
         searched = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
         count = math.prod(searched)
         choice, miss = ("max", -1) if self.select_last else ("min", count)

@@ -17,6 +17,10 @@ from armpy.optimizer.comparing import are_alike, is_row_of
 from armpy.optimizer.rounding_sensitivity import Decisions, has_whole_filter
 from armpy.sizes import planned_empty
 
+_ADDITIONS = (
+    layers.ElementwiseBinaryDescriptor("add"),
+    layers.ElementwiseDescriptor(lambda x, y: x + y),
+)
 _MULTIPLICATIONS = (
     layers.ElementwiseBinaryDescriptor("mul"),
     layers.ElementwiseDescriptor(lambda x, y: x * y),
@@ -28,7 +32,24 @@ def fold_scaling(network: Network) -> None:
 
     Scaled weights round differently; `rounding_sensitivity.py` finds where that would matter.
     """
+    rewrite(network, _as_bias)
     rewrite(network, functools.partial(_fold, Decisions.of(network)))
+
+
+def _as_bias(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
+    """Make a constant term a transposed convolution's bias. Fusion does so for other products."""
+    if layer.descriptor not in _ADDITIONS:
+        return None
+    x, term = sorted(layer.inputs, key=lambda each: bool(each.constant))
+    product = uses.sole_producer(x, layers.TransposeConvolution2dDescriptor)
+    if not product or product.inputs[2:] or not _channel_axis(product.descriptor):
+        return None
+    is_plain = x.dtype.is_float and not x.dtype.is_half and term.dtype is x.dtype
+    if not (is_plain and term.constant and is_row_of(term, x) and are_alike(x, layer.outputs[0])):
+        return None
+    data, weights = product.inputs
+    with layer.network.named(product.name):
+        return [data.apply(product.descriptor, weights, term.reshape(term.size))]
 
 
 def _fold(decisions: Decisions, layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
@@ -89,7 +110,10 @@ def _scale_and_shift(layer: Layer) -> tuple[Tensor, Tensor, Tensor | None] | Non
 def _channel_axis(product: Descriptor) -> int | None:
     """The axis of the weights, counted from the end, that becomes the output's last."""
     match product:
-        case layers.Convolution2dDescriptor(data_layout=DataLayout.NHWC):
+        case (
+            layers.Convolution2dDescriptor(data_layout=DataLayout.NHWC)
+            | layers.TransposeConvolution2dDescriptor(data_layout=DataLayout.NHWC)
+        ):
             return -4
         case layers.DepthwiseConvolution2dDescriptor(data_layout=DataLayout.NHWC):
             return -1

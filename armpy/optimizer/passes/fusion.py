@@ -12,16 +12,14 @@ from armpy.expressions import Expression, Symbol, inline, trace
 from armpy.layers import (
     BatchMatMulDescriptor,
     BlockQuantizedMatMulDescriptor,
-    ConcatDescriptor,
     Convolution2dDescriptor,
     Descriptor,
     ElementwiseDescriptor,
     FusedDescriptor,
     ReshapeDescriptor,
-    StridedCopyDescriptor,
 )
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
-from armpy.optimizer.comparing import are_alike
+from armpy.optimizer.passes.compute_before_copying import ComputeBeforeCopying
 from armpy.optimizer.passes.merge_reshapes import merge_reshapes
 from armpy.optimizer.plain_support import layer_support
 from armpy.sizes import same
@@ -34,7 +32,6 @@ _ANCHORS = (
     BlockQuantizedMatMulDescriptor,
     FusedDescriptor,
 )
-_MOVES = (ReshapeDescriptor, StridedCopyDescriptor, ConcatDescriptor)
 # The limits of one fused layer. A kernel takes only so many arguments, and long chains would make
 # planning take quadratic time.
 _MAX_STEPS, _MAX_INPUTS = 96, 12
@@ -53,9 +50,9 @@ def fuse(network: Network, backend: IBackend) -> None:
     rewrite(network, _Fusion(support, _ANCHORS, constants_only=True))
     # Elementwise layers merge with one another first. A tensor that two of them read then has a
     # single reader, which can be fused into the product that makes it.
-    for producers in (ElementwiseDescriptor, ElementwiseDescriptor, _ANCHORS, _ANCHORS):
-        if producers is _ANCHORS:
-            rewrite(network, _before_copies)
+    rewrite(network, _Fusion(support, ElementwiseDescriptor))
+    for producers in (ElementwiseDescriptor, _ANCHORS, _ANCHORS):
+        rewrite(network, ComputeBeforeCopying(support, _ANCHORS))
         rewrite(network, _Fusion(support, producers))
     rewrite(network, merge_reshapes)
 
@@ -68,38 +65,6 @@ def _drop_labels(layer: Layer, uses: Uses) -> None:
         view = tensor.made_by(ReshapeDescriptor)
         if view and same(view.inputs[0].shape, tensor.shape):
             uses.replace_input(layer, position, view.inputs[0])
-
-
-def _before_copies(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
-    """Move an activation in front of layers that only copy values, so that it meets its product.
-
-    A transposed convolution, for example, expands to products whose results are then interleaved.
-    """
-    descriptor = layer.descriptor
-    if not isinstance(descriptor, ElementwiseDescriptor) or descriptor.expression.uses_index:
-        return None
-    if len(layer.inputs) != 1 or not are_alike(layer.inputs[0], layer.outputs[0]):
-        return None
-    # The input, and all that it is copied from. Each tensor comes before its sources.
-    tensors = list(layer.inputs)
-    for x in tensors:
-        if uses[x] != 1 or not x.made_by((*_MOVES, *_ANCHORS)):
-            return None
-        if x.info.quantization and x.made_by(ConcatDescriptor):
-            return None  # it may rescale its inputs
-        if move := x.made_by(_MOVES):
-            tensors.extend(move.inputs)
-    if not any(x.made_by((StridedCopyDescriptor, ConcatDescriptor)) for x in tensors):
-        return None
-    activated: dict[Tensor, Tensor] = {}
-    for x in reversed(tensors):
-        if move := x.made_by(_MOVES):
-            with layer.network.named(move.name, move.placement):
-                first, *others = (activated[each] for each in move.inputs)
-                activated[x] = first.apply(move.descriptor, *others, output=x.info)
-        else:
-            activated[x] = x.apply(attrs.evolve(descriptor, shape=None))
-    return [activated[tensors[0]]]
 
 
 @attrs.frozen

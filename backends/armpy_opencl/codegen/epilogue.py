@@ -10,7 +10,7 @@ import attrs
 
 from armpy import DataType, TensorInfo
 from armpy.expressions import Expression, typed
-from armpy.sizes import same
+from armpy.sizes import same, surely_at_least
 from armpy.tensor import Shape
 from armpy_opencl.codegen.expressions import ExpressionCode
 
@@ -24,6 +24,8 @@ class Access(enum.StrEnum):
     CHANNEL = "channel"
     ROW = "row"
     FULL = "full"
+    #: It has only the first channels, and the others are 0.
+    NARROW = "narrow"
 
     @classmethod
     def of(cls, operand: Shape, result: Shape) -> Access | None:
@@ -32,7 +34,9 @@ class Access(enum.StrEnum):
         if same(rows, 1):
             return cls.SCALAR if same(channels, 1) else cls.CHANNEL
         if same(rows, math.prod(result[:-1])):
-            return cls.ROW if same(channels, 1) else cls.FULL
+            if same(channels, 1):
+                return cls.ROW
+            return cls.NARROW if surely_at_least(result[-1], channels + 1) else cls.FULL
         return None
 
 

@@ -15,11 +15,13 @@ from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherCo
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.schedule.gpu.scheduler import FEW_BLOCK_ROWS
 from armpy_opencl.schedule.scheduler import Scheduler
+from armpy_opencl.workloads.common.short_rows import is_short_softmax
 from armpy_opencl.workloads.context import STAGED_TRANSPOSE, TEAM_REDUCTION
 
 ATTENTION, CACHE_ATTENTION = "attention", "attention over a cache"
 HALF = "float16"
 REDUCTION = "reduction"
+SHORT_SOFTMAX = "softmax of short rows"
 SINGLE_LAUNCH = "single launch"
 
 #: By the `form` of kernels/cpu/normalize_rows.cl.mako.
@@ -33,6 +35,7 @@ _BY_LAYER: dict[type[Descriptor], str] = {
     AppendDescriptor: "copy",
     GatherColumnsDescriptor: COLUMN_GATHER,
     RowProductsDescriptor: ROW_PRODUCTS,
+    layers.ArgMinMaxDescriptor: "search",
     layers.CacheUpdateDescriptor: "cache update",
     layers.BlockQuantizedGatherDescriptor: "block gather",
     layers.ConcatDescriptor: "copy",
@@ -67,6 +70,12 @@ def of_layer(layer: Descriptor, info: WorkloadInfo, scheduler: Scheduler) -> lis
         found.append("integer elementwise" if has_integers else "elementwise")
     elif isinstance(layer, layers.LayerNormalizationDescriptor):
         found.append(_ROW_FAMILIES["rms" if layer.rms else "standard"])
+    elif (
+        isinstance(layer, layers.SoftmaxDescriptor)
+        and schedule == "cpu"
+        and is_short_softmax(info.inputs[0].shape)
+    ):
+        found.append(SHORT_SOFTMAX)
     elif isinstance(layer, layers.AttentionDescriptor):
         has_one_kernel = schedule == "cpu" and layer.sizes(info.inputs).is_square
         found += [ATTENTION] if has_one_kernel else [ATTENTION, CACHE_ATTENTION]
@@ -104,6 +113,8 @@ def replaceable(launch: Launch) -> str | None:
     match launch.template:
         case "normalize_rows" | "team_normalize_rows":
             return _ROW_FAMILIES[parameters["form"]]
+        case "short_rows":
+            return SHORT_SOFTMAX if parameters["form"] == "softmax" else "search"
         case "recurrence" | "team_recurrence":
             return "recurrence"
         case "rotary_embedding":

@@ -348,6 +348,8 @@ KNOWN_ANSWERS: dict[str, KnownAnswer] = {
     families.REDUCTION: _SUM,
     families.TEAM_REDUCTION: _SUM,
     "softmax": KnownAnswer(layers.SoftmaxDescriptor(), [_ROWS], _softmax),
+    families.SHORT_SOFTMAX: KnownAnswer(layers.SoftmaxDescriptor(), [_values(67, 3)], _softmax),
+    "search": KnownAnswer(layers.ArgMinMaxDescriptor(), [_values(35, 9)], lambda x: x.argmax(1)),
     "log-softmax": KnownAnswer(
         layers.LogSoftmaxDescriptor(), [_ROWS], lambda x: np.log(_softmax(x))
     ),

@@ -10,6 +10,7 @@ import attrs
 from armpy import DataType, Descriptor, TensorInfo
 from armpy.expressions import Expression
 from armpy.layers import Convolution2dDescriptor, ElementwiseDescriptor
+from armpy_opencl.codegen.epilogue import Access
 from armpy_opencl.codegen.packed_blocks import PackedBlocks
 from armpy_opencl.schedule.choices import Choice
 
@@ -34,7 +35,12 @@ class EpilogueDescriptor(Descriptor):
         return 2
 
     def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
-        return ElementwiseDescriptor(self.epilogue).infer([self.sums, *inputs[self.factor_count :]])
+        shape = self.sums.shape
+        operands = [
+            x.with_shape(shape) if Access.of(x.shape, shape) is Access.NARROW else x
+            for x in inputs[self.factor_count :]
+        ]
+        return ElementwiseDescriptor(self.epilogue).infer([self.sums, *operands])
 
 
 @attrs.frozen

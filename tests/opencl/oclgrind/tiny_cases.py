@@ -83,7 +83,7 @@ def folds():
     for window, padding in (((3, 2), SAME), ((9, 11), ((0, 0), (0, 0)))):
         layer = layers.Pooling2dDescriptor("average", window, (2, 2), padding)
         yield near(f"average {window}", layer, [random((1, 9, 11, 7))], partial(pool, layer))
-    for shape in ((5, 19), (3, 520)):
+    for shape in ((5, 19), (3, 520), (67, 3)):
         x = random(shape)
         yield LayerCase(
             f"softmax {shape}", layers.SoftmaxDescriptor(), [x], softmax, magnitude=1e-3
@@ -97,6 +97,9 @@ def folds():
     rms = layers.LayerNormalizationDescriptor(eps=0.5, rms=True)
     yield near("rms", rms, [x], lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5))
     yield near("running sum", layers.CumSumDescriptor(), [x], partial(np.cumsum, axis=0))
+    yield same(
+        "best", layers.ArgMinMaxDescriptor(), [random((7, 5))], partial(np.argmax, axis=1), "int32"
+    )
     yield same("top", layers.TopKDescriptor(5), [x], _top_five, ["float32", "int32"])
 
 

@@ -149,6 +149,10 @@ FAMILIES = {
     "sum_of_rows": Formula((*IMAGES, 4), lambda x: x.sum((1, 2))),
     "running_sum": Formula(MATRIX, lambda x: x.apply(layers.CumSumDescriptor(0))),
     "top_k": Formula(MATRIX, lambda x: x.network.add_layer(layers.TopKDescriptor(1), x)[0]),
+    "short_softmax": Formula((*IMAGES, 3), lambda x: x.apply(layers.SoftmaxDescriptor())),
+    "short_search": Formula((*IMAGES, 5), lambda x: x.apply(layers.ArgMinMaxDescriptor())),
+    "short_broadcast": Formula((*IMAGES, 3), lambda x: x * weights(3)),
+    "planes_to_pixels": Formula(("batch", 3, *MATRIX), lambda x: x.transpose(0, 2, 3, 1)),
     "normalisation": Formula(MATRIX, lambda x: x.apply(layers.LayerNormalizationDescriptor())),
 }
 #: Each kernel costs a compile, so only the families with code for free sizes always run.

@@ -58,3 +58,13 @@ def test_folding_computes_nothing_in_a_later_plan():
     simplify(network)
     assert kinds(network) == ["Transpose", "Convolution2d", "Transpose"]
     assert not calls
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_transposed_convolution_takes_a_term_as_its_bias_and_then_a_normalisation(groups):
+    layer = layers.TransposeConvolution2dDescriptor(stride=(2, 2), groups=groups)
+
+    def graph(x):
+        return normalise(noise(1, 1, 6) + x.apply(layer, noise(6, 2, 2, 6 // groups)), "nhwc")
+
+    assert simplified(graph, IMAGE) == [layer.kind]

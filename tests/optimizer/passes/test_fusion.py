@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import armpy
 from armpy import layers
@@ -60,3 +61,29 @@ def test_a_product_that_a_backend_takes_with_its_bias_keeps_it():
     weights, bias = np.float32([[2]]), np.float32([10])
     network = network_of(lambda x: -x.apply(layers.BatchMatMulDescriptor(), weights, bias), (1, 1))
     assert armpy.load(network, Biased()).run(np.float32([[3]]))["y0"].tolist() == [[-16]]
+
+
+def joined(*parts):
+    return parts[0].apply(layers.ConcatDescriptor(-1), *parts[1:])
+
+
+def test_a_quantisation_moves_in_front_of_a_join_and_a_shuffle():
+    def graph(x):
+        shuffled = joined(x @ noise(4, 4), x * 9).apply(layers.ChannelShuffleDescriptor(2))
+        return (shuffled * np.float32([[3]])).cast("int8")
+
+    assert sorted(planned(graph, (3, 4))) == ["ChannelShuffle", "Concat", "Elementwise", "Fused"]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        lambda x: joined(-x, x * 9).cast("float64"),
+        lambda x: abs(joined(-x, x)),
+        lambda x: abs((-x)[:1]),
+        lambda x: joined(-x, x * 9) + noise(8),
+    ],
+    ids=["widening", "nothing to fuse into", "after a small slice", "by channel"],
+)
+def test_an_elementwise_layer_stays_behind_a_copy(graph):
+    assert planned(graph, (3, 4))[-1] == "Elementwise"

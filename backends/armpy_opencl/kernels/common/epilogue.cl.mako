@@ -9,15 +9,16 @@
 ##   operand<i>   the expression's other inputs
 ## Scalars, besides the expression's constants
 ##   filters      the channels in a row
+##   channels<i>  those of a narrow operand
 ##
 ## An operand's `access` says which of its elements go with a tile of sums:
 ##
-##     sums      "full"    "channel"   "row"    "scalar"
-##     s s s     a b c     a b c       a        a
-##     s s s     d e f                 b
+##     sums      "full"    "channel"   "row"    "scalar"    "narrow"
+##     s s s     a b c     a b c       a        a           a b (0)
+##     s s s     d e f                 b                    c d (0)
 <%!
 from armpy_opencl.codegen.types import value_type
-from armpy_opencl.codegen.vectors import load, store_first
+from armpy_opencl.codegen.vectors import load, select, store_first
 %>
 
 ## Loads the operands that every row shares, for the channels from `column`.
@@ -38,6 +39,11 @@ from armpy_opencl.codegen.vectors import load, store_first
 def operand(i, dtype, access):
     if access == "full":
         return load(target, dtype, lanes, f"(operand{i} + at)")
+    if access == "narrow":
+        first = f"(size_t)({row}) * channels{i} + min((int)({column}), channels{i})"
+        inside = f"(int{lanes})({', '.join(map(str, range(lanes)))}) < channels{i} - (int)({column})"
+        values = load(target, dtype, lanes, f"(operand{i} + {first})")
+        return select(target, dtype, lanes, inside, values, f"({value_type(dtype, lanes)})(0)")
     if access == "row":
         return f"({value_type(dtype, lanes)})({load(target, dtype, 1, f'(operand{i} + {row})')})"
     return f"shared{i}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from armpy.expressions import typed
 from armpy.layers.sliding_window import window_span
-from armpy_opencl.codegen.epilogue import Epilogue
+from armpy_opencl.codegen.epilogue import Access, Epilogue
 from armpy_opencl.execute.launch import Buffer, Launch
 from armpy_opencl.workloads.common.expression_scalars import expression_scalars
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
@@ -64,6 +64,9 @@ class EpilogueWorkload(TaskSizing):
         expression = typed(layer.epilogue, (sums.dtype, *(each.info.dtype for each in operands)))
         constants = expression_scalars(epilogue.code, expression)
         scalars = {"filters": sums.shape[-1], **constants, **scalars}
+        for i, (_, access) in enumerate(epilogue.operands):
+            if access is Access.NARROW:
+                scalars[f"channels{i}"] = operands[i].info.shape[-1]
         return Launch(template, parameters, buffers, scalars, tasks, coarse=not self.spread)
 
     def window_scalars(self, window: tuple[int, ...]) -> dict[str, int]:

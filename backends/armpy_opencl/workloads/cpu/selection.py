@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 from armpy_opencl.workloads.common.nonzero import NonZeroWorkload
+from armpy_opencl.workloads.common.short_rows import ArgMinMaxWorkload
 from armpy_opencl.workloads.common.sort_rows import SortRowsWorkload
+from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
+
+
+class CpuArgMinMaxWorkload(CpuTasks, ArgMinMaxWorkload):
+    """A task searches many rows."""
 
 
 class CpuNonZeroWorkload(NonZeroWorkload):

@@ -31,6 +31,7 @@ from armpy_opencl.workloads.cpu import (
 )
 
 CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
+    layers.ArgMinMaxDescriptor: selection.CpuArgMinMaxWorkload,
     layers.AttentionDescriptor: attention.CpuAttentionWorkload,
     layers.CacheUpdateDescriptor: transformer.CpuCacheUpdateWorkload,
     layers.ConcatDescriptor: movement.CpuCopyWorkload,

@@ -7,8 +7,14 @@ from typing import Any
 from armpy import WorkloadInfo
 from armpy.sizes import smallest
 from armpy_opencl.workloads.common.nonzero import NonZeroWorkload
+from armpy_opencl.workloads.common.short_rows import ArgMinMaxWorkload
 from armpy_opencl.workloads.common.sort_rows import SortRowsWorkload
+from armpy_opencl.workloads.gpu.task_sizing import GpuTasks
 from armpy_opencl.workloads.gpu.watchdog import WatchdogLimit
+
+
+class GpuArgMinMaxWorkload(GpuTasks, ArgMinMaxWorkload):
+    """A work-item searches one row."""
 
 
 class GpuNonZeroWorkload(NonZeroWorkload):

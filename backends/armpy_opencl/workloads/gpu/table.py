@@ -30,6 +30,7 @@ from armpy_opencl.workloads.gpu import (
 )
 
 GPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
+    layers.ArgMinMaxDescriptor: selection.GpuArgMinMaxWorkload,
     layers.AttentionDescriptor: attention.GpuAttentionWorkload,
     layers.CacheUpdateDescriptor: transformer.GpuCacheUpdateWorkload,
     layers.ConcatDescriptor: movement.GpuCopyWorkload,
