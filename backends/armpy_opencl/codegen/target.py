@@ -129,12 +129,23 @@ class Target:
         """
         return None
 
+    def jump_to_fourth_argument(self) -> str:
+        """The body of a naked function that goes on in the function whose address it is given.
+
+        OpenCL C has no function pointers. A target with `with_default_rounding` needs this too.
+        """
+        raise NotImplementedError
+
     def clock_ticks(self) -> str:
         """An expression for a clock of 2 to 4 GHz that all cores share.
 
         Without one, a single launch never pauses for other sessions.
         """
         return "0"
+
+    def spin_hint(self) -> str:
+        """A statement for a loop that only waits, which leaves the core to its other thread."""
+        return ";"
 
     def wait_for_counter(self, counter: str, value: str) -> str:
         """Statements that wait until other cores have raised `*counter` to `value`.

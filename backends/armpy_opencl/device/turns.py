@@ -69,6 +69,11 @@ class Turns:
         self._last_launches: dict[int, cl.Event] = {}
         self._shared_until = 0.0
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether no single launch is under way."""
+        return not self._running
+
     def take(self, turn: Turn, launch: Callable[[], None]) -> None:
         """Call `launch`, which runs the kernel and waits for it, until the kernel is done."""
         try:

@@ -26,8 +26,15 @@ def _address_kernel(device: Device) -> tuple[Device, cl.Kernel, threading.Lock]:
     twin = device.for_checks()
     unset = OpenClTensorHandle(TensorInfo((1,), DataType.UINT64), twin)
     arguments = {"memory": Buffer(unset), "addresses": Buffer(unset, written=True)}
-    [bound] = binding.bind(twin, [Launch("buffer_address", {}, arguments, {"slot": 0}, 1, True)])
+    parameters = {"calls": device.target.with_default_rounding("") is not None}
+    launch = Launch("buffer_address", parameters, arguments, {"slot": 0}, 1, coarse=True)
+    [bound] = binding.bind(twin, [launch])
     return twin, bound.kernel, threading.Lock()
+
+
+def address_kernel(device: Device) -> cl.Kernel:
+    """Only for making copies of the kernel."""
+    return _address_kernel(device.opened)[1]
 
 
 def buffer_addresses(device: Device, buffers: Sequence[cl.Buffer]) -> dict[cl.Buffer, int]:

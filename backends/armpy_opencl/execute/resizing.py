@@ -55,7 +55,10 @@ class ResizableLaunches(ResizableSequence):
         for workload in workloads:
             _gather_scratch(workload)
         self._values: Sequence[int] = ()
+        #: Whether the table may point to a caller's arrays, as it can after Ctrl-C.
+        self._lends = False
         self._dispatcher = Dispatcher(device, self._kernels) if may_call else None
+        self._run = (self._dispatcher or self._kernels).run
 
     def reshape(self, values: Sequence[int], moved: bool) -> None:
         if self._dispatcher:
@@ -66,14 +69,26 @@ class ResizableLaunches(ResizableSequence):
         self._values = values
 
     def run(self) -> None:
-        (self._dispatcher or self._kernels).run()
+        if self._lends:
+            self._take_back()
+        self._run()
 
     def can_borrow(self, array: Array) -> bool:
         return isinstance(self._kernels, SingleLaunch) and kernels_may_read(array)
 
     def run_borrowing(self, arrays: Mapping[ITensorHandle, Array]) -> None:
         assert isinstance(self._kernels, SingleLaunch)
-        self._kernels.run_borrowing(arrays)
+        self._lends = True
+        try:
+            self._kernels.table.borrow(arrays)
+            self._run()
+        finally:
+            self._take_back()
+
+    def _take_back(self) -> None:
+        assert isinstance(self._kernels, SingleLaunch)
+        self._kernels.table.borrow({})
+        self._lends = False
 
     def release(self) -> None:
         if self._dispatcher:

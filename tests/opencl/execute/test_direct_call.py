@@ -3,6 +3,7 @@
 import ctypes
 import math
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,11 +12,13 @@ import pytest
 import armpy
 from armpy import layers
 from armpy_opencl.cl_api import cl
-from armpy_opencl.execute import dispatch
+from armpy_opencl.execute import dispatch, helpers
+from armpy_opencl.execute.helpers import helpers_of
 from support.free_models import free_session, plan_count
 from support.graphs import noise
 
-TRIALS = dispatch._TRIALS
+#: Enough runs to try every way, with up to 1,024 cores.
+RACE_RUNS = 22 * dispatch._TRIALS
 X = noise(5, 8)
 
 
@@ -28,6 +31,7 @@ def launches(opencl, monkeypatch):
         pytest.skip("the device has no direct call")
     monkeypatch.setattr(dispatch, "_MOST_SECONDS", math.inf)
     monkeypatch.setattr(dispatch, "_ALLOWANCE", math.inf)
+    monkeypatch.setattr(dispatch, "_FEWEST_SETTLED_RUNS", 1000)
     seen, enqueue = [], cl.enqueue_nd_range_kernel
 
     def recording(queue, kernel, *sizes):
@@ -39,7 +43,7 @@ def launches(opencl, monkeypatch):
 
 
 def settled(session, inputs, launches):
-    for _ in range(2 * TRIALS):
+    for _ in range(RACE_RUNS):
         session.run(inputs)
     launches.clear()
     return session
@@ -98,33 +102,88 @@ def test_the_call_waits_for_a_copy_on_the_device(opencl, launches):
     assert not launches
 
 
-def test_the_quicker_way_wins_until_the_next_trials(opencl, launches, monkeypatch):
-    seconds = {"direct": 1e-5, "enqueued": 5e-5}
+def race_winner(race, seconds):
+    """Take a race of 8 cores through its next trials, with these times for the ways."""
+    race.runs_left = 0
+    while not race.runs_left:
+        race.start_trial()
+        race.note(seconds[race.way], lambda: 8)
+    return race.way
 
-    def timed(self, run):
-        run()
-        return seconds["enqueued" if run is self._enqueue else "direct"]
 
-    def is_direct():
-        """Of the runs after the next trials."""
-        settled(session, X, launches)
-        for _ in range(3):
-            np.testing.assert_array_equal(session.run(X)["y"], X * 3)
-        assert len(launches) in (0, 3)
-        return not launches
+@pytest.mark.parametrize(
+    ("seconds", "winner"),
+    [
+        ({0: 9e-5, 8: 5e-5, 4: 4e-5, 2: 6e-5, 1: 9e-5}, 4),
+        ({0: 9e-5, 8: 5e-5, 4: 5e-5, 2: 5e-5, 1: 5e-5}, 1),
+        ({0: 9e-5, 8: 2e-4, 1: 5e-5}, 1),
+        ({0: 9e-5, 8: 2e-4, 1: 3e-4}, 0),
+        ({0: 3e-3, 8: 2e-3, 4: 4e-3}, 8),
+        ({0: 1e-2}, 0),
+    ],
+)
+def test_the_quickest_way_wins_and_hopeless_ones_are_not_tried(seconds, winner):
+    assert race_winner(dispatch._Race(), seconds) == winner
 
+
+def test_a_winner_outlasts_a_delayed_driver_and_is_tried_ever_less_often():
+    race, seconds = dispatch._Race(), {0: 9e-5, 8: 5e-5, 4: 7e-5, 1: 2e-4}
+    assert (race_winner(race, seconds), race.runs_left) == (8, 128)
+    assert (race_winner(race, seconds | {0: 1e-2}), race.runs_left) == (8, 512)
+    assert (race_winner(race, seconds | {8: 1e-3}), race.runs_left) == (0, 128)
+
+
+@pytest.fixture
+def helped(opencl, launches, monkeypatch):
+    """Makes sessions whose runs use every core, and a check of such a session's results."""
+    device = armpy.get_backend(opencl).device
+    if device.compute_units == 1:
+        pytest.skip("there is only one core")
     monkeypatch.setattr(dispatch, "_ALLOWANCE", 1)
-    monkeypatch.setattr(dispatch, "_SETTLED_RUNS", 3)
-    monkeypatch.setattr(dispatch.Dispatcher, "_timed", timed)
-    session = tripling(opencl)
-    assert is_direct()
-    monkeypatch.setattr(dispatch, "_MOST_SECONDS", 1e-3)
-    seconds["enqueued"] = 5e-3  # as behind another session's long run
-    assert is_direct()
-    seconds.update(direct=9e-5, enqueued=5e-5)
-    assert not is_direct()
-    seconds["enqueued"] = 2e-4
-    assert is_direct()
+    timed = dispatch.Dispatcher._timed
+    monkeypatch.setattr(
+        dispatch.Dispatcher, "_timed", lambda self, race: 0 * timed(self, race) - race.way
+    )
+    shift = np.roll(np.eye(64, dtype=np.float32), 1, axis=1)
+
+    def load(depth):
+        network = armpy.Network()
+        x = network.add_input("x", armpy.TensorInfo((200, 64)))
+        for _ in range(depth):
+            x = (x @ shift)[::-1]  # each worker needs what another has written
+        network.add_output("y", x)
+        session = settled(armpy.load(network, opencl), noise(200, 64), launches)
+
+        def check(seed):
+            x = np.random.default_rng(seed).random((200, 64), np.float32)
+            assert np.array_equal(session.run(x)["y"], np.roll(x, depth, axis=1))
+
+        return check
+
+    return load
+
+
+@pytest.mark.parametrize("depth", [2, 12], ids=["separate launches", "single launch"])
+def test_helpers_give_the_same_values_awake_or_asleep(opencl, launches, helped, depth):
+    check = helped(depth)
+    for seed in range(100):
+        check(seed)
+        if not seed % 10:
+            time.sleep(0.002)
+    assert not launches
+    seats = helpers_of(armpy.get_backend(opencl).device).seats
+    state, asleep = ctypes.c_int32.from_address(seats + 128), 3
+    deadline = time.monotonic() + 60
+    while state.value != asleep:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def test_sessions_that_want_the_helpers_at_once_keep_their_values(helped, monkeypatch):
+    monkeypatch.setattr(helpers, "_CONTENDED_SECONDS", 0)
+    checks = [helped(12) for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda check: list(map(check, range(200))), checks))
 
 
 @pytest.mark.parametrize(("most_seconds", "options"), [(0, {}), (1e9, {"single_launch": False})])

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.oclgrind
 
 TEMPLATES = sorted(Path(armpy_opencl.__file__).parent.glob("kernels/*/*.cl.mako"))
 #: Compiled only for targets that run on the host.
-HOST_ONLY = {"single_launch.cl.mako", "buffer_address.cl.mako"}
+HOST_ONLY = {f"{x}.cl.mako" for x in ("single_launch", "buffer_address", "steps", "direct_call")}
 CONFIGURATIONS = {
     "gpu": {"schedule": "gpu"},
     "gpu-small-half": {

@@ -181,8 +181,14 @@ class X86(Target):
     {statements}
     __asm__ volatile("ldmxcsr %0" : : "m"(callers_mode) : "memory");"""
 
+    def jump_to_fourth_argument(self) -> str:
+        return '__asm__("jmp *%rcx");'
+
     def clock_ticks(self) -> str:
-        return "__builtin_readcyclecounter()"
+        return "(ulong)__builtin_readcyclecounter()"  # its own type has 128 bits in OpenCL C
+
+    def spin_hint(self) -> str:
+        return '__asm__ volatile("pause");'
 
     def wait_for_counter(self, counter: str, value: str) -> str:
         """Spins for a while and then naps, since the late worker may have lost its core.
@@ -194,7 +200,7 @@ class X86(Target):
     for (ulong since = 0; *{counter} < {value};) {{
         const ulong ticks = {self.clock_ticks()};
         if (!since) since = ticks;
-        if (ticks - since < {_TICKS_BEFORE_NAP}) __asm__ volatile("pause");
+        if (ticks - since < {_TICKS_BEFORE_NAP}) {self.spin_hint()}
         else {{
             long call = {_LINUX_NANOSLEEP}, nap[2] = {{0, {_NAP_NANOSECONDS}}};
             __asm__ volatile("syscall" : "+a"(call) : "D"(nap), "S"(0L) : "rcx", "r11", "memory");

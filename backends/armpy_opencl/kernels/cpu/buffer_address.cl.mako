@@ -1,10 +1,23 @@
 ## Tells the host the address at which kernels see a buffer. It runs as one task, so it has no tile.
+## Every process builds it, so it also carries the functions of direct calls, which saves a compile.
 ##
+## Template parameters
+##   calls        whether the target can run kernels on the host's own threads
 ## Buffers
 ##   memory       the buffer in question, which is not read
 ##   addresses    where the answer goes
 ## Scalars
-##   slot         the element of `addresses` to write
+##   slot         the element of `addresses` to write. A negative one asks for those functions.
+<%namespace name="direct" file="direct_call.cl.mako"/>
+
+<%def name="helpers()">
+${direct.functions(target) if calls else ""}
+</%def>
+
 <%def name="body()">
-    addresses[slot] = (ulong)memory;
+    if (slot >= 0) {
+        addresses[slot] = (ulong)memory;
+        return;
+    }
+    ${direct.write_addresses("addresses") if calls else ""}
 </%def>
