@@ -54,6 +54,10 @@ def _multiply_high(a: Array, b: Array) -> Array:
     return ((a.astype(np.int64) * b + 2**30) >> 31).astype(np.int32)
 
 
+def _multiply_add_high(a: Array, b: Array, c: Array) -> Array:
+    return ((a.astype(np.int64) * b + c) >> 32).astype(np.int32)
+
+
 _ERF_NODES_PER_UNIT = 64
 _ERF_SATURATION = 6
 
@@ -99,6 +103,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "shift_left": np.left_shift,
     "shift_right": np.right_shift,
     "multiply_high": _multiply_high,
+    "multiply_add_high": _multiply_add_high,
 }  # every other operation has NumPy's name
 
 

@@ -43,6 +43,8 @@ _MEMBERS = {
     (Family.BITWISE, 1): "bitwise_not",
     # multiply_high is the fixed-point product of two int32 values: (a * b + 2**30) >> 31.
     (Family.BITWISE, 2): "bitwise_and bitwise_or bitwise_xor shift_left shift_right multiply_high",
+    # The upper half of a * b + c, for two int32 factors and an int64 c that wraps on overflow.
+    (Family.BITWISE, 3): "multiply_add_high",
     (Family.SELECTION, 3): "where",
 }
 FAMILIES = {name: family for (family, _), names in _MEMBERS.items() for name in names.split()}

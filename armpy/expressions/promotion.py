@@ -106,6 +106,11 @@ class _TypedSteps:
             dtype = self._promote(operands[1:], numbers[1:])
             choices = [self._cast(operand, dtype) for operand in operands[1:]]
             return self.add(name, [self._cast(operands[0], DataType.BOOLEAN), *choices], dtype)
+        if name == "multiply_add_high":
+            types = [self._types[operand] for operand in operands]
+            if types != [DataType.INT32, DataType.INT32, DataType.INT64]:
+                raise InvalidLayerError(f"{name} is not defined for {', '.join(types)}")
+            return self.add(name, operands, DataType.INT32)
         for operand in operands:
             if (given := self._types[operand]).is_storage_only:
                 raise InvalidLayerError(f"{name} is not defined for {given}; cast it first")

@@ -103,6 +103,7 @@ def requantized(sums: Tensor, scales: Table, output: TensorInfo, arithmetic: str
 def _rounded_twice(sums: Tensor, scales: Array, output: TensorInfo) -> Tensor:
     """TFLite's rule for int32 sums. Factors below a half, the usual case, need no left shift."""
     multipliers, exponents = split_scale(scales)
+    exponents = np.where(multipliers == 0, np.int32(-1), exponents)  # any shift suits a factor of 0
     if (exponents < 0).all():
         return sums.map(
             lambda x, m, right: saturated(

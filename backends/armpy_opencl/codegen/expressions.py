@@ -40,7 +40,8 @@ class ExpressionCode:
         #: The scalars that are free sizes, by step. The sizes themselves are not kept, because the
         #: cache of programs holds this object for longer than a plan lives.
         self.size_names = {at: names[at] for at in constants if holds_sizes(steps[at].value)}
-        numbers = [at for at in constants if at not in self.size_names][:most_scalars]
+        apart = {*self.size_names, *_saturating_bounds(expression)}
+        numbers = [at for at in constants if at not in apart][:most_scalars]
         #: What else the launch must pass, under these names.
         self.scalars = {names[at]: _as_scalar(steps[at]) for at in numbers}
         self._names = {at: names[at] for at in sorted([*numbers, *self.size_names])}
@@ -134,6 +135,24 @@ class ExpressionCode:
             writer.dtype is DataType.FLOAT32 and not writer.target.uses_clang_extensions
         )
         return may_be_inexact and operations.rounds_to_whole(self._expression)
+
+
+def _saturating_bounds(expression: Expression) -> list[int]:
+    """The two constants of a last clamp to the result type's whole range, if there is one.
+
+    They are written into the source, so that the compiler can use a saturating conversion.
+    """
+    steps, step, bounds = expression.steps, expression.steps[-1], []
+    if step.operation != "cast" or not expression.type_of().is_integer:
+        return []
+    for operation, limit in zip(("min", "max"), expression.type_of().limits[::-1], strict=True):
+        step = steps[step.operands[0]]
+        if step.operation != operation:
+            return []
+        if steps[step.operands[1]] != Step("constant", (), limit, DataType.INT32):
+            return []
+        bounds.append(step.operands[1])
+    return bounds
 
 
 def _is_nan(constant: Step) -> bool:

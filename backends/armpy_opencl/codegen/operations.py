@@ -65,6 +65,8 @@ def write(writer: StatementWriter, name: str, *operands: str) -> str:
     target, dtype, width = writer.target, writer.dtype, writer.width
     if width > 1 and name in target.vector_operations:
         return target.vector_operation(name, dtype, width, operands, writer.statements)
+    if name == "multiply_add_high":
+        return _multiply_add_high(writer, *operands)
     a, b = operands[0], operands[-1]
     family = FAMILIES[name]
     if family is Family.PREDICATE:
@@ -210,6 +212,11 @@ def _power(writer: StatementWriter, base: str, exponent: str) -> str:
     if writer.dtype.is_unsigned:
         return result
     return f"{exponent} < 0 && {base} != 1 && {base} != -1 ? 0 : {result}"
+
+
+def _multiply_add_high(wide: StatementWriter, a: str, b: str, c: str) -> str:
+    total = _wrapping(wide, f"{wide.cast(a)} * {wide.cast(b)}", "+", c)
+    return wide.of("int32").cast(f"{total} >> 32")
 
 
 def _multiply_high(writer: StatementWriter, a: str, b: str) -> str:

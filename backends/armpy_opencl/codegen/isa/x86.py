@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -49,7 +49,7 @@ class X86(Target):
     uses_clang_extensions: ClassVar[bool] = True
     runs_on_host: ClassVar[bool] = True
     vector_operations: ClassVar[frozenset[str]] = frozenset(
-        {"sqrt", "multiply_high", *_ROUNDING_MODES}
+        {"sqrt", "multiply_high", "multiply_add_high", *_ROUNDING_MODES}
     )
     has_prefetch: ClassVar[bool] = True
     has_byte_products: ClassVar[bool] = True
@@ -104,6 +104,8 @@ class X86(Target):
         writer = StatementWriter(self, width, dtype, statements)
         if name == "multiply_high":
             return _multiply_high(writer, *operands)
+        if name == "multiply_add_high":
+            return _multiply_add_high(writer.of("int32"), *operands)
         packed = "ps" if dtype is DataType.FLOAT32 else "pd"
         if name == "sqrt":
             return _instruction(writer, f"vsqrt{packed}", *operands)
@@ -260,13 +262,32 @@ def _instruction(writer: StatementWriter, mnemonic: str, *operands: str) -> str:
     return writer.let(writer.splat(", ".join(parts)))
 
 
-def _multiply_high(writer: StatementWriter, a: str, b: str) -> str:
-    """vpmuldq multiplies only the even lanes, so the odd ones are shifted down for a second one."""
-    half = "0x40000000L"
+def _wide_products(writer: StatementWriter, a: str, b: str) -> tuple[str, str]:
+    """The 64-bit products of the even lanes, and those of the odd lanes.
+
+    vpmuldq multiplies only even lanes, so the odd ones are moved down for a second one.
+    """
     pairs = attrs.evolve(writer, width=writer.width // 2, dtype=DataType.UINT64)
-    evens = [pairs.let(pairs.reinterpret(each)) for each in (a, b)]
-    odds = [pairs.let(f"{each} >> 32") for each in evens]
-    even = writer.reinterpret(f"({_instruction(pairs, 'vpmuldq', *evens)} + {half}) >> 31")
-    odd = writer.reinterpret(f"({_instruction(pairs, 'vpmuldq', *odds)} + {half}) << 1")
-    lanes = ", ".join(str(lane + lane % 2 * writer.width) for lane in range(writer.width))
-    return f"__builtin_shufflevector({even}, {odd}, {lanes})"
+    moved = [_lanes_of(each, each, (lane | 1 for lane in range(writer.width))) for each in (a, b)]
+    even, odd = ([pairs.let(pairs.reinterpret(x)) for x in each] for each in ((a, b), moved))
+    return _instruction(pairs, "vpmuldq", *even), _instruction(pairs, "vpmuldq", *odd)
+
+
+def _multiply_high(writer: StatementWriter, a: str, b: str) -> str:
+    even, odd = _wide_products(writer, a, b)
+    even = writer.reinterpret(f"({even} + 0x40000000L) >> 31")
+    odd = writer.reinterpret(f"({odd} + 0x40000000L) << 1")
+    return _lanes_of(even, odd, (lane + lane % 2 * writer.width for lane in range(writer.width)))
+
+
+def _multiply_add_high(writer: StatementWriter, a: str, b: str, c: str) -> str:
+    even, odd = _wide_products(writer, a, b)
+    addends = writer.of("uint64").let(writer.of("uint64").reinterpret(c))
+    even = writer.reinterpret(f"{even} + {addends}.even")
+    odd = writer.reinterpret(f"{odd} + {addends}.odd")
+    uppers = ((lane | 1) + lane % 2 * writer.width for lane in range(writer.width))
+    return _lanes_of(even, odd, uppers)
+
+
+def _lanes_of(a: str, b: str, picks: Iterable[int]) -> str:
+    return f"__builtin_shufflevector({a}, {b}, {', '.join(map(str, picks))})"
