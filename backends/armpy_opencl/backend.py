@@ -41,8 +41,9 @@ from armpy_opencl.memory.host_memory import host_bytes
 from armpy_opencl.options import Settings
 from armpy_opencl.plan_caching import Decisions, scheduling_key
 from armpy_opencl.schedule.choices import Choice
-from armpy_opencl.schedule.cpu.requantization import shorten_requantization
 from armpy_opencl.schedule.common.padded_residuals import skip_channel_padding
+from armpy_opencl.schedule.cpu.requantization import shorten_requantization
+from armpy_opencl.schedule.cpu.unsigned_activations import store_unsigned
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.schedule.scheduler import Scheduler
 from armpy_opencl.workloads.base import KernelWorkload
@@ -147,6 +148,8 @@ class OpenClBackend(TableBackend):
         if self.tuning:
             self.tuning.choose(subgraph)
         self._screener.steer(subgraph)
+        if self.device.target.prefers_unsigned_bytes:
+            store_unsigned(subgraph, self.scheduler.choices)
         self.scheduler.schedule_network(subgraph, self.ledger.passes)
         if "multiply_add_high" in self.device.target.vector_operations:
             shorten_requantization(subgraph)

@@ -21,6 +21,7 @@ from armpy.layers import (
 from armpy.network import Layer, Network, Tensor, Uses, rewrite
 from armpy.optimizer.passes.compute_before_copying import ComputeBeforeCopying
 from armpy.optimizer.passes.merge_reshapes import merge_reshapes
+from armpy.optimizer.passes.tabulate_bytes import tabulate_bytes
 from armpy.optimizer.plain_support import layer_support
 from armpy.sizes import same
 from armpy.tensor import Shape, TensorInfo
@@ -45,6 +46,7 @@ def fuse(network: Network, backend: IBackend) -> None:
         return  # fusing adds reshapes, which need a workload or an arena
     rewrite(network, merge_reshapes)
     rewrite(network, _drop_labels)
+    tabulate_bytes(network, support)
     # Biases go first. Otherwise a bias could merge with a residual sum, and end up in the product
     # on the sum's other side.
     rewrite(network, _Fusion(support, _ANCHORS, constants_only=True))

@@ -33,13 +33,13 @@ def sink_dequantization(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
     if isinstance(descriptor, layers.QuantizeDescriptor):
         cancels = (descriptor.dtype, descriptor.quantization) == (dtype, quantization)
         return stored if cancels else None
-    if not _picks_values(descriptor):
+    if not picks_values(descriptor):
         return None
     results = layer.network.add_layer(descriptor, *(x.stored() for x in stored))
     return [result.labelled(quantization).apply(_DEQUANTIZE) for result in results]
 
 
-def _picks_values(layer: Descriptor) -> bool:
+def picks_values(layer: Descriptor) -> bool:
     """Whether every output element is a copy of some input element."""
     if isinstance(layer, layers.Pooling2dDescriptor):
         sides = zip(layer.padding, layer.window, strict=True)

@@ -40,8 +40,7 @@ class ExpressionCode:
         #: The scalars that are free sizes, by step. The sizes themselves are not kept, because the
         #: cache of programs holds this object for longer than a plan lives.
         self.size_names = {at: names[at] for at in constants if holds_sizes(steps[at].value)}
-        apart = {*self.size_names, *_saturating_bounds(expression)}
-        numbers = [at for at in constants if at not in apart][:most_scalars]
+        numbers = [at for at in constants if at not in self.size_names][:most_scalars]
         #: What else the launch must pass, under these names.
         self.scalars = {names[at]: _as_scalar(steps[at]) for at in numbers}
         self._names = {at: names[at] for at in sorted([*numbers, *self.size_names])}
@@ -49,7 +48,8 @@ class ExpressionCode:
             # The generated code depends only on whether a constant is NaN.
             steps[at] = attrs.evolve(steps[at], value=math.nan if _is_nan(steps[at]) else 0)
         self._expression = attrs.evolve(expression, steps=tuple(steps))
-        self._key = (self._expression, tuple(self._names.values()))
+        self._saturated = _saturated_step(expression)
+        self._key = (self._expression, tuple(self._names.values()), self._saturated)
         self.result_type = expression.type_of()
         #: The type of each input that is read, by position.
         self.input_types = {
@@ -88,6 +88,9 @@ class ExpressionCode:
         for at in range(len(self._expression.steps)):
             writer = StatementWriter(target, width, type_of(at), statements)
             values.append(writer.let(self._write(writer, at, values)))
+        if self._saturated is not None:
+            ints = values[self._saturated]
+            values[-1] = target.saturated_bytes(self.result_type, width, ints) or values[-1]
         result = value_type(self.result_type, width)
         head = f"{target.function()} {result} {name}({', '.join(parameters) or 'void'}) {{"
         return "\n    ".join([head, *statements, f"return {values[-1]};"]) + "\n}\n"
@@ -137,22 +140,16 @@ class ExpressionCode:
         return may_be_inexact and operations.rounds_to_whole(self._expression)
 
 
-def _saturating_bounds(expression: Expression) -> list[int]:
-    """The two constants of a last clamp to the result type's whole range, if there is one.
-
-    They are written into the source, so that the compiler can use a saturating conversion.
-    """
-    steps, step, bounds = expression.steps, expression.steps[-1], []
-    if step.operation != "cast" or not expression.type_of().is_integer:
-        return []
-    for operation, limit in zip(("min", "max"), expression.type_of().limits[::-1], strict=True):
-        step = steps[step.operands[0]]
-        if step.operation != operation:
-            return []
-        if steps[step.operands[1]] != Step("constant", (), limit, DataType.INT32):
-            return []
-        bounds.append(step.operands[1])
-    return bounds
+def _saturated_step(expression: Expression) -> int | None:
+    """The step that the last three clamp to the range of a byte and convert, if they do so."""
+    steps, step, dtype = expression.steps, expression.steps[-1], expression.type_of()
+    if step.operation != "cast" or dtype not in (DataType.INT8, DataType.UINT8):
+        return None
+    for operation, limit in zip(("min", "max"), reversed(dtype.limits), strict=True):
+        step, bound = steps[step.operands[0]], Step("constant", (), limit, DataType.INT32)
+        if step.operation != operation or steps[step.operands[1]] != bound:
+            return None
+    return step.operands[0]
 
 
 def _is_nan(constant: Step) -> bool:

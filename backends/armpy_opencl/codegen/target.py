@@ -41,6 +41,8 @@ class Target:
     has_prefetch: ClassVar[bool] = False
     #: Whether there is an `add_byte_products`. Without it, activations are not rounded to 8 bits.
     has_byte_products: ClassVar[bool] = False
+    #: Whether `broadcast` is quicker for uint8 than for int8. Activations are then stored as uint8.
+    prefers_unsigned_bytes: ClassVar[bool] = False
 
     def is_available(self) -> bool:
         """Whether this machine's processor has the instructions."""
@@ -86,6 +88,10 @@ class Target:
     ) -> str:
         """One of `vector_operations`, applied to vector variables. It may append `statements`."""
         raise NotImplementedError(name)
+
+    def saturated_bytes(self, dtype: DataType, width: int, ints: str) -> str | None:
+        """The int32 vector variable `ints` as int8 or uint8, clamped to that type's range."""
+        return None
 
     def dot_depth(self, weights_fit_int8: bool) -> int:
         """How many products of 8-bit inputs one instruction adds to each 32-bit sum.

@@ -89,6 +89,10 @@ def test_integers_are_exact(opencl, dtype):
     functions = operations(COMMON, BITS) + conversions(8 * dtype.itemsize)
     if dtype is DataType.INT32:
         functions += operations(("multiply_high", ""))
+        functions += [
+            lambda a, b: call("multiply_add_high", a, b, (b.cast("int64") << 32) - a),
+            lambda a, b: call("multiply_add_high", a, b, a.cast("int64") * -b),
+        ]
     check_packed(opencl, functions, edge_values(dtype), "int64")
 
 

@@ -17,7 +17,7 @@ from armpy_opencl.codegen.types import storage_type, value_type, vector_of
 
 _AVX2 = ("avx2", "fma")
 _AVX512 = ("avx512f", "avx512bw", "avx512vl", "avx512dq", "fma")
-_VNNI = "avx512vnni"
+_VNNI, _AVX_VNNI = "avx512vnni", "avxvnni"
 
 _CPUINFO = Path("/proc/cpuinfo")
 _CACHE_LINE_BYTES = 64
@@ -25,6 +25,8 @@ _CACHE_LINE_BYTES = 64
 _DEFAULT_MXCSR = 0x1F80
 #: The immediate operand of vroundps for each way of rounding.
 _ROUNDING_MODES = {"round": 8, "floor": 9, "ceil": 10, "trunc": 11}
+#: With this in every lane, vpshufb widens the first two bytes to 16 bits each.
+_FIRST_TWO_BYTES = 0x80018000
 #: About 0.2 ms, which few waits reach while every worker has its core.
 _TICKS_BEFORE_NAP = 600_000
 _NAP_NANOSECONDS = 20_000
@@ -39,7 +41,7 @@ def host_features() -> frozenset[str]:
             flags = next((line for line in lines if line.startswith("flags")), "")
     except OSError:
         return frozenset()
-    return frozenset(flags.replace("avx512_vnni", _VNNI).split())
+    return frozenset(flags.replace("_vnni", "vnni").split())
 
 
 @attrs.frozen
@@ -53,6 +55,7 @@ class X86(Target):
     )
     has_prefetch: ClassVar[bool] = True
     has_byte_products: ClassVar[bool] = True
+    prefers_unsigned_bytes: ClassVar[bool] = True
 
     def is_available(self) -> bool:
         return host_features().issuperset(self.features)
@@ -60,6 +63,10 @@ class X86(Target):
     @property
     def _has_masks(self) -> bool:
         return {"avx512bw", "avx512vl"}.issubset(self.features)
+
+    @property
+    def _has_vnni(self) -> bool:
+        return _VNNI in self.features or _AVX_VNNI in self.features
 
     def declarations(self) -> str:
         if not self._has_masks:
@@ -111,8 +118,22 @@ class X86(Target):
             return _instruction(writer, f"vsqrt{packed}", *operands)
         return _instruction(writer, f"vround{packed} ${_ROUNDING_MODES[name]},", *operands)
 
+    def saturated_bytes(self, dtype: DataType, width: int, ints: str) -> str | None:
+        if width != self.lanes:
+            return None
+        if self._has_masks and dtype.is_unsigned:
+            narrowed = _result_of("vpmovusdb", "uchar16", f"{ints} > 0 ? {ints} : 0")
+        elif self._has_masks:
+            narrowed = _result_of("vpmovsdb", "char16", ints)
+        else:
+            shorts = _result_of("vpackssdw", "short8", f"{ints}.lo", f"{ints}.hi")
+            pack = "vpackuswb" if dtype.is_unsigned else "vpacksswb"
+            twice = _result_of(pack, value_type(dtype, 16), "shorts_", "shorts_")
+            narrowed = f"({{ const short8 shorts_ = {shorts}; {twice}.lo; }})"
+        return narrowed
+
     def dot_depth(self, weights_fit_int8: bool) -> int:
-        return 4 if weights_fit_int8 and _VNNI in self.features else 2
+        return 4 if weights_fit_int8 and self._has_vnni else 2
 
     def dot_input_shift(self, dtype: DataType, dot: int) -> int:
         """vpdpbusd takes unsigned inputs."""
@@ -124,27 +145,35 @@ class X86(Target):
         if dtype is DataType.FLOAT16:
             repeated = f"(ushort{self.lanes})(*({pointer}))"
             return f"const {vector} {name} = {_from_float16(self.lanes, repeated)};"
-        if dot == 4:
+        if dot == 1:
+            return None
+        # Loading four bytes into every lane takes no arithmetic instruction, but two bytes do.
+        value = f"({vector})(*(__global const int *)({pointer}))"
+        if self.dot_input_shift(dtype, dot):
             # Flipping a signed byte's top bit adds 128 and makes it unsigned.
-            shift = " ^ (int)0x80808080" if self.dot_input_shift(dtype, dot) else ""
-            return f"const {vector} {name} = ({vector})(*(__global const int *)({pointer})){shift};"
-        if dot == 2:
-            widen = "vpmovzxbw" if dtype.is_unsigned else "vpmovsxbw"
+            value = _result_of("vxorps", vector, value, f"({vector})(0x80808080)")
+        elif dot == 2 and dtype.is_unsigned:
+            value = _result_of("vpshufb", vector, value, f"({vector})({_FIRST_TWO_BYTES:#x})")
+        elif dot == 2:
             pairs = f"(short{self.lanes})(*(__global const short *)({pointer}))"
-            return f'{vector} {name}; __asm__("{widen} %1, %0" : "=v"({name}) : "v"({pairs}));'
-        return None
+            value = _result_of("vpmovsxbw", vector, pairs)
+        return f"const {vector} {name} = {value};"
 
     def dot_product(self, vector: str, dot: int, sums: str, x: str, weights: str) -> str:
-        operands = f'"v"({x}), "v"({weights})'
-        if _VNNI in self.features:
+        # The first sixteen registers are all that an instruction from before AVX-512 can reach.
+        register = "v" if self._has_masks else "x"
+        operands = f'"{register}"({x}), "{register}"({weights})'
+        if self._has_vnni:
             mnemonic = "vpdpbusd" if dot == 4 else "vpdpwssd"
-            return f'__asm__("{mnemonic} %2, %1, %0" : "+v"({sums}) : {operands});'
+            if _AVX_VNNI in self.features:  # the assembler would choose AVX-512's encoding
+                mnemonic = "%{vex%} " + mnemonic
+            return f'__asm__("{mnemonic} %2, %1, %0" : "+{register}"({sums}) : {operands});'
         pairs = f'__asm__("vpmaddwd %2, %1, %0" : "=v"(pairs) : {operands});'
         return f"{{ {vector} pairs; {pairs} {sums} += pairs; }}"
 
     def add_byte_products(self, terms: Mapping[str, Sequence[tuple[str, str]]], bits: int) -> str:
         statements = []
-        if _VNNI in self.features:
+        if self._has_vnni:
             # The sums take turns, so that no instruction waits for the one before it.
             for turn in zip(*terms.values(), strict=True):
                 for sums, pair in zip(terms, turn, strict=True):
@@ -214,13 +243,21 @@ class X86(Target):
 TARGETS = (
     X86("avx512", lanes=16, registers=32, features=(*_AVX512, _VNNI)),
     X86("avx512", lanes=16, registers=32, features=_AVX512),
+    X86("avxvnni", lanes=8, registers=16, features=(*_AVX2, _AVX_VNNI)),
     X86("avx2", lanes=8, registers=16, features=_AVX2),
 )
 
 
+def _result_of(mnemonic: str, vector: str, *operands: str) -> str:
+    """An expression of type `vector`, for one instruction whose operands fit a register each."""
+    places = ", ".join(f"%{place}" for place in range(len(operands), -1, -1))
+    inputs = ", ".join(f'"v"({each})' for each in operands)
+    return f'({{ {vector} r_; __asm__("{mnemonic} {places}" : "=v"(r_) : {inputs}); r_; }})'
+
+
 def _from_float16(width: int, stored: str) -> str:
     """Uses F16C, which every processor with AVX2 has."""
-    return f'({{ float{width} f_; __asm__("vcvtph2ps %1, %0" : "=v"(f_) : "v"({stored})); f_; }})'
+    return _result_of("vcvtph2ps", f"float{width}", stored)
 
 
 def _masked_store_body(size: int) -> str:

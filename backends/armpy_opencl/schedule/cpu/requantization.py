@@ -69,7 +69,8 @@ def _shortened(layer: Layer, uses: Uses) -> Sequence[Tensor] | None:
         descriptor = attrs.evolve(descriptor, epilogue=expression)
     else:
         descriptor = layers.ElementwiseDescriptor(expression, layer.outputs[0].shape)
-    return layer.network.add_layer(descriptor, *factors, *map(layer.network.to_tensor, read))
+    [result] = layer.network.add_layer(descriptor, *factors, *map(layer.network.to_tensor, read))
+    return [result.reshape(*layer.outputs[0].shape)]
 
 
 def _largest_sum(layer: Layer) -> int:
@@ -137,8 +138,10 @@ class _Rewriter:
     def rewritten(self) -> tuple[Expression, list[Tensor | Array]] | None:
         """The new expression and its operands but the sums. None if nothing was gained."""
         readers = Counter(operand for step in self._steps for operand in step.operands)
-        for at in range(len(self._steps)):
+        for at, step in enumerate(self._steps):
             if (integer := self._held_back(at)) is None:
+                operands = [self._symbol(each) for each in step.operands]
+                self._symbols[at] = Symbol(step.operation, operands, step.value, step.dtype)
                 continue
             self._integers[at] = integer
             if readers[at] > 1:  # each reader would write the held-back steps again
@@ -180,7 +183,8 @@ class _Rewriter:
         step, (least, most) = self._steps[at], self._expression.type_of(at).limits
         if step.operation == "input" and self._operands[int(step.value)] is None:
             least, most = max(least, -self._largest_sum), min(most, self._largest_sum)
-        return _Integer(self._symbol(at).cast(_INT32), np.int64(least), np.int64(most))
+        core = self._symbols[at] if step.dtype is _INT32 else self._symbols[at].cast(_INT32)
+        return _Integer(core, np.int64(least), np.int64(most))
 
     def _rescaling(self, at: int) -> tuple[int, Numbers, Numbers] | None:
         """The step that is rescaled, the multiplier and the places, if `at` ends a rescaling."""
@@ -260,13 +264,7 @@ class _Rewriter:
 
     def _symbol(self, at: int) -> Symbol:
         if at not in self._symbols:
-            step = self._steps[at]
-            if at in self._integers:
-                symbol = self._written(self._integers[at]).cast(self._expression.type_of(at))
-            else:
-                operands = [self._symbol(each) for each in step.operands]
-                symbol = Symbol(step.operation, operands, step.value, step.dtype)
-            self._symbols[at] = symbol
+            self._symbols[at] = self._written(self._integers[at]).cast(self._expression.type_of(at))
         return self._symbols[at]
 
     def _number(self, numbers: Numbers, dtype: DataType = _INT32) -> Symbol:

@@ -17,6 +17,7 @@ AVX512 = "avx512f avx512bw avx512vl avx512dq avx2 fma"
     [
         (f"flags : {AVX512} avx512_vnni", ["avx512", "avx2"], 4),
         (f"flags : {AVX512}", ["avx512", "avx2"], 2),
+        ("flags : avx2 fma avx_vnni", ["avxvnni", "avx2"], 4),
         ("flags : avx512f avx2 fma", ["avx2"], 2),
         ("flags : avx2 sse2", [], 1),
         ("Features : fp asimd asimddp", [], 1),

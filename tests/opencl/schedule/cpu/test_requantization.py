@@ -1,0 +1,131 @@
+"""The shortened rescaling gives the bits of TFLite's two roundings, above all at their ties."""
+
+import numpy as np
+import pytest
+
+import armpy
+from armpy.expressions import call
+from armpy.layers.quantized.fixed_point import rounding_shift
+from armpy_opencl.schedule.cpu.requantization import shorten_requantization
+
+CHANNELS = 48
+
+
+def rescaled_naively(x, multiplier, places):
+    """Ties go up in the product, and away from zero in the shift."""
+    high = (x.astype(np.int64) * multiplier + 2**30) // 2**31
+    magnitude = (abs(high) + 2 ** (places - 1)) // 2**places
+    return np.where(high < 0, -magnitude, magnitude)
+
+
+def case(most_places, largest_sum, largest_bias):
+    """Constants for each channel, and sums on both sides of every step of the result."""
+    generator = np.random.default_rng(most_places)
+    multiplier = generator.integers(2**30, 2**31, CHANNELS)
+    multiplier[:6] = 0, 1, 2**30, 2**30, 2**31 - 1, 3 << 29
+    places = np.resize(np.arange(most_places, 0, -1), CHANNELS)
+    bias = generator.integers(-largest_bias, largest_bias, CHANNELS)
+    bias[-2:] = -largest_bias, largest_bias
+    halves = np.arange(-260.5, 260).reshape(-1, 1) * 2.0 ** (31 + places)
+    ties = np.clip(halves / np.maximum(multiplier, 1), -(2**32), 2**32).astype(np.int64) - bias
+    ends = np.broadcast_to([[-largest_sum], [largest_sum]], (2, CHANNELS))
+    sums = np.concatenate([ends, *(ties + nudge for nudge in range(-3, 4))])
+    return np.clip(sums, -largest_sum, largest_sum).astype(np.int32), bias, multiplier, places
+
+
+def shortened_network(sums, bias, multiplier, places, zero, low, high, dtype):
+    def requantize(x, bias, multiplier, right):
+        x = np.clip(x, int(sums.min()), int(sums.max())) + bias
+        steps = rounding_shift(call("multiply_high", x, multiplier), right)
+        limits = armpy.DataType(dtype).limits
+        stored = (np.clip(steps, limits[0] - zero, limits[1] - zero) + zero).cast(dtype)
+        return np.clip(stored, low, high)
+
+    network = armpy.Network()
+    x = network.add_input("x", armpy.TensorInfo(sums.shape, "int32"))
+    network.add_output("y", x.map(requantize, *np.int32([bias, multiplier, places - 1])))
+    shorten_requantization(network)
+    return network
+
+
+def operations(network):
+    return [step.operation for step in network.layers[-1].descriptor.expression.steps]
+
+
+def check(backend, sizes, output):
+    sums, bias, multiplier, places = case(*sizes)
+    zero, low, high, _ = output
+    network = shortened_network(sums, bias, multiplier, places, *output)
+    biased = sums + bias.astype(np.int32)  # this wraps, as the layer's sum does
+    expected = np.clip(rescaled_naively(biased, multiplier, places) + zero, low, high)
+    np.testing.assert_array_equal(armpy.load(network, [backend]).run(sums)["y"], expected)
+    return operations(network)
+
+
+# The most places, and the largest sum and bias
+USUAL = (20, 2**29, 2**28)
+SIZES = [
+    USUAL,
+    (31, 2**29, 2**28),
+    (22, 2**30 - 2, 1),
+    (23, 2**30, 2**20),
+    (31, 2**31 - 1, 2**31 - 1),
+]
+# The zero point, the least and the greatest result, and the type
+RELU, LINEAR = (0, 0, 255, "uint8"), (-5, -128, 127, "int8")
+OUTPUTS = [RELU, LINEAR, (-128, -128, 127, "int8"), (9, 8, 90, "int8"), (9, 9, 9, "uint8")]
+OUTPUTS += [(255, 0, 255, "uint8"), (0, -32768, 32767, "int16")]
+
+
+@pytest.mark.parametrize("output", OUTPUTS, ids=str)
+@pytest.mark.parametrize("sizes", SIZES, ids=str)
+def test_the_bits_stay(sizes, output):
+    check("CpuRef", sizes, output)
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["avx512", *(pytest.param(x, marks=pytest.mark.long) for x in ("avx2", "portable128"))],
+)
+@pytest.mark.parametrize("output", [RELU, LINEAR], ids=str)
+def test_kernels_give_the_same_bits(opencl, target, output):
+    try:
+        backend = armpy.get_backend(opencl, {"schedule": "cpu", "target": target})
+    except armpy.BackendError as error:
+        pytest.skip(str(error))
+    assert "multiply_add_high" in check(backend, USUAL, output)
+
+
+def test_a_relu_layer_needs_only_a_multiply_add_and_a_shift():
+    steps = operations(shortened_network(*case(*USUAL), -128, -128, 127, "int8"))
+    work = [name for name in steps if name not in ("input", "constant", "max", "min", "cast")]
+    assert work == ["multiply_add_high", "shift_right"]
+
+
+@pytest.mark.parametrize("operation", ["add", "sub", "mul", "squared_difference"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_arithmetic_on_every_pair_of_bytes(operation, dtype):
+    values = np.arange(256).astype(dtype)
+    low, generator = np.iinfo(dtype).min, np.random.default_rng(0)
+    for scales in [(0.5, 0.125, 1), *generator.uniform(0.02, 0.1, (3, 3))]:
+        a, b, y = (
+            armpy.TensorInfo(shape, dtype, armpy.Quantization(scale, low + int(zero)))
+            for shape, scale, zero in zip(
+                [(256, 1), (256,), (256, 256)],
+                scales,
+                generator.choice([0, 99, 255], 3),
+                strict=True,
+            )
+        )
+        network = armpy.Network()
+        layer = armpy.layers.ElementwiseBinaryDescriptor(operation)
+        network.add_output(
+            "y", network.add_input("a", a).apply(layer, network.add_input("b", b), output=y)
+        )
+        inputs = {"a": values.reshape(-1, 1), "b": values}
+        expected = armpy.load(network, "CpuRef").run(inputs)["y"]
+        [stage] = armpy.optimize(network, "CpuRef").stages
+        shorten_requantization(stage.network)
+        feed = dict(zip(stage.network.inputs, inputs.values(), strict=True))
+        [actual] = armpy.load(stage.network, "CpuRef").run(feed).values()
+        np.testing.assert_array_equal(actual, expected)
