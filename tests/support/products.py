@@ -11,6 +11,11 @@ CONVOLUTIONS = {
     "shallow": ((2, 21, 17, 3), (70, 3, 5, 3), {"padding": PAD, "stride": (2, 3)}),
     "grouped": ((1, 9, 11, 21), (210, 1, 1, 7), {"groups": 3}),
     "depthwise": ((2, 13, 30, 37), (37, 3, 3, 1), {"groups": 37, "padding": PAD, "stride": 2}),
+    "dilated_depthwise": (
+        (2, 19, 210, 21),
+        (21, 5, 4, 1),
+        {"groups": 21, "padding": ((9, 4), (2, 7)), "stride": (2, 1), "dilation": (4, 3)},
+    ),
     "wide_depthwise": ((1, 3, 40, 5), (10, 2, 11, 1), {"groups": 5, "padding": PAD}),
 }
 MORE_CONVOLUTIONS = {"aligned": ((2, 9, 11, 20), (128, 3, 3, 20), {"padding": PAD})}

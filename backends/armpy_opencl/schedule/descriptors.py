@@ -78,6 +78,14 @@ class TiledDepthwiseDescriptor(EpilogueDescriptor):
 
 
 @attrs.frozen
+class SlidingDepthwiseDescriptor(EpilogueDescriptor):
+    """A depthwise convolution of the cpu schedule, whose window's weights stay in registers."""
+
+    geometry: Convolution2dDescriptor
+    window: tuple[int, int]
+
+
+@attrs.frozen
 class GpuProductDescriptor(EpilogueDescriptor):
     """A convolution of the gpu schedule or, without `geometry`, a matrix product.
 

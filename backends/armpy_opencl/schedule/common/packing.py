@@ -70,7 +70,8 @@ class ProductPacker(abc.ABC):
         if isinstance(self.anchor, layers.BatchMatMulDescriptor):
             return self.matrix_product()
         if self.choice.algorithm == "depthwise":
-            return self._depthwise(self.anchor)
+            self._repeat_channels(self.anchor.groups)
+            return self.depthwise(self.anchor)
         if size := WINOGRAD_SIZES.get(self.choice.algorithm):
             return self._winograd(self.anchor, size)
         return self.convolution(self.anchor)
@@ -120,13 +121,16 @@ class ProductPacker(abc.ABC):
             batch = self.sums.shape[:-2]
             self.x, self.weights = _broadcast(self.x, batch), _broadcast(self.weights, batch)
 
-    def _depthwise(self, geometry: layers.Convolution2dDescriptor) -> Tensor:
-        filters, rows, columns, _ = self.weights.shape
-        if filters > geometry.groups:  # repeat each channel for the filters that read it
-            sources = np.arange(filters, dtype=np.int32) // (filters // geometry.groups)
-            self.x = self.x.apply(layers.GatherDescriptor(3), sources)
-        packed = self.depthwise_weights().reshape(filters, rows, columns).transpose(1, 2, 0)
+    def depthwise(self, geometry: layers.Convolution2dDescriptor) -> Tensor:
+        """Add the layers of a convolution in which each filter has its own channel of `x`."""
+        packed = self.depthwise_weights().reshape(*self.weights.shape[:3]).transpose(1, 2, 0)
         return self.add_kernel(TiledDepthwiseDescriptor, packed, geometry, self.choice)
+
+    def _repeat_channels(self, channels: int) -> None:
+        """Repeat each channel for the filters of a depthwise convolution that read it."""
+        if (filters := self.weights.shape[0]) > channels:
+            sources = np.arange(filters, dtype=np.int32) // (filters // channels)
+            self.x = self.x.apply(layers.GatherDescriptor(3), sources)
 
     def _winograd(self, geometry: layers.Convolution2dDescriptor, size: int) -> Tensor:
         """Transform the input, multiply matrices for each position in a tile, and transform back.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import attrs
+import numpy as np
 
 from armpy import DataType, Tensor, TensorInfo, layers
 from armpy.expressions import inline, trace
@@ -17,6 +18,7 @@ from armpy_opencl.schedule.common.typical_sizes import typical
 from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_vectors
 from armpy_opencl.schedule.descriptors import (
     PadImageDescriptor,
+    SlidingDepthwiseDescriptor,
     TiledConvolutionDescriptor,
     TiledMatMulDescriptor,
 )
@@ -27,6 +29,8 @@ _SHALLOW_PIXEL_BYTES = 64
 #: The tile width for a second operand that is computed. It is fixed because that operand's width
 #: may be a free size, and a new width must not cause a compile.
 _UNPACKED_VECTORS = 2
+#: The longest side of a depthwise window that is unrolled whole.
+_LONGEST_SLIDING_SIDE = 7
 
 
 class CpuPacker(ProductPacker):
@@ -58,6 +62,22 @@ class CpuPacker(ProductPacker):
         packed, vectors = self._packed(geometry.groups, rows * columns)
         fields = (vectors, geometry, (rows, columns), depth, border)
         return self.add_kernel(TiledConvolutionDescriptor, packed, *fields)
+
+    def depthwise(self, geometry: layers.Convolution2dDescriptor) -> Tensor:
+        filters, rows, columns, _ = self.weights.shape
+        if self.choice.tile[0] or max(rows, columns) > _LONGEST_SLIDING_SIDE:
+            return super().depthwise(geometry)
+        if self._dot_depth(weights_fit_int8=False) > 1:
+            self._choose_arithmetic()
+        else:
+            self.weights = _centred(self.weights, self.zero_points[1], self.sums.dtype)
+        packed = self.weights.reshape(filters, rows, columns).transpose(1, 2, 0)
+        if more := self.dot - 1:
+            # Each run of `dot` rows that overlaps the window is interleaved in the lanes.
+            padded = packed.apply(layers.PadDescriptor(((more, more), (0, 0), (0, 0))))
+            runs = np.add.outer(range(rows + more), range(self.dot)).astype(np.int32)
+            packed = padded.apply(layers.GatherDescriptor(0), runs).transpose(0, 2, 3, 1)
+        return self.add_kernel(SlidingDepthwiseDescriptor, packed, geometry, (rows, columns))
 
     def depthwise_weights(self) -> Tensor:
         weights = _centred(self.weights, self.zero_points[1], self.sums.dtype)

@@ -18,7 +18,6 @@ from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.common.streamed_weights import STREAMED_ROWS
 from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, single_rows, tile_rows
 from armpy_opencl.workloads.base import KernelWorkload
-from armpy_opencl.workloads.common.depthwise import DepthwiseWorkload
 from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
 from armpy_opencl.workloads.common.row_products import RowProductsWorkload
 from armpy_opencl.workloads.cpu.product_tasks import split_product_tasks
@@ -138,11 +137,6 @@ class CpuConvolutionWorkload(_ProductWorkload):
 
 class CpuRowProductsWorkload(CpuTasks, RowProductsWorkload):
     """A task covers many vectors of results."""
-
-
-class CpuDepthwiseWorkload(CpuTasks, DepthwiseWorkload):
-    def launches(self) -> Launches:
-        return [self.depthwise_launch({})]
 
 
 class CpuPadImageWorkload(KernelWorkload):

@@ -17,6 +17,7 @@ from armpy_opencl.workloads.common.top_k import TopKWorkload
 from armpy_opencl.workloads.cpu import (
     attention,
     block_products,
+    depthwise,
     detection,
     elementwise,
     experts,
@@ -66,7 +67,8 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     descriptors.PixelPeaksDescriptor: winograd.CpuPixelPeaksWorkload,
     descriptors.RoundRowsDescriptor: block_products.CpuRoundRowsWorkload,
     descriptors.TiledConvolutionDescriptor: products.CpuConvolutionWorkload,
-    descriptors.TiledDepthwiseDescriptor: products.CpuDepthwiseWorkload,
+    descriptors.TiledDepthwiseDescriptor: depthwise.CpuDepthwiseWorkload,
+    descriptors.SlidingDepthwiseDescriptor: depthwise.SlidingDepthwiseWorkload,
     descriptors.TiledMatMulDescriptor: products.CpuMatMulWorkload,
     descriptors.WinogradInputDescriptor: winograd.CpuWinogradInputWorkload,
     descriptors.WinogradOutputDescriptor: winograd.CpuWinogradOutputWorkload,
