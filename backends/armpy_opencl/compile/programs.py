@@ -8,6 +8,7 @@ import os
 import threading
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import cachetools
@@ -42,9 +43,9 @@ class Programs:
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         driver = (device.platform.version, device.name, device.version, device.driver_version)
-        forced = os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()  # pyopencl adds these
+        self._options += os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
         #: Everything besides the source that decides what the compiler makes of it.
-        self.identity = repr((*driver, self._options + forced))
+        self.identity = repr((*driver, self._options))
         self._built: cachetools.Cache[str, Built] = cachetools.LRUCache(_KEPT_PROGRAMS)
         self._lock = threading.RLock()
 
@@ -88,12 +89,18 @@ class Programs:
         key = self._key(source)
         if binary := disk_cache.load(key):
             with contextlib.suppress(cl.Error):  # a driver may refuse its own older binary
-                return Built(self._build(cl.Program(self._context, [self._device], [binary])))
-        program = self._build(cl.Program(self._context, source))
+                return Built(self._build([self._device], [binary]))
+        program = self._build(source)
         with contextlib.suppress(cl.Error):  # a driver may have no binary to give
             disk_cache.store(key, bytes(program.binaries[0]))
         return Built(program)
 
-    def _build(self, program: cl.Program, options: Sequence[str] = ()) -> cl.Program:
+    def _build(self, *content: Any, options: Sequence[str] = ()) -> cl.Program:
+        """From a source, or from lists of devices and binaries.
+
+        `cl.Program.build` would add pyopencl's folder to the options. A driver that caches programs
+        by their options would then compile them again in each virtual environment.
+        """
+        program: Any = cl._cl._Program(self._context, *content)
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            return program.build([*self._options, *options])
+            return cl.Program(program.build(" ".join([*self._options, *options]).encode()))

@@ -10,6 +10,7 @@ import weakref
 import attrs
 import numpy as np
 
+from armpy.caches import folders
 from armpy.errors import BackendError, DeviceError
 from armpy_opencl.cl_api import cl, device_errors, is_cpu
 from armpy_opencl.codegen.isa.table import available_targets
@@ -123,6 +124,8 @@ class Device:
             )
             try:
                 if verdicts.get(_PROBE) is None:
+                    if folders.shipped():  # every bundle holds its own setup's verdict
+                        warn_once(f"no bundle has this release's kernels for {self.name}")
                     verdicts.record(_PROBE, self._probe_is_right(target))
                 problem = "" if verdicts.get(_PROBE) else "gives wrong values for a simple kernel"
             except DeviceError as error:

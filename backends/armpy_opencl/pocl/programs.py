@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from armpy_opencl.cl_api import cl
+from armpy_opencl.codegen.isa.table import available_targets
 from armpy_opencl.compile.programs import Built, Programs
 from armpy_opencl.pocl.builtin_header import SKIPS_HEADER, declarations_for
 from armpy_opencl.pocl.cache_folder import cache_folder
@@ -35,8 +36,9 @@ class PoclPrograms(Programs):
     def __init__(self, context: cl.Context, options: Sequence[str], trims_header: bool) -> None:
         super().__init__(context, options)
         self._cache, self._trims_header = PoclCache(cache_folder()), trims_header
-        # pyopencl adds its own folder to the build options, and PoCL tells programs apart by them.
-        self.identity += repr((cl.__file__, *map(os.environ.get, _COMPILER_VARIABLES)))
+        # PoCL may give one name to processors with different instructions, such as "generic".
+        instructions = [target.name for target in available_targets(on_host=True)]
+        self.identity += repr((instructions, *map(os.environ.get, _COMPILER_VARIABLES)))
 
     @contextlib.contextmanager
     def first_use(self, source: str) -> Iterator[None]:
@@ -70,5 +72,5 @@ class PoclPrograms(Programs):
         files = self._cache.verify(key) or Build(
             declarations=declarations_for(key, self._device) if self._trims_header else ""
         )
-        program = cl.Program(self._context, files.stamped(source))
-        return _PoclBuilt(self._build(program, [SKIPS_HEADER] if files.declarations else []), files)
+        options = [SKIPS_HEADER] if files.declarations else []
+        return _PoclBuilt(self._build(files.stamped(source), options=options), files)

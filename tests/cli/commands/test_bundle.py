@@ -1,7 +1,10 @@
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
+import pyopencl
 import pytest
 
 import armpy
@@ -26,6 +29,8 @@ def test_a_moved_bundle_starts_without_compiling_or_planning(command, free_image
     result = command("bundle", free_image, "made", "--shape", "x=2,3,4,4", "--json")
     assert json.loads(result.out)["shapes"] == [{"x": [2, 3, 4, 4]}], result.err
     bundle = Path("made").rename(tmp_path / "moved")
+    (elsewhere := tmp_path / "another environment").mkdir()
+    (elsewhere / "pyopencl").symlink_to(Path(pyopencl.__file__).parent)
 
     def files():
         return {path: path.stat().st_mtime_ns for path in bundle.rglob("*")}
@@ -33,7 +38,8 @@ def test_a_moved_bundle_starts_without_compiling_or_planning(command, free_image
     def start(home):
         """In a home without any cache that armpy could write to."""
         caches = {"ARMPY_CACHE_DIR": str(free_image), "POCL_CACHE_DIR": str(tmp_path / home)}
-        return run_python(START, BUNDLE=str(bundle), **caches)
+        packages = os.pathsep.join([str(elsewhere), *sys.path])
+        return run_python(START, BUNDLE=str(bundle), PYTHONPATH=packages, **caches)
 
     def kernels(folder):
         return {path.relative_to(folder) for path in folder.rglob("*.so")}
@@ -47,6 +53,14 @@ def test_a_moved_bundle_starts_without_compiling_or_planning(command, free_image
         output = start("second")
         assert "[0. 2. 0.]" in output
         assert "has changed, and is compiled again" in output
+
+
+@pytest.mark.long
+def test_a_bundle_for_another_device_runs_with_a_warning(command, free_image, opencl, tmp_path):
+    assert command("bundle", free_image, "made", "--shape", "x=1,3,1,1", "-b", "CpuRef").code == 0
+    start = START.replace('armpy.get_backend("GpuAcc")', "")
+    output = run_python(start, BUNDLE="made", ARMPY_CACHE_DIR=str(tmp_path / "empty"))
+    assert "no bundle has this release's kernels" in output and "[0. 2. 0.]" in output
 
 
 def test_the_commands_take_the_folder(command, tmp_path, monkeypatch):
