@@ -109,6 +109,17 @@ class ITensorHandle(abc.ABC):
         """
         return False
 
+    def host_array(self) -> Array | None:
+        """The memory itself, if the host may read and write it whenever no run is under way.
+
+        A repeated run then costs less. A handle that overrides this must override `wait` too.
+        """
+        return None
+
+    def wait(self) -> None:
+        """Wait for pending work, and raise its errors, as `read` does."""
+        self.read()
+
     def _require_memory(self, step: str) -> None:
         if not self.is_allocated:
             raise LifecycleError(f"{self} has no memory: call allocate() before {step}()")

@@ -14,6 +14,7 @@ from armpy.backend import IBackend
 from armpy.formats.body_model import PlannedInputs
 from armpy.network import Placement
 from armpy.network.driven import DrivenDescriptor, ReadDescriptor, reading_of_values
+from armpy.runtime.replay import Recording, Source, UnrepeatableError
 from armpy.runtime.stages import LoadedStage, WeightCache
 from armpy.runtime.values import Value
 
@@ -41,6 +42,10 @@ class Driver(abc.ABC):
     ) -> tuple[list[Value], tuple[int, ...]]:
         """Give the layer's outputs, which must last until the next call, and its reading."""
 
+    def record(self, recording: Recording, inputs: list[Source]) -> list[Source]:
+        """Write down the latest call, with a check that the next would give the same reading."""
+        raise UnrepeatableError
+
     @property
     def placement(self) -> list[Placement]:
         """Where the layers that this one holds have run."""
@@ -58,9 +63,16 @@ def create_driver(descriptor: DrivenDescriptor, resources: Resources) -> Driver:
 @create_driver.register(ReadDescriptor)
 class _Reader(Driver):
     def __init__(self, descriptor: ReadDescriptor, resources: Resources) -> None:
-        pass
+        self._bytes = b""
 
     def run(
         self, inputs: list[Value], variables: Sequence[int]
     ) -> tuple[list[Value], tuple[int, ...]]:
-        return [_NOTHING], reading_of_values(np.asarray(inputs[0]))
+        values = np.asarray(inputs[0])
+        self._bytes = values.tobytes()
+        return [_NOTHING], reading_of_values(values)
+
+    def record(self, recording: Recording, inputs: list[Source]) -> list[Source]:
+        values, expected = recording.array(inputs[0]), self._bytes
+        recording.steps.append(lambda: values.tobytes() != expected)
+        return [_NOTHING]

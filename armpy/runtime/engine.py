@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cachetools import LRUCache
@@ -14,9 +15,13 @@ from armpy.formats import Model
 from armpy.formats.signatures import OutputsModel
 from armpy.optimizer import Plan
 from armpy.runtime.drivers import Resources
+from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.runtime.program import Program
+from armpy.runtime.replay import Replay, UnrepeatableError
 
 _KEPT_PROGRAMS = 32
+#: While recordings fail or go unused, they are tried ever less often, but once in so many runs.
+_RECORDING_INTERVAL = 64
 
 #: Each backend's options by its id, in order of preference.
 BackendSettings = dict[str, dict[str, Any]]
@@ -37,6 +42,12 @@ class Engine:
         self.lock = threading.Lock()
         self._program: Program | None = None
         self._others: LRUCache[tuple[Model, tuple[str, ...]], Program] = LRUCache(_KEPT_PROGRAMS)
+        #: The main program's latest run. Whoever runs a program in another way must drop it first.
+        self.replay: Replay | None = None
+        #: The plan that `replay` runs.
+        self.recorded: LoadedNetwork | None = None
+        #: The runs since one was replayed.
+        self.unreplayed = 0
 
     def open(self, plan: Plan | None = None) -> Program:
         """The model's program. The first call opens the backends, and plans if it can."""
@@ -49,6 +60,15 @@ class Engine:
                 program.prepare()
             self._program = program
         return self._program
+
+    def record(self, inputs: Mapping[str, Any]) -> None:
+        """Keep the run that the main program has just made on these inputs, if it can be kept."""
+        program, count = self.open(), self.unreplayed + 1
+        self.unreplayed = count
+        if count.bit_count() == 1 or not count % _RECORDING_INTERVAL:
+            with contextlib.suppress(UnrepeatableError):
+                self.recorded = program.plans[0].loaded
+                self.replay = Replay(inputs, self.recorded.initial, program.record)
 
     def program_for(self, graph: Model, outputs: Collection[str]) -> Program:
         """The program for some outputs of the model, or of a signature's own graph."""

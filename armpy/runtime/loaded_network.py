@@ -17,9 +17,11 @@ from armpy.optimizer import Plan, Stage
 from armpy.optimizer.memory import appended_inputs
 from armpy.optimizer.stages import DrivenStep
 from armpy.runtime.drivers import Resources, create_driver
+from armpy.runtime.replay import Recording, Source, UnrepeatableError
 from armpy.runtime.stages import LoadedStage, load_stage
 from armpy.runtime.values import DeviceValue, FreshHandle, Value
 from armpy.sizes.conditions import Conditions
+from armpy.tensor import Array
 
 #: A smaller array is copied in less time than it takes to arrange for using it in place.
 _LEAST_BORROWED_BYTES = 1 << 16
@@ -42,6 +44,7 @@ class _StageStep:
         #: What the last run copied into each input that keeps its content from run to run.
         self._held: dict[str, tuple[ITensorHandle, weakref.ref[Value]] | None]
         self._held = dict.fromkeys(filter(is_steady_name, planned.network.inputs))
+        self._has_borrowed = False
 
     def run(self, values: dict[str, Value], variables: list[int], delivers: bool) -> None:
         stage = self.stage
@@ -76,10 +79,20 @@ class _StageStep:
             if stage.can_borrow(name, array):
                 borrowed[name] = array
                 values[name] = DeviceValue.of(FreshHandle.over(array, handle.info), stage.backend)
+        self._has_borrowed = bool(borrowed)
         if borrowed:
             stage.run_borrowing(borrowed)
         else:
             stage.run()
+
+    def record(self, recording: Recording, sources: dict[str, Source]) -> None:
+        stage = self.stage
+        if self._caches or self._held or self._has_borrowed or not stage.outputs:
+            raise UnrepeatableError
+        for name, handle in stage.inputs:
+            recording.copy(sources[name], _host_array(handle))
+        sources.update((name, _host_array(handle)) for name, handle in stage.outputs)
+        recording.steps += [stage.run, stage.outputs[0][1].wait]
 
     def _can_borrow(self, name: str, array: Any) -> bool:
         return name not in self._held and self.stage.can_borrow(name, array)
@@ -101,6 +114,12 @@ class _StageStep:
                 handle.read()
 
 
+def _host_array(handle: ITensorHandle) -> Array:
+    if (array := handle.host_array()) is None:
+        raise UnrepeatableError
+    return array
+
+
 class _DriverStep:
     def __init__(self, step: DrivenStep, resources: Resources) -> None:
         self._step, self.number = step, step.descriptor.reading
@@ -120,6 +139,10 @@ class _DriverStep:
             raise
         values.update(zip(self._step.outputs, outputs, strict=False))
         return reading
+
+    def record(self, recording: Recording, sources: dict[str, Source]) -> None:
+        inputs = [sources[x] if isinstance(x, str) else x.value for x in self._step.inputs]
+        sources.update(zip(self._step.outputs, self.driver.record(recording, inputs), strict=False))
 
     def settle(self) -> None:
         self.driver.settle()
@@ -145,7 +168,8 @@ class LoadedNetwork:
         self.conditions = Conditions(plan.network.sizes)
         self._labels = plan.network.sizes.labels
         self._passed_names = [(name, f"in:{name}") for name in plan.network.inputs]
-        self._initial = {state.name: state.initial for state in plan.network.states}
+        #: The initial value of each state.
+        self.initial = {state.name: state.initial for state in plan.network.states}
 
     def __repr__(self) -> str:
         return f"<LoadedNetwork of {self.plan}>"
@@ -180,7 +204,7 @@ class LoadedNetwork:
         """
         values, variables = {}, list(input_sizes)
         for name, passed in self._passed_names:
-            values[passed] = inputs[name] if name in inputs else self._initial[name]
+            values[passed] = inputs[name] if name in inputs else self.initial[name]
         try:
             for step in self._steps:
                 if isinstance(step, _StageStep):
@@ -198,6 +222,15 @@ class LoadedNetwork:
         for name, source in self.plan.results.items():
             results[name] = values[source] if isinstance(source, str) else source.value
         return results
+
+    def record(self, recording: Recording, inputs: Mapping[str, Source]) -> dict[str, Source]:
+        """Write down the latest run, and give its outputs. Raises UnrepeatableError."""
+        inputs = {**self.initial, **inputs}
+        sources = {passed: inputs[name] for name, passed in self._passed_names}
+        for step in self._steps:
+            step.record(recording, sources)
+        results = self.plan.results.items()
+        return {name: sources[x] if isinstance(x, str) else x.value for name, x in results}
 
     def release(self) -> None:
         """Free the stages' memory, where the next run can get it back cheaply."""

@@ -24,6 +24,7 @@ from armpy.runtime.planning import (
     plan_first_request,
     plan_request,
 )
+from armpy.runtime.replay import Recording, Source, UnrepeatableError
 from armpy.runtime.states import States
 from armpy.runtime.values import Value
 from armpy.sizes.free_sizes import Observed
@@ -121,6 +122,12 @@ class Program:
         results = self._search(request, sizes, given, observed, delivers)
         self._repeated = (shapes, sizes.values)
         return results
+
+    def record(self, recording: Recording, inputs: Mapping[str, Source]) -> dict[str, Source]:
+        """Write down the latest run, and give its outputs. Raises UnrepeatableError."""
+        if any(stage.may_shrink for kept in self.plans for stage in kept.loaded.stages):
+            raise UnrepeatableError
+        return self.plans[0].loaded.record(recording, inputs)
 
     def _release_idle_plans(self) -> None:
         self._recent.append(id(self.plans[0]))

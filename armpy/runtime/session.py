@@ -245,25 +245,44 @@ class Session:
         if engine is None or self._requested is None:
             engine = self._open()
         model = selection.model if selection else engine.model
-        given = named_inputs(model, inputs)
+        given = inputs if type(inputs) is dict else named_inputs(model, inputs)
         out = None if out is None else named_outputs(model, out)
         with engine.lock:
-            if selection:
-                program = engine.program_for(selection.graph, selection.outputs.values())
-                arrays = selection.graph_inputs(checked_inputs(model, given, self._backends))
-            else:
-                program, arrays = engine.open(), self._checked(model, given)
-            try:
-                results = program.run(arrays, self._states, not out)
-                if program.plans[0].loaded is not self._latest:
-                    self._note_plan(program, selection)
-                return self._finish(results, out, selection)
-            except BaseException as error:
-                if program.plans:
-                    program.plans[0].loaded.settle()
-                if isinstance(error, MemoryError):
-                    raise out_of_memory(error) from error
-                raise
+            if engine.replay and engine.recorded is self._latest and not (out or selection):
+                try:
+                    outputs = engine.replay.run(given, self._states)
+                except BaseException as error:
+                    _abandon_run(engine.open(), error)
+                    raise
+                if outputs is not None:
+                    engine.unreplayed = 0
+                    return outputs
+            engine.replay = None
+            return self._run_afresh(engine, given, out, selection)
+
+    def _run_afresh(
+        self,
+        engine: Engine,
+        given: Mapping[str, Any],
+        out: Mapping[str, Any] | None,
+        selection: Selection | None,
+    ) -> dict[str, Array]:
+        if selection:
+            program = engine.program_for(selection.graph, selection.outputs.values())
+            arrays = selection.graph_inputs(checked_inputs(selection.model, given, self._backends))
+        else:
+            program, arrays = engine.open(), self._checked(engine.model, given)
+        is_plain = not (out or selection or self._states.changed_shapes)
+        try:
+            results = program.run(arrays, self._states, not out)
+            if program.plans[0].loaded is not self._latest:
+                self._note_plan(program, selection)
+            if is_plain:
+                engine.record(arrays)
+            return self._finish(results, out, selection)
+        except BaseException as error:
+            _abandon_run(program, error)
+            raise
 
     def _checked(self, model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         arrays = self._repeated.match(given) if self._repeated else None
@@ -397,6 +416,14 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _abandon_run(program: Program, error: BaseException) -> None:
+    """Leave nothing of a failed run under way, and report a lack of memory as armpy does."""
+    if program.plans:
+        program.plans[0].loaded.settle()
+    if isinstance(error, MemoryError):
+        raise out_of_memory(error) from error
 
 
 @forking.in_every_child

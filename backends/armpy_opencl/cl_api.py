@@ -39,20 +39,29 @@ vars(_invoker).update(
 #: it first fails to treat them as each kind of buffer.
 set_scalar = getattr(cl.Kernel, "_set_arg_buf", cl.Kernel.set_arg)
 
-#: The id of the process that started the drivers.
-_owner: int | None = None
+#: Whether this process, or one that it was forked from, has started the drivers.
+_is_claimed = _is_inherited = False
+
+
+def _note_fork() -> None:
+    global _is_inherited
+    _is_inherited = _is_claimed
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def claim_drivers() -> None:
     """Note that this process starts the drivers, so that its forked children can be refused."""
-    global _owner
+    global _is_claimed
     refuse_forked_child()
-    _owner = os.getpid()
+    _is_claimed = True
 
 
 def refuse_forked_child() -> None:
     """A driver's threads do not survive fork(), so a child that used it would wait for ever."""
-    if _owner not in (None, os.getpid()):
+    if _is_inherited:
         raise BackendError(
             "OpenCL cannot be used in a process forked after its parent had used it; "
             'start workers with multiprocessing.get_context("spawn")'

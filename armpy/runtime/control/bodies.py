@@ -9,6 +9,7 @@ from armpy.layers.control.bodies import Body
 from armpy.network import Placement
 from armpy.runtime.drivers import Resources
 from armpy.runtime.program import Program
+from armpy.runtime.replay import Recording, Source
 from armpy.runtime.values import Value
 
 
@@ -36,6 +37,12 @@ class BodyRunner:
         if not self._latest or signature != self._latest[0]:
             self._latest = signature, self._program_for(inputs)
         return list(self._latest[1].run(dict(zip(self._names, inputs, strict=True))).values())
+
+    def record(self, recording: Recording, inputs: Sequence[Source]) -> list[Source]:
+        """Write down the latest run, and give its results."""
+        assert self._latest
+        named = dict(zip(self._names, inputs, strict=True))
+        return list(self._latest[1].record(recording, named).values())
 
     def settle(self) -> None:
         if self._latest and (plans := self._latest[1].plans):

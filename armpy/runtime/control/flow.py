@@ -15,8 +15,10 @@ from armpy.network import Placement
 from armpy.runtime.control.bodies import BodyRunner
 from armpy.runtime.control.loop_memory import CarriedCopy, RowList, RowStack
 from armpy.runtime.drivers import Driver, Resources, create_driver
+from armpy.runtime.replay import Recording, Source
 from armpy.runtime.values import DeviceValue, HostList, Value
 from armpy.sizes import evaluator
+from armpy.tensor import Array
 
 #: A loop gets at most this far ahead of the device, so that Ctrl-C has little to wait for.
 _MOST_SECONDS_AHEAD, _MOST_STEPS_AHEAD = 0.05, 256
@@ -29,6 +31,7 @@ class _Branch(Driver):
             BodyRunner(body, resources) for body in (descriptor.then, descriptor.otherwise)
         )
         self._taken, self._sizes = self._then, evaluator(descriptor.sizes)
+        self._carriers: list[Array] = []
 
     @property
     def placement(self) -> list[Placement]:
@@ -38,8 +41,14 @@ class _Branch(Driver):
         self, inputs: list[Value], variables: Sequence[int]
     ) -> tuple[list[Value], tuple[int, ...]]:
         self._taken = self._then if _number(inputs[0]) else self._otherwise
-        results = self._taken.run([*inputs[1:], *map(_carrier, self._sizes(variables))])
+        self._carriers = list(map(_carrier, self._sizes(variables)))
+        results = self._taken.run([*inputs[1:], *self._carriers])
         return results, reading_of_results(results)
+
+    def record(self, recording: Recording, inputs: list[Source]) -> list[Source]:
+        condition, was_true = recording.array(inputs[0]), self._taken is self._then
+        recording.steps.append(lambda: bool(condition.item()) != was_true)
+        return self._taken.record(recording, [*inputs[1:], *self._carriers])
 
     def settle(self) -> None:
         self._taken.settle()
@@ -107,7 +116,7 @@ class _Pace:
         self._interval = self._steps_left = int(min(max(affordable, 1), _MOST_STEPS_AHEAD))
 
 
-def _carrier(size: int) -> Value:
+def _carrier(size: int) -> Array:
     info = size_carrier(size)
     return np.empty(info.shape, info.dtype.numpy)
 

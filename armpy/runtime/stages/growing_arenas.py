@@ -58,6 +58,11 @@ class GrowingArenas:
         self.places: list[tuple[Any, int, int]] = []
         self.nbytes = 0
 
+    @property
+    def are_large(self) -> bool:
+        """Small arenas are never shrunk or released."""
+        return self.nbytes >= _LEAST_SHRUNK_BYTES
+
     def fit(self, values: Sequence[int]) -> None:
         """Make room for a request. If that fails, everything stays where it was."""
         needs = self._evaluate(values)
@@ -89,7 +94,7 @@ class GrowingArenas:
 
     def release(self) -> bool:
         """Leave each block next to no room until the next `fit`, unless the arenas are small."""
-        if self.nbytes < _LEAST_SHRUNK_BYTES:
+        if not self.are_large:
             return False
         unit = self._manager.alignment
         places = [(self._manager.create_arena(unit), 0, unit)] * len(self._size_of_block)

@@ -29,6 +29,11 @@ class LoadedStage(abc.ABC):
     def arena_bytes(self) -> int:
         """The memory for its inputs, its outputs and the tensors between its layers."""
 
+    @property
+    def may_shrink(self) -> bool:
+        """Whether it could free memory later. It then needs to see every request."""
+        return False
+
     @abc.abstractmethod
     def reshape(self, variables: Sequence[int]) -> None:
         """Make the stage ready for these values of the plan's variables, as far as they are known.

@@ -85,6 +85,10 @@ class ResizedStage(LoadedStage):
     def arena_bytes(self) -> int:
         return self._arenas.nbytes
 
+    @property
+    def may_shrink(self) -> bool:
+        return self._arenas.are_large
+
     def reshape(self, values: Sequence[int]) -> None:
         """Prepare for a request. After a failure, nothing is taken to be in place."""
         arenas, values = self._arenas, tuple(values)

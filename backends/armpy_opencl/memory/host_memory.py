@@ -49,11 +49,13 @@ class _SharedHandle(OpenClTensorHandle):
         self.array[...] = values
 
     def read(self) -> Array:
-        self._wait_for_results()
+        self.wait()
         return self.array.copy()
 
-    def _wait_for_results(self) -> None:
-        """Raise the errors of the commands so far, as every read does."""
+    def host_array(self) -> Array:
+        return self.array
+
+    def wait(self) -> None:
         wait_for(self.device)
         faults = self.device.faults
         if faults.watched:
@@ -67,7 +69,7 @@ class _SharedHandle(OpenClTensorHandle):
         if isinstance(target, OpenClTensorHandle) and target.device is self.device:
             self.memory.copy(self, target)
         elif type(target) is HostTensorHandle:
-            self._wait_for_results()
+            self.wait()
             target.write(self.array)
         else:
             super().copy_to(target)
