@@ -58,7 +58,7 @@ def recall_model(
     if isinstance(source, Network):
         return NetworkModel(source)
     file = ModelFile(source, trusts_bundle)
-    if not plan_files.readable_folders():
+    if not (_is_on_disk(file) and plan_files.readable_folders()):
         return file.parse()
     identity = _digests({"": file.content}, meanwhile)[""], _parser_version(file.format)
     # Only an ONNX file can mean something else in another folder.
@@ -74,6 +74,14 @@ def recall_model(
         entries.remember(key, summary)
     model.content_key = repr((identity, sorted(summary.external_digests.items())))
     return model
+
+
+def _is_on_disk(file: ModelFile) -> bool:
+    """Bytes, a pipe or a file without a name may have been decrypted. They stay off the disk."""
+    try:
+        return file.path is not None and file.path.resolve().is_file()
+    except OSError:
+        return False
 
 
 def _parser_version(file_format: str) -> object:

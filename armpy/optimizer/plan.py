@@ -18,8 +18,6 @@ from armpy.network.recording import with_own_sizes
 from armpy.optimizer.assignment import Failures, assign_backends
 from armpy.optimizer.memory import needed_bytes
 from armpy.optimizer.partitioning import Subgraph, partition
-from armpy.optimizer.passes.fusion import fuse
-from armpy.optimizer.passes.order import simplify
 from armpy.optimizer.stages import DrivenStep, Source, Stage, as_backend_sees, finished_stage
 from armpy.tensor import check_total_bytes
 
@@ -105,6 +103,10 @@ def optimize(
 @reporting_memory()
 def plan_network(network: Network, backends: Sequence[IBackend], failures: Failures) -> Plan:
     """Plan a network so that no layer goes to a backend on which it has failed."""
+    # A start from a cached plan is spared these imports.
+    from armpy.optimizer.passes.fusion import fuse
+    from armpy.optimizer.passes.order import simplify
+
     if not network.outputs:
         raise InvalidLayerError("the network has no outputs; name them with add_output")
     chosen = {backend.id: backend for backend in backends}

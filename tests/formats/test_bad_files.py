@@ -150,7 +150,7 @@ def test_subgraphs_that_are_nested_too_deeply(depth, problem):
     [
         "armpy.formats.reading.ModelFile._parsed",
         "armpy.formats.onnx.model.build_graph",
-        "armpy.optimizer.plan.simplify",
+        "armpy.optimizer.passes.order.simplify",
         "armpy.runtime.loaded_network.load_stage",
         "armpy.runtime.loaded_network.LoadedNetwork.run",
     ],

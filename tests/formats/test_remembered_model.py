@@ -111,8 +111,9 @@ def test_declared_shapes_are_remembered_and_pickled(parsed, tmp_path):
     assert armpy.load(path, "CpuRef").inputs["x"].shape == (5, 3)
 
 
-def test_signatures_work_before_and_after_the_parse(parsed):
-    first, second = (armpy.load(two_signatures(), "CpuRef") for _ in range(2))
+def test_signatures_work_before_and_after_the_parse(parsed, tmp_path):
+    (path := tmp_path / "m.tflite").write_bytes(two_signatures())
+    first, second = (armpy.load(path, "CpuRef") for _ in range(2))
     assert (second.signatures, second.metadata) == (first.signatures, {"author": "Zoë"})
     assert len(parsed) == 1
     assert second.run({"a": X[0], "b": X[1]}, signature="decode")["sum"].tolist() == [3, 5, 7]

@@ -57,7 +57,19 @@ def model(tmp_path):
 
 def test_only_the_first_start_plans(planned, model, backend):
     assert [planned(model, backends=backend) for _ in range(3)] == [True, False, False]
-    assert not planned(model.read_bytes(), backends=backend)
+
+
+@pytest.mark.parametrize("form", ["bytes", "nameless file"])
+def test_a_model_from_memory_never_reaches_the_disk(planned, plans, model, form):
+    if form == "bytes":
+        assert planned(model.read_bytes())
+    elif not hasattr(os, "memfd_create"):
+        pytest.skip("only Linux has such files")
+    else:
+        with os.fdopen(os.memfd_create("model"), "wb", buffering=0) as file:
+            file.write(model.read_bytes())
+            assert planned(f"/proc/self/fd/{file.fileno()}")
+    assert not plans.exists()
 
 
 def test_a_warm_start_reads_no_network_but_still_notices_damage(planned, model, monkeypatch):
@@ -67,8 +79,9 @@ def test_a_warm_start_reads_no_network_but_still_notices_damage(planned, model, 
         assert not planned(model)
     content = bytearray(model.read_bytes())
     content[70] ^= 1
+    model.write_bytes(content)
     with pytest.raises(armpy.ModelError, match="its checksum does not match"):
-        planned(content)
+        planned(model)
 
 
 def test_a_plan_with_free_sizes_serves_other_first_requests(planned, tmp_path, opencl):
