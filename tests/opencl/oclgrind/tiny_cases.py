@@ -98,7 +98,7 @@ def folds():
     yield near("rms", rms, [x], lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5))
     yield near("running sum", layers.CumSumDescriptor(), [x], partial(np.cumsum, axis=0))
     yield same(
-        "best", layers.ArgMinMaxDescriptor(), [random((7, 5))], partial(np.argmax, axis=1), "int32"
+        "best", layers.ArgMinMaxDescriptor(), [random((35, 9))], partial(np.argmax, axis=1), "int32"
     )
     yield same("top", layers.TopKDescriptor(5), [x], _top_five, ["float32", "int32"])
 
