@@ -1,8 +1,8 @@
 """Moves an activation or a quantisation in front of layers that only copy values.
 
 There it meets the layers that it can be fused into. A transposed convolution, for example, expands
-to products whose results are then interleaved. And where a quantised model joins or shuffles its
-channels as floats, the copies then move bytes.
+to products whose results are then interleaved. And where a quantised model joins, shuffles or
+enlarges its images as floats, the copies then move bytes.
 """
 
 from __future__ import annotations
@@ -16,13 +16,14 @@ from armpy.layers import (
     ConcatDescriptor,
     Descriptor,
     ElementwiseDescriptor,
+    GatherDescriptor,
     ReshapeDescriptor,
     StridedCopyDescriptor,
 )
 from armpy.network import Layer, Tensor, Uses
 from armpy.sizes import same, surely_at_least
 
-_COPIES = (StridedCopyDescriptor, ConcatDescriptor)
+_COPIES = (StridedCopyDescriptor, ConcatDescriptor, GatherDescriptor)
 _MOVES = (ReshapeDescriptor, *_COPIES)
 
 
@@ -41,42 +42,53 @@ class ComputeBeforeCopying:
         copied = [x for x in layer.inputs if not (x.constant and same(x.size, 1))]
         if len(copied) != 1 or not same(copied[0].shape, output.shape):
             return None
-        if output.dtype.itemsize > copied[0].dtype.itemsize:
+        [result] = copied
+        if output.dtype.itemsize > result.dtype.itemsize:
             return None
-        tensors = self._with_sources(copied[0], uses)
-        if not any(x.made_by(_COPIES) for x in tensors):
+        narrows = result.dtype.is_float and output.dtype.itemsize < result.dtype.itemsize
+        moves = self._moves(result, uses, narrows)
+        if not any(x.made_by(_COPIES) for x, move in moves if move):
             return None
 
         computed: dict[Tensor, Tensor] = {}
-        for x in reversed(tensors):
-            if move := x.made_by(_MOVES):
-                with layer.network.named(move.name, move.placement):
-                    first, *others = (computed[each] for each in move.inputs)
-                    computed[x] = first.apply(move.descriptor, *others)
-            else:
-                operands = (x if y is copied[0] else y.stored().reshape() for y in layer.inputs)
+        for x, move in reversed(moves):
+            if move:
+                sources = _sources(move)
+                inputs = [*map(computed.get, sources), *move.inputs[len(sources) :]]
+                with x.network.named(move.name, move.placement):
+                    [computed[x]] = x.network.add_layer(move.descriptor, *inputs)
+            elif x not in computed:
+                operands = (x if y is result else y.stored().reshape() for y in layer.inputs)
                 [computed[x]] = x.network.add_layer(attrs.evolve(descriptor, shape=None), *operands)
         copies = filter(None, (x.made_by(_COPIES) for x in computed.values()))
         if any(self.support.why_not_direct(x.descriptor, WorkloadInfo.of(x)) for x in copies):
             return None
-        return [computed[copied[0]]]
+        return [computed[result]]
 
-    def _with_sources(self, result: Tensor, uses: Uses) -> list[Tensor]:
-        """A tensor and all that it is copied from, each before its sources.
+    def _moves(
+        self, result: Tensor, uses: Uses, narrows: bool
+    ) -> list[tuple[Tensor, Layer | None]]:
+        """A tensor and all that it is copied from, each with the layer that moves its values.
 
-        The list is empty unless a layer that reads each of the first sources could be fused.
+        Each comes before its sources. The list is empty if computing earlier would not pay.
         """
-        tensors = [result]
+        tensors, moves = [result], []
         for x in tensors:
-            if uses[x] != 1 or (x.info.quantization and x.made_by(ConcatDescriptor)):
-                return []  # such a Concat may rescale its inputs
-            if move := x.made_by(_MOVES):
-                tensors.extend(move.inputs)
-            elif not (x.made_by(self.products) or _is_small_elementwise(x, result)):
-                return []
-        return tensors
+            move = uses.sole_producer(x, _MOVES)
+            if move and x.info.quantization and x.made_by(ConcatDescriptor):
+                return []  # it may rescale its inputs
+            if move and narrows and not surely_at_least(x.size, move.inputs[0].size):
+                move = None  # it drops values, which need no computing
+            if move:
+                tensors.extend(_sources(move))
+            elif not uses.sole_producer(x, self.products):
+                pays = narrows or x.constant or uses.sole_producer(x, ElementwiseDescriptor)
+                if not (pays and surely_at_least(result.size, x.size)):
+                    return []
+            moves.append((x, move))
+        return moves
 
 
-def _is_small_elementwise(source: Tensor, result: Tensor) -> bool:
-    """Whether an elementwise layer makes the source, and a slice does not drop much of that."""
-    return bool(source.made_by(ElementwiseDescriptor)) and surely_at_least(result.size, source.size)
+def _sources(move: Layer) -> Sequence[Tensor]:
+    """The inputs whose values it copies."""
+    return move.inputs[:1] if isinstance(move.descriptor, GatherDescriptor) else move.inputs

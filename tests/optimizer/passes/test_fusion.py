@@ -75,15 +75,27 @@ def test_a_quantisation_moves_in_front_of_a_join_and_a_shuffle():
     assert sorted(planned(graph, (3, 4))) == ["ChannelShuffle", "Concat", "Elementwise", "Fused"]
 
 
+def test_a_quantisation_moves_in_front_of_an_enlargement_and_of_a_join_with_a_shared_tensor():
+    def graph(x, y):
+        return (joined(x.take([0, 0, 1, 1]), y, y) * 9).cast("int8")
+
+    network = network_of(graph, (2, 3), (4, 1))
+    assert_planned_equals_unplanned(network)
+    [stage] = armpy.optimize(network, "CpuRef").stages
+    assert kinds(stage.network).count("Elementwise") == 2
+    assert {layer.outputs[0].dtype for layer in stage.network.layers} == {armpy.DataType.INT8}
+
+
 @pytest.mark.parametrize(
     "graph",
     [
         lambda x: joined(-x, x * 9).cast("float64"),
         lambda x: abs(joined(-x, x)),
         lambda x: abs((-x)[:1]),
+        lambda x: x[:1].cast("int8"),
         lambda x: joined(-x, x * 9) + noise(8),
     ],
-    ids=["widening", "nothing to fuse into", "after a small slice", "by channel"],
+    ids=["widening", "nothing to fuse into", "after a small slice", "narrowing that", "by channel"],
 )
 def test_an_elementwise_layer_stays_behind_a_copy(graph):
     assert planned(graph, (3, 4))[-1] == "Elementwise"

@@ -98,6 +98,11 @@ def _clamped(at: Tensor, last: int) -> Tensor:
     return at.map(lambda each: call("clip", each, 0, last))
 
 
+def _axes_in_order(x: Tensor, sizes: tuple[int, ...]) -> tuple[int, int]:
+    """Columns are picked a pixel at a time, which is slow, so they go when rows are fewest."""
+    return (2, 1) if example(sizes[0] - x.shape[1]) > 0 else (1, 2)
+
+
 def _uint8_bilinear(
     x: Tensor, sizes: tuple[int, ...], align_corners: bool, half_pixel: bool
 ) -> Tensor:
@@ -107,8 +112,12 @@ def _uint8_bilinear(
     """
     rows, down = _neighbours(x, 1, sizes[0], align_corners, half_pixel)
     columns, across = _neighbours(x, 2, sizes[1], align_corners, half_pixel)
-    bands = [_picked(x.stored(), 1, each) for each in rows]
-    first, *others = (_picked(band, 2, each) for each in columns for band in bands)
+    if _axes_in_order(x, sizes)[0] == 1:
+        bands = [_picked(x.stored(), 1, each) for each in rows]
+        first, *others = (_picked(band, 2, each) for each in columns for band in bands)
+    else:
+        strips = [_picked(x.stored(), 2, each) for each in columns]
+        first, *others = (_picked(strip, 1, each) for strip in strips for each in rows)
 
     def blend(*operands: Symbol) -> Symbol:
         top_left, bottom_left, top_right, bottom_right, dy, dx = (
@@ -122,7 +131,9 @@ def _uint8_bilinear(
         )
         return (total + 0.5).cast("uint8")
 
-    return first.map(blend, *others, down.along(1, 4), across.along(2, 4))
+    # With a weight for each channel too, a whole line of pixels is one run of vectors.
+    line = across.along(0, 2).apply(layers.BroadcastDescriptor(first.shape[2:]))
+    return first.map(blend, *others, down.along(1, 4), line)
 
 
 def _neighbours(
@@ -145,7 +156,8 @@ def _fixed_point_bilinear(
     bits = _FRACTION_BITS
     one, wide = 1 << bits, "int32" if x.dtype.itemsize == 1 else "int64"
     total = x.stored()
-    for axis, count in enumerate(sizes, 1):
+    for axis in _axes_in_order(x, sizes):
+        count = sizes[axis - 1]
         old, new = _ratio(x.shape[axis], count, align_corners)
         step, last = (2 * one * old + new) // (2 * new), x.shape[axis] - 1
         at = positions(x.network, count, dtype=DataType.INT64) * step
