@@ -32,12 +32,17 @@ def real_blockwise(network: Network, record: TensorRecord) -> Tensor:
 def noting_narrow(real: Tensor, weights: Tensor) -> Tensor:
     """`real`, the real values of quantised `weights`, with a note if those have under 8 bits."""
     quantization = weights.info.quantization
-    if not quantization or _bits(weights) == 8 or np.any(quantization.zero_point):
+    if not quantization or not is_narrow(weights) or np.any(quantization.zero_point):
         return real
     axis = None if quantization.axis is None else quantization.axis % weights.rank
     block_shape = tuple(1 if at == axis else size for at, size in enumerate(weights.shape))
     scales = real.network.add_constant(quantization.scales(1))
     return note_integers(real, _bits(weights), block_shape, weights.stored(), scales, None)
+
+
+def is_narrow(integers: Tensor) -> bool:
+    """Whether the file stores them in under 8 bits."""
+    return _bits(integers) < 8
 
 
 def _bits(integers: Tensor) -> int:

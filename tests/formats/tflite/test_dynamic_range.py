@@ -41,9 +41,20 @@ def test_batch_matmul(adj_x, adj_y, asymmetric):
 
 
 @pytest.mark.parametrize(("scales", "depth"), [*((each, 4) for each in SCALES), ("equal", 2)])
-def test_convolution(scales, depth):
+def test_convolution(backend, scales, depth):
     inputs = activations(5, 6, 4), weights((4, 3, 3, depth), scales), BIAS
-    assert_matches_litert(single_operator("CONV_2D", *inputs, options=options("Conv2D", **STRIDES)))
+    table = options("Conv2D", **STRIDES)
+    assert_matches_litert(single_operator("CONV_2D", *inputs, options=table), backend)
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_integer_sums_keep_a_nan_to_its_row(asymmetric):
+    x = activations(12)
+    x[1, 3] = np.nan
+    table = options("FullyConnected", asymmetric_quantize_inputs=asymmetric)
+    model = single_operator("FULLY_CONNECTED", x, weights((4, 12)), BIAS, options=table)
+    [y] = armpy.load(model.finish(), "CpuRef").run(model.feeds).values()
+    assert np.isnan(y).tolist() == [[row == 1] * 4 for row in range(5)]
 
 
 @pytest.mark.parametrize("scales", ["equal", "differing"])

@@ -50,8 +50,10 @@ def conv_2d(
     else:
         groups = max(x.shape[3] // max(weights.shape[3], 1), 1)
         asymmetric = groups > 1 or dynamic_range.scales_differ(weights)
-        x = dynamic_range.rounded_images(x, weights, asymmetric)
         layer = layers.Convolution2dDescriptor(stride, pads, dilation, groups=groups)
+        if x.rank == 4 and dynamic_range.sums_in_integers(x, weights, 0, bias):
+            return dynamic_range.integer_convolution(layer, x, weights, bias, asymmetric)
+        x = dynamic_range.rounded_images(x, weights, asymmetric)
     return node.apply(layer, *product_operands(x, weights, bias))
 
 

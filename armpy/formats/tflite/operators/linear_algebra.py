@@ -33,21 +33,32 @@ def fully_connected(
 ) -> Tensor:
     if weights_format != WeightsFormat.DEFAULT:
         raise UnsupportedError("shuffled weights are not supported")
-    is_blockwise = any(each and each.blocks for each in node.record.inputs[1:2])
-    x = dynamic_range.rounded_flat_rows(x, weights, asymmetric_quantize_inputs, is_blockwise)
-    x, weights, bias = product_operands(x, weights, bias)
-    if x.dtype is weights.dtype and (narrow := block_weights_of(weights)):
-        rows = narrow.product(x.reshape(-1, narrow.depth), bias)
+    is_hybrid = weights.rank == 2 and dynamic_range.sums_in_integers(x, weights, 0, bias)
+    if is_hybrid and not x.size % weights.shape[1]:
+        rows = x.reshape(-1, weights.shape[1])
+        rows = dynamic_range.integer_product(rows, weights, 0, bias, asymmetric_quantize_inputs)
     else:
-        # LiteRT's kernel for 16-bit weights rounds as its convolutions do.
-        arithmetic = "tflite" if weights.dtype is DataType.INT16 else "nearest"
-        layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic=arithmetic)
-        rows = node.apply(layer, x, weights, bias)
+        rows = _plain_rows(node, x, weights, bias, asymmetric_quantize_inputs)
     if not keep_num_dims:
         return rows
     if x.shape[-1:] != weights.shape[1:]:
         raise ModelError(f"the last axes of {x.info} and of the weights {weights.info} differ")
     return rows.reshape(*x.shape[:-1], rows.shape[1])
+
+
+def _plain_rows(
+    node: Node, x: Tensor, weights: Tensor, bias: Tensor | None, asymmetric: bool
+) -> Tensor:
+    """FULLY_CONNECTED with operands that are all real, or all quantised."""
+    is_blockwise = any(each and each.blocks for each in node.record.inputs[1:2])
+    x = dynamic_range.rounded_flat_rows(x, weights, asymmetric, is_blockwise)
+    x, weights, bias = product_operands(x, weights, bias)
+    if x.dtype is weights.dtype and (narrow := block_weights_of(weights)):
+        return narrow.product(x.reshape(-1, narrow.depth), bias)
+    # LiteRT's kernel for 16-bit weights rounds as its convolutions do.
+    arithmetic = "tflite" if weights.dtype is DataType.INT16 else "nearest"
+    layer = layers.FullyConnectedDescriptor(transpose_weights=True, arithmetic=arithmetic)
+    return node.apply(layer, x, weights, bias)
 
 
 @operator("BATCH_MATMUL")
@@ -65,6 +76,11 @@ def batch_matmul(
         layer = layers.BatchMatMulDescriptor(adj_x, adj_y, zero_points=(0, 0))
         return x.stored().apply(layer, y.stored())
     dynamic_range.refuse_unsigned(x, y)
+    filter_axis, meets_matrix = int(not adj_y), not adj_x and x.rank >= y.rank == 2
+    if meets_matrix and dynamic_range.sums_in_integers(x, y, filter_axis, None):
+        rows = x.reshape(-1, x.shape[-1])
+        rows = dynamic_range.integer_product(rows, y, filter_axis, None, asymmetric_quantize_inputs)
+        return rows.reshape(*x.shape[:-1], rows.shape[1])
     x = dynamic_range.rounded_rows(x, y, asymmetric_quantize_inputs, -2 if adj_x else -1)
     x, y, _ = product_operands(x, y)
     if x.dtype is y.dtype and not adj_x and (narrow := block_weights_of(y, not adj_y)):

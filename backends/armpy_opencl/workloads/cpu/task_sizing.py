@@ -5,7 +5,7 @@ from __future__ import annotations
 from armpy import (
     DataType,
 )
-from armpy.sizes import largest, per_request, smallest
+from armpy.sizes import per_request, smallest
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.cpu.tile_sizes import lanes_for
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
@@ -16,7 +16,7 @@ _TASK_READS = 8192
 #: With several tasks each, the other cores can make up for one that starts late.
 _TASKS_PER_CORE = 8
 #: A task with fewer multiply-adds would spend most of its time starting.
-_LEAST_TASK_PRODUCTS = 1 << 17
+_LEAST_TASK_PRODUCTS = 1 << 16
 
 
 class CpuTasks(TaskSizing):
@@ -41,8 +41,17 @@ class CpuTasks(TaskSizing):
 
     def wanted_tasks(self, cost: int) -> int:
         """How many tasks to aim for, for work that costs as much as `cost` multiply-adds."""
-        most = self.device.compute_units * _TASKS_PER_CORE
-        return largest(smallest(most, cost // _LEAST_TASK_PRODUCTS), 1)
+        return _even_count(cost // _LEAST_TASK_PRODUCTS, self.device.compute_units)
+
+
+@per_request
+def _even_count(most: int, cores: int) -> int:
+    """Up to `most` tasks, so many that all the cores, or half of them and so on, get as many."""
+    if most >= cores:
+        return min(most // cores, _TASKS_PER_CORE) * cores
+    while cores > max(most, 1):
+        cores //= 2
+    return cores
 
 
 @per_request
