@@ -41,6 +41,7 @@ from armpy_opencl.memory.host_memory import host_bytes
 from armpy_opencl.options import Settings
 from armpy_opencl.plan_caching import Decisions, scheduling_key
 from armpy_opencl.schedule.choices import Choice
+from armpy_opencl.schedule.common.enlargements import transpose_before_enlarging
 from armpy_opencl.schedule.common.padded_residuals import skip_channel_padding
 from armpy_opencl.schedule.cpu.requantization import shorten_requantization
 from armpy_opencl.schedule.cpu.unsigned_activations import store_unsigned
@@ -154,6 +155,7 @@ class OpenClBackend(TableBackend):
         if "multiply_add_high" in self.device.target.vector_operations:
             shorten_requantization(subgraph)
         rewrite(subgraph, skip_channel_padding)
+        rewrite(subgraph, transpose_before_enlarging)
         if self.settings.precision == "float16" and self.ledger.passes(families.HALF):
             store_as_half(subgraph, self.scheduler.magnitudes)
         self._make_room(x.info for layer in subgraph.layers for x in layer.inputs)
