@@ -29,5 +29,10 @@ class CachesPlans(Protocol):
     def expect(self, stage: Network) -> None:
         """Get ready to load a stage that an earlier process has optimised."""
 
-    def allocate_on_host(self, info: TensorInfo) -> tuple[ITensorHandle, Array] | None:
-        """A new handle, and its bytes for the caller to fill. None if the host cannot do that."""
+    def allocate_on_host(
+        self, infos: Sequence[TensorInfo]
+    ) -> Sequence[tuple[ITensorHandle, Array]] | None:
+        """New handles, and their bytes for the caller to fill. None if the host cannot do that.
+
+        They may be filled while a stage loads, so no workload may read them before it runs.
+        """

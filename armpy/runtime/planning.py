@@ -34,23 +34,20 @@ def plan_first_request(model: Model, request: Request, resources: Resources) -> 
     if loaded := cache.load():
         warn_of_fallbacks(loaded.plan)
         return loaded
-    loaded = plan_request(model, request, resources, cache.note)
-    cache.store(loaded.plan)
-    return loaded
+    return plan_request(model, request, resources, lambda plan: cache.load_new(plan, load_plan))
 
 
 def plan_request(
     model: Model,
     request: Request,
     resources: Resources,
-    before_loading: Callable[[Plan], None] = lambda plan: None,
+    load: Callable[[Plan], LoadedNetwork] | None = None,
 ) -> LoadedNetwork:
     network = Network(fold_layer)
     try:
         model.trace(request, network)
         plan = plan_network(network, resources.backends, {})
-        before_loading(plan)
-        loaded = load_plan(plan, resources)
+        loaded = load(plan) if load else load_plan(plan, resources)
     except ArmpyError as error:
         if network.sizes.has_guessed:  # the guess may be to blame
             raise UnobservedError(network) from None

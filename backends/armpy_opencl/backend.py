@@ -193,13 +193,16 @@ class OpenClBackend(TableBackend):
         finds_addresses(self.device)  # this may build a kernel, which must come before making room
         self._make_room(x.info for layer in stage.layers for x in layer.inputs)
 
-    def allocate_on_host(self, info: TensorInfo) -> tuple[ITensorHandle, Array] | None:
+    def allocate_on_host(
+        self, infos: Sequence[TensorInfo]
+    ) -> list[tuple[ITensorHandle, Array]] | None:
         if not finds_addresses(self.device):
             return None
-        handle = self._memory.create_tensor_handle(info)
-        handle.allocate()
-        [address] = addresses_of(self.device, [handle])
-        return handle, host_bytes(address, info.nbytes)
+        handles = list(map(self._memory.create_tensor_handle, infos))
+        for handle in handles:
+            handle.allocate()
+        addresses = zip(handles, addresses_of(self.device, handles), strict=True)
+        return [(each, host_bytes(address, each.info.nbytes)) for each, address in addresses]
 
     # Running
 

@@ -151,7 +151,8 @@ class ReferenceBackend(TableBackend):
     def expect(self, stage: Network) -> None:
         """No stage needs anything."""
 
-    def allocate_on_host(self, info: TensorInfo) -> tuple[ITensorHandle, Array] | None:
-        handle = HostTensorHandle(info)
-        handle.allocate()
-        return handle, handle.array.reshape(-1).view(np.uint8)
+    def allocate_on_host(self, infos: Sequence[TensorInfo]) -> list[tuple[ITensorHandle, Array]]:
+        handles = list(map(HostTensorHandle, infos))
+        for handle in handles:
+            handle.allocate()
+        return [(each, each.array.reshape(-1).view(np.uint8)) for each in handles]

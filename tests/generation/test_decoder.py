@@ -260,7 +260,7 @@ def test_closing_lets_go_of_the_model(tmp_path, monkeypatch):
     path = summing_model(tmp_path / "model.onnx")
     models = [read_model(path)]
     model = weakref.ref(models[0])
-    monkeypatch.setattr("armpy.generation.model_folder.read_model", lambda *_, **__: models.pop())
+    monkeypatch.setattr("armpy.generation.model_folder.recall_model", lambda *_, **__: models.pop())
     with armpy.Decoder(path, "CpuRef") as decoder:
         unfinished = decoder.generate(PROMPT)
         next(unfinished)

@@ -14,6 +14,7 @@ from armpy.caches import entries, plan_files
 from armpy.formats.reading import ModelFile
 from armpy.formats.saved import convert
 from armpy.runtime import planning
+from armpy.runtime.plan_cache.host_weights import HostWeight
 from support.damaged_files import DAMAGES, damage
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it needs owners and permissions")
@@ -209,6 +210,24 @@ def test_damage_is_noticed_in_weights_that_are_read_in_place(planned, plans, tmp
     content[len(content) // 2 : len(content) // 2 + 4] = np.float32(99).tobytes()
     file.write_bytes(content)
     assert [planned(model, total, backends=backend) for _ in range(2)] == [True, False]
+
+
+def test_a_failure_in_packing_leaves_nothing_half_filled(plans, tmp_path, opencl, monkeypatch):
+    if not armpy.get_backend(opencl).allocate_on_host([armpy.TensorInfo((1,))]):
+        pytest.skip("the device's memory is not the host's")
+    session = armpy.load(saved(tmp_path / "m.armpy", free=True), opencl)
+    with monkeypatch.context() as patch:
+        patch.setattr(HostWeight, "pack", lambda weight: np.empty(2**62, np.uint8))
+        with pytest.raises(armpy.DeviceError, match="memory") as _keeps_the_handles_alive:
+            session.run(X)
+    assert [file.suffix for file in plans.iterdir()] == [".facts"]
+    monkeypatch.setenv("ARMPY_PLAN_CACHE_MB", "0")  # so that the next plan asks for those handles
+    assert session.run(X)["y"].tolist() == (X @ weights()).tolist()
+
+
+def test_weights_are_cached_where_the_host_cannot_reach_them(planned, model, backend, monkeypatch):
+    monkeypatch.setattr(type(armpy.get_backend(backend)), "allocate_on_host", lambda *_: None)
+    assert [planned(model, backends=backend) for _ in range(2)] == [True, False]
 
 
 @posix

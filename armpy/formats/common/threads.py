@@ -1,4 +1,4 @@
-"""Spreads work that needs no GIL, such as reading and hashing files, over some threads."""
+"""Gives other threads work that needs no GIL, such as reading, hashing or packing weights."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ from armpy.backend.processor_share import processor_share
 
 _Result = TypeVar("_Result")
 #: More threads would only wait for the memory.
-_MOST_THREADS = 4
+MOST_THREADS = 4
 
 
 def call_in_threads(
-    jobs: Sequence[Callable[[], _Result]], meanwhile: Callable[[], object] = lambda: None
+    jobs: Sequence[Callable[[], _Result]],
+    meanwhile: Callable[[], object],
+    threads: int = MOST_THREADS,
 ) -> list[_Result]:
     """The jobs' results. The caller's thread calls `meanwhile`, and then waits for them."""
-    pool = ThreadPoolExecutor(min(processor_share(), _MOST_THREADS))
+    pool = ThreadPoolExecutor(min(processor_share(), threads))
     try:
         try:
             jobs = [pool.submit(job).result for job in jobs]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import logging
 import pickle
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,6 +20,7 @@ from armpy.formats.model import Model, Request
 from armpy.optimizer import Plan, Stage
 from armpy.runtime.drivers import Resources
 from armpy.runtime.loaded_network import LoadedNetwork
+from armpy.runtime.plan_cache.host_weights import HostWeight, allocate_weights, load_while_filling
 from armpy.runtime.plan_cache.pickling import pickled, pickled_plan, unpickled_plan, weights_of
 from armpy.runtime.plan_cache.weights import (
     DamagedWeightsError,
@@ -26,9 +30,12 @@ from armpy.runtime.plan_cache.weights import (
 )
 from armpy.sizes import FreeSizes
 from armpy.sizes.conditions import Conditions
+from armpy.tensor import Array
 
 #: One key has up to so many plans, for free sizes that pass different guards.
 _PLANS_PER_KEY = 8
+
+Loader = Callable[[Plan, Resources], LoadedNetwork]
 
 _log = logging.getLogger("armpy")
 
@@ -66,8 +73,6 @@ class PlanCache:
         self._names = [f"{self._key}-{at}{plan_files.PLAN}" for at in range(_PLANS_PER_KEY)]
         #: The user's files that have been tried in vain, and are the first to be replaced.
         self._useless: list[str] = []
-        #: A new plan, and its bytes from before it was loaded.
-        self._noted: tuple[Plan, bytes] | None = None
 
     def _backend_keys(self) -> list[str | None] | None:
         keys = [backend.plan_key(self._example) for backend in self._backends]
@@ -89,10 +94,10 @@ class PlanCache:
                     self._useless.append(path.name)
         return None
 
-    def _loaded(self, entry: _Entry, weights: Path) -> LoadedNetwork | None:
+    def _loaded(self, entry: _Entry, weights_file: Path) -> LoadedNetwork | None:
         if not all(x.adopt(own) for x, own in zip(self._backends, entry.decisions, strict=True)):
             return None
-        file = WeightsFile(weights, entry.places)
+        file = WeightsFile(weights_file, entry.places)
         try:
             plan = unpickled_plan(entry.plan, self._resources.backends, file.read)
         except Exception as error:  # pickle has errors of many kinds
@@ -100,40 +105,84 @@ class PlanCache:
             return None
         for stage in plan.stages:
             cast(CachesPlans, stage.backend).expect(stage.network)
+        weights = allocate_weights(plan) or []
+        largest_first = sorted(weights, key=lambda each: -each.memory.size)
+        reads = [functools.partial(_read, file, each) for each in largest_first]
+        load = functools.partial(LoadedNetwork, plan, self._resources)
         try:
-            _kept_alive = file.preload(plan, self._resources.weights)
-            return LoadedNetwork(plan, self._resources)
+            return load_while_filling(load, weights, self._resources.weights, reads)
         except (DamagedWeightsError, WorkloadError) as error:
             _log.info("ignoring a cached plan: %s", error)
             return None
 
-    def note(self, plan: Plan) -> None:
-        """Take a copy of a new plan before it is loaded, if it is one that can be kept."""
+    @reporting_memory()
+    def load_new(self, plan: Plan, load: Loader) -> LoadedNetwork:
+        """Load a new plan with `load`, and keep it if it can be kept and loads as it is."""
+        if (data := self._pickled(plan)) is None:
+            return load(plan, self._resources)
+        name = entries.key_of(self._key, [x.key for x in weights_of(plan)]) + plan_files.WEIGHTS
+        loaded, places = self._load_and_write_weights(plan, load, name)
+        if places is not None and loaded.plan is plan and self._backend_keys():
+            with _doing_without():
+                decisions = [backend.decisions() for backend in self._backends]
+                entry = pickled(_Entry(data, plan.network.sizes, decisions, name, places))
+                entries.store(self._name_to_replace(), entry)
+        return loaded
+
+    def _pickled(self, plan: Plan) -> bytes | None:
         if self._key and _is_complete(plan) and _weight_bytes(plan) < plan_files.most_bytes():
             try:
-                self._noted = plan, pickled_plan(plan)
+                return pickled_plan(plan)
             except Exception as error:  # pickle has errors of many kinds
                 _log.info("the plan is not cached: %r", error)
+        return None
 
-    def store(self, plan: Plan) -> None:
-        """Write the plan that was noted, if it has been loaded without any failure."""
-        if not (self._noted and self._noted[0] is plan and self._backend_keys()):
-            return
-        try:
-            name, places = self._store_weights(plan)
-            decisions = [backend.decisions() for backend in self._backends]
-            data = pickled(_Entry(self._noted[1], plan.network.sizes, decisions, name, places))
-            oldest = min(
-                self._names, key=lambda name: plan_files.last_use(plan_files.own_folder() / name)
-            )
-            entries.store(next(iter(self._useless), oldest), data)
-        except (OSError, MemoryError, AttributeError, pickle.PicklingError) as error:
-            _log.info("the plan is not cached: %r", error)
+    def _load_and_write_weights(
+        self, plan: Plan, load: Loader, name: str
+    ) -> tuple[LoadedNetwork, Places | None]:
+        cache, places = self._resources.weights, None
+        held = {constant.key: holder for constant, holder in weights_of(plan).items()}
 
-    def _store_weights(self, plan: Plan) -> tuple[str, Places]:
-        name = entries.key_of(self._key, [x.key for x in weights_of(plan)]) + plan_files.WEIGHTS
-        with plan_files.writing(name, _weight_bytes(plan)) as file:
-            return name, write_weights(file, plan, self._resources.weights)
+        def write(values_of: Callable[[bytes], Array]) -> None:
+            nonlocal places
+            with _doing_without():
+                with plan_files.writing(name, _weight_bytes(plan)) as file:
+                    written = write_weights(file, held, values_of)
+                places = written
+
+        if not (weights := allocate_weights(plan)):
+            loaded = load(plan, self._resources)
+            if loaded.plan is plan:  # reading the weights back spares packing them again
+                write(lambda key: cache.handle_for(*held[key]).read())
+            return loaded, places
+        packed: dict[bytes, HostWeight] = {}
+        jobs = [functools.partial(_pack, each, packed) for each in weights]
+        jobs.append(functools.partial(write, lambda key: packed[key].memory))
+        # One thread keeps the jobs in order, and has only one weight's temporary arrays at a time.
+        loaded = load_while_filling(lambda: load(plan, self._resources), weights, cache, jobs, 1)
+        return loaded, places
+
+    def _name_to_replace(self) -> str:
+        folder = plan_files.own_folder()
+        oldest = min(self._names, key=lambda name: plan_files.last_use(folder / name))
+        return next(iter(self._useless), oldest)
+
+
+def _read(file: WeightsFile, weight: HostWeight) -> None:
+    file.read_into(weight.key, weight.memory)
+
+
+def _pack(weight: HostWeight, packed: dict[bytes, HostWeight]) -> None:
+    weight.pack()
+    packed[weight.key] = weight
+
+
+@contextlib.contextmanager
+def _doing_without() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MemoryError, AttributeError, pickle.PicklingError) as error:
+        _log.info("the plan is not cached: %r", error)
 
 
 def _is_complete(plan: Plan) -> bool:

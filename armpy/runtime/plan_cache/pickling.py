@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import io
+import itertools
 import pickle
 import types
 from collections.abc import Callable, Sequence
@@ -14,19 +15,20 @@ import attrs
 
 from armpy.backend import IBackend
 from armpy.network import Constant, Network, Tensor
-from armpy.optimizer import Plan
+from armpy.optimizer import Plan, Stage
 from armpy.tensor import Array, TensorInfo
 
 
+def constants_in(stage: Stage) -> list[tuple[Constant, Tensor]]:
+    """Each constant that a stage reads, with the tensor that holds it."""
+    network = stage.network
+    read = itertools.chain(*(layer.inputs for layer in network.layers), network.outputs.values())
+    return [(tensor.constant, tensor) for tensor in read if tensor.constant]
+
+
 def weights_of(plan: Plan) -> dict[Constant, tuple[Tensor, IBackend]]:
-    """Each constant that the stages read, with a tensor that holds it and that one's backend."""
-    return {
-        tensor.constant: (tensor, stage.backend)
-        for stage in plan.stages
-        for tensors in (*(x.inputs for x in stage.network.layers), stage.network.outputs.values())
-        for tensor in tensors
-        if tensor.constant
-    }
+    """Each constant of a plan, with a tensor that holds it and that one's backend."""
+    return {key: (x, stage.backend) for stage in plan.stages for key, x in constants_in(stage)}
 
 
 def pickled(value: object) -> bytes:

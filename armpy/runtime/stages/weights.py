@@ -9,7 +9,7 @@ from armpy.network import Tensor
 from armpy.tensor import TensorInfo
 
 #: The backend has a copy, so only tiny values, which many others may come from, stay on the host.
-_RETAINED_BYTES = 1 << 10
+RETAINED_BYTES = 1 << 10
 
 
 class WeightCache:
@@ -26,14 +26,17 @@ class WeightCache:
         if handle is None:
             handle = backend.create_tensor_handle_factory().create_tensor_handle(tensor.info)
             handle.allocate()
-            handle.copy_from(tensor.constant.computed(_RETAINED_BYTES))
+            handle.copy_from(tensor.constant.computed(RETAINED_BYTES))
             self._handles[key] = handle
         return handle
 
-    def add(self, tensor: Tensor, backend: IBackend, handle: ITensorHandle) -> ITensorHandle:
-        """Enter a handle whose memory the caller has filled with a constant."""
+    def add(self, tensor: Tensor, backend: IBackend, handle: ITensorHandle) -> None:
+        """Enter a handle whose memory the caller fills with a constant before any run."""
         handle.version += 1
-        return self._handles.setdefault(_key(tensor, backend), handle)
+        self._handles[_key(tensor, backend)] = handle
+
+    def clear(self) -> None:
+        self._handles.clear()
 
 
 def _key(tensor: Tensor, backend: IBackend) -> tuple[str, bytes, TensorInfo]:
