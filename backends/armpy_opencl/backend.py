@@ -43,6 +43,7 @@ from armpy_opencl.plan_caching import Decisions, scheduling_key
 from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.common.enlargements import transpose_before_enlarging
 from armpy_opencl.schedule.common.padded_residuals import skip_channel_padding
+from armpy_opencl.schedule.cpu.bands import can_run_bands, join_bands
 from armpy_opencl.schedule.cpu.requantization import shorten_requantization
 from armpy_opencl.schedule.cpu.unsigned_activations import store_unsigned
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
@@ -158,6 +159,8 @@ class OpenClBackend(TableBackend):
         rewrite(subgraph, transpose_before_enlarging)
         if self.settings.precision == "float16" and self.ledger.passes(families.HALF):
             store_as_half(subgraph, self.scheduler.magnitudes)
+        if can_run_bands(self.device):
+            join_bands(subgraph, self.ledger.passes)
         self._make_room(x.info for layer in subgraph.layers for x in layer.inputs)
 
     def _make_room(self, inputs: Iterable[TensorInfo]) -> None:

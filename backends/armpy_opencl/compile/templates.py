@@ -27,6 +27,8 @@ class Body:
     helpers: str
     statements: str
     arguments: tuple[tuple[str, str], ...]
+    #: The name of the function that runs one task.
+    name: str = "run_task0"
 
 
 def render_body(

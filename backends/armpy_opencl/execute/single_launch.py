@@ -24,7 +24,7 @@ from armpy_opencl.device.deferred_errors import check_event
 from armpy_opencl.device.device import Device
 from armpy_opencl.device.turns import Turn, Waiting
 from armpy_opencl.execute.launch import Launches
-from armpy_opencl.execute.source import launch_body
+from armpy_opencl.execute.source import launch_body, named_body
 from armpy_opencl.execute.step_table import StepTable
 
 #: The longest turn while others wait, in ticks of the processor's clock: about 4 ms.
@@ -84,9 +84,7 @@ def _program(device: Device, launches: Launches) -> tuple[str, list[int]]:
     keys = [launch_body(launch, device.target) for launch in launches]
     examples = dict(zip(keys, launches, strict=True))
     numbers = {key: number for number, key in enumerate(sorted(examples))}
-    bodies = tuple(
-        launch_body(examples[key], device.target, f"k{n}_") for key, n in numbers.items()
-    )
+    bodies = tuple(named_body(examples[key], device.target) for key in numbers)
     source = _source(bodies, device.target)
     if device.programs.needs_compiling(source):
         progress.info("compiling %d kernels as one program", len(bodies))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
 import numpy as np
 
 from armpy import DataType
@@ -18,6 +20,13 @@ def launch_body(launch: Launch, target: Target, prefix: str = "k_") -> Body:
     """The launch's rendered template. The names of its helper functions start with `prefix`."""
     parameters = {"group": launch.group, **launch.parameters}
     return render_body(launch.template, parameters, _arguments(launch), target, prefix)
+
+
+def named_body(launch: Launch, target: Target) -> Body:
+    """The launch's body, with names that follow from its text, so that it fits any program."""
+    text = repr(launch_body(launch, target)).encode()
+    name = f"{launch.template}_{hashlib.sha256(text).hexdigest()[:12]}"
+    return attrs.evolve(launch_body(launch, target, f"{name}_"), name=name)
 
 
 def launch_source(launch: Launch, target: Target) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armpy import IBackend, Network, Tensor, TensorInfo
+from armpy import Descriptor, IBackend, Network, Tensor, TensorInfo
 from armpy.backend.single_layer import fold_layer
-from armpy.layers import RecurrenceDescriptor
+from armpy.layers import Convolution2dDescriptor, RecurrenceDescriptor
 from armpy.optimizer.assignment import assign_backends
 from armpy.runtime.subgraph import LoadedSubgraph
 from armpy.tensor import Array
@@ -17,6 +17,7 @@ from armpy_opencl.kernel_checks.known_answers import KNOWN_ANSWERS
 from armpy_opencl.kernel_checks.ledger import Ledger
 from armpy_opencl.schedule.choices import problem_key, split_product
 from armpy_opencl.schedule.common.recurrence import pack_recurrence
+from armpy_opencl.schedule.cpu.bands import BANDS, BandsDescriptor, Part, can_run_bands
 from armpy_opencl.schedule.scheduler import Scheduler
 
 #: The error allowed to a float, as a share of the output's largest magnitude.
@@ -53,6 +54,8 @@ def _add_layer(scheduler: Scheduler, family: str, inputs: list[Tensor]) -> Seque
     layer, infos = KNOWN_ANSWERS[family].layer, [each.info for each in inputs]
     if isinstance(layer, RecurrenceDescriptor):
         return pack_recurrence(layer, inputs, scheduler.device)
+    if family == BANDS:
+        return _add_bands(scheduler, layer, inputs)
     if split_product(layer):
         choice = next(
             each
@@ -61,6 +64,22 @@ def _add_layer(scheduler: Scheduler, family: str, inputs: list[Tensor]) -> Seque
         )
         scheduler = scheduler.with_choices({problem_key(layer, infos): choice})
     return scheduler.schedule_product(layer, inputs) or inputs[0].network.add_layer(layer, *inputs)
+
+
+def _add_bands(scheduler: Scheduler, layer: Descriptor, inputs: list[Tensor]) -> Sequence[Tensor]:
+    """A depthwise layer between two that change nothing, joined if the device can do that."""
+    x, *others = inputs
+    identity = np.eye(x.shape[-1], dtype=np.float32)[:, None, None]
+    parts, around = [], (Convolution2dDescriptor(), [x.network.add_constant(identity)])
+    for descriptor, operands in (around, (layer, others), around):
+        [x] = scheduler.schedule_product(descriptor, [x, *operands]) or ()
+        assert x.producer is not None
+        parts.append(x.producer)
+    if not can_run_bands(scheduler.device):
+        return [x]
+    before, depthwise, after = map(Part.of, parts)
+    operands = [each for part in parts for each in part.inputs[1:]]
+    return [inputs[0].apply(BandsDescriptor(depthwise, before, after), *operands)]
 
 
 def _differs(actual: Array, expected: Array) -> bool:

@@ -12,6 +12,7 @@ from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.common.block_quantized import split_block_product
 from armpy_opencl.schedule.common.row_products import ROW_PRODUCTS, RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
+from armpy_opencl.schedule.cpu.bands import BANDS
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.schedule.gpu.scheduler import FEW_BLOCK_ROWS
 from armpy_opencl.schedule.scheduler import Scheduler
@@ -117,6 +118,8 @@ def replaceable(launch: Launch) -> str | None:
             return SHORT_SOFTMAX if parameters["form"] == "softmax" else "search"
         case "recurrence" | "team_recurrence":
             return "recurrence"
+        case "bands":
+            return BANDS
         case "rotary_embedding":
             return "rotary embedding"
         case "cache_update":

@@ -18,6 +18,7 @@ from armpy_opencl.kernel_checks import families
 from armpy_opencl.schedule.choices import NO_EPILOGUE
 from armpy_opencl.schedule.common.row_products import ROW_PRODUCTS, RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
+from armpy_opencl.schedule.cpu.bands import BANDS
 
 _SAME = ((1, 1), (1, 1))
 
@@ -124,6 +125,7 @@ def _products() -> dict[str, KnownAnswer]:
             found[f"{arithmetic} {kind}"] = _product(kind, arithmetic)
         for form in ("staged", "split"):
             found[f"{form} {arithmetic} product"] = found[f"{arithmetic} convolution"]
+    found[BANDS] = found["float depthwise convolution"]
     return found
 
 

@@ -84,6 +84,17 @@ class SlidingDepthwiseDescriptor(EpilogueDescriptor):
     geometry: Convolution2dDescriptor
     window: tuple[int, int]
 
+    def without_dilation(self, axis: int) -> tuple[int, int]:
+        """A stride in taps, and how far apart the outputs lie whose windows move by it."""
+        stride, dilation = self.geometry.stride[axis], self.geometry.dilation[axis]
+        common = math.gcd(stride, dilation)
+        return stride // common, dilation // common
+
+    @property
+    def tile_lines(self) -> int:
+        """Two output lines share their loads, if their windows overlap."""
+        return 2 if self.window[0] > self.without_dilation(0)[0] else 1
+
 
 @attrs.frozen
 class GpuProductDescriptor(EpilogueDescriptor):

@@ -58,6 +58,10 @@ def padded_by_parity(x):
     return convolved(x, 20, 3, 3, 3, stride=2, padding=padding)
 
 
+def widened_and_halved(x):
+    return convolved(convolved(x, 40, 1, 1, 3), 40, 3, 3, 1, groups=40, stride=2, padding=SAME)
+
+
 def attention(x):
     scores = (x @ x.transpose(0, 2, 1)).apply(layers.SoftmaxDescriptor(beta=0.2))
     return scores @ x
@@ -129,6 +133,7 @@ FAMILIES = {
     "pointwise": Formula((*IMAGES, 6), lambda x: convolved(x, 8, 1, 1, 3, groups=2)),
     "shallow_convolution": Formula((*IMAGES, 3), padded_by_parity),
     "depthwise": Formula((*IMAGES, 5), lambda x: convolved(x, 5, 3, 3, 1, groups=5, padding=SAME)),
+    "bands": Formula(("batch", 96, 70, 3), widened_and_halved),
     "winograd": Formula((*IMAGES, 64), lambda x: convolved(x, 64, 3, 3, 64, padding=SAME)),
     "pooling": Formula(
         (*IMAGES, 5), lambda x: x.apply(layers.Pooling2dDescriptor("max", (3, 3), (2, 2), SAME))

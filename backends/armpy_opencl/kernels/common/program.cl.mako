@@ -9,11 +9,18 @@
 ## statements stand in the kernel itself, the only place where OpenCL allows `__local` arrays.
 ## A launch has a second axis only where its first would be too wide for the driver.
 ## On a target that runs on the host, a negative count asks for the address of `run_step`.
-<%def name="task_function(name, code)">
+<%def name="task_function(code)">
 ${code.helpers}
-${target.function(inlined=False)} void ${name}(const int task${declared(code)}) {
+${target.function(inlined=False)} void ${code.name}(const int task${declared(code)}) {
 ${code.statements}
 }
+</%def>
+## For a body that other bodies call, and so may define again.
+<%def name="shared_task_function(code)">
+#ifndef HAS_${code.name}
+#define HAS_${code.name}
+${task_function(code)}
+#endif
 </%def>
 <%def name="declared(code)">${"".join(f", {kind} {name}" for kind, name in code.arguments)}</%def>
 <%namespace name="steps" file="steps.cl.mako"/>
@@ -28,7 +35,7 @@ if (task >= task_count) return;
 ${launched.statements}
 }
 % else:
-${task_function("run_task0", launched)}
+${task_function(launched)}
 % if target.runs_on_host:
 ${steps.runner([launched])}
 % endif
@@ -42,6 +49,6 @@ __kernel void run_tasks(const int task_count${declared(launched)}) {
 % endif
     const size_t task = get_global_id(1) * get_global_size(0) + get_global_id(0);
     if (task < (size_t)task_count)
-        run_task0((int)task${"".join(f", {name}" for _, name in launched.arguments)});
+        ${launched.name}((int)task${"".join(f", {name}" for _, name in launched.arguments)});
 }
 % endif

@@ -21,6 +21,7 @@
 ##   depth                                 the input values that one tap reads
 ##   pixel_step                            the input's elements from one pixel to the next
 ##   weight_step, block_step, batch_step   the weights' steps to the next depth, block and batch
+##   start_row                             the first row; not 0 where bands.cl.mako calls this
 ##   batch_rows                            the rows that share their weights
 ##   blocks, group_blocks, group_filters   the blocks in all; the blocks and filters in one group
 ##   chunks, chunk_rows                    how a batch's rows are cut among tasks
@@ -146,7 +147,7 @@ rows, vectors = range(tile_height), range(tile_vectors)
 <%def name="body()">
     const int chunk = task / chunk_divisor % chunks, span = task / span_divisor % spans;
     const int batch = task / (chunks * spans);
-    const int first_row = batch * batch_rows + chunk * chunk_rows;
+    const int first_row = start_row + batch * batch_rows + chunk * chunk_rows;
     const int end_row = first_row + min(chunk_rows, batch_rows - chunk * chunk_rows);
     const int end_block = min((span + 1) * span_blocks, blocks);
 

@@ -18,8 +18,8 @@
 <%namespace name="program" file="program.cl.mako"/>
 <%namespace name="steps" file="steps.cl.mako"/>
 <%include file="prelude.cl.mako"/>
-% for number, code in enumerate(bodies):
-${program.task_function(f"run_task{number}", code)}
+% for code in bodies:
+${program.shared_task_function(code)}
 % endfor
 
 ${steps.runner(bodies)}

@@ -19,9 +19,10 @@
 ##   dilation_down, dilation_across
 ##   pixels_down, pixels_across     the layer's stride
 ##   spacing_down, spacing_across   from one output of a tile to the next; 1 without dilation
-##   tiles_down, tiles_across       the tiles that cover an image
-##   tile_columns                   the output columns in a tile
-##   passes, chunk_passes           the passes in all, and in a task
+##   tiles_across, tile_columns     the tiles that cover a line, and the output columns in each
+##   images, tasks                  the images, and the tasks that share their passes
+##   start_row, ring_lines          for bands.cl.mako: the output pixel at which the first image
+##                                  starts, and the input line that lies where line 0 does
 ##   zero_point                     subtracted from integers if `dot` is 1
 ##
 ## A pass covers one tile for one vector of channels, whose weights stay in registers. It walks
@@ -90,7 +91,7 @@ open_sums, columns = len(range(0, window[1], stride_across)), min(stride_across,
 % for m in range(tile_lines):
     ${vector} ${", ".join(f"sum{m}_{n} = 0" for n in range(open_sums))};
 % endfor
-    index_t pixel = (image * output_height + down) * output_width + across;
+    index_t pixel = start_row + (image * output_height + down) * output_width + across;
     #pragma nounroll
     for (int done = ${1 - open_sums}, column = left; done < count; done++) {
 % for tap in range(columns):
@@ -123,8 +124,12 @@ open_sums, columns = len(range(0, window[1], stride_across)), min(stride_across,
 <%def name="body()">
 <% lines = range((tile_lines - 1) * stride_down + window[0]) %>\
     const int vectors = (filters - 1) / ${lanes} + 1;
-    const int end_pass = min((task + 1) * chunk_passes, passes);
-    for (int pass = task * chunk_passes, tile = pass / vectors; pass < end_pass; tile++) {
+    const int tiles_down =
+        ((output_height - 1) / (${tile_lines} * spacing_down) + 1) * spacing_down;
+    const int passes = images * tiles_down * tiles_across * vectors;
+    const int end_pass = (index_t)(task + 1) * passes / tasks;
+    int pass = (index_t)task * passes / tasks;
+    for (int tile = pass / vectors; pass < end_pass; tile++) {
         const int x = tile % tiles_across, y = tile / tiles_across % tiles_down;
         const int image = tile / tiles_across / tiles_down;
         const int down = (y - y % spacing_down) * ${tile_lines} + y % spacing_down;
@@ -135,7 +140,8 @@ open_sums, columns = len(range(0, window[1], stride_across)), min(stride_across,
         ## A line of the padding has no step, and so stays at the border.
 % for i in lines:
         const int line${i} = top + ${i} * dilation_down;
-        const index_t start${i} = (((index_t)image * height + line${i}) * width + left) * filters;
+        const index_t start${i} =
+            (((index_t)image * height + (uint)line${i} % ring_lines) * width + left) * filters;
         const index_t step${i} =
             (uint)line${i} < (uint)height ? (index_t)dilation_across * filters : 0;
 % endfor

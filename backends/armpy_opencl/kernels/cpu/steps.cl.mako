@@ -23,7 +23,6 @@ PATIENCE = 1000
 </%def>
 
 ## `run_step` runs some tasks of a step, and `write_runner` gives its address if the driver allows.
-## The task function of body number n is `run_task<n>`.
 <%def name="runner(bodies)">
 ${layout()}
 #ifdef KEEPS_FUNCTIONS
@@ -37,7 +36,7 @@ void run_step(__global const ulong *step, int task, const int end) {
 % for number, code in enumerate(bodies):
     case ${number}:
         for (; task < end; task++)
-            run_task${number}(task${"".join(
+            ${code.name}(task${"".join(
                 f", ({kind})slots[{i}]" if kind.endswith("*")
                 else f", *(__global {kind} *)(slots + {i})"
                 for i, (kind, _) in enumerate(code.arguments))});

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from armpy import TensorInfo
-from armpy.sizes import largest
+from armpy.sizes import largest, smallest
 from armpy_opencl.execute.launch import Buffer, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.schedule.common.rounding import ceil_div
@@ -31,16 +31,14 @@ class SlidingDepthwiseWorkload(CpuTasks, EpilogueWorkload):
         layer, x = self.descriptor, self.inputs[0].info
         geometry, window = layer.geometry, layer.window
         images, height, width, filters = layer.sums.shape
-        (stride_down, spacing_down), (stride_across, spacing_across) = map(
-            _without_dilation, geometry.stride, geometry.dilation
-        )
-        lines = 2 if window[0] > stride_down else 1  # two share their loads, if they overlap
+        stride_down, spacing_down = layer.without_dilation(0)
+        stride_across, spacing_across = layer.without_dilation(1)
         columns = ceil_div(width, spacing_across)
         pieces = largest(ceil_div(columns, _MOST_TILE_COLUMNS), 1)
-        tiles_down = ceil_div(height, lines * spacing_down) * spacing_down
+        tiles_down = ceil_div(height, layer.tile_lines * spacing_down) * spacing_down
         passes = images * tiles_down * pieces * spacing_across * ceil_div(filters, self.lanes)
         # A depthwise multiply-add costs several dense ones, because it hardly reuses what it loads.
-        chunk = ceil_div(passes, self.wanted_tasks(4 * math.prod(window) * layer.sums.size))
+        tasks = smallest(passes, self.wanted_tasks(4 * math.prod(window) * layer.sums.size))
         zero_point, _ = geometry.zero_points or (0, 0)
         border = OpenClTensorHandle(TensorInfo((self.lanes,), x.dtype), self.device)
         border.allocate()
@@ -49,7 +47,7 @@ class SlidingDepthwiseWorkload(CpuTasks, EpilogueWorkload):
             "window": window,
             "stride_down": stride_down,
             "stride_across": stride_across,
-            "tile_lines": lines,
+            "tile_lines": layer.tile_lines,
         }
         scalars = {
             "height": x.shape[1],
@@ -64,18 +62,13 @@ class SlidingDepthwiseWorkload(CpuTasks, EpilogueWorkload):
             "dilation_across": geometry.dilation[1],
             "spacing_down": spacing_down,
             "spacing_across": spacing_across,
-            "tiles_down": tiles_down,
             "tiles_across": pieces * spacing_across,
             "tile_columns": ceil_div(columns, pieces),
-            "passes": passes,
-            "chunk_passes": chunk,
+            "images": images,
+            "tasks": tasks,
+            "start_row": 0,
+            "ring_lines": largest(x.shape[1], 1),
             "zero_point": zero_point,
         }
-        tasks, buffers = ceil_div(passes, chunk), {"border": Buffer(border)}
+        buffers = {"border": Buffer(border)}
         return [self.epilogue_launch("sliding_depthwise", parameters, scalars, tasks, **buffers)]
-
-
-def _without_dilation(stride: int, dilation: int) -> tuple[int, int]:
-    """A stride in taps, and how far apart the outputs lie whose windows move by it."""
-    common = math.gcd(stride, dilation)
-    return stride // common, dilation // common

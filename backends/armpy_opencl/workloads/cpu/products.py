@@ -86,6 +86,7 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
             lead = choose(at_least(tile, rows), _STREAM_LEAD_BYTES // weight_bytes, lead)
         scalars = {
             **tasks._asdict(),
+            "start_row": 0,
             "batch_rows": rows,
             "blocks": blocks,
             "group_blocks": group_blocks,

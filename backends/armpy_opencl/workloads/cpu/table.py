@@ -11,11 +11,13 @@ from armpy_opencl.schedule import descriptors
 from armpy_opencl.schedule.common.recurrence import PackedRecurrenceDescriptor
 from armpy_opencl.schedule.common.row_products import RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import GatherColumnsDescriptor
+from armpy_opencl.schedule.cpu.bands import BandsDescriptor
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.block_quantized import BlockGatherWorkload
 from armpy_opencl.workloads.common.top_k import TopKWorkload
 from armpy_opencl.workloads.cpu import (
     attention,
+    bands,
     block_products,
     depthwise,
     detection,
@@ -68,6 +70,7 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     descriptors.RoundRowsDescriptor: block_products.CpuRoundRowsWorkload,
     descriptors.TiledConvolutionDescriptor: products.CpuConvolutionWorkload,
     descriptors.TiledDepthwiseDescriptor: depthwise.CpuDepthwiseWorkload,
+    BandsDescriptor: bands.BandsWorkload,
     descriptors.SlidingDepthwiseDescriptor: depthwise.SlidingDepthwiseWorkload,
     descriptors.TiledMatMulDescriptor: products.CpuMatMulWorkload,
     descriptors.WinogradInputDescriptor: winograd.CpuWinogradInputWorkload,
