@@ -23,8 +23,8 @@ from armpy.runtime.values import DeviceValue, FreshHandle, Value
 from armpy.sizes.conditions import Conditions
 from armpy.tensor import Array
 
-#: A smaller array is copied in less time than it takes to arrange for using it in place.
-_LEAST_BORROWED_BYTES = 1 << 16
+#: A smaller array is quicker to copy than to use in place, where it is not aligned to cache lines.
+_LEAST_BORROWED_BYTES = 1 << 20
 
 
 class MismatchError(Exception):

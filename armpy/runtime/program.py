@@ -125,9 +125,12 @@ class Program:
 
     def record(self, recording: Recording, inputs: Mapping[str, Source]) -> dict[str, Source]:
         """Write down the latest run, and give its outputs. Raises UnrepeatableError."""
-        if any(stage.may_shrink for kept in self.plans for stage in kept.loaded.stages):
+        latest, *idle = (kept.loaded for kept in self.plans)
+        # Memory is freed after so many runs, and replays are not counted.
+        may_release = any(stage.may_release for each in idle for stage in each.stages)
+        if may_release or any(stage.may_shrink for stage in latest.stages):
             raise UnrepeatableError
-        return self.plans[0].loaded.record(recording, inputs)
+        return latest.record(recording, inputs)
 
     def _release_idle_plans(self) -> None:
         self._recent.append(id(self.plans[0]))

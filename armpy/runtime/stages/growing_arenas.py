@@ -81,16 +81,24 @@ class GrowingArenas:
         if self._requests < REVIEW_INTERVAL:
             return
         self._requests, recent, self._recent_needs = 0, self._recent_needs, self._needs
+        if self._would_halve(recent):
+            with contextlib.suppress(*_NO_ROOM):
+                self._allocate(self._with_headroom(recent))
+
+    @property
+    def may_shrink(self) -> bool:
+        """Whether enough requests of the sizes that were last fitted would shrink the arenas."""
+        return self._would_halve(self._needs)
+
+    def _would_halve(self, needs: Sequence[int]) -> bool:
         caches = sum(self.places[block][2] for block in self._lifetimes.caches)
         shrinkable = self.nbytes - caches
         has_slack = any(
-            2 * x <= room > 0 for x, room in zip(recent, self._rooms or (), strict=False)
+            2 * x <= room > 0 for x, room in zip(needs, self._rooms or (), strict=False)
         )
         if shrinkable < _LEAST_SHRUNK_BYTES or not has_slack:  # laying out is slow
-            return
-        if 2 * (sum(self._lay_out(recent)[0]) - caches) <= shrinkable:
-            with contextlib.suppress(*_NO_ROOM):
-                self._allocate(self._with_headroom(recent))
+            return False
+        return 2 * (sum(self._lay_out(needs)[0]) - caches) <= shrinkable
 
     def release(self) -> bool:
         """Leave each block next to no room until the next `fit`, unless the arenas are small."""

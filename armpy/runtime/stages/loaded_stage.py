@@ -31,7 +31,12 @@ class LoadedStage(abc.ABC):
 
     @property
     def may_shrink(self) -> bool:
-        """Whether it could free memory later. It then needs to see every request."""
+        """Whether more requests like the latest would make it free memory, if it saw them."""
+        return False
+
+    @property
+    def may_release(self) -> bool:
+        """Whether `release` would free memory."""
         return False
 
     @abc.abstractmethod

@@ -87,6 +87,10 @@ class ResizedStage(LoadedStage):
 
     @property
     def may_shrink(self) -> bool:
+        return self._arenas.may_shrink
+
+    @property
+    def may_release(self) -> bool:
         return self._arenas.are_large
 
     def reshape(self, values: Sequence[int]) -> None:

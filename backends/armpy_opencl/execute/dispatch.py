@@ -32,8 +32,9 @@ _MOST_SECONDS = 4e-3
 _MOST_SECONDS_ALONE = 1e-3
 #: A shorter run keeps the GIL. To win it back from a busy thread would take far longer.
 _MOST_SECONDS_WITH_GIL = 2e-5
-#: A way with fewer threads wins if it takes less than so many times as long.
-_ALLOWANCE = 1.03
+#: A way with fewer threads wins if it takes less than so many times as long, and so much more.
+#: Its caller also finds the inputs and outputs in its own core's cache, which a trial does not see.
+_ALLOWANCE, _ALLOWED_SECONDS = 1.03, 1e-6
 _KEPT_RACES = 64
 
 
@@ -66,7 +67,7 @@ class _Race:
             # Other sessions may have delayed these runs, so an earlier winner gets another trial.
             is_short = best < _MOST_SECONDS or self._winner != _ENQUEUED
             self.leader, self.seconds, self.way = way, best, most_workers() if is_short else 0
-        elif best < _ALLOWANCE * self.seconds:
+        elif best < _ALLOWANCE * self.seconds + _ALLOWED_SECONDS:
             self.leader, self.seconds, self.way = way, best, way // 2
         else:  # one worker may still win where helpers do harm
             self.way = int(way > 1 and self.seconds < _MOST_SECONDS_ALONE)
@@ -106,16 +107,13 @@ class Dispatcher:
         if (scale := [int(each).bit_length() for each in values]) != self._scale:
             self._race, self._scale = self._races.setdefault(tuple(scale), _Race()), scale
 
-    def run(self) -> None:
+    def run(self, is_trial: bool = False) -> None:
         race = self._race
-        if not race.runs_left:
-            race.start_trial()
-            race.note(self._timed(race), self._most_workers)
-        else:
+        if race.runs_left:
             race.runs_left -= 1
-            self._run(race)
-
-    def _run(self, race: _Race) -> None:
+        elif not is_trial:
+            race.start_trial()
+            return race.note(self._timed(), self._most_workers)
         direct = self._direct if race.way and this_thread.has_room else None
         if not direct:
             return self._enqueue()
@@ -133,10 +131,10 @@ class Dispatcher:
         is_short = race.seconds * race.way < _MOST_SECONDS_ALONE
         return self._alone() if is_short else self._enqueue()
 
-    def _timed(self, race: _Race) -> float:
+    def _timed(self) -> float:
         wait_for(self._device)
         start = time.perf_counter()
-        self._run(race)
+        self.run(is_trial=True)
         wait_for(self._device)
         return time.perf_counter() - start
 

@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 
 import armpy
+from armpy.runtime import loaded_network
 from armpy_opencl.memory.host_memory import _SharedHandle
 
 
 @pytest.fixture
-def session(opencl):
+def session(opencl, monkeypatch):
     """`x` is read by many launches, also through a view. `echo` comes back as a view."""
     if not armpy.get_backend(opencl).device.target.runs_on_host:
         pytest.skip("the device has no single launch")
+    monkeypatch.setattr(loaded_network, "_LEAST_BORROWED_BYTES", 1 << 16)
     network = armpy.Network()
     rows = network.sizes.add_size("rows", 4)
     x, echo = (network.add_input(name, armpy.TensorInfo((rows, 64))) for name in ("x", "echo"))

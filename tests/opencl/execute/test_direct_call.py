@@ -142,7 +142,7 @@ def helped(opencl, launches, monkeypatch):
     monkeypatch.setattr(dispatch, "_ALLOWANCE", 1)
     timed = dispatch.Dispatcher._timed
     monkeypatch.setattr(
-        dispatch.Dispatcher, "_timed", lambda self, race: 0 * timed(self, race) - race.way
+        dispatch.Dispatcher, "_timed", lambda self: 0 * timed(self) - self._race.way
     )
     shift = np.roll(np.eye(64, dtype=np.float32), 1, axis=1)
 
