@@ -35,19 +35,21 @@ def convolve_before_resizing(layer: Layer, uses: Uses) -> Sequence[Tensor] | Non
 
     edges = itertools.accumulate((part.shape[-1] for part in parts), initial=0)
     shares = [weights[..., start:end] for start, end in itertools.pairwise(edges)]
+    # A resize keeps a constant as it is, so a lone part takes the bias while it is small.
+    early_bias, late_bias = ([], bias) if parts[1:] else (bias, [])
     terms = []
     if kept := [i for i, resize in enumerate(resizes) if not resize]:
         rest, their_weights = (_joined([each[i] for i in kept]) for each in (parts, shares))
         terms.append(rest.apply(layer.descriptor, their_weights))
     for resize, share in zip(resizes, shares, strict=True):
         if resize:
-            small = resize.inputs[0].apply(layer.descriptor, share)
+            small = resize.inputs[0].apply(layer.descriptor, share, *early_bias)
             if kept and same(small.shape[1:3], (1, 1)):  # the sum broadcasts it
                 terms.append(small)
             else:
                 with layer.network.named(resize.name):
                     terms.append(small.apply(_spatial_part(resize)))
-    return [functools.reduce(operator.add, [*terms, *bias])]
+    return [functools.reduce(operator.add, [*terms, *late_bias])]
 
 
 def _is_pointwise(layer: Layer) -> bool:

@@ -4,7 +4,7 @@ import pytest
 from armpy import layers
 from armpy.backend.single_layer import fold_layer
 from armpy.optimizer.passes.order import simplify
-from support.graphs import assert_planned_equals_unplanned, network_of, noise
+from support.graphs import assert_planned_equals_unplanned, network_of, noise, simplified
 
 
 def pointwise(x, filters=3, **fields):
@@ -35,6 +35,10 @@ def convolved_shapes(function, *shapes):
 def test_the_convolution_reads_the_small_image(method):
     found = convolved_shapes(lambda x: pointwise(enlarged(x, method=method)), (2, 3, 4, 5))
     assert found == [(2, 3, 4, 5)]
+
+
+def test_the_bias_is_added_to_the_small_image():
+    assert simplified(lambda x: pointwise(enlarged(x)), (2, 3, 4, 5)) == ["Convolution2d", "Resize"]
 
 
 def test_a_resize_that_names_every_axis_of_a_channels_first_image():
