@@ -58,6 +58,16 @@ def _multiply_add_high(a: Array, b: Array, c: Array) -> Array:
     return ((a.astype(np.int64) * b + c) >> 32).astype(np.int32)
 
 
+def _fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
+    product = a.astype(np.float64) * b
+    total = product + c
+    lost = (product - (total - (part := total - product))) + (c - part)
+    # Rounding twice could turn a near tie the wrong way. An inexact sum that is odd cannot be one.
+    is_even = np.asarray(total).view(np.int64) % 2 == 0
+    odd = np.where(is_even & (np.abs(lost) > 0), np.nextafter(total, lost * np.inf), total)
+    return odd.astype(np.float32)
+
+
 _ERF_NODES_PER_UNIT = 64
 _ERF_SATURATION = 6
 
@@ -104,6 +114,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "shift_right": np.right_shift,
     "multiply_high": _multiply_high,
     "multiply_add_high": _multiply_add_high,
+    "fused_multiply_add": _fused_multiply_add,
 }  # every other operation has NumPy's name
 
 

@@ -35,6 +35,8 @@ _MEMBERS = {
     (Family.REAL, 1): "exp expm1 log log1p sqrt erf sin cos tan asin acos atan "
     "sinh cosh tanh asinh acosh atanh",
     (Family.REAL, 2): "atan2",
+    # a * b + c with one rounding, for three float32 values.
+    (Family.REAL, 3): "fused_multiply_add",
     (Family.ROUNDING, 1): "floor ceil trunc round round_away",
     (Family.PREDICATE, 1): "is_nan is_inf",
     (Family.PREDICATE, 2): "equal not_equal less less_or_equal greater greater_or_equal",

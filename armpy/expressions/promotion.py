@@ -17,6 +17,11 @@ from armpy.sizes import Size
 from armpy.tensor import DataType
 
 _DIVISIONS = ("div", "floor_div", "mod", "fmod")
+#: The operations that promote nothing, with their operands' types. The first is also the result's.
+_FIXED_TYPES = {
+    "multiply_add_high": (DataType.INT32, DataType.INT32, DataType.INT64),
+    "fused_multiply_add": (DataType.FLOAT32,) * 3,
+}
 
 
 def result_type(left: Any, right: Any) -> DataType:
@@ -106,11 +111,11 @@ class _TypedSteps:
             dtype = self._promote(operands[1:], numbers[1:])
             choices = [self._cast(operand, dtype) for operand in operands[1:]]
             return self.add(name, [self._cast(operands[0], DataType.BOOLEAN), *choices], dtype)
-        if name == "multiply_add_high":
-            types = [self._types[operand] for operand in operands]
-            if types != [DataType.INT32, DataType.INT32, DataType.INT64]:
+        if wanted := _FIXED_TYPES.get(name):
+            types = tuple(self._types[operand] for operand in operands)
+            if types != wanted:
                 raise InvalidLayerError(f"{name} is not defined for {', '.join(types)}")
-            return self.add(name, operands, DataType.INT32)
+            return self.add(name, operands, wanted[0])
         for operand in operands:
             if (given := self._types[operand]).is_storage_only:
                 raise InvalidLayerError(f"{name} is not defined for {given}; cast it first")

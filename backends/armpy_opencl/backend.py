@@ -44,7 +44,7 @@ from armpy_opencl.schedule.choices import Choice
 from armpy_opencl.schedule.common.enlargements import transpose_before_enlarging
 from armpy_opencl.schedule.common.padded_residuals import skip_channel_padding
 from armpy_opencl.schedule.cpu.bands import can_run_bands, join_bands
-from armpy_opencl.schedule.cpu.requantization import shorten_requantization
+from armpy_opencl.schedule.cpu.requantization import NEEDED_OPERATIONS, shorten_requantization
 from armpy_opencl.schedule.cpu.unsigned_activations import store_unsigned
 from armpy_opencl.schedule.half_precision import HalfStorageDescriptor, store_as_half
 from armpy_opencl.schedule.scheduler import Scheduler
@@ -153,12 +153,12 @@ class OpenClBackend(TableBackend):
         if self.device.target.prefers_unsigned_bytes:
             store_unsigned(subgraph, self.scheduler.choices)
         self.scheduler.schedule_network(subgraph, self.ledger.passes)
-        if "multiply_add_high" in self.device.target.vector_operations:
-            shorten_requantization(subgraph)
         rewrite(subgraph, skip_channel_padding)
         rewrite(subgraph, transpose_before_enlarging)
         if self.settings.precision == "float16" and self.ledger.passes(families.HALF):
             store_as_half(subgraph, self.scheduler.magnitudes)
+        if self.device.target.vector_operations.issuperset(NEEDED_OPERATIONS):
+            shorten_requantization(subgraph)
         if can_run_bands(self.device):
             join_bands(subgraph, self.ledger.passes)
         self._make_room(x.info for layer in subgraph.layers for x in layer.inputs)

@@ -27,9 +27,10 @@ _TRANSCENDENTALS = {
 }
 #: These have vector forms only, because a lone element gains nothing over the built-in function.
 _WAVES = {"sin": transcendentals.sin, "cos": transcendentals.cos}
-_BUILT_IN_NAMES = {"round": "rint", "power": "pow"}
+_BUILT_IN_NAMES = {"round": "rint", "power": "pow", "fused_multiply_add": "fma"}
 #: The operations that are written in terms of a way of rounding.
 _ROUNDS_BY = {"floor_div": "floor", "round_away": "trunc"}
+_UNDER_HALF = {DataType.FLOAT32: "0x1.fffffep-2f", DataType.FLOAT64: "0x1.fffffffffffffp-2"}
 
 
 def vectorises(target: Target, name: str, dtype: DataType) -> bool:
@@ -38,6 +39,8 @@ def vectorises(target: Target, name: str, dtype: DataType) -> bool:
         return name != "power"
     if name in _TRANSCENDENTALS:
         return dtype is DataType.FLOAT32 or not target.uses_clang_extensions
+    if name == "fused_multiply_add":
+        return not target.uses_clang_extensions or name in target.vector_operations
     if name in _WAVES:
         return dtype is DataType.FLOAT32 and target.uses_clang_extensions
     if name in ("sqrt", "floor_div") or FAMILIES[name] is Family.ROUNDING:
@@ -138,9 +141,10 @@ def _float(writer: StatementWriter, name: str, *operands: str) -> str:
             moved = f"({rest} < {zero}) != ({b} < {zero}) ? {rest} + {b} : {rest}"
             return f"{rest} == {zero} ? {writer.with_sign_of(b, zero)} : {moved}"
         case "round_away":
-            whole = writer.let(write(writer, "trunc", a))
-            away = f"{whole} + {writer.with_sign_of(a, writer.splat(1))}"
-            return f"{writer.magnitude(f'{a} - {whole}')} >= 0.5f ? {away} : {whole}"
+            # Adding a whole half would also carry the float just below a half up to 1.
+            under_half = writer.splat(_UNDER_HALF[writer.dtype])
+            moved = writer.let(f"{a} + {writer.with_sign_of(a, under_half)}")
+            return write(writer, "trunc", moved)
     if (
         writer.target.uses_clang_extensions
         and name in _TRANSCENDENTALS

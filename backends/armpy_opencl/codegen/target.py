@@ -93,6 +93,10 @@ class Target:
         """The int32 vector variable `ints` as int8 or uint8, clamped to that type's range."""
         return None
 
+    def look_up_bytes(self, table: str, indices: str, result: str) -> str | None:
+        """A statement that looks `4 * lanes` bytes up in a table of 256. All three are pointers."""
+        return None
+
     def dot_depth(self, weights_fit_int8: bool) -> int:
         """How many products of 8-bit inputs one instruction adds to each 32-bit sum.
 

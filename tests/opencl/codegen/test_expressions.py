@@ -120,6 +120,16 @@ def test_floats_are_exact(opencl, dtype):
     check_packed(opencl, functions, edge_values(dtype), "int64")
 
 
+def test_a_fused_multiply_add_rounds_once(opencl):
+    """The first sum is a little above a tie, but is the tie itself in float64."""
+    a, b = np.float32([1 + 2**-12, 1 + 2**-12, 1 + 2**-12, 3]), np.float32(1 + 2**-12)
+    c = np.float32([2**-80, -(2**-80), -1, np.inf])
+    layer = ElementwiseDescriptor(lambda a, b, c: call("fused_multiply_add", a, b, c))
+    for backend in (opencl, "CpuRef"):
+        result = armpy.run_layer(layer, a, b, c, backend=backend)
+        assert result.tolist() == [1 + 2**-11 + 2**-23, 1 + 2**-11, 2**-11 + 2**-24, np.inf]
+
+
 def test_built_in_functions(opencl):
     check_packed(opencl, operations(BUILT_IN), edge_values(DataType.FLOAT32), rtol=2e-6)
 

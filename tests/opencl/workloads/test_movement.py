@@ -88,6 +88,19 @@ def test_looks_up_every_signed_byte_in_a_table(opencl):
     np.testing.assert_array_equal(result, table[:, indices], strict=True)
 
 
+@pytest.mark.parametrize("target", ["avx512", "avx2"])
+def test_looks_up_bytes_in_tables_of_bytes(opencl, target):
+    try:
+        backend = armpy.get_backend(opencl, {"schedule": "cpu", "target": target})
+    except armpy.BackendError as error:
+        pytest.skip(str(error))
+    generator = np.random.default_rng(0)
+    table = np.uint8([generator.permutation(256), generator.permutation(256)])
+    indices = generator.permutation(9001).astype(np.int8)
+    result = armpy.run_layer(layers.GatherDescriptor(1), table, indices, backend=backend)
+    np.testing.assert_array_equal(result, table[:, indices], strict=True)
+
+
 @pytest.mark.parametrize("index", [5, -6, 2**32, -(2**63)])
 def test_gather_reports_an_index_out_of_range(opencl, index):
     with pytest.raises(armpy.InputError, match="out of range for an axis of size 5"):

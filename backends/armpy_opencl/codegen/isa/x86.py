@@ -51,7 +51,7 @@ class X86(Target):
     uses_clang_extensions: ClassVar[bool] = True
     runs_on_host: ClassVar[bool] = True
     vector_operations: ClassVar[frozenset[str]] = frozenset(
-        {"sqrt", "multiply_high", "multiply_add_high", *_ROUNDING_MODES}
+        {"sqrt", "multiply_high", "multiply_add_high", "fused_multiply_add", *_ROUNDING_MODES}
     )
     has_prefetch: ClassVar[bool] = True
     has_byte_products: ClassVar[bool] = True
@@ -113,6 +113,8 @@ class X86(Target):
             return _multiply_high(writer, *operands)
         if name == "multiply_add_high":
             return _multiply_add_high(writer.of("int32"), *operands)
+        if name == "fused_multiply_add":
+            return "{} * {} + {}".format(*operands)  # clang fuses these within one statement
         packed = "ps" if dtype is DataType.FLOAT32 else "pd"
         if name == "sqrt":
             return _instruction(writer, f"vsqrt{packed}", *operands)
@@ -131,6 +133,25 @@ class X86(Target):
             twice = _result_of(pack, value_type(dtype, 16), "shorts_", "shorts_")
             narrowed = f"({{ const short8 shorts_ = {shorts}; {twice}.lo; }})"
         return narrowed
+
+    def look_up_bytes(self, table: str, indices: str, result: str) -> str:
+        """An index's high bits choose 16 entries, and vpshufb picks one by its low bits."""
+        size = 4 * self.lanes
+
+        def picked(first: int, count: int) -> str:
+            if count > 16:
+                lower, upper = picked(first, half := count // 2), picked(first + half, half)
+                return f"((at_ & (char){half}) != (char)0 ? {upper}\n: {lower})"
+            entries = f"LOAD_UNALIGNED(char16, {table} + {first})"
+            repeated = _lanes_of(entries, "(char16)0", (byte % 16 for byte in range(size)))
+            shuffled = f"__builtin_ia32_pshufb{8 * size}({repeated}, at_ & (char)15)"
+            return f"__builtin_astype({shuffled}, bytes_)"
+
+        return f"""{{
+    typedef char bytes_ __attribute__((ext_vector_type({size})));
+    const bytes_ at_ = LOAD_UNALIGNED(bytes_, {indices});
+    STORE_UNALIGNED(bytes_, {result}, ({picked(0, 256)}));
+}}"""
 
     def dot_depth(self, weights_fit_int8: bool) -> int:
         return 4 if weights_fit_int8 and self._has_vnni else 2

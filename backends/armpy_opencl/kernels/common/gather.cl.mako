@@ -7,6 +7,7 @@
 ##   given_type   a C type that holds any index, and also `size`
 ##   covers       whether a table has a row for each value of the indices' type, as a function's
 ##                table has. They are then read as unsigned, and none can be out of range.
+##   of_bytes     whether it also has 256 rows, of one byte each
 ## Buffers
 ##   source       [table][size][columns]
 ##   indices      [batch][picks]
@@ -30,7 +31,11 @@ from armpy_opencl.codegen.vectors import load
 <%namespace name="output_row" file="store_row.cl.mako"/>
 
 <%def name="body()">
-<% element = value_type(dtype) %>
+<%
+element = value_type(dtype)
+vector_bytes = 4 * target.lanes
+look_up_vector = of_bytes and target.look_up_bytes("top", "indices + at", "to")
+%>
 <%include file="matrix_tile.cl.mako"/>
 int row = first_row, pick = first_row % picks;
 for (int table = first_row / picks; row < end_row; table++, pick = 0) {
@@ -38,10 +43,15 @@ for (int table = first_row / picks; row < end_row; table++, pick = 0) {
     const int count = min(picks - pick, end_row - row);
     __global const ${element} *top = source + (table * size * columns + first_column);
     __global ${element} *to = result + (row * columns + first_column);
-    % if covers:
+    index_t at = first_index + pick;
+    const index_t end = at + count;
+    % if look_up_vector:
+    for (; at <= end - ${vector_bytes}; at += ${vector_bytes}, to += ${vector_bytes})
+        ${look_up_vector}
+    % elif covers:
     #pragma unroll 8
     % endif
-    for (index_t at = first_index + pick, end = at + count; at < end; at++) {
+    for (; at < end; at++) {
         % if covers:
         const index_t index = indices[at];
         % else:

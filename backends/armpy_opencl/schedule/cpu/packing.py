@@ -9,9 +9,9 @@ import numpy as np
 
 from armpy import DataType, Tensor, TensorInfo, layers
 from armpy.expressions import inline, trace
-from armpy.sizes import same
+from armpy.sizes import holds_sizes, same
 from armpy_opencl.codegen.target import Target
-from armpy_opencl.schedule.choices import NO_EPILOGUE
+from armpy_opencl.schedule.choices import NO_EPILOGUE, Choice
 from armpy_opencl.schedule.common.packing import ProductPacker
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.common.typical_sizes import typical
@@ -29,6 +29,9 @@ _SHALLOW_PIXEL_BYTES = 64
 #: The tile width for a second operand that is computed. It is fixed because that operand's width
 #: may be a free size, and a new width must not cause a compile.
 _UNPACKED_VECTORS = 2
+#: The weights' zero point gets a product of its own from this many vectors of filters, and this
+#: many terms in a sum. In a smaller layer, that would cost more than it saves.
+_SPLIT_VECTORS, _SPLIT_DEPTH = 4, 32
 #: The longest side of a depthwise window that is unrolled whole.
 _LONGEST_SLIDING_SIDE = 7
 
@@ -41,6 +44,7 @@ class CpuPacker(ProductPacker):
             if self.weights.dtype.is_float:
                 packed, vectors = self._packed_columns()
             else:
+                self._split_off_weight_zero(filter_axis=1)
                 self.weights = self.weights.transpose(1, 0)
                 self._choose_arithmetic()
                 packed, vectors = self._packed(groups=1, taps=1)
@@ -50,6 +54,8 @@ class CpuPacker(ProductPacker):
         return self.add_kernel(TiledMatMulDescriptor, self.weights, _UNPACKED_VECTORS, False)
 
     def convolution(self, geometry: layers.Convolution2dDescriptor) -> Tensor:
+        if geometry.groups == 1:
+            self._split_off_weight_zero(filter_axis=0)
         self._choose_arithmetic()
         _, rows, columns, depth = self.weights.shape
         border = self.zero_points[0]
@@ -114,11 +120,48 @@ class CpuPacker(ProductPacker):
         self.weights = _centred(self.weights, self.zero_points[1], self.sums.dtype)
         self.zero_points = (0, 0)
 
+    def _split_off_weight_zero(self, filter_axis: int) -> None:
+        """Let 8-bit weights with any zero point use the instruction for int8, at twice the speed.
+
+        They are taken to have the zero point that fits int8. Every filter's sum is then too large
+        by the same amount, which a product with a single filter finds.
+        """
+        shape, (input_zero, weight_zero) = self.weights.shape, self.zero_points
+        fitting_zero = _zero_that_fits_int8(self.weights.dtype)
+        if weight_zero == fitting_zero or self._dot_depth(weights_fit_int8=True) < 4:
+            return
+        if holds_sizes(shape) or shape[filter_axis] < _SPLIT_VECTORS * self.target.lanes:
+            return
+        if self.weights.size // shape[filter_axis] < _SPLIT_DEPTH:
+            return
+        one_filter = [1 if axis == filter_axis else size for axis, size in enumerate(shape)]
+        excess = attrs.evolve(
+            self,
+            choice=Choice("direct"),
+            weights=self.x.network.to_tensor(
+                np.full(one_filter, weight_zero - fitting_zero, "int8")
+            ),
+            sums=self.sums.with_shape((*self.sums.shape[:-1], 1)),
+            epilogue=NO_EPILOGUE,
+            operands=[],
+            zero_points=(input_zero, 0),
+        )
+        self._subtract_first(excess.add_layers())
+        self.zero_points = (input_zero, fitting_zero)
+
+    def _subtract_first(self, excess: Tensor) -> None:
+        """Start the epilogue by subtracting a tensor from the sums."""
+        self.operands.append(excess)
+        epilogue = self.epilogue
+        self.epilogue = trace(
+            lambda sums, *rest: inline(epilogue, [sums - rest[-1], *rest[:-1]]),
+            epilogue.input_count + 1,
+        )
+
     def _choose_arithmetic(self) -> None:
         """Set `dot`, and convert the operands to suit. The weights' first axis is the filters."""
         input_zero, weight_zero = self.zero_points
-        fits_int8 = weight_zero == (128 if self.weights.dtype.is_unsigned else 0)
-        self.dot = self._dot_depth(fits_int8)
+        self.dot = self._dot_depth(weight_zero == _zero_that_fits_int8(self.weights.dtype))
         if self.dot == 1:
             return self._widen()
         input_zero += self.target.dot_input_shift(self.x.dtype, self.dot)
@@ -127,13 +170,8 @@ class CpuPacker(ProductPacker):
         self.weights = centred.cast(DataType.INT8 if self.dot == 4 else DataType.INT16)
         if input_zero:
             # The kernel leaves the zero point in the inputs. That adds the zero point times the
-            # filter's sum to each result, which the epilogue subtracts first.
-            self.operands.append(centred.sum(range(1, centred.rank)) * input_zero)
-            epilogue = self.epilogue
-            self.epilogue = trace(
-                lambda sums, *rest: inline(epilogue, [sums - rest[-1], *rest[:-1]]),
-                epilogue.input_count + 1,
-            )
+            # filter's sum to each result.
+            self._subtract_first(centred.sum(range(1, centred.rank)) * input_zero)
 
     def _packed(self, groups: int, taps: int) -> tuple[Tensor, int]:
         """The weights as [group][block][tap][depth / dot][filter in block][dot].
@@ -164,6 +202,10 @@ class CpuPacker(ProductPacker):
             self.target, self.sums.dtype, typical(filters)
         )
         return vectors, vectors * lanes_for(self.target, self.sums.dtype)
+
+
+def _zero_that_fits_int8(dtype: DataType) -> int:
+    return 128 if dtype.is_unsigned else 0
 
 
 def _centred(values: Tensor, zero_point: int, dtype: DataType) -> Tensor:

@@ -34,9 +34,11 @@ class GatherWorkload(TaskSizing):
         tiles = self.task_tiles((math.prod(shape[:axis]) * picks, inner), (1, width))
         covers = same(shape[axis], 256**indices.info.dtype.itemsize)
         given_type = index_type(indices, self.device)
+        of_bytes = covers and width == dtype.itemsize == indices.info.dtype.itemsize == 1
+        kind = {"given_type": given_type, "covers": covers, "of_bytes": of_bytes}
         launch = Launch(
             "gather",
-            {"dtype": dtype, "width": width, "given_type": given_type, "covers": covers},
+            {"dtype": dtype, "width": width, **kind},
             {
                 "source": Buffer(data, dtype=dtype),
                 "indices": Buffer(indices, dtype=bits_of(indices) if covers else None),

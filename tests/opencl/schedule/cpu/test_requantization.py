@@ -129,3 +129,63 @@ def test_arithmetic_on_every_pair_of_bytes(operation, dtype):
         feed = dict(zip(stage.network.inputs, inputs.values(), strict=True))
         [actual] = armpy.load(stage.network, "CpuRef").run(feed).values()
         np.testing.assert_array_equal(actual, expected)
+
+
+def quantized_by(backend, function, x, *operands):
+    """The result of the shortened layer, and its operations."""
+    network = armpy.Network()
+    network.add_output(
+        "y", network.add_input("x", armpy.TensorInfo(x.shape, x.dtype)).map(function, *operands)
+    )
+    shorten_requantization(network)
+    return armpy.load(network, [backend]).run(x)["y"], operations(network)
+
+
+@pytest.fixture(params=["CpuRef", "GpuAcc"])
+def backend(request):
+    return request.getfixturevalue("opencl") if request.param == "GpuAcc" else "CpuRef"
+
+
+def test_a_quotient_rounds_as_a_division_does(backend):
+    """Each channel has its own scale, and the floats around each of its ties."""
+    scales = np.random.default_rng(0).uniform(1, 2, 512).astype(np.float32) * 2**17
+    scales[:3] = np.float32([1, 1 + 2**-23, 2 - 2**-23]) * 2**17
+    ties = np.arange(-140.5, 140).reshape(-1, 1, 1) * scales
+    x = (ties + np.arange(-3, 4).reshape(-1, 1) * np.spacing(ties.astype(np.float32))).astype(
+        np.int32
+    )
+    y, steps = quantized_by(
+        backend,
+        lambda x, scale: (np.rint(x.cast("float32") / scale) + np.float32(3)).cast("int8"),
+        x,
+        scales,
+    )
+    assert "div" not in steps
+    expected = np.clip(np.rint(x.astype(np.float32) / scales) + 3, -128, 127)
+    np.testing.assert_array_equal(y, expected)
+    assert np.any(np.clip(np.rint(x.astype(np.float32) * (1 / scales)) + 3, -128, 127) != expected)
+
+
+@pytest.mark.parametrize(
+    ("rounding", "dtype", "expected"),
+    [
+        ("round", "int8", [0, 127, -128, 127, -128, 127, -128, 7, 7, 9, 9, 5]),
+        ("round_away", "uint8", [0, 255, 0, 255, 0, 255, 0, 7, 8, 9, 10, 4]),
+    ],
+)
+def test_any_float_is_quantised(backend, rounding, dtype, expected):
+    x = np.float32(
+        [np.nan, np.inf, -np.inf, 3e38, -3e38, 2**24, -3 * 2**23, 0.99999994, 1, 3, 5, -5]
+    )
+    y, steps = quantized_by(backend, lambda x: (call(rounding, x / 2) + 7).cast(dtype), x)
+    assert "bitcast" in steps
+    assert y.tolist() == expected
+
+
+@pytest.mark.parametrize("factor", [1e3, 3e38, np.nan])
+def test_a_scale_may_make_sums_overflow(factor):
+    x = np.int32([0, 1, -1, 2**31 - 1, -(2**31)])
+    y, _ = quantized_by(
+        "CpuRef", lambda x: (np.rint(x.cast("float32") * factor / 3) - 9).cast("int8"), x
+    )
+    assert y.tolist() == ([0] * 5 if np.isnan(factor) else [-9, 127, -128, 127, -128])
