@@ -75,7 +75,16 @@ class Bounded(NamedTuple):
 
 def fit(dtype: DataType, *numbers: Numbers) -> bool:
     low, high = dtype.limits
-    return all(low <= each.min() and each.max() <= high for each in map(np.asarray, numbers))
+    return all(low <= least_of(each) and most_of(each) <= high for each in numbers)
+
+
+def least_of(numbers: Numbers) -> Numbers:
+    """As `np.min`, which is slow for a lone number."""
+    return numbers.min() if type(numbers) is np.ndarray and numbers.ndim else numbers
+
+
+def most_of(numbers: Numbers) -> Numbers:
+    return numbers.max() if type(numbers) is np.ndarray and numbers.ndim else numbers
 
 
 class BoundedWriter:
@@ -116,17 +125,17 @@ class BoundedWriter:
         if not fit(_INT32, x.least + early, x.most + early):
             early = 0
         if isinstance(core, Rescaled):
-            core = self._rescaled(core, early, keeps_negatives=np.min(x.floor) < 0)
+            core = self._rescaled(core, early, keeps_negatives=least_of(x.floor) < 0)
         else:
             core = self._plus(core, early)
-        if np.max(x.floor) > _LEAST:
-            core = call("max", core, self.number(np.clip(x.floor + early, _LEAST, _MOST)))
-        if np.min(x.ceiling) < _MOST:
-            core = call("min", core, self.number(np.clip(x.ceiling + early, _LEAST, _MOST)))
+        if most_of(x.floor) > _LEAST:
+            core = call("max", core, self.number(_within_int32(x.floor + early)))
+        if least_of(x.ceiling) < _MOST:
+            core = call("min", core, self.number(_within_int32(x.ceiling + early)))
         return self._plus(core, x.offset - early)
 
     def _plus(self, x: Symbol, number: Numbers) -> Symbol:
-        return x + self.number(number) if np.any(number) else x
+        return x + self.number(number) if np.count_nonzero(number) else x
 
     def _clamped(self, x: Bounded) -> Symbol:
         return self.value(x._replace(offset=0))
@@ -141,7 +150,7 @@ class BoundedWriter:
             return self._plus(self._rescaled(rescaled, 0, keeps_negatives), offset)
         first_half = x.offset * multiplier + 2**30
         second_half = (1 << (places - 1)) + (offset << places)
-        if not keeps_negatives or np.min(x.bounds[0]) >= 0:
+        if not keeps_negatives or least_of(x.bounds[0]) >= 0:
             addend = self.number(first_half + (second_half << 31), DataType.INT64)
             high = call("multiply_add_high", self._clamped(x), self.number(multiplier), addend)
             return high >> self.number(places - 1)
@@ -154,6 +163,10 @@ class BoundedWriter:
         addend = self.number(2 * first_half + (second_half << 32), DataType.INT64)
         high = call("multiply_add_high", core + core, self.number(multiplier), addend)
         return (high - (high < half).cast(_INT32)) >> self.number(places)
+
+
+def _within_int32(numbers: Numbers) -> Numbers:
+    return np.minimum(np.maximum(numbers, _LEAST), _MOST)
 
 
 def _bounded(core: Symbol, least: Numbers, most: Numbers) -> Bounded:

@@ -149,6 +149,7 @@ class _Rewriter:
             value = x.constant.value.reshape(-1)
         else:
             return None
+        value = value[0] if value.shape == (1,) else value[()]
         return value.astype(np.int64) if step.dtype in _FITS_INT32 else value
 
     # Integers
