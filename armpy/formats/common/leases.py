@@ -35,7 +35,7 @@ class Lease:
 
     def __init__(self, descriptor: int, on_writer: Callable[[], None]) -> None:
         self.descriptor, self._on_writer = descriptor, weakref.WeakMethod(on_writer)
-        weakref.finalize(self, _close, descriptor)
+        weakref.finalize(self, _close, descriptor).atexit = False
         with contextlib.suppress(OSError, RuntimeError):  # RuntimeError: no thread can start
             if sys.platform == "linux" and _is_local(descriptor):
                 owner = struct.pack("ii", _F_OWNER_TID, _watcher.watch(self))

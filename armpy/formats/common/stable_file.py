@@ -80,5 +80,5 @@ class StableFile:
         if not has_held and (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
             os.close(copy)
             raise OSError(errno.ESTALE, "it has changed since it was opened; load the model again")
-        weakref.finalize(self, os.close, copy)
+        weakref.finalize(self, os.close, copy).atexit = False
         return copy
