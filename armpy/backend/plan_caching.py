@@ -36,3 +36,9 @@ class CachesPlans(Protocol):
 
         They may be filled while a stage loads, so no workload may read them before it runs.
         """
+
+    def borrow_weights(self, info: TensorInfo, memory: Array) -> ITensorHandle | None:
+        """A handle that reads a constant where it lies, or None if the backend cannot do that.
+
+        `memory` holds bytes. It starts on a page, and has a page to spare after the constant.
+        """

@@ -15,15 +15,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex
 
 import attrs
+import numpy as np
 
 from armpy.caches import entries, plan_files
 from armpy.errors import reporting_memory
 from armpy.formats.common.content import Content
-from armpy.formats.common.threads import call_in_threads
+from armpy.formats.common.threads import MOST_THREADS, call_in_threads
 from armpy.formats.model import Entry, Model, TensorSpec
 from armpy.formats.reading import ModelFile, ModelSource
 from armpy.formats.recorded_model import NetworkModel
 from armpy.network import Network, Tensor
+from armpy.tensor import Array
 
 #: A thread hashes so much at a time, and then waits for the GIL.
 _HASHED_AT_ONCE = 8 << 20
@@ -115,7 +117,9 @@ def _digests(named: Mapping[str, Content], meanwhile: Callable[[], object]) -> d
     """Hash each content, and name it by its hash, so that its weights' keys follow from that."""
     digests = {content: hashlib.sha256() for content in named.values()}
     pieces = [(each, at) for each in digests for at in range(0, each.size, _HASHED_AT_ONCE)]
-    jobs = [functools.partial(_hash_piece, *piece) for piece in pieces]
+    # Allocated here, because another thread's heap would keep the memory for good.
+    rooms = [np.empty(_HASHED_AT_ONCE, np.uint8) for _ in range(MOST_THREADS)]
+    jobs = [functools.partial(_hash_piece, *piece, rooms) for piece in pieces]
     is_large = sum(each.size for each in digests) > _HASHED_AT_ONCE
     hashes = call_in_threads(jobs, meanwhile) if is_large else [job() for job in jobs]
     for (content, _), found in zip(pieces, hashes, strict=True):
@@ -125,9 +129,13 @@ def _digests(named: Mapping[str, Content], meanwhile: Callable[[], object]) -> d
     return {name: content.name for name, content in named.items()}
 
 
-def _hash_piece(content: Content, start: int) -> bytes:
-    piece = content.read(start, min(_HASHED_AT_ONCE, content.size - start))
-    return hashlib.sha256(piece.data).digest()
+def _hash_piece(content: Content, start: int, rooms: list[Array]) -> bytes:
+    room = rooms.pop()
+    try:
+        piece = content.read(start, min(_HASHED_AT_ONCE, content.size - start), room)
+        return hashlib.sha256(piece.data).digest()
+    finally:
+        rooms.append(room)
 
 
 def _graphs_of(model: Model) -> list[Model]:

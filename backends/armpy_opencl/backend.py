@@ -207,6 +207,9 @@ class OpenClBackend(TableBackend):
         addresses = zip(handles, addresses_of(self.device, handles), strict=True)
         return [(each, host_bytes(address, each.info.nbytes)) for each, address in addresses]
 
+    def borrow_weights(self, info: TensorInfo, memory: Array) -> ITensorHandle | None:
+        return self._memory.handle_over(info, memory) if finds_addresses(self.device) else None
+
     # Running
 
     def create_workload(self, queue: QueueDescriptor) -> IWorkload:

@@ -156,3 +156,6 @@ class ReferenceBackend(TableBackend):
         for handle in handles:
             handle.allocate()
         return [(each, each.array.reshape(-1).view(np.uint8)) for each in handles]
+
+    def borrow_weights(self, info: TensorInfo, memory: Array) -> ITensorHandle:
+        return HostTensorHandle.over(np.ndarray(info.shape, info.dtype.numpy, memory), info)

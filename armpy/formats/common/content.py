@@ -65,8 +65,8 @@ class Content:
         """Up to so many bytes, for a parser."""
         return self._data[offset : offset + length]
 
-    def read(self, offset: int, length: int) -> Array:
-        """Exactly so many bytes. They must not be changed."""
+    def read(self, offset: int, length: int, room: Array | None = None) -> Array:
+        """Exactly so many bytes, which may be put in `room`. They must not be changed."""
         return np.frombuffer(self._data, np.uint8, length, offset)
 
     def constant(self, offset: int, info: TensorInfo, bits: int = 0) -> Constant:
@@ -103,8 +103,8 @@ class _OnDisk(Content):
     def peek(self, offset: int, length: int) -> bytes:
         return self.read(offset, max(min(length, self.size - offset), 0)).tobytes()
 
-    def read(self, offset: int, length: int) -> Array:
-        data, done = np.empty(length, np.uint8), 0
+    def read(self, offset: int, length: int, room: Array | None = None) -> Array:
+        data, done = np.empty(length, np.uint8) if room is None else room[:length], 0
         with self._reporting():
             while done < length:  # one call reads at most 2 GiB
                 if not (count := self._file.read_into(data[done:].data, offset + done)):

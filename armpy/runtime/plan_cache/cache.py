@@ -21,6 +21,7 @@ from armpy.optimizer import Plan, Stage
 from armpy.runtime.drivers import Resources
 from armpy.runtime.loaded_network import LoadedNetwork
 from armpy.runtime.plan_cache.host_weights import HostWeight, allocate_weights, load_while_filling
+from armpy.runtime.plan_cache.mapped_tables import map_tables
 from armpy.runtime.plan_cache.pickling import pickled, pickled_plan, unpickled_plan, weights_of
 from armpy.runtime.plan_cache.weights import (
     DamagedWeightsError,
@@ -105,12 +106,15 @@ class PlanCache:
             return None
         for stage in plan.stages:
             cast(CachesPlans, stage.backend).expect(stage.network)
-        weights = allocate_weights(plan) or []
+        tables, checks = map_tables(plan, file)
+        weights = allocate_weights(plan, tables) or []
         largest_first = sorted(weights, key=lambda each: -each.memory.size)
         reads = [functools.partial(_read, file, each) for each in largest_first]
         load = functools.partial(LoadedNetwork, plan, self._resources)
         try:
-            return load_while_filling(load, weights, self._resources.weights, reads)
+            return load_while_filling(
+                load, tables + weights, self._resources.weights, checks + reads
+            )
         except (DamagedWeightsError, WorkloadError) as error:
             _log.info("ignoring a cached plan: %s", error)
             return None

@@ -35,12 +35,15 @@ class HostWeight(NamedTuple):
         self.memory.view(self.tensor.dtype.numpy).reshape(self.tensor.shape)[...] = values
 
 
-def allocate_weights(plan: Plan) -> list[HostWeight] | None:
-    """Room for every weight, or None if the host cannot reach some backend's memory."""
+def allocate_weights(plan: Plan, placed: Sequence[HostWeight] = ()) -> list[HostWeight] | None:
+    """Room for every other weight, or None if the host cannot reach some backend's memory."""
     weights: list[HostWeight] = []
     for backend in plan.backends:
         stages = [stage for stage in plan.stages if stage.backend is backend]
         tensors = {(key.key, x.info): x for stage in stages for key, x in constants_in(stage)}
+        for each in placed:
+            if each.backend is backend:
+                tensors.pop((each.key, each.tensor.info), None)
         if tensors:
             found = cast(CachesPlans, backend).allocate_on_host([info for _, info in tensors])
             if found is None:

@@ -143,6 +143,16 @@ class OpenClMemory(ITensorHandleFactory, IMemoryManager):
     def create_tensor_handle(self, info: TensorInfo) -> OpenClTensorHandle:
         return OpenClTensorHandle(info, self.device, self.huge_pages if info.constant else None)
 
+    def handle_over(self, info: TensorInfo, memory: Array) -> OpenClTensorHandle:
+        """A constant's handle whose buffer is these bytes of the host's, slack included."""
+        handle = OpenClTensorHandle(info, self.device)
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        with device_errors(f"use {info} where it lies"):
+            used = memory[: self.footprint(info)]
+            handle.buffer = handle.root = cl.Buffer(self.device.context, flags, hostbuf=used)
+        handle.is_allocated = True
+        return handle
+
     def wrap_array(self, array: object, what: str) -> CallerArray | None:
         arrays = sys.modules.get("pyopencl.array")  # slow to import, and loaded if `array` is one
         if arrays and isinstance(array, arrays.Array):
