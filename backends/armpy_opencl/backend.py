@@ -224,7 +224,11 @@ class OpenClBackend(TableBackend):
         return super().create_workload(queue)
 
     def create_sequence(self, workloads: Sequence[IWorkload]) -> Callable[[], None]:
-        sequence = WorkloadSequence(self.device, workloads)
+        run = self._runner_of(WorkloadSequence(self.device, workloads))
+        self._make_room(x.info for workload in workloads for x in workload.inputs)
+        return run
+
+    def _runner_of(self, sequence: WorkloadSequence) -> Callable[[], None]:
         if joined := self._as_one_launch(sequence.as_launches(), is_fixed=True):
             return Dispatcher(self.device, joined).run if self._may_call() else joined.run
         with self.ledger.noting_failures():
