@@ -201,8 +201,12 @@ float tops[${most_rows}], totals[${most_rows}];
     ${name}_rows[row] = ${rules.row_of(name, "batch", "head", "index")} - ${name};
 % endfor
     ${softmax.start("tops[row]", "totals[row]")}
+    ${target.prefetch_tile("query + query_rows[row]", key_size * dtype.itemsize)}
 </%softmax:for_each_row>
 ${softmax.own_keys("firsts[0]", "ends[rows - 1]")}
+for (int key = first_key; key < min(end_key, first_key + ${BLOCK}); key++) {
+    ${softmax.prefetch("keys", "key", 0, key_size)}
+}
 
 ${vector} scaled_query[${key_room}][${tile_vectors}], scores[${BLOCK}][${tile_vectors}];
 ${vector} sums[${value_room}][${tile_vectors}], square[${lanes}], kept[${tile_vectors}];
@@ -227,6 +231,9 @@ for (int key = first_key, count; key < end_key; key += count) {
             scaled_query[0], count - j, keys_row_step, ${key_size}, 1, vectors, 0);
     }
     for (int v = 0; v < vectors; v++) {
+        if (key + count == end_key) for (int row = v * ${lanes}; row < (v + 1) * ${lanes}; row++) {
+            ${target.prefetch_tile("result + result_rows[row]", value_size * dtype.itemsize)}
+        }
         ${weigh_scores()}
     }
     for (int at = 0, next = key + count; at < ${value_size}; at += ${tile_height}) {
