@@ -51,9 +51,12 @@ def _sums(
     """
     x, w = operands
     (x_fixed, p), (w_fixed, q) = map(split_zero_point, zeros)
+    if q is not None and w.dtype is DataType.UINT8:
+        # Weights that fit int8 can use the fastest dot-product instructions.
+        w_fixed, q = 128, q - 128
 
     def ones(side: int) -> Tensor:
-        return x.network.fill(TensorInfo(unit_shapes[side], operands[side].dtype), 1)
+        return x.network.fill(TensorInfo(unit_shapes[side], (x.dtype, DataType.INT8)[side]), 1)
 
     def times(right: Tensor, fixed: int) -> Tensor:
         sums = product(x, right, (x_fixed, fixed))

@@ -92,8 +92,9 @@ def test_a_shuffle_between_pools(shape):
     check_against_onnxruntime(make_model(graph), {"x": x})
 
 
-def test_zero_points_by_row_and_by_column(given, backend):
-    a, b, p, q = whole("uint8", 3, 9), whole("int8", 9, 4), whole("uint8", 3), whole("int8", 4)
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_zero_points_by_row_and_by_column(given, backend, dtype):
+    a, b, p, q = whole("uint8", 3, 9), whole(dtype, 9, 4), whole("uint8", 3), whole(dtype, 4)
     model, inputs = node_model("MatMulInteger", 10, a, given(b), given(p), given(q))
     expected = (a.astype(int) - p[:, None]) @ (b.astype(int) - q)
     np.testing.assert_array_equal(load(model, backend).run(inputs)["y0"], expected)
