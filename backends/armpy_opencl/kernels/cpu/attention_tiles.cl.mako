@@ -118,10 +118,17 @@ if (!${name}_row_step && (!${name}_head_step || group_heads == 1)) {
     }
 } else {
     for (int j = 0; j < count; j += ${lanes}) {
+        ## Most squares of most masks change no score, and so need not be transposed.
+        int${lanes} changes${lanes} = 0;
         for (int i = 0; i < ${lanes}; i++) {
             const index_t at = ${name}_rows[v * ${lanes} + i] + (key + j) * ${name}_key_step;
             square[i] = ${softmax.load_mask(kind, f"{name} + at", f"{name}_key_step")};
+            changes${lanes} |= square[i] ${"==" if kind is DataType.BOOLEAN else "!="} 0.0f;
         }
+% for n in (n for n in (16, 8, 4) if n <= lanes):
+        const int${n // 2} changes${n // 2} = changes${n}.lo | changes${n}.hi;
+% endfor
+        if (!(changes2.lo | changes2.hi)) continue;
         ${prefix}transpose(square, 1, square, 1);
         for (int i = 0; i < min(count - j, ${lanes}); i++) {
             ${softmax.apply_mask(kind, "scores[j + i][v]", "square[i]")}
