@@ -13,7 +13,9 @@ def reduced(backend, operation, x):
     return armpy.run_layer(layers.ReduceDescriptor(operation, (1,)), x, backend=backend)
 
 
-@pytest.mark.parametrize("shape", [(1, 2_000_003, 1), (2, 100_001, 3), (700, 21, 1), (2, 49, 333)])
+@pytest.mark.parametrize(
+    "shape", [(1, 2_000_003, 1), (2, 100_001, 3), (700, 21, 1), (2, 49, 333), (2, 4201, 67)]
+)
 def test_sums_keep_their_digits(opencl, shape):
     x = np.random.default_rng(0).uniform(0.1, 0.11, shape).astype(np.float32)
     np.testing.assert_allclose(reduced(opencl, "sum", x), x.sum(1, np.float64), rtol=5e-7)
