@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 
 import attrs
@@ -53,7 +55,9 @@ class _Sinking:
             return None
         [output] = layer.outputs
         if isinstance(descriptor, TransposeDescriptor):
-            return [self._transposed(layer.inputs[0], descriptor.permutation)]
+            return self._merged_across_reshape(descriptor, layer.inputs[0]) or [
+                self._transposed(layer.inputs[0], descriptor.permutation)
+            ]
         if isinstance(descriptor, layers.ReshapeDescriptor) and (sunk := self._sunk_shuffle(layer)):
             return sunk
         if isinstance(descriptor, layers.StridedSliceDescriptor):
@@ -68,6 +72,23 @@ class _Sinking:
             if source is not leader and (result := self._sunk(layer, source, order)) is not None:
                 return [result]
         return None
+
+    def _merged_across_reshape(self, last: TransposeDescriptor, y: Tensor) -> list[Tensor] | None:
+        """Join two transposes around a reshape, if together they move only whole rows.
+
+        Vision transformers go between images and rows of tokens in this way.
+        """
+        if not (view := y.made_by(layers.ReshapeDescriptor)) or y.info.is_per_axis:
+            return None
+        source, order = _untransposed(view.inputs[0])
+        moved = None if source is view.inputs[0] else _moved_reshape(source.shape, order, y.shape)
+        if moved is None:
+            return None
+        reshape, both = moved[0], _pick(moved[1], last.permutation)
+        long_axes = [axis for axis in both if not same(reshape.shape[axis], 1)]
+        if not long_axes or long_axes[-1] != max(long_axes):
+            return None
+        return [self._transposed(source.reshape(*reshape.shape), both)]
 
     def _sunk_split(self, split: layers.SplitDescriptor, layer: Layer) -> list[Tensor] | None:
         source, order = _untransposed(layer.inputs[0])
@@ -174,9 +195,9 @@ def _moved(
             old = [axis + (axis >= new) for axis in order]
             return layer, (*old[:new], new, *old[new:])
         case layers.ReduceDescriptor():
-            axes = _pick(order, layer.axes_of(layer.axes, len(order)))
-            kept = [axis for axis in order if layer.keep_dims or axis not in axes]
-            return attrs.evolve(layer, axes=axes), tuple(map(sorted(kept).index, kept))
+            return _moved_reduction(layer, layer.axes_of(layer.axes, len(order)), order)
+        case layers.ArgMinMaxDescriptor() if len(axes := layer.searched_axes(len(order))) == 1:
+            return _moved_reduction(layer, axes, order)
         case layers.L2NormalizationDescriptor():
             return attrs.evolve(layer, axis=order[layer.summed_axis]), order
         case layers.InstanceNormalizationDescriptor() | layers.NormalizationDescriptor() if order[
@@ -197,9 +218,19 @@ def _moved(
         case layers.RotaryEmbeddingDescriptor() if order == (0, 2, 1, 3):
             [other] = set(layers.HeadLayout) - {layer.layout}
             return attrs.evolve(layer, layout=other), order
-        case layers.ReshapeDescriptor():
+        case layers.ReshapeDescriptor() if same(_long(_pick(source, order)), _long(output)):
             return _moved_reshape(source, order, output)
     return None
+
+
+def _moved_reduction(
+    layer: layers.ReduceDescriptor | layers.ArgMinMaxDescriptor,
+    axes: Sequence[int],
+    order: Permutation,
+) -> tuple[Descriptor, Permutation]:
+    moved = _pick(order, axes)
+    kept = [axis for axis in order if layer.keep_dims or axis not in moved]
+    return attrs.evolve(layer, axes=moved), tuple(map(sorted(kept).index, kept))
 
 
 def _moved_slice(layer: layers.SliceDescriptor, order: Permutation) -> layers.SliceDescriptor:
@@ -209,18 +240,34 @@ def _moved_slice(layer: layers.SliceDescriptor, order: Permutation) -> layers.Sl
 
 def _moved_reshape(
     source: Shape, order: Permutation, output: Shape
-) -> tuple[Descriptor, Permutation] | None:
-    """A transpose passes a reshape that only adds or drops axes of size 1."""
+) -> tuple[layers.ReshapeDescriptor, Permutation] | None:
+    """A transpose passes a reshape that regroups only axes which were neighbours before it."""
     if same(_pick(source, order), output):
         return layers.ReshapeDescriptor(source), order
     long_axes = [axis for axis in order if not same(source[axis], 1)]
     slots = [axis for axis, size in enumerate(output) if not same(size, 1)]
-    if not same(_pick(source, long_axes), _pick(output, slots)):
+    # A run is some axes that the transpose leaves side by side. It becomes some of the slots.
+    places = [sorted(long_axes).index(axis) for axis in long_axes]
+    slots_of_run: dict[int, list[int]] = {}
+    pending = slots[::-1]
+    for _, members in itertools.groupby(enumerate(places), lambda each: each[1] - each[0]):
+        run = [long_axes[position] for position, _ in members]
+        size, own = math.prod(_pick(source, run)), slots_of_run.setdefault(run[0], [])
+        while not same(math.prod(_pick(output, own)), size):
+            if not pending:
+                return None
+            own.append(pending.pop())
+    if pending:
         return None
     after = list(range(len(output)))
-    for slot, axis in zip(slots, long_axes, strict=True):
-        after[slot] = slots[sorted(long_axes).index(axis)]
+    in_memory = (slot for _, own in sorted(slots_of_run.items()) for slot in own)
+    for slot, place in zip(in_memory, slots, strict=True):
+        after[slot] = place
     return layers.ReshapeDescriptor(_pick(output, _inverse(after))), tuple(after)
+
+
+def _long(shape: Shape) -> Shape:
+    return tuple(size for size in shape if not same(size, 1))
 
 
 def _untransposed(x: Tensor) -> tuple[Tensor, Permutation]:

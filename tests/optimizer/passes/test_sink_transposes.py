@@ -23,6 +23,8 @@ FIRST, LAST = (0, 3, 1, 2), (0, 2, 3, 1)
         (layers.StackDescriptor(1), 2, (0, 1, 3, 4, 2), [np.stack([X, X], 1)]),
         (layers.StridedSliceDescriptor((0, 1), (2, 4)), 1, LAST, [X[..., 1:4]]),
         (layers.StridedSliceDescriptor((1,), (2,), shrink_axis_mask=1), 1, (1, 2, 0), [X[1]]),
+        (layers.ArgMinMaxDescriptor("max", 1), 1, (0, 1, 2), [np.full((2, 3, 4), 4)]),
+        (layers.ArgMinMaxDescriptor("max", 2, True), 1, LAST, [np.full((2, 1, 4, 5), 2)]),
         (layers.QuantizeDescriptor("uint8", Quantization(0.5)), 1, LAST, [2 * X]),
     ],
 )
@@ -51,6 +53,9 @@ BETWEEN_CONVOLUTIONS = {
     "log-softmax": lambda x: x.apply(layers.LogSoftmaxDescriptor(axis=1)),
     "l2": lambda x: x.apply(layers.L2NormalizationDescriptor(data_layout="nchw")),
     "instance": lambda x: x.apply(layers.InstanceNormalizationDescriptor(data_layout="nchw")),
+    "tokens": lambda x: (
+        (x.reshape(2, 4, 30).transpose(0, 2, 1) @ noise(4, 4)).transpose(0, 2, 1).reshape(*IMAGE)
+    ),
     "local-response": lambda x: x.apply(layers.NormalizationDescriptor(3, data_layout="nchw")),
     "batch norm": lambda x: normalise(x.apply(RELU)),
     "unit axes": lambda x: x.reshape(2, 4, 1, 5, 6).apply(RELU).reshape(*IMAGE),
@@ -80,3 +85,19 @@ def test_a_transpose_stays_where_moving_it_costs_another_or_changes_the_index():
 
 def test_a_transpose_of_unit_axes_is_a_reshape():
     assert simplified(lambda x: x.transpose(2, 0, 1), (2, 3, 1)) == ["Reshape"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "order", "transposes"),
+    [
+        ((2, 5, 12), (0, 2, 1), 0),
+        ((2, 1, 5, 4, 3), (0, 3, 4, 1, 2), 0),
+        ((2, 5, 12), (2, 0, 1), 1),
+        ((2, 5, 12), (1, 0, 2), 2),  # the rows would be taken apart
+        ((2, 15, 4), (0, 2, 1), 2),  # the axes of 5 and 3 are not neighbours in memory
+        ((2, 3, 20), (0, 2, 1), 2),
+    ],
+)
+def test_transposes_around_a_reshape_merge_if_they_move_whole_rows(shape, order, transposes):
+    left = simplified(lambda x: x.transpose(*FIRST).reshape(*shape).transpose(*order), X.shape)
+    assert left.count("Transpose") == transposes
