@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import attrs
@@ -9,7 +10,8 @@ import numpy as np
 
 from armpy.layers.data_layout import DataLayout
 from armpy.layers.descriptor import RealValuedDescriptor
-from armpy.layers.reductions.layer_normalization import LayerNormalizationDescriptor
+from armpy.layers.movement.tile import RepeatDescriptor
+from armpy.layers.reductions.layer_normalization import LayerNormalizationDescriptor, standardized
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.tensor import DataType, TensorInfo
@@ -27,10 +29,13 @@ class InstanceNormalizationDescriptor(RealValuedDescriptor):
         beta: The offset for every channel, if there is no input for it.
         eps: What is added to the variance.
         data_layout: Whether the channels are the last axis, or follow the batch.
+        group_size: How many consecutive channels share one mean and variance. Above 1, this is
+            group normalisation.
 
     Raises:
-        InvalidLayerError: If `x` has a rank below 3, another input's shape is not (channels,), or
-            an input is neither floating nor quantised.
+        InvalidLayerError: If `x` has a rank below 3, another input's shape is not (channels,),
+            `group_size` does not divide the channels, or an input is neither floating nor
+            quantised.
     """
 
     input_counts = (1, 3)
@@ -39,6 +44,7 @@ class InstanceNormalizationDescriptor(RealValuedDescriptor):
     beta: float = 0.0
     eps: float = 1e-12
     data_layout: DataLayout | str = DataLayout.NHWC
+    group_size: int = attrs.field(default=1, kw_only=True)
 
     def infer(self, inputs: Infos) -> list[TensorInfo]:
         x, *factors = inputs
@@ -49,14 +55,44 @@ class InstanceNormalizationDescriptor(RealValuedDescriptor):
         channels = x.shape[-1 if self.data_layout == DataLayout.NHWC else 1]
         if any(info.shape != (channels,) for info in factors):
             raise self.error(f"gamma and beta must have shape ({channels},)")
+        if self.group_size < 1 or channels % self.group_size:
+            raise self.error(f"{channels} channels do not make groups of {self.group_size}")
         return [x.with_shape(x.shape)]
 
-    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
-        x, *given = inputs
+    def expand(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor] | None:
+        if self.group_size > 1:
+            return super().expand(inputs, outputs)
+        layer = LayerNormalizationDescriptor(self.eps, self._image_axes(inputs[0]))
+        return [inputs[0].apply(layer, *self._factors(inputs), output=outputs[0])]
+
+    def expand_plain(self, inputs: Sequence[Tensor], outputs: Infos) -> Sequence[Tensor]:
+        x, (gamma, beta) = inputs[0], self._factors(inputs)
+        if self.data_layout == DataLayout.NHWC:
+            y = standardized(x, self._group_means, self.eps)
+        else:
+            groups, length = x.shape[1] // self.group_size, math.prod(x.shape[2:])
+            rows = x.reshape(x.shape[0], groups, self.group_size * length)
+            y = rows.apply(LayerNormalizationDescriptor(self.eps)).reshape(*x.shape)
+        return [y * gamma.cast(x.dtype) + beta.cast(x.dtype)]
+
+    def _image_axes(self, x: Tensor) -> tuple[int, ...]:
         first = 1 if self.data_layout == DataLayout.NHWC else 2
-        trailing = [1] * (x.rank - 2) if first == 2 else []
+        return tuple(range(first, first + x.rank - 2))
+
+    def _factors(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Gamma and beta, shaped to broadcast to the first input."""
+        x, *given = inputs
+        trailing = [] if self.data_layout == DataLayout.NHWC else [1] * (x.rank - 2)
         dtype = np.float64 if x.dtype is DataType.FLOAT64 else np.float32
-        fields = [np.array(value, dtype) for value in (self.gamma, self.beta)]
-        factors = [*(each.reshape(each.size, *trailing) for each in given), *fields[len(given) :]]
-        axes = tuple(range(first, first + x.rank - 2))
-        return [x.apply(LayerNormalizationDescriptor(self.eps, axes), *factors, output=outputs[0])]
+        fields = (self.gamma, self.beta)[len(given) :]
+        return [
+            *(each.reshape(each.size, *trailing) for each in given),
+            *(x.network.add_constant(np.array(value, dtype)) for value in fields),
+        ]
+
+    def _group_means(self, x: Tensor) -> Tensor:
+        """The mean of each channel's group. Only the channels' own means read the whole image."""
+        means = x.mean(self._image_axes(x), keep_dims=True)
+        groups = means.reshape(x.shape[0], x.shape[-1] // self.group_size, self.group_size)
+        repeated = groups.mean([2]).apply(RepeatDescriptor(self.group_size, axis=1))
+        return repeated.reshape(*means.shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
@@ -82,9 +82,21 @@ class LayerNormalizationDescriptor(RealValuedDescriptor):
             rows = x.reshape(*x.shape[:first], math.prod(x.shape[first:]))
             y = rows.apply(attrs.evolve(self, axes=(-1,))).reshape(*x.shape)
         else:
-            centred = x if self.rms else x - x.mean(axes, keep_dims=True)
-            variance = (centred**2).mean(axes, keep_dims=True)
-            y = centred * variance.map(lambda value: 1 / np.sqrt(value + self.eps))
+            y = standardized(x, lambda each: each.mean(axes, keep_dims=True), self.eps, self.rms)
         for operation, factor in zip((operator.mul, operator.add), factors, strict=False):
             y = operation(y, factor.cast(x.dtype))
         return [y]
+
+
+def standardized(
+    x: Tensor, mean_of: Callable[[Tensor], Tensor], eps: float, rms: bool = False
+) -> Tensor:
+    """`(x - mean) / sqrt(variance + eps)`. With `rms`, the mean is taken to be 0."""
+    mean = None if rms else mean_of(x)
+
+    def centred() -> Tensor:
+        """Each reader subtracts for itself, which is quicker than storing the differences."""
+        return x if mean is None else x - mean
+
+    scale = mean_of(centred() ** 2).map(lambda variance: 1 / np.sqrt(variance + eps))
+    return centred() * scale

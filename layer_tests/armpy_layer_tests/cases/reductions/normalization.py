@@ -29,6 +29,7 @@ def cases() -> Iterator[LayerCase]:
     yield from _batch_normalizations()
     yield from _layer_normalizations()
     yield from _instance_normalizations()
+    yield from _group_normalizations()
     yield from _l2_normalizations()
     yield from _local_responses()
 
@@ -121,6 +122,23 @@ def _instance_normalizations() -> Iterator[LayerCase]:
         yield from in_both_layouts(_case(name, layer, inputs, expected))
     yield invalid("rank 3 or more", layer, (2, 3))
     yield invalid("must have shape", layer, _IMAGE, (4,), (4,))
+
+
+def _group_normalizations() -> Iterator[LayerCase]:
+    def expected(x: Array, gamma: Any = 0.5, beta: Any = -1) -> Array:
+        groups = x.reshape(len(x), math.prod(x.shape[1:-1]), x.shape[-1] // 3, 3)
+        standard = _layer_normalize(LayerNormalizationDescriptor(0.01, (1, 3)), groups)
+        return standard.reshape(x.shape) * gamma + beta
+
+    layer = InstanceNormalizationDescriptor(gamma=0.5, beta=-1, eps=0.01, group_size=3)
+    scenarios = [("groups", [random((2, 4, 5, 18), kind)]) for kind in _KINDS]
+    scenarios += [
+        ("groups-per-channel", [random((2, 7, 6)), random((6,)), random((6,))]),
+        ("groups-empty", [random((0, 4, 5, 18))]),
+    ]
+    for name, inputs in scenarios:
+        yield from in_both_layouts(_case(name, layer, inputs, expected))
+    yield invalid("do not make groups of 3", layer, _IMAGE)
 
 
 def _l2_normalizations() -> Iterator[LayerCase]:
