@@ -39,6 +39,18 @@ def test_outputs_are_new_arrays_and_inputs_are_still_checked(opencl, fresh_runs)
             session.run(bad)
 
 
+def test_a_replay_reports_bad_data_and_spares_the_next(opencl, fresh_runs):
+    network = armpy.Network()
+    rows = network.add_input("rows", armpy.TensorInfo((2,), "int32"))
+    network.add_output("y", network.add_constant(np.float32([5, 6, 7])).take(rows))
+    session = armpy.load(network, opencl)
+    for _ in range(15):  # through the trials, so on the driver's threads and by direct calls
+        assert session.run(np.int32([2, 0]))["y"].tolist() == [7, 5]
+        with pytest.raises(armpy.InputError, match="out of range"):
+            session.run(np.int32([2, 3]))
+    assert len(fresh_runs) == 1
+
+
 def test_another_shape_or_selection_ends_the_replay(opencl, fresh_runs):
     session = free_session(lambda x: x * 3, ("n",), backends=armpy.get_backend(opencl))
     for length in (2, 2, 2, 500, 2, 2, 500, 500, 500):

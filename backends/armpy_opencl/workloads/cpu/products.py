@@ -68,7 +68,7 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
         group_blocks = ceil_div(filters // groups, block)
         blocks, block_size = groups * group_blocks, taps * ceil_div(depth, layer.dot) * block
         # One core cannot use all of the memory's speed, so even a small matrix is shared out.
-        cost = largest(products, STREAMED_ROWS * weights.size) if is_streamed else products
+        cost = largest(products, STREAMED_ROWS * weights.size if is_streamed else weights.nbytes)
         weight_bytes = weights.dtype.itemsize * layer.dot
         tasks = split_product_tasks(
             ceil_div(self.wanted_tasks(cost), batches),
