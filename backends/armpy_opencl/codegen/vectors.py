@@ -43,12 +43,20 @@ def store_first(
         return f"do {{ if (({count}) > 0) {whole}; }} while (0)"
     if masked := target.masked_store(dtype, width, pointer, encode(dtype, width, value), count):
         return masked
-    scalar = storage_type(dtype)
+    copy = f"for (int lane_ = 0; lane_ < ({count}); lane_++) ({pointer})[lane_] = lanes_[lane_];"
+    if target.uses_clang_extensions:
+        # Clang would vectorise that loop into a hundred instructions. So each bit of the count
+        # copies its own run of lanes instead.
+        runs = [
+            f"if (({count}) & {run}) {{ const int done_ = ({count}) & {width - 2 * run}; "
+            f"__builtin_memcpy(({pointer}) + done_, lanes_ + done_, {run * dtype.itemsize}); }}"
+            for run in (8, 4, 2, 1)
+            if run < width
+        ]
+        copy = f"if (({count}) > 0) {{ {' '.join(runs)} }}"
     return (
-        f"do {{ if (({count}) >= {width}) {whole}; else {{ {scalar} lanes_[{width}]; "
-        f"{store(target, dtype, width, 'lanes_', value)}; "
-        f"for (int lane_ = 0; lane_ < ({count}); lane_++) ({pointer})[lane_] = lanes_[lane_]; "
-        "} } while (0)"
+        f"do {{ if (({count}) >= {width}) {whole}; else {{ {storage_type(dtype)} lanes_[{width}]; "
+        f"{store(target, dtype, width, 'lanes_', value)}; {copy} }} }} while (0)"
     )
 
 

@@ -70,7 +70,7 @@ class X86(Target):
 
     def declarations(self) -> str:
         if not self._has_masks:
-            return ""
+            return f"__constant uint8 first_two_bytes = (uint8)({_FIRST_TWO_BYTES:#x});"
         types = [
             f"typedef char bytes{size} __attribute__((ext_vector_type({size})));"
             for size in (4, 8, 16, 32, 64, 128)
@@ -173,8 +173,12 @@ class X86(Target):
         if self.dot_input_shift(dtype, dot):
             # Flipping a signed byte's top bit adds 128 and makes it unsigned.
             value = _result_of("vxorps", vector, value, f"({vector})(0x80808080)")
-        elif dot == 2 and dtype.is_unsigned:
+        elif dot == 2 and dtype.is_unsigned and self._has_masks:
             value = _result_of("vpshufb", vector, value, f"({vector})({_FIRST_TWO_BYTES:#x})")
+        elif dot == 2 and dtype.is_unsigned:
+            # A tile takes all sixteen registers, so the pattern stays in memory.
+            widen = f'__asm__("vpshufb %1, %0, %0" : "+x"({name}) : "m"(first_two_bytes));'
+            return f"{vector} {name} = {value}; {widen}"
         elif dot == 2:
             pairs = f"(short{self.lanes})(*(__global const short *)({pointer}))"
             value = _result_of("vpmovsxbw", vector, pairs)
