@@ -8,7 +8,7 @@ from armpy import DataType, Descriptor, WorkloadInfo, layers
 from armpy.layers.transformer.append import AppendDescriptor
 from armpy.sizes import surely_at_least
 from armpy_opencl.execute.launch import Launch
-from armpy_opencl.schedule.choices import WINOGRAD_SIZES, Choice
+from armpy_opencl.schedule.choices import FUSED_WINOGRAD, WINOGRAD_SIZES, Choice
 from armpy_opencl.schedule.common.block_quantized import split_block_product
 from armpy_opencl.schedule.common.row_products import ROW_PRODUCTS, RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
@@ -97,6 +97,8 @@ def of_product(layer: Descriptor, weights: DataType, choice: Choice) -> list[str
     """The families that a convolution or matrix product needs with this choice of kernel."""
     anchor = layer.anchor if isinstance(layer, layers.FusedDescriptor) else layer
     cooperative = _cooperative(_form(choice), weights)
+    if choice.algorithm == FUSED_WINOGRAD:
+        return ["fused Winograd"]
     if size := WINOGRAD_SIZES.get(choice.algorithm):
         return [_winograd(size), *cooperative]
     kind = "depthwise convolution" if choice.algorithm == "depthwise" else "convolution"
@@ -144,6 +146,8 @@ def replaceable(launch: Launch) -> str | None:
             return TEAM_REDUCTION
         case "transpose":
             return STAGED_TRANSPOSE
+        case "fused_winograd":
+            return "fused Winograd"
         case "winograd_input" | "winograd_output":
             return _winograd(parameters["size"])
         case "gpu_product":

@@ -119,7 +119,7 @@ def _product(kind: str, arithmetic: str) -> KnownAnswer:
 def _products() -> dict[str, KnownAnswer]:
     winograd = _product("convolution", "float")
     winograd.inputs[0][:, :2, :2] = 0  # a window of zeros, whose tile is summed directly
-    found = dict.fromkeys(("Winograd 2x2", "Winograd 4x4"), winograd)
+    found = dict.fromkeys(("Winograd 2x2", "Winograd 4x4", "fused Winograd"), winograd)
     for arithmetic in ("float", "int8", "uint8"):
         for kind in ("matrix product", "convolution", "depthwise convolution"):
             found[f"{arithmetic} {kind}"] = _product(kind, arithmetic)

@@ -15,8 +15,10 @@ Anchor = layers.Convolution2dDescriptor | layers.BatchMatMulDescriptor
 
 #: The epilogue of a product that has nothing fused after it.
 NO_EPILOGUE = trace(lambda sums: sums)
+#: The algorithm in which one kernel does all of Winograd's steps. Only the cpu schedule has it.
+FUSED_WINOGRAD = "fused_winograd4"
 #: The side of an output tile, for each of Winograd's algorithms.
-WINOGRAD_SIZES = {"winograd2": 2, "winograd4": 4}
+WINOGRAD_SIZES = {"winograd2": 2, "winograd4": 4, FUSED_WINOGRAD: 4}
 
 
 def _pair(values: Sequence[int]) -> tuple[int, int]:

@@ -187,8 +187,8 @@ class PixelPeaksDescriptor(Descriptor):
 
 
 @attrs.frozen
-class WinogradInputDescriptor(Descriptor):
-    """Transforms an image's tiles to Winograd's domain: `[position in tile, tile, channel]`."""
+class WinogradTiling:
+    """How the tiles of Winograd's convolution cover an image."""
 
     #: The side of an output tile.
     size: int
@@ -196,10 +196,31 @@ class WinogradInputDescriptor(Descriptor):
     #: How many tiles lie down and across an image.
     grid: tuple[int, int]
 
+
+@attrs.frozen
+class FusedWinogradDescriptor(EpilogueDescriptor):
+    """All of Winograd's steps. The first inputs are the image, the plain weights and the peaks."""
+
+    input_counts = (3, None)
+
+    tile_vectors: int
+    tiling: WinogradTiling
+
+    @property
+    def factor_count(self) -> int:
+        return 3
+
+
+@attrs.frozen
+class WinogradInputDescriptor(Descriptor):
+    """Transforms an image's tiles to Winograd's domain: `[position in tile, tile, channel]`."""
+
+    tiling: WinogradTiling
+
     def infer(self, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
         batch, _, _, channels = inputs[0].shape
-        tiles = batch * self.grid[0] * self.grid[1]
-        return [TensorInfo(((self.size + 2) ** 2, tiles, channels))]
+        tiles = batch * math.prod(self.tiling.grid)
+        return [TensorInfo(((self.tiling.size + 2) ** 2, tiles, channels))]
 
 
 @attrs.frozen
@@ -212,9 +233,7 @@ class WinogradOutputDescriptor(EpilogueDescriptor):
 
     input_counts = (4, None)
 
-    size: int
-    grid: tuple[int, int]
-    padding: tuple[tuple[int, int], tuple[int, int]]
+    tiling: WinogradTiling
 
     @property
     def factor_count(self) -> int:

@@ -96,6 +96,8 @@ def _converts(layer: Layer) -> bool:
 def _needs_float32(layer: Layer) -> list[Tensor]:
     """The tensors that the layer's kernel must read or write as float32."""
     descriptor = layer.descriptor
+    if isinstance(descriptor, descriptors.FusedWinogradDescriptor):
+        return [layer.inputs[2]]
     if isinstance(descriptor, descriptors.WinogradInputDescriptor):
         return layer.outputs
     if isinstance(descriptor, descriptors.WinogradOutputDescriptor):

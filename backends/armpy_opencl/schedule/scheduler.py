@@ -12,6 +12,7 @@ from armpy import DataType, Descriptor, Network, Tensor, TensorInfo, layers
 from armpy.network import Constant, Layer, Uses, rewrite
 from armpy.optimizer.rounding_sensitivity import Decisions
 from armpy.sizes import same
+from armpy.tensor import Shape
 from armpy_opencl.device.device import Device
 from armpy_opencl.options import Settings
 from armpy_opencl.schedule.choices import (
@@ -48,7 +49,7 @@ from armpy_opencl.schedule.common.tied_embeddings import (
     is_transpose,
 )
 from armpy_opencl.schedule.common.typical_sizes import typical_images
-from armpy_opencl.schedule.common.winograd import channel_importance, cheapest_winograd_size
+from armpy_opencl.schedule.common.winograd import channel_importance, convolution_costs
 
 
 @attrs.frozen(eq=False)
@@ -68,8 +69,8 @@ class Scheduler(abc.ABC):
     settings: Settings
     #: Tuned or forced choices by `problem_key`, which take the place of the defaults.
     choices: dict[str, Choice] = attrs.Factory(dict)
-    #: The Winograd size that each 3x3 convolution's weights were packed for, by their content.
-    winograd_sizes: dict[bytes, int | None] = attrs.Factory(dict)
+    #: The form that each 3x3 convolution's weights were packed for, by their content.
+    forms: dict[bytes, str] = attrs.Factory(dict)
     #: The largest finite magnitude in each constant, by its content, for `store_as_half`.
     magnitudes: dict[bytes, float] = attrs.Factory(dict)
     #: The type in which each block-quantised matrix's scales are stored, by their content.
@@ -87,6 +88,10 @@ class Scheduler(abc.ABC):
     @abc.abstractmethod
     def choices_for(self, algorithm: str, size: ProductSize) -> list[Choice]:
         """The ways to run one algorithm on this device, with the default first."""
+
+    def convolution_costs(self, result: Shape, channels: int) -> dict[str, float]:
+        """The algorithms for a float 3x3 convolution of stride 1, and what each would cost."""
+        return convolution_costs(result, channels)
 
     @property
     def panel_units(self) -> int:
@@ -224,10 +229,10 @@ class Scheduler(abc.ABC):
             and anchor.groups == 1
         ):
             return ["direct"]
+        costs = self.convolution_costs(typical_images(sums.shape), channels)
         is_deep = min(channels, filters) >= self.least_winograd_channels
-        size = cheapest_winograd_size(typical_images(sums.shape), channels) if is_deep else None
-        algorithms = ["direct", *WINOGRAD_SIZES]
-        return sorted(algorithms, key=lambda name: WINOGRAD_SIZES.get(name) != size)
+        default = min(costs, key=costs.__getitem__) if is_deep else "direct"
+        return sorted(costs, key=lambda name: name != default)
 
     def _choose(self, descriptor: Descriptor, x: Tensor, weights: Tensor) -> Choice:
         """The tuned choice if this device offers it, or else the default."""
@@ -235,9 +240,13 @@ class Scheduler(abc.ABC):
         offered = self.candidates(descriptor, infos)
         if (tuned := self.choices.get(problem_key(descriptor, infos))) in offered:
             return offered[offered.index(tuned)]
-        by_size = {WINOGRAD_SIZES.get(each.algorithm): each for each in reversed(offered)}
-        if len(by_size) == 1 or weights.constant is None:
+        by_form = {_form(each): each for each in reversed(offered)}
+        if len(by_form) == 1 or weights.constant is None:
             return offered[0]
         # Later plans follow the first, because another form would copy the weights again.
-        size = WINOGRAD_SIZES.get(offered[0].algorithm)
-        return by_size[self.winograd_sizes.setdefault(weights.constant.key, size)]
+        return by_form[self.forms.setdefault(weights.constant.key, _form(offered[0]))]
+
+
+def _form(choice: Choice) -> str:
+    """Names the way in which a choice stores a convolution's weights."""
+    return choice.algorithm if choice.algorithm in WINOGRAD_SIZES else "direct"

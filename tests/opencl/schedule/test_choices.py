@@ -87,7 +87,7 @@ def test_a_staged_group_shrinks_to_the_kernels_own_limit(opencl, monkeypatch):
 def test_cpu_choice_sets_the_algorithm_and_the_tile(opencl):
     backend = armpy.get_backend(opencl, {"schedule": "cpu"})
     scheduled = run_choice(backend, Choice("winograd2", (0, 1)), *problem("aligned", "float"))
-    assert (scheduled[-1].size, scheduled[-2].tile_vectors) == (2, 1)
+    assert (scheduled[-1].tiling.size, scheduled[-2].tile_vectors) == (2, 1)
 
 
 def test_a_choice_that_is_not_offered_gives_way_to_the_default(opencl):

@@ -134,6 +134,7 @@ FAMILIES = {
     "shallow_convolution": Formula((*IMAGES, 3), padded_by_parity),
     "depthwise": Formula((*IMAGES, 5), lambda x: convolved(x, 5, 3, 3, 1, groups=5, padding=SAME)),
     "bands": Formula(("batch", 96, 70, 3), widened_and_halved),
+    "fused_winograd": Formula((*IMAGES, 16), lambda x: convolved(x, 32, 3, 3, 16, padding=SAME)),
     "winograd": Formula((*IMAGES, 64), lambda x: convolved(x, 64, 3, 3, 64, padding=SAME)),
     "pooling": Formula(
         (*IMAGES, 5), lambda x: x.apply(layers.Pooling2dDescriptor("max", (3, 3), (2, 2), SAME))

@@ -4,6 +4,7 @@ import pytest
 
 import armpy
 from armpy import layers
+from armpy_opencl.schedule.choices import problem_key
 from support.products import ARITHMETIC, CONVOLUTIONS, PAD, assert_matches_reference, random_values
 
 
@@ -41,11 +42,24 @@ def test_matrix_product(gpu_acc, weights_shape, arithmetic):
     )
 
 
-@pytest.mark.parametrize(("shape", "size"), [((2, 21, 18, 67), 4), ((1, 7, 6, 211), 2)])
-def test_winograd(gpu_acc, shape, size):
+@pytest.mark.parametrize(
+    ("shape", "algorithm", "kind"),
+    [
+        ((2, 21, 18, 67), "winograd4", "WinogradOutput"),
+        ((1, 7, 6, 211), "winograd2", "WinogradOutput"),
+        ((3, 21, 26, 67), "fused_winograd4", "FusedWinograd"),
+    ],
+)
+def test_winograd(gpu_acc, shape, algorithm, kind):
     x = random_values(shape, "float32", 0)
     weights = random_values((shape[-1] + 3, 3, 3, shape[-1]), "float32", 1)
-    plan = assert_matches_reference(
-        gpu_acc, layers.Convolution2dDescriptor(padding=PAD), x, weights
-    )
-    assert plan.stages[0].network.layers[-1].descriptor.size == size
+    layer = layers.Convolution2dDescriptor(padding=PAD)
+    infos = [armpy.TensorInfo(shape), armpy.TensorInfo(weights.shape, constant=True)]
+    offered = gpu_acc.scheduler.candidates(layer, infos)
+    choice = next((each for each in offered if each.algorithm == algorithm), None)
+    if choice is None:
+        pytest.skip("only the cpu schedule has the fused kernel")
+    forced = gpu_acc.forcing({problem_key(layer, infos): choice})
+    plan = assert_matches_reference(forced, layer, x, weights)
+    last = plan.stages[0].network.layers[-1].descriptor
+    assert (last.kind, last.tiling.size) == (kind, int(algorithm[-1]))

@@ -41,8 +41,7 @@ ${part.name}(0${"".join(
 
 ## Computes all the filters of a convolution for `rows` pixels, from `start_row` on.
 <%def name="convolve(role, start_row, rows, **buffers)">\
-${call(role, start_row=start_row, batch_rows=rows, chunk_rows=rows, chunks=1, spans=1,
-       span_blocks=f"{role}_blocks", **buffers)}\
+${call(role, start_row=start_row, batch_rows=rows, row_groups=1, chunks=1, spans=1, **buffers)}\
 </%def>
 
 <%def name="body()">

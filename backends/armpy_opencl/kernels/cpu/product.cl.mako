@@ -11,22 +11,21 @@
 ##   dot                       the depth that one multiply-add covers: 1, or 2 or 4 for 8-bit inputs
 ##   input_type, weight_type   the types as which the input and the weights are read
 ##   windowed                  false if there is one tap, and row i reads input row i
+##   bordered                  false if every window lies inside the image
+##   packed                    false if the weights are a plain matrix
 ##   prefetch_offsets          the cache lines that each step prefetches, in bytes
 ##   epilogue                  see epilogue.cl.mako
 ## Buffers, besides the epilogue's
 ##   input      [pixel][pixel_step]
 ##   weights    packed as [batch][block][tap][depth / dot][filter in block][dot], or a plain matrix
-##   border     if `windowed`, the `depth` values that a tap outside the image reads
-## Scalars, besides the epilogue's
+##   border     if `bordered`, the `depth` values that a tap outside the image reads
+## Scalars, besides those of product_task.cl.mako and the epilogue
 ##   depth                                 the input values that one tap reads
 ##   pixel_step                            the input's elements from one pixel to the next
-##   weight_step, block_step, batch_step   the weights' steps to the next depth, block and batch
+##   block_step, batch_step                the weights' steps to the next block and batch
 ##   start_row                             the first row; not 0 where bands.cl.mako calls this
 ##   batch_rows                            the rows that share their weights
-##   blocks, group_blocks, group_filters   the blocks in all; the blocks and filters in one group
-##   chunks, chunk_rows                    how a batch's rows are cut among tasks
-##   spans, span_blocks                    how the blocks are cut among tasks
-##   chunk_divisor, span_divisor           which of those two changes faster with the task's number
+##   group_blocks, group_filters           the blocks and filters in one of a convolution's groups
 ##   prefetch_lead, prefetch_step          how many weights ahead prefetching starts, and the bytes
 ##                                         by which each step moves it on
 ## Scalars if `windowed`
@@ -52,11 +51,14 @@ from armpy_opencl.codegen.types import storage_type, value_type
 ${epilogue.code.definition(target, prefix + "finish", lanes)}
 </%def>
 
-## Adds `depth` products to the tile, from the rows x0, x1, ... and the weights at `w`.
-<%def name="accumulate(tile_height)">
-<% vector = value_type(epilogue.sum_type, lanes) %>\
+## Adds `depth` products to the tile, from `start` in the rows x0, x1, ... and the weights at `w`.
+<%def name="accumulate(tile_height, start=0)">
+<%
+vector = value_type(epilogue.sum_type, lanes)
+weight_step = tile_vectors * lanes if packed else "filters"
+%>\
     #pragma nounroll
-    for (index_t k = 0; k < depth; k += ${dot}, w += weight_step) {
+    for (index_t k = ${start}; k < ${start} + depth; k += ${dot}, w += ${weight_step}) {
 % if target.has_prefetch:
   % for offset in prefetch_offsets:
         ${target.prefetch_weights(f"ahead + {offset}")}
@@ -75,17 +77,35 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
     }
 </%def>
 
-## Finds the window of each row of the tile, and accumulates once for each tap.
+## Declares the position of the window of `row`.
+<%def name="locate_window()">
+    const uint line = (uint)row / output_width, image = line / output_height;
+    int top = (int)(line % output_height) * stride_down - pad_top;
+    int left = (int)((uint)row % output_width) * stride_across - pad_left;
+    const int last_top = (output_height - 1) * stride_down - pad_top;
+    const int last_left = (output_width - 1) * stride_across - pad_left;
+    index_t corner = (((index_t)image * height + top) * width + left) * pixel_step;
+</%def>
+
+## Moves the window on through the rows of the tile, and accumulates once for each tap.
 <%def name="accumulate_window(tile_height)">
-    int pixel = row % (output_height * output_width), image = row / (output_height * output_width);
-    int down = pixel / output_width, across = pixel % output_width;
 % for m in range(tile_height):
-    const int top${m} = down * stride_down - pad_top, left${m} = across * stride_across - pad_left;
-    const index_t corner${m} =
-        (((index_t)image * height + top${m}) * width + left${m}) * pixel_step;
-    if (row + ${m + 1} < end_row && ++across == output_width) {
-        across = 0;
-        if (++down == output_height) { down = 0; image++; }
+  % if bordered:
+    const int top${m} = top, left${m} = left;
+    const index_t corner${m} = corner;
+  % else:
+    __global const ${storage_type(input_type)} *x${m} = channels + corner;
+  % endif
+    if (row + ${m + 1} < end_row) {
+        if (left != last_left) {
+            left += stride_across;
+            corner += (index_t)stride_across * pixel_step;
+        } else {
+            const int lines = top == last_top ? height - pad_top - top : stride_down;
+            corner += ((index_t)lines * width - pad_left - left) * pixel_step;
+            top = top == last_top ? -pad_top : top + stride_down;
+            left = -pad_left;
+        }
     }
 % endfor
     #pragma nounroll
@@ -93,12 +113,14 @@ ${epilogue.code.definition(target, prefix + "finish", lanes)}
     #pragma nounroll
     for (int dx = 0; dx < span_across; dx += dilation_across) {
         const index_t tap = ((index_t)dy * width + dx) * pixel_step;
-% for m in range(tile_height):
+% if bordered:
+  % for m in range(tile_height):
         __global const ${storage_type(input_type)} *x${m} =
             ((uint)(top${m} + dy) < (uint)height) & ((uint)(left${m} + dx) < (uint)width)
             ? channels + (corner${m} + tap) : border;
-% endfor
-        ${accumulate(tile_height)}
+  % endfor
+% endif
+        ${accumulate(tile_height, 0 if bordered else "tap")}
     }
 </%def>
 
@@ -133,25 +155,25 @@ rows, vectors = range(tile_height), range(tile_vectors)
     };
     #pragma ${"unroll" if epilogue.is_short else "nounroll"}
     for (int v = 0; v < ${tile_vectors}; v++) {
-        const int first = column + v * ${lanes}, left = count - v * ${lanes};
-        if (left <= 0) break;
+        const int first = column + v * ${lanes}, remaining = count - v * ${lanes};
+        if (remaining <= 0) break;
         ${finish.load_shared(epilogue, lanes, "first")}
         #pragma unroll
         for (int m = 0; m < ${tile_height}; m++) {
             if (row + m >= end_row) break;
-            ${finish.store(epilogue, lanes, "tile[m][v]", "row + m", "first", "left")}
+            ${finish.store(epilogue, lanes, "tile[m][v]", "row + m", "first", "remaining")}
         }
     }
 </%def>
 
 <%def name="body()">
-    const int chunk = task / chunk_divisor % chunks, span = task / span_divisor % spans;
-    const int batch = task / (chunks * spans);
-    const int first_row = start_row + batch * batch_rows + chunk * chunk_rows;
-    const int end_row = first_row + min(chunk_rows, batch_rows - chunk * chunk_rows);
-    const int end_block = min((span + 1) * span_blocks, blocks);
+<%include file="product_task.cl.mako"/>
+    const int batch = (uint)task / (chunks * spans), batch_start = start_row + batch * batch_rows;
+    const int first_row = batch_start + first_group * ${tile_rows};
+    const int end_row =
+        batch_start + (end_group < row_groups ? end_group * ${tile_rows} : batch_rows);
 
-    for (int block = span * span_blocks; block < end_block; block++) {
+    for (int block = first_block; block < end_block; block++) {
         const int group = block / group_blocks;
         const int skipped = block % group_blocks * ${tile_vectors * lanes};
         const int column = group * group_filters + skipped, count = group_filters - skipped;
@@ -164,6 +186,9 @@ rows, vectors = range(tile_height), range(tile_vectors)
 % endif
 
         int row = first_row;
+% if windowed:
+        ${locate_window()}
+% endif
         for (; row < end_row - ${single_rows}; row += ${tile_rows}) {
             ${compute_tile(tile_rows)}
         }

@@ -28,6 +28,7 @@ from armpy_opencl.schedule.descriptors import (
     TiledDepthwiseDescriptor,
     WinogradInputDescriptor,
     WinogradOutputDescriptor,
+    WinogradTiling,
 )
 
 #: How far the channels that some filters ignore may raise a pixel's peak above the other channels'.
@@ -73,7 +74,8 @@ class ProductPacker(abc.ABC):
             self._repeat_channels(self.anchor.groups)
             return self.depthwise(self.anchor)
         if size := WINOGRAD_SIZES.get(self.choice.algorithm):
-            return self._winograd(self.anchor, size)
+            grid = ceil_div(self.sums.shape[1], size), ceil_div(self.sums.shape[2], size)
+            return self.winograd(WinogradTiling(size, self.anchor.padding, grid))
         return self.convolution(self.anchor)
 
     @abc.abstractmethod
@@ -132,28 +134,26 @@ class ProductPacker(abc.ABC):
             sources = np.arange(filters, dtype=np.int32) // (filters // channels)
             self.x = self.x.apply(layers.GatherDescriptor(3), sources)
 
-    def _winograd(self, geometry: layers.Convolution2dDescriptor, size: int) -> Tensor:
+    def winograd(self, tiling: WinogradTiling) -> Tensor:
         """Transform the input, multiply matrices for each position in a tile, and transform back.
 
         A tile whose pixels differ widely in magnitude would lose digits. So the last step also
         gets each pixel's peak, to find such tiles, and the plain weights, to sum them directly.
         """
         filters, _, _, channels = self.weights.shape
-        peaks = self._pixel_peaks()
-        plain = _in_vectors(self.weights, self.winograd_lanes(self.target))
-        positions, along_axis = (size + 2) ** 2, winograd.matrices(size)[1]
+        peaks = self.pixel_peaks()
+        plain = in_blocks(self.weights, self.winograd_lanes(self.target))
+        positions, along_axis = (tiling.size + 2) ** 2, winograd.matrices(tiling.size)[1]
         transform = self.x.network.add_constant(np.kron(along_axis, along_axis).astype(np.float32))
         taps = self.weights.reshape(filters, 9, channels).transpose(1, 0, 2).reshape(9, -1)
         self.weights = (transform @ taps).reshape(positions * filters, channels)
 
-        _, height, width, _ = self.sums.shape
-        grid = ceil_div(height, size), ceil_div(width, size)
-        x = self.x.apply(WinogradInputDescriptor(size, geometry.padding, grid))
+        x = self.x.apply(WinogradInputDescriptor(tiling))
         products = self.winograd_products(x, TensorInfo((*x.shape[:2], filters)))
-        back = WinogradOutputDescriptor(self.sums, self.epilogue, 1, size, grid, geometry.padding)
+        back = WinogradOutputDescriptor(self.sums, self.epilogue, 1, tiling)
         return products.apply(back, plain, self.x, peaks, *self.operands)
 
-    def _pixel_peaks(self) -> Tensor:
+    def pixel_peaks(self) -> Tensor:
         """The magnitude of each pixel, by which Winograd's last step finds uneven tiles."""
         importance = channel_importance(self.weights)
         assert importance is not None
@@ -176,9 +176,10 @@ def _broadcast(matrices: Tensor, batch: Sequence[int]) -> Tensor:
     return matrices.apply(layers.ElementwiseDescriptor(lambda x: x, shape))
 
 
-def _in_vectors(weights: Tensor, lanes: int) -> Tensor:
-    """From [filter][row][column][channel] to [vector of filters][tap and channel][lane]."""
-    rows = weights.reshape(weights.shape[0], -1)
-    if missing := -rows.shape[0] % lanes:
-        rows = rows.apply(layers.PadDescriptor(((0, missing), (0, 0))))
-    return rows.reshape(-1, lanes, rows.shape[1]).transpose(0, 2, 1)
+def in_blocks(weights: Tensor, block: int) -> Tensor:
+    """From [filter][row][column][channel] to [block][channel][tap][filter in block]."""
+    filters, _, _, channels = weights.shape
+    taps = weights.reshape(filters, -1, channels)
+    if missing := -filters % block:
+        taps = taps.apply(layers.PadDescriptor(((0, missing), (0, 0), (0, 0))))
+    return taps.reshape(-1, block, *taps.shape[1:]).transpose(0, 3, 2, 1)

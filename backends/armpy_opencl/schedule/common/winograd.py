@@ -18,8 +18,8 @@ from armpy.optimizer.rounding_sensitivity import has_whole_filter, live_filters
 from armpy.tensor import Array, Shape
 from armpy_opencl.schedule.common.rounding import ceil_div
 
-#: What it costs to fetch one weight from main memory, and to transform one value, in multiply-adds.
-_WEIGHT_FETCH_COST, _TRANSFORM_COST = 20, 40
+#: What it costs to transform one value, in multiply-adds.
+_TRANSFORM_COST = 40
 #: A filter with a greater share of zeros skips inputs on purpose.
 _MOST_ZEROS = 0.25
 #: A filter ignores a channel if it gives it less than this share of the channel's importance.
@@ -31,18 +31,24 @@ _MOST_IGNORED = 0.25
 _LEAST_IMPORTANCE = 2.0**-30
 
 
-def cheapest_winograd_size(result: Shape, channels: int) -> int | None:
-    """The side of the cheapest output tile, or None if summing directly is cheaper."""
+def convolution_costs(result: Shape, channels: int, fetch_cost: float = 20) -> dict[str, float]:
+    """What each algorithm that both schedules have costs, in multiply-adds.
+
+    Fetching one weight from main memory takes as long as `fetch_cost` of them.
+    """
     images, height, width, filters = result
+    costs = {"direct": 9 * channels * filters * max(images * height * width, fetch_cost)}
+    for size in (2, 4):
+        tiles = tile_count(result, size)
+        products = channels * filters * max(tiles, fetch_cost)
+        transforms = _TRANSFORM_COST * tiles * (channels + filters)
+        costs[f"winograd{size}"] = (size + 2) ** 2 * (products + transforms)
+    return costs
 
-    def cost(size: int | None) -> float:
-        if size is None:
-            return 9 * channels * filters * max(images * height * width, _WEIGHT_FETCH_COST)
-        tiles = images * ceil_div(height, size) * ceil_div(width, size)
-        products = channels * filters * max(tiles, _WEIGHT_FETCH_COST)
-        return (size + 2) ** 2 * (products + _TRANSFORM_COST * tiles * (channels + filters))
 
-    return min((None, 2, 4), key=cost)
+def tile_count(result: Shape, size: int) -> int:
+    images, height, width, _ = result
+    return images * ceil_div(height, size) * ceil_div(width, size)
 
 
 @attrs.frozen(eq=False)

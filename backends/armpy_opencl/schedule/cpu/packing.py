@@ -11,16 +11,18 @@ from armpy import DataType, Tensor, TensorInfo, layers
 from armpy.expressions import inline, trace
 from armpy.sizes import holds_sizes, same
 from armpy_opencl.codegen.target import Target
-from armpy_opencl.schedule.choices import NO_EPILOGUE, Choice
-from armpy_opencl.schedule.common.packing import ProductPacker
+from armpy_opencl.schedule.choices import FUSED_WINOGRAD, NO_EPILOGUE, Choice
+from armpy_opencl.schedule.common.packing import ProductPacker, in_blocks
 from armpy_opencl.schedule.common.rounding import ceil_div
 from armpy_opencl.schedule.common.typical_sizes import typical
-from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_vectors
+from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, tile_vectors, winograd_vectors
 from armpy_opencl.schedule.descriptors import (
+    FusedWinogradDescriptor,
     PadImageDescriptor,
     SlidingDepthwiseDescriptor,
     TiledConvolutionDescriptor,
     TiledMatMulDescriptor,
+    WinogradTiling,
 )
 
 #: If a pixel has fewer bytes, each row of the window is read as one long tap. Stepping from tap to
@@ -104,6 +106,14 @@ class CpuPacker(ProductPacker):
     @staticmethod
     def winograd_lanes(target: Target) -> int:
         return target.lanes
+
+    def winograd(self, tiling: WinogradTiling) -> Tensor:
+        if self.choice.algorithm != FUSED_WINOGRAD:
+            return super().winograd(tiling)
+        vectors = self.choice.tile[1] or winograd_vectors(self.target, self.sums.shape[-1])
+        packed = in_blocks(self.weights, vectors * lanes_for(self.target, self.sums.dtype))
+        layer = FusedWinogradDescriptor(self.sums, self.epilogue, 1, vectors, tiling)
+        return self.x.apply(layer, packed, self.pixel_peaks(), *self.operands)
 
     def winograd_products(self, x: Tensor, sums: TensorInfo) -> Tensor:
         packed, vectors = self._packed(groups=x.shape[0], taps=1)

@@ -60,3 +60,17 @@ def single_rows(height: int, rows: int) -> int:
     multiply-adds, and so takes about as long as three rows of a tile.
     """
     return max((height - 1) // 3, 1) if holds_sizes(rows) else 0
+
+
+def winograd_vectors(target: Target, filters: int) -> int:
+    """The tile width of Winograd's kernel, whose transformed weights must fit the first cache.
+
+    That is two vectors, unless another width wastes much less on padding.
+    """
+    needed = ceil_div(filters, lanes_for(target, DataType.FLOAT32))
+    costs = {2: 1.0, 3: 1.05, 1: 1.15} if _most_rows(target, 3) >= 8 else {2: 1.0, 1: 1.25}
+    return min(costs, key=lambda vectors: ceil_div(needed, vectors) * vectors * costs[vectors])
+
+
+def winograd_rows(target: Target, vectors: int) -> int:
+    return min(_most_rows(target, vectors), 8)

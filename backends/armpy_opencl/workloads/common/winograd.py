@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from armpy import (
     DataType,
     TensorInfo,
 )
 from armpy.tensor import Shape
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
+from armpy_opencl.schedule.descriptors import WinogradTiling
 from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
 
@@ -30,6 +33,23 @@ class PixelPeaksWorkload(TaskSizing):
         return [Launch("pixel_peaks", parameters, buffers, scalars, tasks, coarse=not self.spread)]
 
 
+def tiling_scalars(tiling: WinogradTiling, image: Shape) -> dict[str, int]:
+    """The scalars that place each tile in an input of the shape `image`."""
+    (images, height, width, channels), (rows, columns) = image, tiling.padding
+    return {
+        "tiles": images * math.prod(tiling.grid),
+        "image_lines": tiling.grid[0],
+        "line_tiles": tiling.grid[1],
+        "height": height,
+        "width": width,
+        "channels": channels,
+        "output_height": height + sum(rows) - 2,
+        "output_width": width + sum(columns) - 2,
+        "pad_top": rows[0],
+        "pad_left": columns[0],
+    }
+
+
 class _TransformWorkload(TaskSizing):
     @property
     def transform_lanes(self) -> int:
@@ -38,25 +58,17 @@ class _TransformWorkload(TaskSizing):
 
     def transform_tasks(self, image: Shape, transformed: TensorInfo) -> tuple[int, dict[str, int]]:
         """The number of tasks, and the scalars that place each tile in the image."""
-        layer, (_, tiles, channels) = self.descriptor, transformed.shape
+        _, tiles, channels = transformed.shape
         tasks, scalars = self.image_tasks(tiles, channels, _TRANSFORM_COST * transformed.size)
-        return tasks, scalars | {
-            "image_lines": layer.grid[0],
-            "line_tiles": layer.grid[1],
-            "height": image[1],
-            "width": image[2],
-            "pad_top": layer.padding[0][0],
-            "pad_left": layer.padding[1][0],
-        }
+        return tasks, scalars | tiling_scalars(self.descriptor.tiling, image)
 
 
 class WinogradInputWorkload(_TransformWorkload):
     def launches(self) -> Launches:
         [x], [output] = self.inputs, self.outputs
         tasks, scalars = self.transform_tasks(x.info.shape, output.info)
-        scalars["channels"] = x.info.shape[-1]
         parameters = {
-            "size": self.descriptor.size,
+            "size": self.descriptor.tiling.size,
             "lanes": self.transform_lanes,
             "spread": self.spread,
             "input_type": x.info.dtype,
@@ -69,10 +81,9 @@ class WinogradInputWorkload(_TransformWorkload):
 class WinogradOutputWorkload(_TransformWorkload, EpilogueWorkload):
     def launches(self) -> Launches:
         layer, (products, weights, image, peaks) = self.descriptor, self.inputs[:4]
-        tasks, scalars = self.transform_tasks(layer.sums.shape, products.info)
-        _, scalars["image_height"], scalars["image_width"], scalars["channels"] = image.info.shape
+        tasks, scalars = self.transform_tasks(image.info.shape, products.info)
         parameters = {
-            "size": layer.size,
+            "size": layer.tiling.size,
             "lanes": self.transform_lanes,
             "image_type": image.info.dtype,
             "weight_type": weights.info.dtype,

@@ -10,7 +10,7 @@ import numpy as np
 from armpy import (
     TensorInfo,
 )
-from armpy.sizes import at_least, choose, largest, per_request, same, smallest, surely_at_least
+from armpy.sizes import at_least, choose, largest, same, smallest, surely_at_least
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.memory.handles import OpenClTensorHandle
 from armpy_opencl.schedule import descriptors
@@ -20,6 +20,7 @@ from armpy_opencl.schedule.cpu.tile_sizes import lanes_for, single_rows, tile_ro
 from armpy_opencl.workloads.base import KernelWorkload
 from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
 from armpy_opencl.workloads.common.row_products import RowProductsWorkload
+from armpy_opencl.workloads.cpu.cache_size import second_level_bytes
 from armpy_opencl.workloads.cpu.product_tasks import split_product_tasks
 from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
 
@@ -32,12 +33,6 @@ _STREAM_LEAD_BYTES = 8 << 10
 _FITTED_PRODUCTS = 1 << 21
 #: About how many elements of a padded image one task writes.
 _PADDED_PER_TASK = 8192
-
-
-@per_request
-def _row_bytes(input_bytes: int, rows: int, window_bytes: int) -> int:
-    """How much more input each further row reads. Neighbouring windows may overlap."""
-    return min(input_bytes // rows, window_bytes) or 1
 
 
 class _ProductWorkload(CpuTasks, EpilogueWorkload):
@@ -72,13 +67,15 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
         weight_bytes = weights.dtype.itemsize * layer.dot
         tasks = split_product_tasks(
             ceil_div(self.wanted_tasks(cost), batches),
-            rows,
-            tile,
-            _row_bytes(x.nbytes, rows * batches, taps * depth * x.dtype.itemsize * groups),
+            self.device.compute_units if same(batches, 1) else 1,
+            ceil_div(rows, tile),
+            # Neighbouring windows may overlap, or leave gaps.
+            smallest(x.size // batches, rows * taps * depth * groups) * x.dtype.itemsize,
             blocks,
             block_size * weight_bytes,
+            second_level_bytes(),
         )
-        step_bytes = ceil_div(block * weight_bytes, tasks.chunk_rows // tile)
+        step_bytes = ceil_div(block * weight_bytes, tasks.row_groups // tasks.chunks)
         prefetches = packed and not surely_at_least(_PREFETCHED_BYTES, weights.nbytes)
         lines, lead = 1, block_size if packed else block
         if is_streamed:
@@ -88,12 +85,10 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
             **tasks._asdict(),
             "start_row": 0,
             "batch_rows": rows,
-            "blocks": blocks,
             "group_blocks": group_blocks,
             "group_filters": filters // groups,
             "depth": depth,
             "pixel_step": x.shape[-1],
-            "weight_step": block if packed else filters,
             "block_step": block_size if packed else block,
             "batch_step": blocks * block_size if packed else depth * filters,
             "prefetch_lead": lead,
@@ -105,6 +100,8 @@ class _ProductWorkload(CpuTasks, EpilogueWorkload):
             "single_rows": single_rows(tile, rows),
             "tile_vectors": layer.tile_vectors,
             "windowed": bool(window),
+            "bordered": "border" in more_buffers,
+            "packed": packed,
             "prefetch_offsets": tuple(range(0, lines * _CACHE_LINE, _CACHE_LINE)),
         }
         count = batches * tasks.chunks * tasks.spans
@@ -123,14 +120,16 @@ class CpuConvolutionWorkload(_ProductWorkload):
         taps = math.prod(layer.window)
         if taps == 1 and geometry.stride == (1, 1) and same(x.shape[:3], layer.sums.shape[:3]):
             return self.product_launches(layer.depth, groups=geometry.groups)
-        # A tap that falls in the padding reads this pixel instead.
-        border = OpenClTensorHandle(TensorInfo((layer.depth,), x.dtype), self.device)
-        border.allocate()
-        border.copy_from(np.full(layer.depth, layer.border, x.dtype.numpy))
         window = self.window_scalars(layer.window) | {
             "stride_across": geometry.stride[1],
             "dilation_across": geometry.dilation[1],
         }
+        if all(same(pair, (0, 0)) for pair in geometry.padding):
+            return self.product_launches(layer.depth, taps, geometry.groups, window=window)
+        # A tap that falls in the padding reads this pixel instead.
+        border = OpenClTensorHandle(TensorInfo((layer.depth,), x.dtype), self.device)
+        border.allocate()
+        border.copy_from(np.full(layer.depth, layer.border, x.dtype.numpy))
         return self.product_launches(
             layer.depth, taps, geometry.groups, window=window, border=Buffer(border)
         )

@@ -66,6 +66,7 @@ CPU_WORKLOADS: dict[type[Descriptor], type[KernelWorkload]] = {
     descriptors.PackedBlockMatMulDescriptor: block_products.CpuBlockMatMulWorkload,
     descriptors.PadImageDescriptor: products.CpuPadImageWorkload,
     RowProductsDescriptor: products.CpuRowProductsWorkload,
+    descriptors.FusedWinogradDescriptor: winograd.CpuFusedWinogradWorkload,
     descriptors.PixelPeaksDescriptor: winograd.CpuPixelPeaksWorkload,
     descriptors.RoundRowsDescriptor: block_products.CpuRoundRowsWorkload,
     descriptors.TiledConvolutionDescriptor: products.CpuConvolutionWorkload,

@@ -1,13 +1,30 @@
-"""The steps before and after the matrix products of Winograd's convolution."""
+"""Winograd's convolution: as the steps around a stack of matrix products, or as one kernel."""
 
 from __future__ import annotations
 
+from armpy_opencl.execute.launch import Buffer, Launches
+from armpy_opencl.schedule.common.rounding import ceil_div
+from armpy_opencl.schedule.cpu.tile_sizes import winograd_rows
+from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
 from armpy_opencl.workloads.common.winograd import (
     PixelPeaksWorkload,
     WinogradInputWorkload,
     WinogradOutputWorkload,
+    tiling_scalars,
 )
+from armpy_opencl.workloads.cpu.cache_size import second_level_bytes
+from armpy_opencl.workloads.cpu.product_tasks import split_winograd_tasks
 from armpy_opencl.workloads.cpu.task_sizing import CpuTasks
+
+#: A fused task's arrays hold so many tiles, and so many vectors of products for each position in a
+#: tile. With the widest vectors, they take 750 KiB of the stack.
+_MOST_TILES, _MOST_VECTORS = 64, 256
+#: How much of the second-level cache a task's products may fill.
+_PRODUCTS_SHARE = 0.6
+#: The weights of so many channels stay in the first-level cache while they are transformed.
+_SLAB = 16
+#: The height of a last group that is short, as the only one of a 7x7 image is.
+_LAST_ROWS = 4
 
 
 class CpuPixelPeaksWorkload(CpuTasks, PixelPeaksWorkload):
@@ -20,3 +37,35 @@ class CpuWinogradInputWorkload(CpuTasks, WinogradInputWorkload):
 
 class CpuWinogradOutputWorkload(CpuTasks, WinogradOutputWorkload):
     """A task finishes a run of tiles, a vector of filters at a time."""
+
+
+class CpuFusedWinogradWorkload(CpuTasks, EpilogueWorkload):
+    def launches(self) -> Launches:
+        layer, (x, _, peaks) = self.descriptor, self.inputs[:3]
+        vectors, size = layer.tile_vectors, layer.tiling.size
+        height, width = winograd_rows(self.target, vectors), vectors * self.lanes
+        most_groups, most_pairs = _MOST_TILES // height, _MOST_VECTORS // (height * vectors)
+        pair_bytes = 4 * (size + 2) ** 2 * height * width
+        cached_pairs = int(_PRODUCTS_SHARE * second_level_bytes()) // pair_bytes
+        scalars = tiling_scalars(layer.tiling, x.info.shape)
+        tasks = split_winograd_tasks(
+            self.device.compute_units,
+            scalars["tiles"],
+            height,
+            ceil_div(layer.sums.shape[-1], width),
+            width,
+            most_groups,
+            min(most_pairs, cached_pairs),
+        )
+        parameters = {
+            "size": size,
+            "tile_rows": height,
+            "last_rows": _LAST_ROWS,
+            "tile_vectors": vectors,
+            "slab": _SLAB,
+            "most_groups": most_groups,
+            "most_pairs": most_pairs,
+        }
+        scalars |= tasks._asdict()
+        count, more = tasks.chunks * tasks.spans, {"peaks": Buffer(peaks)}
+        return [self.epilogue_launch("fused_winograd", parameters, scalars, count, **more)]

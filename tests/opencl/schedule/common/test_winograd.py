@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import armpy
 from armpy import layers
+from armpy_opencl.schedule.choices import Choice, problem_key
 from support.graphs import kinds, network_of, noise
 
 PADDING = ((1, 2), (2, 0))
@@ -30,7 +31,7 @@ def direct_sums(x, weights):
 
 
 def uses_winograd(plan):
-    return "WinogradOutput" in kinds(plan.stages[0].network)
+    return not {"WinogradOutput", "FusedWinograd"}.isdisjoint(kinds(plan.stages[0].network))
 
 
 def spoiled_images(shape):
@@ -61,6 +62,24 @@ def test_outliers_nan_and_zeros_stay_in_their_windows(gpu_acc, shape):
     weights = noise(shape[-1] + 3, 3, 3, shape[-1])
     plan = armpy.optimize(network_of(lambda x: x.apply(CONVOLUTION, weights), shape), [gpu_acc])
     assert uses_winograd(plan)
+    session = armpy.load(plan)
+    for x in spoiled_images(shape):
+        assert_close_in_each_window(session.run(x)["y0"], x, weights)
+
+
+@pytest.mark.parametrize("shape", [(2, 37, 30, 29), (1, 6, 6, 211)], ids=["shallow", "deep"])
+def test_the_fused_form_keeps_outliers_in_their_windows_with_one_copy_of_the_weights(opencl, shape):
+    weights = noise(shape[-1] + -shape[-1] % 32, 3, 3, shape[-1])
+    backend = armpy.get_backend(opencl, {"schedule": "cpu"})
+    layer, infos = (
+        CONVOLUTION,
+        [armpy.TensorInfo(shape), armpy.TensorInfo(weights.shape, constant=True)],
+    )
+    forced = backend.forcing({problem_key(layer, infos): Choice("fused_winograd4")})
+    plan = armpy.optimize(network_of(lambda x: x.apply(layer, weights), shape), [forced])
+    assert uses_winograd(plan)
+    inputs = {x for each in plan.stages[0].network.layers for x in each.inputs}
+    assert sum(x.info.nbytes for x in inputs if x.info.constant) < 1.05 * weights.nbytes
     session = armpy.load(plan)
     for x in spoiled_images(shape):
         assert_close_in_each_window(session.run(x)["y0"], x, weights)
