@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import stat
+import sys
 from pathlib import Path
 
 from armpy.caches import folders
@@ -19,9 +21,25 @@ def load(key: str, folder: Path | None = None) -> bytes | None:
     return next((data for each in places if (data := _read(_path(key, each))) is not None), None)
 
 
-def _read(path: Path) -> bytes | None:
+def load_code(key: str) -> bytes | None:
+    """Like `load`, for code that Python will run. A stranger's entry counts only in a bundle."""
+    own = _read(_path(key, folders.own() / _ENTRIES), refuses_strangers=True)
+    shipped = (load(key, each / _ENTRIES) for each in folders.shipped())
+    return own or next(filter(None, shipped), None)
+
+
+def _is_open_to_strangers(status: os.stat_result) -> bool:
+    if sys.platform == "win32":  # it has no such bits, and a user's cache folder is private
+        return False
+    return status.st_uid not in (0, os.geteuid()) or bool(status.st_mode & stat.S_IWOTH)
+
+
+def _read(path: Path, refuses_strangers: bool = False) -> bytes | None:
     try:
-        stored = path.read_bytes()
+        with path.open("rb") as file:
+            if refuses_strangers and _is_open_to_strangers(os.fstat(file.fileno())):
+                return None
+            stored = file.read()
     except OSError:
         return None
     digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]

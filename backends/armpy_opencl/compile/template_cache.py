@@ -41,7 +41,7 @@ class CachingLookup(TemplateLookup):
     def _template(self, uri: str, path: Path) -> Template:
         text = path.read_text("utf-8")
         key = f"template {mako.__version__} {importlib.util.MAGIC_NUMBER.hex()} {uri} {text}"
-        if stored := disk_cache.load(key):
+        if stored := disk_cache.load_code(key):
             source, code = marshal.loads(stored)
             module = types.ModuleType(code.co_filename)
             exec(code, vars(module))
