@@ -25,6 +25,7 @@ from armpy.layers.sliding_window import Pair, check_window, window_counts, windo
 from armpy.network import Tensor
 from armpy.network.descriptor import Infos
 from armpy.network.primitives.arithmetic import Arithmetic
+from armpy.network.primitives.reduce import ReduceDescriptor
 from armpy.sizes import at_least, holds_sizes, same, surely_at_least
 from armpy.tensor import DataType, TensorInfo
 
@@ -188,8 +189,11 @@ class Pooling2dDescriptor(RealValuedDescriptor):
         return [(self._pooled(x * x, "sum") / counts).map(np.sqrt)]
 
     def _pooled(self, x: Tensor, algorithm: str) -> Tensor:
-        """Apply the basic form, with this layer's windows."""
+        """Apply the basic form with this layer's windows, or reduce if one covers the image."""
         rows, columns = self._rounded_padding(x.shape[1:3])
+        is_whole = same((*self.window, *rows, *columns), (*x.shape[1:3], 0, 0, 0, 0))
+        if is_whole and x.dtype.is_float:  # a reduction can share one long sum among cores
+            return x.apply(ReduceDescriptor(algorithm, (1, 2), keep_dims=True))
         return x.apply(
             Pooling2dDescriptor(algorithm, self.window, self.stride, (rows, columns), self.dilation)
         )

@@ -5,6 +5,7 @@
 ##   operation             "max" or "sum"
 ##   dtype, result_dtype   the types of the source and the result; they differ for sums of integers
 ##   width                 the channels in a vector
+##   unrolled              a small window's height and width, or None
 ##   vectors               how many vectors walk a window together
 ## Buffers
 ##   source                [image][image_y][image_x][channel]
@@ -36,14 +37,16 @@ for (int column = 0; column < column_count; column += ${vectors * width}) {
     % for v in range(vectors):
     ${vector} total${v} = ${neutral};
     % endfor
-    for (int i = 0; i < window_y; i++) {
+    ${"#pragma unroll" if unrolled else ""}
+    for (int i = 0; i < ${unrolled[0] if unrolled else "window_y"}; i++) {
         const int y = top + i * dilation_y;
         if (y < 0 || y >= image_y) continue;
         ## Each line of the window is summed on its own, which keeps the rounding error small.
         % for v in range(vectors):
         ${vector} line${v} = ${neutral};
         % endfor
-        for (int j = 0; j < window_x; j++) {
+        ${"#pragma unroll" if unrolled else ""}
+        for (int j = 0; j < ${unrolled[1] if unrolled else "window_x"}; j++) {
             const int x = left + j * dilation_x;
             if (x < 0 || x >= image_x) continue;
             __global const ${storage_type(dtype)} *from =

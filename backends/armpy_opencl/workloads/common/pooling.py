@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import math
 
+from armpy.sizes import holds_sizes
 from armpy_opencl.codegen.reductions import wrapping_type
 from armpy_opencl.execute.launch import Buffer, Launch, Launches
 from armpy_opencl.workloads.common.task_sizing import TaskSizing
+
+#: In a window up to this size, the loops would cost as much as the pooling.
+_LONGEST_UNROLLED_SIDE = 3
 
 
 class PoolingWorkload(TaskSizing):
@@ -32,6 +36,7 @@ class PoolingWorkload(TaskSizing):
                 f"dilation_{axis}": layer.dilation[at],
                 f"padding_{axis}": layer.padding[at][0],
             }
+        is_small = not holds_sizes(layer.window) and max(layer.window) <= _LONGEST_UNROLLED_SIDE
         launch = Launch(
             "pooling",
             {
@@ -40,6 +45,7 @@ class PoolingWorkload(TaskSizing):
                 "result_dtype": result_dtype,
                 "width": width,
                 "vectors": vectors,
+                "unrolled": layer.window if is_small else None,
             },
             {"source": Buffer(x), "result": Buffer(y, True, result_dtype)},
             scalars,
