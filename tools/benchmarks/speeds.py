@@ -27,6 +27,7 @@ Rows = Iterator[tuple[str, dict[str, Any]]]
 
 #: The rounds for each of the many models beyond the first four.
 _MOST_ROUNDS = 5
+_BACKENDS = ["GpuAcc", "CpuRef"]
 
 _PEAK_KERNEL = """
 #pragma OPENCL FP_CONTRACT ON
@@ -127,12 +128,12 @@ def peak(rounds: int) -> Rows:
 def _beside_every_peer(model: Path, x: Arrays | None, rounds: int) -> dict[str, Any]:
     """A processor with AVX-512 also runs the kernels that one without it would get."""
     with contextlib.ExitStack() as stack:
-        session = stack.enter_context(armpy.load(model, backends=["GpuAcc", "CpuRef"]))
+        session = stack.enter_context(armpy.load(model, backends=_BACKENDS))
         x = x or benchmark_inputs(model, session)
         narrow = None
         if opencl_device().target.name == "avx512":
-            backends = [armpy.get_backend("GpuAcc", {"target": "avx2"}), "CpuRef"]
-            narrow = stack.enter_context(armpy.load(model, backends=backends)).run
+            options = {"GpuAcc": {"target": "avx2"}}
+            narrow = stack.enter_context(armpy.load(model, backends=_BACKENDS, options=options)).run
         return _compared(session, working_peers(model, x, cores()), x, rounds, narrow)
 
 
