@@ -26,7 +26,12 @@ _TRANSCENDENTALS = {
     "erf": transcendentals.erf,
 }
 #: These have vector forms only, because a lone element gains nothing over the built-in function.
-_WAVES = {"sin": transcendentals.sin, "cos": transcendentals.cos}
+_VECTOR_FORMS = {
+    "sin": transcendentals.sin,
+    "cos": transcendentals.cos,
+    "log": transcendentals.log,
+    "log1p": transcendentals.log1p,
+}
 _BUILT_IN_NAMES = {"round": "rint", "power": "pow", "fused_multiply_add": "fma"}
 #: The operations that are written in terms of a way of rounding.
 _ROUNDS_BY = {"floor_div": "floor", "round_away": "trunc"}
@@ -41,7 +46,7 @@ def vectorises(target: Target, name: str, dtype: DataType) -> bool:
         return dtype is DataType.FLOAT32 or not target.uses_clang_extensions
     if name == "fused_multiply_add":
         return not target.uses_clang_extensions or name in target.vector_operations
-    if name in _WAVES:
+    if name in _VECTOR_FORMS:
         return dtype is DataType.FLOAT32 and target.uses_clang_extensions
     if name in ("sqrt", "floor_div") or FAMILIES[name] is Family.ROUNDING:
         return (
@@ -151,8 +156,8 @@ def _float(writer: StatementWriter, name: str, *operands: str) -> str:
         and writer.dtype is DataType.FLOAT32
     ):
         return _TRANSCENDENTALS[name](writer, a)
-    if name in _WAVES and writer.width > 1:
-        return _WAVES[name](writer, a)
+    if name in _VECTOR_FORMS and writer.width > 1:
+        return _VECTOR_FORMS[name](writer, a)
     return f"{_BUILT_IN_NAMES.get(name, name)}({', '.join(operands)})"
 
 

@@ -1,4 +1,4 @@
-"""Vector exp, tanh, erf, sin and cos in float32, with a relative error under 1e-6.
+"""Vector exp, log, tanh, erf, sin and cos in float32, with a relative error under 1e-6.
 
 They are for the targets that may not pass wide vectors to OpenCL's built-in functions.
 """
@@ -29,6 +29,10 @@ _LOG2_ERFC = (
     -0.91844344,
     -1.627907,
 )
+# Taylor's series in s**2, for |s| <= 0.172: (2 atanh(s) - 2 s) / s**3.
+_ATANH = tuple(2 / n for n in (9, 7, 5, 3))
+# The bits of the square root of 1 / 2.
+_ROOT_OF_HALF = "0x3f3504f3u"
 # Taylor's series in r**2, for |r| <= pi / 4: (sin(r) - r) / r**3 and (cos(r) - 1) / r**2.
 _SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in (4, 3, 2, 1))
 _COS = tuple((-1) ** n / math.factorial(2 * n) for n in (5, 4, 3, 2, 1))
@@ -79,6 +83,35 @@ def softmax_exp(writer: StatementWriter, xs: Sequence[str]) -> list[str]:
         writer.let(f"{x} < -87.0f ? {writer.splat('0.0f')} : {power} * {scale}")
         for x, power, scale in zip(xs, powers, scales, strict=True)
     ]
+
+
+def log(writer: StatementWriter, x: str) -> str:
+    """n ln(2) + log(1 + f), where n is whole and 1 + f is within a factor of sqrt(2) of 1."""
+    whole, unsigned = writer.of(DataType.INT32), writer.unsigned
+    is_subnormal = f"{x} < 0x1p-126f"
+    bits = unsigned.let(unsigned.reinterpret(writer.let(f"{is_subnormal} ? {x} * 0x1p24f : {x}")))
+    exponent = whole.let(f"{whole.reinterpret(f'{bits} - {_ROOT_OF_HALF}')} >> 23")
+    near_one = writer.reinterpret(f"{bits} - ({unsigned.reinterpret(exponent)} << 23)")
+    n = writer.let(writer.cast(exponent))
+    n, f = writer.let(f"{is_subnormal} ? {n} - 24.0f : {n}"), writer.let(f"{near_one} - 1.0f")
+    # log(1 + f) is 2 atanh(s), and 2 s is f - s f, whose first term is exact.
+    s = writer.let(f"{f} / ({f} + 2.0f)")
+    square = writer.let(f"{s} * {s}")
+    rest = writer.let(f"{f} - {square} * {_polynomial(writer, _ATANH, square)}")
+    result = writer.let(f"{n} * 3.19461849e-5f + ({f} - {s} * {rest})")
+    result = writer.let(f"{n} * 0x1.62ep-1f + {result}")
+    special = writer.let(f"{x} == 0.0f ? {writer.splat('-INFINITY')} : {x}")
+    special = writer.let(f"{x} < 0.0f ? {writer.splat('NAN')} : {special}")
+    return f"({x} > 0.0f) & ({x} < INFINITY) ? {result} : {special}"
+
+
+def log1p(writer: StatementWriter, x: str) -> str:
+    """log(1 + x), plus the first-order effect of what rounding that sum has lost."""
+    total = writer.let(f"{x} + 1.0f")
+    result, lost = writer.let(log(writer, total)), writer.let(f"{x} - ({total} - 1.0f)")
+    result = writer.let(f"{total} == 1.0f ? {x} : {result}")
+    is_ordinary = f"({total} > 0.0f) & ({total} < INFINITY) & ({total} != 1.0f)"
+    return f"{is_ordinary} ? {result} + {lost} / {total} : {result}"
 
 
 def tanh(writer: StatementWriter, x: str) -> str:

@@ -145,6 +145,19 @@ def test_curves_over_all_magnitudes(opencl):
     check(opencl, curves, np.arange(3).reshape(3, 1), x, rtol=1e-6)
 
 
+def test_logarithms_over_all_magnitudes(opencl):
+    spread = np.geomspace(2e-38, 1e38, 20000)
+    x = [[0, 1, -1, np.inf, -np.inf, np.nan], spread, -spread, np.linspace(-1, 2, 50001)]
+    if armpy.get_backend(opencl).device.limits.has_denormals:
+        x.append(np.geomspace(1.5e-45, 2e-38, 100))
+    x = np.concatenate(x).astype(np.float32)
+    both = ElementwiseDescriptor(lambda which, x: np.where(which, np.log1p(x), np.log(x)))
+    got = armpy.run_layer(both, np.array([[False], [True]]), x, backend=opencl)
+    with np.errstate(all="ignore"):
+        expected = np.log(x.astype(float)), np.log1p(x.astype(float))
+    np.testing.assert_allclose(got, expected, rtol=1e-6)
+
+
 def test_waves_near_their_zeros_and_beside_huge_angles(opencl):
     turns = np.arange(-6000, 6000) * (np.pi / 2)
     spread = np.geomspace(1e-37, 3e38, 5000)
