@@ -6,6 +6,7 @@ import functools
 import os
 import threading
 import weakref
+from typing import Any
 
 import attrs
 
@@ -41,4 +42,5 @@ def take_cores(device: cl.Device, count: int) -> CoreGroup:
 
 @functools.cache
 def _parts(device: cl.Device, count: int) -> list[cl.Device]:
-    return list(device.create_sub_devices([cl.device_partition_property.EQUALLY, count]))
+    properties: list[Any] = [cl.device_partition_property.EQUALLY, count]
+    return list(device.create_sub_devices(properties))

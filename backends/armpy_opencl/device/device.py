@@ -6,6 +6,7 @@ import copy
 import functools
 import logging
 import weakref
+from typing import Any
 
 import attrs
 import numpy as np
@@ -71,7 +72,7 @@ class Device:
         """Wait for all that is in the queue."""
         self._queue.finish()
 
-    def create_queue(self, properties: int = 0) -> cl.CommandQueue:
+    def create_queue(self, properties: Any = 0) -> cl.CommandQueue:
         """Another queue, whose commands run on this twin's cores."""
         return cl.CommandQueue(self.context, (self._cores or self).cl, properties)
 
