@@ -24,7 +24,6 @@ from armpy.tensor import DataType
 
 #: So many products of centred 8-bit integers have a sum that fits in int32.
 _MOST_INTEGER_DEPTH = 1 << 16
-_NO_PADDING = ((0, 0), (0, 0))
 
 
 def real_weights(weights: Tensor) -> Tensor:
@@ -84,9 +83,10 @@ def integer_convolution(
 ) -> Tensor:
     """Convolve operands for which `sums_in_integers` holds. Each image has its own range."""
     padded, layer = x, attrs.evolve(layer, zero_points=(0, 0))
-    if asymmetric and not same(layer.padding, _NO_PADDING):  # only a run knows the level of 0
+    if asymmetric and not all(same(pair, (0, 0)) for pair in layer.padding):
+        # Only a run knows the level of 0, so the floats are padded.
         padded = x.apply(layers.PadDescriptor(((0, 0), *layer.padding, (0, 0))))
-        layer = attrs.evolve(layer, padding=_NO_PADDING)
+        layer = attrs.evolve(layer, padding=((0, 0), (0, 0)))
     return _scaled_sums(layer, x, padded, weights.stored(), weights, bias, asymmetric)
 
 
@@ -114,7 +114,7 @@ def _scaled_sums(
     if zero is not None:
         sums = sums - zero * filters.cast(DataType.INT32).sum(axes)
     assert weights.info.quantization
-    scales = x.network.add_constant(np.reshape(np.float32(weights.info.quantization.scale), -1))
+    scales = x.network.add_constant(np.array(weights.info.quantization.scale, np.float32, ndmin=1))
     result = sums.cast(DataType.FLOAT32) * scales * step
     return result if bias is None else result + bias.decoded().reshape(bias.size)
 

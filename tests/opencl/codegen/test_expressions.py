@@ -155,7 +155,7 @@ def test_logarithms_over_all_magnitudes(opencl):
     got = armpy.run_layer(both, np.array([[False], [True]]), x, backend=opencl)
     with np.errstate(all="ignore"):
         expected = np.log(x.astype(float)), np.log1p(x.astype(float))
-    np.testing.assert_allclose(got, expected, rtol=1e-6)
+    np.testing.assert_allclose(got, expected, rtol=1e-6, atol=3e-45)  # two subnormal steps
 
 
 def test_waves_near_their_zeros_and_beside_huge_angles(opencl):
