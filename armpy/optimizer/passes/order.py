@@ -9,6 +9,7 @@ from armpy.optimizer.passes.fold_padding import fold_padding
 from armpy.optimizer.passes.fold_scaling import fold_scaling
 from armpy.optimizer.passes.merge_reshapes import merge_reshapes
 from armpy.optimizer.passes.recognize_attention import recognize_attention
+from armpy.optimizer.passes.recognize_embedding import recognize_embedding
 from armpy.optimizer.passes.recognize_group_normalization import recognize_group_normalization
 from armpy.optimizer.passes.recognize_patterns import fuse_patterns
 from armpy.optimizer.passes.recognize_rotary_embedding import recognize_rotary_embedding
@@ -24,6 +25,7 @@ def simplify(network: Network) -> None:
     rewrite(network, recognize_group_normalization)
     rewrite(network, merge_reshapes)
     rewrite(network, skip_broadcasts)
+    rewrite(network, recognize_embedding)
     recognize_rotary_embedding(network)
     recognize_attention(network)
     rewrite(network, to_channels_last)
