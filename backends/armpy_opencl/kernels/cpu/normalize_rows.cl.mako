@@ -29,6 +29,8 @@ from armpy_opencl.codegen.types import storage_type
 FLOAT = DataType.FLOAT32
 # Vectors are summed in blocks of this many, to keep a long row's rounding error small.
 BLOCK = 64
+# The rows of a normalisation that are in progress at once.
+TOGETHER = 8
 %>
 
 <%def name="helpers()">
@@ -123,37 +125,59 @@ const float adjustment = log1p(total + (${prefix}sum_of_lanes(ties) - 1.0f));
 </%call>
 </%def>
 
+## Runs the caller's body on the rows from `first` and before `end`, with their pointers `x` and `y`.
+<%def name="for_each_row(first, end)">
+for (int row = ${first}; row < ${end}; row++) {
+    __global const ${storage_type(source_type)} *x = source + row * row_length;
+    __global ${storage_type(result_type)} *y = result + row * row_length;
+    ${caller.body()}
+}
+</%def>
+
+## A sweep has to wait for the row's previous one to be summed. So several rows take each sweep in
+## turn, and the processor overlaps them.
 <%def name="layer_normalization()">
-% if form == "rms":
-const float mean = 0.0f;
-% else:
-<%call expr="sweep('x', 'total')" args="masked, put">
-    part += ${masked("v", "0.0f")};
-</%call>
-const float mean = total / row_length;
+for (int first = first_row, end; first < end_row; first = end) {
+    end = first + min(${TOGETHER}, end_row - first);
+    float means[${TOGETHER}] = {0.0f}, scales[${TOGETHER}];
+% if form == "standard":
+    <%call expr="for_each_row('first', 'end')">
+        <%call expr="sweep('x', 'total')" args="masked, put">
+            part += ${masked("v", "0.0f")};
+        </%call>
+        means[row - first] = total / row_length;
+    </%call>
 % endif
-<%call expr="sweep('x', 'squares')" args="masked, put">
-    v = ${masked("v - mean", "0.0f")};
-    part += v * v;
-</%call>
-const float scale = 1.0f / sqrt(squares / row_length + eps);
-<%call expr="sweep('x')" args="masked, put">
-    v = (v - mean) * scale
-    % for sign, name in (("*", "gamma"), ("+", "beta"))[:factors]:
-        ${sign} ${vectors.load(target, FLOAT, width, f"{name} + at")}
-    % endfor
-    ;
-    ${put("v")};
-</%call>
+    <%call expr="for_each_row('first', 'end')">
+        const float mean = means[row - first];
+        <%call expr="sweep('x', 'squares')" args="masked, put">
+            ${target.prefetch_tile("y + at", width * result_type.itemsize)}
+            v = ${masked("v - mean", "0.0f")};
+            part += v * v;
+        </%call>
+        scales[row - first] = 1.0f / sqrt(squares / row_length + eps);
+    </%call>
+    <%call expr="for_each_row('first', 'end')">
+        const float mean = means[row - first], scale = scales[row - first];
+        <%call expr="sweep('x')" args="masked, put">
+            v = (v - mean) * scale
+            % for sign, name in (("*", "gamma"), ("+", "beta"))[:factors]:
+                ${sign} ${vectors.load(target, FLOAT, width, f"{name} + at")}
+            % endfor
+            ;
+            ${put("v")};
+        </%call>
+    </%call>
+}
 </%def>
 
 <%def name="body()">
 const int first_row = task * task_rows, end_row = first_row + min(task_rows, rows - first_row);
 const int full = row_length - row_length % ${width};
 const int${width} inside = (int${width})(${", ".join(map(str, range(width)))}) < row_length - full;
-for (int row = first_row; row < end_row; row++) {
-    __global const ${storage_type(source_type)} *x = source + row * row_length;
-    __global ${storage_type(result_type)} *y = result + row * row_length;
-    ${softmax() if exp else layer_normalization()}
-}
+% if exp:
+<%call expr="for_each_row('first_row', 'end_row')">${softmax()}</%call>
+% else:
+${layer_normalization()}
+% endif
 </%def>
