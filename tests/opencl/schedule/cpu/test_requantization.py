@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armpy
-from armpy.expressions import call
+from armpy.expressions import call, evaluate
 from armpy.layers.quantized.fixed_point import rounding_shift
 from armpy_opencl.schedule.cpu.requantization import shorten_requantization
 
@@ -189,3 +189,74 @@ def test_a_scale_may_make_sums_overflow(factor):
         "CpuRef", lambda x: (np.rint(x.cast("float32") * factor / 3) - 9).cast("int8"), x
     )
     assert y.tolist() == ([0] * 5 if np.isnan(factor) else [-9, 127, -128, 127, -128])
+
+
+def random_formula(generator):
+    """Steps that the rewrite holds back, in any order and with constants that may overflow."""
+
+    def number():
+        return np.int32(generator.integers(-(2**31), 2**31) >> generator.choice([0, 2, 12, 24, 28]))
+
+    def quantized(x):
+        scale, step = np.float32(generator.choice([1e-30, 1e-4, 0.5, 3, 1e30], 2))
+        rounded = call(generator.choice(["round", "round_away"]), x.cast("float32") * scale / step)
+        return (rounded + np.float32(generator.choice([0, 3, -128, 0.5, 999]))).cast(narrow())
+
+    def narrow():
+        return str(generator.choice(["int8", "uint8", "int16"]))
+
+    def rescaled(x):
+        multiplier, right = np.int32(generator.integers([2**30, 0], [2**31, 32]))
+        return rounding_shift(call("multiply_high", x, multiplier), right)
+
+    steps = [
+        lambda x, y: x + number(),
+        lambda x, y: x - number(),
+        lambda x, y: x + y,
+        lambda x, y: x - y,
+        lambda x, y: x << np.int32(generator.integers(-1, 33)),
+        lambda x, y: np.maximum(x, number()),
+        lambda x, y: np.minimum(x, number()),
+        lambda x, y: np.clip(x, -100, 100).cast(narrow()) + np.int8(generator.integers(50)),
+        lambda x, y: x.cast(narrow()),
+        lambda x, y: quantized(x),
+        *[lambda x, y: rescaled(x)] * 3,
+    ]
+
+    def formula(x, byte, per_channel):
+        values = [per_channel, x, byte.cast("int32")]
+        for _ in range(10):
+            first = values[-1 if generator.random() < 0.8 else generator.integers(len(values))]
+            step = steps[generator.integers(len(steps))]
+            values.append(step(first, values[generator.integers(len(values))]).cast("int32"))
+        return values[-1] + byte
+
+    return formula
+
+
+@pytest.mark.parametrize("count", [60, pytest.param(3000, marks=pytest.mark.slow)])
+def test_random_formulas_keep_their_bits(count):
+    generator = np.random.default_rng(count)
+    x, channels = (
+        np.int32(generator.integers(-(2**31), 2**31, shape) >> generator.integers(0, 31, shape))
+        for shape in ((256, 8), 8)
+    )
+    inputs = {"x": x, "byte": np.arange(256).astype(np.int8).reshape(-1, 1)}
+    for _ in range(count):
+        network = armpy.Network()
+        first, second = (
+            network.add_input(name, armpy.TensorInfo(each.shape, each.dtype))
+            for name, each in inputs.items()
+        )
+        network.add_output("y", first.map(random_formula(generator), second, channels))
+        expected = evaluated(network, inputs)
+        shorten_requantization(network)
+        np.testing.assert_array_equal(evaluated(network, inputs), expected)
+
+
+def evaluated(network, inputs):
+    layer = network.outputs["y"].producer
+    given = {network.inputs[name]: value for name, value in inputs.items()}
+    values = [x.constant.value if x.constant else given[x] for x in layer.inputs]
+    result = evaluate(layer.descriptor.typed_for([x.info for x in layer.inputs]), values)
+    return np.broadcast_to(result, layer.outputs[0].shape)
