@@ -250,7 +250,8 @@ class _Rewriter:
 
     def _quantized(self, at: int, dtype: DataType) -> Bounded | None:
         """A float32 step as `dtype`, if it is a rounded value plus a constant zero point."""
-        step, zero = self._steps[at], np.float32(0)
+        step = self._steps[at]
+        zero: Numbers | None = np.float32(0)
         if step.operation == "add":
             step, zero = self._steps[step.operands[0]], self._constant(step.operands[1])
         if step.operation not in ("round", "round_away") or zero is None:
