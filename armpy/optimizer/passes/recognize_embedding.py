@@ -50,11 +50,10 @@ def _hot_places(vectors: Tensor) -> tuple[Tensor, bool] | None:
         if is_plain and one_hot.axis in (-1, indices.rank):
             return indices, one_hot.wrap_negative and not indices.dtype.is_unsigned
     for operands in operands_of(before_conversion(vectors), "equal"):
-        for indices, places in itertools.permutations(map(before_conversion, operands)):
-            if indices is None or places is None or not _counts_along_rows(places, vectors):
+        for x, places in itertools.permutations(map(before_conversion, operands)):
+            if x is None or places is None or not _counts_along_rows(places, vectors):
                 continue
-            if repetition := repetition_of(indices):
-                indices = repetition.source
+            indices = repetition.source if (repetition := repetition_of(x)) else x
             if indices.dtype.is_integer and same(indices.shape, (*vectors.shape[:-1], 1)):
                 return indices, False
     return None
