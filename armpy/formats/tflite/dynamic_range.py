@@ -19,7 +19,6 @@ from armpy.errors import UnsupportedError
 from armpy.expressions import Symbol, call
 from armpy.formats.tflite.narrow_weights import is_narrow, noting_narrow
 from armpy.network import Tensor
-from armpy.sizes import same
 from armpy.tensor import DataType
 
 #: So many products of centred 8-bit integers have a sum that fits in int32.
@@ -71,7 +70,7 @@ def integer_product(
     """Multiply two matrices for which `sums_in_integers` holds. Each row has its own range."""
     filters = weights.stored().transpose(1, 0) if filter_axis else weights.stored()
     layer = layers.BatchMatMulDescriptor(transpose_y=True, zero_points=(0, 0))
-    return _scaled_sums(layer, rows, rows, filters, weights, bias, asymmetric)
+    return _scaled_sums(layer, rows, filters, weights, bias, asymmetric)
 
 
 def integer_convolution(
@@ -81,25 +80,23 @@ def integer_convolution(
     bias: Tensor | None,
     asymmetric: bool,
 ) -> Tensor:
-    """Convolve operands for which `sums_in_integers` holds. Each image has its own range."""
-    padded, layer = x, attrs.evolve(layer, zero_points=(0, 0))
-    if asymmetric and not all(same(pair, (0, 0)) for pair in layer.padding):
-        # Only a run knows the level of 0, so the floats are padded.
-        padded = x.apply(layers.PadDescriptor(((0, 0), *layer.padding, (0, 0))))
-        layer = attrs.evolve(layer, padding=((0, 0), (0, 0)))
-    return _scaled_sums(layer, x, padded, weights.stored(), weights, bias, asymmetric)
+    """Convolve operands for which `sums_in_integers` holds. Each image has its own range.
+
+    The layer has no padding, whose level only a run would know.
+    """
+    layer = attrs.evolve(layer, zero_points=(0, 0))
+    return _scaled_sums(layer, x, weights.stored(), weights, bias, asymmetric)
 
 
 def _scaled_sums(
     layer: layers.Descriptor,
     x: Tensor,
-    padded: Tensor,
     filters: Tensor,
     weights: Tensor,
     bias: Tensor | None,
     asymmetric: bool,
 ) -> Tensor:
-    """Apply a layer to the levels of `padded` and to `filters`, the integers of `weights`."""
+    """Apply a layer to the levels of `x` and to `filters`, the integers of `weights`."""
     axes = tuple(range(1, x.rank))
     levels_for, extremes = _range(x, axes, asymmetric)
 
@@ -109,7 +106,7 @@ def _scaled_sums(
     # These come before the sums, so that a backend can apply them as it stores each sum.
     step = of_levels(lambda levels: levels.step)
     zero = of_levels(lambda levels: levels.zero.cast(DataType.INT32)) if asymmetric else None
-    levels = padded.map(lambda x, *each: levels_for(*each).of(x).cast(DataType.INT8), *extremes)
+    levels = x.map(lambda x, *each: levels_for(*each).of(x).cast(DataType.INT8), *extremes)
     sums = levels.apply(layer, filters)
     if zero is not None:
         sums = sums - zero * filters.cast(DataType.INT32).sum(axes)

@@ -35,7 +35,7 @@ from armpy_opencl.workarounds import Workarounds
 
 #: This version is known to name the processor after the built-in functions that it picks for it.
 _NAMES_PROCESSOR_RIGHTLY = (7, 1)
-#: Of the others, 6.0's compiler crashes on the inline assembly in `write_entry`, and 7.1 ignores
+#: Of the others, 6.0's compiler crashes on the inline assembly in `write_runner`, and 7.1 ignores
 #: `noinline`, so it would compile each body again for every caller.
 _KEEPS_FUNCTIONS = (3,)
 #: These are known to read the header of built-in functions as builtin_header.py expects.

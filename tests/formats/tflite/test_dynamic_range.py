@@ -41,8 +41,15 @@ def test_batch_matmul(adj_x, adj_y, asymmetric):
 
 
 @pytest.mark.parametrize(("scales", "depth"), [*((each, 4) for each in SCALES), ("equal", 2)])
-def test_convolution(backend, scales, depth):
-    inputs = activations(5, 6, 4), weights((4, 3, 3, depth), scales), BIAS
+@pytest.mark.parametrize(("window", "stride"), [(3, 1), (1, 1), (1, 2)])
+def test_convolution(scales, depth, window, stride):
+    inputs = activations(5, 6, 4), weights((4, window, window, depth), scales), BIAS
+    table = options("Conv2D", stride_h=stride, stride_w=stride)
+    assert_matches_litert(single_operator("CONV_2D", *inputs, options=table))
+
+
+def test_pointwise_convolution(backend):
+    inputs = activations(5, 6, 4), weights((4, 1, 1, 4), "differing"), BIAS
     table = options("Conv2D", **STRIDES)
     assert_matches_litert(single_operator("CONV_2D", *inputs, options=table), backend)
 

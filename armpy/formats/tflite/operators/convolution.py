@@ -22,6 +22,7 @@ from armpy.formats.tflite.window_geometry import (
 from armpy.layers.movement.shape import sizes_as_tensor
 from armpy.layers.products.transposed_convolution import TransposeConvolutionNdDescriptor
 from armpy.network import Tensor
+from armpy.sizes import same
 from armpy.tensor import DataType, Shape
 
 
@@ -51,7 +52,10 @@ def conv_2d(
         groups = max(x.shape[3] // max(weights.shape[3], 1), 1)
         asymmetric = groups > 1 or dynamic_range.scales_differ(weights)
         layer = layers.Convolution2dDescriptor(stride, pads, dilation, groups=groups)
-        if x.rank == 4 and dynamic_range.sums_in_integers(x, weights, 0, bias):
+        # For a larger window, Winograd's form in floats is quicker than integers with AVX2.
+        is_pointwise = x.rank == 4 and weights.shape[1:3] == (1, 1)
+        is_unpadded = all(same(pair, (0, 0)) for pair in pads)
+        if is_pointwise and is_unpadded and dynamic_range.sums_in_integers(x, weights, 0, bias):
             return dynamic_range.integer_convolution(layer, x, weights, bias, asymmetric)
         x = dynamic_range.rounded_images(x, weights, asymmetric)
     return node.apply(layer, *product_operands(x, weights, bias))
