@@ -87,7 +87,9 @@ class CpuScheduler(Scheduler):
         default = tile_vectors(target, size.dtype, size.filters)
         if algorithm == FUSED_WINOGRAD:
             default = winograd_vectors(target, size.filters)
-        widest = min(widest_tile(target), ceil_div(size.filters, lanes_for(target, size.dtype)))
+        widest = min(
+            widest_tile(target, size.dtype), ceil_div(size.filters, lanes_for(target, size.dtype))
+        )
         return [(0, vectors) for vectors in range(1, widest + 1) if vectors != default]
 
 

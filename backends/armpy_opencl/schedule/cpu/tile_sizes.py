@@ -7,8 +7,10 @@ from armpy.sizes import holds_sizes
 from armpy_opencl.codegen.target import Target
 from armpy_opencl.schedule.common.rounding import ceil_div
 
-#: Each row of a tile needs a general-purpose register for its pointer.
-_MOST_ROWS = 12
+#: Each row of a tile needs a general-purpose register for its pointer. More would be spilled.
+_MOST_ROWS = 8
+#: A tile that leaves few rows is chosen only where it saves this much padding.
+_LOW_TILE_COST = 1.05
 
 
 def lanes_for(target: Target, dtype: DataType) -> int:
@@ -16,12 +18,15 @@ def lanes_for(target: Target, dtype: DataType) -> int:
     return max(target.lanes * 4 // max(dtype.itemsize, 4), 4)
 
 
-def widest_tile(target: Target) -> int:
-    """The most vectors of filters that leave enough registers for several rows."""
-    return target.registers // 8
+def widest_tile(target: Target, dtype: DataType) -> int:
+    """The most vectors of filters that leave enough registers for several rows.
+
+    Floats need no register for an intermediate, and so have room for one more.
+    """
+    return target.registers // 8 + dtype.is_float
 
 
-def _most_rows(target: Target, vectors: int) -> int:
+def most_rows(target: Target, vectors: int) -> int:
     """Besides the sums, registers hold one row of weights and a broadcast input."""
     return min((target.registers - vectors - 1) // vectors, _MOST_ROWS)
 
@@ -31,10 +36,11 @@ def tile_vectors(target: Target, dtype: DataType, filters: int) -> int:
     needed = ceil_div(filters, lanes_for(target, dtype))
 
     def cost(vectors: int) -> float:
-        loads_per_product = 1 / vectors + 1 / _most_rows(target, vectors)
-        return ceil_div(needed, vectors) * vectors * (1 + 0.5 * loads_per_product)
+        loads_per_product = 1 / vectors + 1 / most_rows(target, vectors)
+        padded = ceil_div(needed, vectors) * vectors * (1 + 0.5 * loads_per_product)
+        return padded * (_LOW_TILE_COST if most_rows(target, vectors) < 6 else 1)
 
-    return min(range(1, widest_tile(target) + 1), key=cost)
+    return min(range(1, widest_tile(target, dtype) + 1), key=cost)
 
 
 def tile_rows(target: Target, vectors: int, rows: int, fitted: bool) -> int:
@@ -44,7 +50,7 @@ def tile_rows(target: Target, vectors: int, rows: int, fitted: bool) -> int:
     unless it is `fitted`, which picks the height that wastes least in the last tile. Rows that
     are a free size get the full height.
     """
-    most = min(_most_rows(target, vectors), 8 if vectors > 2 else _MOST_ROWS)
+    most = most_rows(target, vectors)
     if holds_sizes(rows):
         return most
     if rows == 1:
@@ -68,9 +74,5 @@ def winograd_vectors(target: Target, filters: int) -> int:
     That is two vectors, unless another width wastes much less on padding.
     """
     needed = ceil_div(filters, lanes_for(target, DataType.FLOAT32))
-    costs = {2: 1.0, 3: 1.05, 1: 1.15} if _most_rows(target, 3) >= 8 else {2: 1.0, 1: 1.25}
+    costs = {2: 1.0, 3: 1.05, 1: 1.15} if target.registers > 16 else {2: 1.0, 1: 1.25}
     return min(costs, key=lambda vectors: ceil_div(needed, vectors) * vectors * costs[vectors])
-
-
-def winograd_rows(target: Target, vectors: int) -> int:
-    return min(_most_rows(target, vectors), 8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from armpy_opencl.execute.launch import Buffer, Launches
 from armpy_opencl.schedule.common.rounding import ceil_div
-from armpy_opencl.schedule.cpu.tile_sizes import winograd_rows
+from armpy_opencl.schedule.cpu.tile_sizes import most_rows
 from armpy_opencl.workloads.common.epilogue import EpilogueWorkload
 from armpy_opencl.workloads.common.winograd import (
     PixelPeaksWorkload,
@@ -43,7 +43,7 @@ class CpuFusedWinogradWorkload(CpuTasks, EpilogueWorkload):
     def launches(self) -> Launches:
         layer, (x, _, peaks) = self.descriptor, self.inputs[:3]
         vectors, size = layer.tile_vectors, layer.tiling.size
-        height, width = winograd_rows(self.target, vectors), vectors * self.lanes
+        height, width = most_rows(self.target, vectors), vectors * self.lanes
         most_groups, most_pairs = _MOST_TILES // height, _MOST_VECTORS // (height * vectors)
         pair_bytes = 4 * (size + 2) ** 2 * height * width
         cached_pairs = int(_PRODUCTS_SHARE * second_level_bytes()) // pair_bytes
