@@ -39,7 +39,7 @@ def products():
     yield product_case("pointwise", (1, 5, 7, 9), (19, 1, 1, 9))
     yield product_case("grouped", (1, 4, 5, 6), (15, 2, 2, 2), groups=3, stride=(1, 2))
     yield product_case("padded", (1, 25, 23, 15), (3, 2, 2, 15), padding=SAME, stride=(9, 9))
-    yield product_case("3x3", (2, 5, 7, 5), (7, 3, 3, 5), padding=SAME)
+    yield product_case("3x3", (2, 5, 9, 5), (7, 3, 3, 5), padding=SAME)
 
 
 def movement():
