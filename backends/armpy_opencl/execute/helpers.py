@@ -9,16 +9,18 @@ side, is in kernels/cpu/direct_call.cl.mako.
 from __future__ import annotations
 
 import ctypes
+import functools
 import signal
 import threading
 import time
 
 import numpy as np
 
+from armpy_opencl.c_library import system
 from armpy_opencl.codegen.step_slots import LINE_COUNTERS
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.addresses import address_kernel
-from armpy_opencl.execute.kernel_libraries import KernelLibrary, system
+from armpy_opencl.execute.kernel_libraries import KernelLibrary
 
 #: A kernel keeps its tiles on the stack. PoCL's own threads have at least this much.
 _LEAST_STACK_BYTES = 2 << 20
@@ -131,13 +133,14 @@ def _start_thread(function: int, argument: int) -> bool:
 
 
 class _Thread(threading.local):
-    def __init__(self) -> None:
+    @functools.cached_property
+    def has_room(self) -> bool:
+        """Whether this thread's stack is large enough for kernels."""
         library, attributes, size = system(), _ThreadAttributes(), ctypes.c_size_t()
         if not library.pthread_getattr_np(ctypes.c_void_p(library.pthread_self()), attributes):
             library.pthread_attr_getstacksize(attributes, ctypes.byref(size))
             library.pthread_attr_destroy(attributes)
-        #: Whether this thread's stack is large enough for kernels.
-        self.has_room = size.value >= _LEAST_STACK_BYTES
+        return size.value >= _LEAST_STACK_BYTES
 
 
 this_thread = _Thread()

@@ -7,7 +7,6 @@ library. Its kernel writes the addresses of some of its functions when it is giv
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 import weakref
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from armpy_opencl.c_library import library_at, system
 from armpy_opencl.cl_api import cl, device_errors
 from armpy_opencl.device.device import Device
 
@@ -62,31 +62,11 @@ class KernelLibrary:
                 cl.enqueue_copy(device.queue, addresses, answer)
             return addresses.tolist()
 
-        functions, symbol = ask(), _Symbol()
-        if not system().dladdr(ctypes.c_void_p(functions[0]), ctypes.byref(symbol)):
+        functions = ask()
+        if not (path := library_at(functions[0])):
             return None
-        if not (handle := system().dlopen(symbol.file, os.RTLD_NOW | os.RTLD_NOLOAD)):
+        if not (handle := system().dlopen(path, os.RTLD_NOW | os.RTLD_NOLOAD)):
             return None
         library = cls(functions, handle)
         # Another thread's kernels may have pushed the library out before it was held.
         return library if ask() == functions else None
-
-
-class _Symbol(ctypes.Structure):
-    """What `dladdr` knows of an address."""
-
-    _fields_ = (
-        ("file", ctypes.c_char_p),
-        ("file_address", ctypes.c_void_p),
-        ("name", ctypes.c_void_p),
-        ("address", ctypes.c_void_p),
-    )
-
-
-@functools.cache
-def system() -> ctypes.CDLL:
-    """The C library."""
-    library = ctypes.CDLL(None)
-    for function in (library.dlopen, library.pthread_self, library.aligned_alloc):
-        function.restype = ctypes.c_void_p
-    return library

@@ -17,6 +17,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from armpy_opencl.c_library import system
 from armpy_opencl.cl_api import cl, device_errors
 from armpy_opencl.device.device import Device
 
@@ -42,7 +43,7 @@ class Slab:
         start, end = self.address + self.used, self.address + self.buffer.size
         start, end = start + -start % mmap.PAGESIZE, end - end % mmap.PAGESIZE
         if start < end:
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), advice)
+            system().madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), advice)
 
 
 class HugePages:

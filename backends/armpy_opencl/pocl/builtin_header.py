@@ -14,6 +14,7 @@ import re
 import sys
 from pathlib import Path
 
+from armpy_opencl.c_library import library_at
 from armpy_opencl.cl_api import cl
 
 SKIPS_HEADER = "-D_OPENCL_H_"
@@ -54,21 +55,14 @@ def _function_name(statement: str) -> str | None:
     return start.split()[-1].lstrip("*") if bracket and not start.startswith("#") else None
 
 
-class _SymbolInfo(ctypes.Structure):
-    """What `dladdr` gives."""
-
-    _fields_ = (("library", ctypes.c_char_p), ("others", ctypes.c_void_p * 3))
-
-
 @functools.cache
 def _header_of(device: cl.Device) -> Path | None:
     """A device's record starts with the address of a table in its own driver's library."""
     if sys.platform != "linux":
         return None
     with contextlib.suppress(AttributeError, OSError, UnicodeError):
-        table, found = ctypes.c_void_p.from_address(device.int_ptr), _SymbolInfo()
-        if ctypes.CDLL(None).dladdr(table, ctypes.byref(found)):
-            prefixes = Path(found.library.decode()).resolve().parents[:3]
+        if library := library_at(ctypes.c_void_p.from_address(device.int_ptr).value):
+            prefixes = Path(library.decode()).resolve().parents[:3]
             paths = (x / inner / _HEADER for x in prefixes for inner in ("", _WHEEL_PREFIX))
             return next(filter(Path.is_file, paths), None)
     return None

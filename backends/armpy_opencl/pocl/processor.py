@@ -7,6 +7,7 @@ import os
 import struct
 from pathlib import Path
 
+from armpy_opencl.c_library import system
 from armpy_opencl.cl_api import cl
 from armpy_opencl.codegen.isa import x86
 
@@ -42,8 +43,7 @@ def name_unknown_processor(device: cl.Device) -> None:
         words = [word for (word,) in struct.iter_unpack("P", record)]
         for i in range(1, len(words)):
             if points_to(words[i - 1], b"x86_64-") and points_to(words[i], given + b"\0"):
-                duplicate = ctypes.CDLL(None).strdup  # PoCL frees the name
-                duplicate.restype = ctypes.c_void_p
                 name = b"skylake-avx512" if has_avx512 else b"haswell"
-                ctypes.c_void_p.from_address(device.int_ptr + 8 * i).value = duplicate(name)
+                copy = system().strdup(name)  # PoCL frees it
+                ctypes.c_void_p.from_address(device.int_ptr + 8 * i).value = copy
                 return

@@ -15,6 +15,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from armpy_opencl.c_library import system
+
 #: In /proc/self/maps, the start of one of these libraries.
 _LIBRARY = re.compile(rb"^(\w+)-\w+ r-.p 0+ .*/lib(?:pocl|LLVM|clang)[^/\n]*\.so[^/\n]*$", re.M)
 #: Of a 64-bit ELF file: its magic, and the offset, size and number of the segments' records.
@@ -29,14 +31,13 @@ def release_compiler_memory() -> None:
     """Unmap the compiler's code, and give the heap's free pages back to the system."""
     if sys.platform != "linux":
         return
-    system = ctypes.CDLL(None)
     with contextlib.suppress(OSError):  # /proc may be absent
         for start in _LIBRARY.findall(Path("/proc/self/maps").read_bytes()):
             for pages in _unchanging_pages(int(start, 16)):
                 address, length = ctypes.c_void_p(pages.start), ctypes.c_size_t(len(pages))
-                system.madvise(address, length, mmap.MADV_DONTNEED)
-    if hasattr(system, "malloc_trim"):  # only glibc has it
-        system.malloc_trim(0)
+                system().madvise(address, length, mmap.MADV_DONTNEED)
+    if hasattr(system(), "malloc_trim"):  # only glibc has it
+        system().malloc_trim(0)
 
 
 def _unchanging_pages(library: int) -> Iterator[range]:

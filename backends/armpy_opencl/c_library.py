@@ -1,0 +1,31 @@
+"""The system's C library. Windows and macOS lack some of it, so never call this on import."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+
+
+@functools.cache
+def system() -> ctypes.CDLL:
+    library = ctypes.CDLL(None)
+    for name in ("aligned_alloc", "dlopen", "pthread_self", "strdup"):
+        getattr(library, name).restype = ctypes.c_void_p
+    return library
+
+
+class _Symbol(ctypes.Structure):
+    """What `dladdr` knows of an address."""
+
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("file_address", ctypes.c_void_p),
+        ("name", ctypes.c_void_p),
+        ("address", ctypes.c_void_p),
+    )
+
+
+def library_at(address: int | None) -> bytes | None:
+    """The path of the shared library that is loaded at an address, if one is."""
+    symbol = _Symbol()
+    return symbol.file if system().dladdr(ctypes.c_void_p(address), ctypes.byref(symbol)) else None
