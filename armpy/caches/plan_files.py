@@ -32,6 +32,11 @@ def readable_folders() -> list[Path]:
     return [*shipped, own_folder()] if most_bytes() else shipped
 
 
+def may_hold(size: int) -> bool:
+    """Whether some readable folder could have weights of this many bytes."""
+    return size < most_bytes() or bool(folders.shipped())
+
+
 def most_bytes() -> int:
     text = os.environ.get("ARMPY_PLAN_CACHE_MB") or str(_DEFAULT_MEGABYTES)
     if not text.isdecimal():

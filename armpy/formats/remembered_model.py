@@ -60,7 +60,7 @@ def recall_model(
     if isinstance(source, Network):
         return NetworkModel(source)
     file = ModelFile(source, trusts_bundle)
-    if not (_is_on_disk(file) and plan_files.readable_folders()):
+    if not (_is_on_disk(file) and plan_files.may_hold(file.content.size)):
         return file.parse()
     identity = _digests({"": file.content}, meanwhile)[""], _parser_version(file.format)
     # Only an ONNX file can mean something else in another folder.
@@ -71,6 +71,8 @@ def recall_model(
         model: Model = _RememberedModel(file, summary)
     else:
         model = file.parse()
+        if not plan_files.may_hold(sum(each.size for each in set(file.external.values()))):
+            return model  # hashing gigabytes at each start would gain nothing
         paths = _real_paths(folder, file.external) if folder else {}
         summary = _summary_of(model, paths, _digests(file.external, meanwhile))
         entries.remember(key, summary)

@@ -125,6 +125,16 @@ def test_another_release_of_the_parser_parses_again(parsed, tmp_path, monkeypatc
     assert [last_row(path), len(parsed)] == [[3, 8, 15], 2]
 
 
+@pytest.mark.parametrize("grown", ["m.onnx", "w.bin"])
+def test_a_model_that_the_cache_cannot_hold_is_not_hashed(parsed, tmp_path, monkeypatch, grown):
+    path = written(tmp_path, external=True)
+    filler = onnx.ModelProto(doc_string=" " * 2**20).SerializeToString()
+    (tmp_path / grown).write_bytes((tmp_path / grown).read_bytes() + filler)
+    monkeypatch.setenv("ARMPY_PLAN_CACHE_MB", "1")
+    assert remembered_model.recall_model(path).content_key is None
+    assert last_row(path) == [3, 8, 15]
+
+
 def test_a_warm_start_imports_no_parser(tmp_path):
     script = "import sys, armpy; armpy.load(sys.argv[1], 'CpuRef'); print('onnx' in sys.modules)"
     command = [sys.executable, "-c", script, written(tmp_path)]
