@@ -80,7 +80,7 @@ def folds():
             layer = layers.ReduceDescriptor(operation, (axis,))
             expected = partial(getattr(np, operation), axis=axis)
             yield same(f"{operation} {shape}", layer, [random(shape, kind, (-99, 99))], expected)
-    for window, padding in (((3, 2), SAME), ((9, 11), ((0, 0), (0, 0)))):
+    for window, padding in (((3, 2), SAME), ((9, 10), ((0, 0), (0, 0)))):
         layer = layers.Pooling2dDescriptor("average", window, (2, 2), padding)
         yield near(f"average {window}", layer, [random((1, 9, 11, 7))], partial(pool, layer))
     for shape in ((5, 19), (3, 520), (67, 3)):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 
@@ -38,7 +39,8 @@ _LINES_PER_SHARED = 96
 class Part:
     """One of the joined layers."""
 
-    descriptor: TiledConvolutionDescriptor | SlidingDepthwiseDescriptor
+    #: A TiledConvolutionDescriptor or a SlidingDepthwiseDescriptor.
+    descriptor: Any
     input: TensorInfo
     output: TensorInfo
     #: How many other inputs it has: its weights, and its epilogue's operands.
@@ -117,9 +119,9 @@ def join_bands(network: Network, trusts: Callable[[str], bool]) -> None:
             return None
         if first := uses.sole_producer(layer.inputs[0], SlidingDepthwiseDescriptor):
             return joined(BandsDescriptor(Part.of(first), after=Part.of(layer)), first, layer)
-        first = uses.sole_producer(layer.inputs[0], BandsDescriptor)
-        if first and not first.descriptor.after:
-            return joined(attrs.evolve(first.descriptor, after=Part.of(layer)), first, layer)
+        first = uses.sole_producer(layer.inputs[0])
+        if first and isinstance(bands := first.descriptor, BandsDescriptor) and not bands.after:
+            return joined(attrs.evolve(bands, after=Part.of(layer)), first, layer)
         return None
 
     if any(isinstance(layer.descriptor, SlidingDepthwiseDescriptor) for layer in network.layers):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from armpy import QueueDescriptor
 from armpy_opencl.execute.launch import Launch, Launches
@@ -14,7 +14,7 @@ from armpy_opencl.workloads.cpu.depthwise import SlidingDepthwiseWorkload
 from armpy_opencl.workloads.cpu.products import CpuConvolutionWorkload
 
 #: The parts' workloads, by role and in their order.
-_WORKLOADS = {
+_WORKLOADS: dict[str, Callable[..., KernelWorkload]] = {
     "before": CpuConvolutionWorkload,
     "depthwise": SlidingDepthwiseWorkload,
     "after": CpuConvolutionWorkload,
