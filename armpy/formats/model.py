@@ -179,17 +179,20 @@ class Model(abc.ABC):
         """Keep what a subclass loses if it pickles only the file's content."""
         reduced: tuple[Any, ...] = (*super().__reduce_ex__(protocol), None)
         make, arguments, state = reduced[:3]
-        graphs = [self, *(entry.model for entry in self.entries.values() if entry.model)]
-        declared = [(each.inputs, each.optional_inputs, each.outputs) for each in graphs]
+        declared = [(each.inputs, each.optional_inputs, each.outputs) for each in self.graphs]
         kept = {"sources": self.sources, "content_key": self.content_key}
         return make, arguments, ({**(state or {}), **kept}, declared)
 
     def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
         attributes, declared = state
         vars(self).update(attributes)
-        graphs = [self, *(entry.model for entry in self.entries.values() if entry.model)]
-        for each, specs in zip(graphs, declared, strict=True):
+        for each, specs in zip(self.graphs, declared, strict=True):
             each.inputs, each.optional_inputs, each.outputs = specs
+
+    @property
+    def graphs(self) -> list[Model]:
+        """The model itself, and then each other graph that a signature runs."""
+        return list(dict.fromkeys([self, *(x.model for x in self.entries.values() if x.model)]))
 
     @property
     def has_fixed_inputs(self) -> bool:

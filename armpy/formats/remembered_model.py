@@ -140,12 +140,8 @@ def _hash_piece(content: Content, start: int, rooms: list[Array]) -> bytes:
         rooms.append(room)
 
 
-def _graphs_of(model: Model) -> list[Model]:
-    return list(dict.fromkeys([model, *(x.model for x in model.entries.values() if x.model)]))
-
-
 def _summary_of(model: Model, paths: dict[str, str], digests: dict[str, str]) -> _Summary:
-    graphs = _graphs_of(model)
+    graphs = model.graphs
     signatures = {
         key: (graphs.index(x.model or model), x.input_names, x.output_names)
         for key, x in model.entries.items()
@@ -171,7 +167,7 @@ class _RememberedGraph(Model):
         self.inputs, self.outputs = summary.graphs[position]
 
     def parsed(self) -> Model:
-        graph = _graphs_of(self._file.model())[self._position]
+        graph = self._file.model().graphs[self._position]
         # The shapes may have been declared anew.
         graph.inputs, graph.optional_inputs = self.inputs, self.optional_inputs
         graph.outputs = self.outputs
@@ -199,7 +195,7 @@ class _RememberedModel(_RememberedGraph):
         self.sources = file.sources(self.files)
 
     def parsed(self) -> Model:
-        for graph in _graphs_of(self)[1:]:
+        for graph in self.graphs[1:]:
             graph.parsed()
         model = super().parsed()
         model.content_key, model.sources = self.content_key, self.sources

@@ -315,9 +315,7 @@ class OpenClBackend(TableBackend):
 
     def _wrong_families(self, names: Sequence[str], as_one_launch: bool) -> list[str]:
         """Run the families' known answers with default options, and with no fallbacks."""
-        from armpy_opencl.kernel_checks.checking import (
-            wrong_families,  # a warm start is spared the import
-        )
+        from armpy_opencl.kernel_checks.checking import wrong_families  # warm starts skip this
 
         device, settings = self.device.for_checks(), Settings(single_launch=as_one_launch)
         bare = self._variant(type(self.scheduler)(device, settings), checks=False)

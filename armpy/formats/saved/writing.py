@@ -54,7 +54,7 @@ def save_model(
     A graph without a request is saved with the networks that it consists of, or for likely sizes.
     The body of a branch or a loop is also saved for each of `planned` that fits it.
     """
-    graphs = list(dict.fromkeys([model, *(x.model for x in model.entries.values() if x.model)]))
+    graphs = model.graphs
     wanted: dict[Model, list[Request]] = {graph: [] for graph in graphs}
     for key, own in requests.items():
         wanted[(key is not None and model.entries[key].model) or model] += own

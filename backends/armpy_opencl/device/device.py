@@ -125,7 +125,8 @@ class Device:
             )
             try:
                 if verdicts.get(_PROBE) is None:
-                    if folders.shipped():  # every bundle holds its own setup's verdict
+                    # A bundle holds its own setup's verdict, unless this process is making it.
+                    if any(each != folders.own().resolve() for each in folders.shipped()):
                         warn_once(f"no bundle has this release's kernels for {self.name}")
                     verdicts.record(_PROBE, self._probe_is_right(target))
                 problem = "" if verdicts.get(_PROBE) else "gives wrong values for a simple kernel"

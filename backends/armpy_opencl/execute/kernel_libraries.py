@@ -18,6 +18,7 @@ from armpy_opencl.c_library import library_at, system
 from armpy_opencl.cl_api import cl, device_errors
 from armpy_opencl.device.device import Device
 
+#: No kernel writes more addresses than kernels/cpu/direct_call.cl.mako does.
 _MOST_FUNCTIONS = 3
 
 

@@ -28,6 +28,7 @@ print(session.run(np.float32([-1, 2, -3]).reshape(1, 3, 1, 1))["y"].ravel())
 def test_a_moved_bundle_starts_without_compiling_or_planning(command, free_image, opencl, tmp_path):
     result = command("bundle", free_image, "made", "--shape", "x=2,3,4,4", "--json")
     assert json.loads(result.out)["shapes"] == [{"x": [2, 3, 4, 4]}], result.err
+    assert "no bundle has" not in result.err
     bundle = Path("made").rename(tmp_path / "moved")
     (elsewhere := tmp_path / "another environment").mkdir()
     (elsewhere / "pyopencl").symlink_to(Path(pyopencl.__file__).parent)
