@@ -60,7 +60,7 @@ def _add_layer(scheduler: Scheduler, family: str, inputs: list[Tensor]) -> Seque
         choice = next(
             each
             for each in scheduler.candidates(layer, infos)
-            if families.of_product(layer, infos[1].dtype, each) == [family]
+            if families.of_product(layer, infos[1], each) == [family]
         )
         scheduler = scheduler.with_choices({problem_key(layer, infos): choice})
     return scheduler.schedule_product(layer, inputs) or inputs[0].network.add_layer(layer, *inputs)

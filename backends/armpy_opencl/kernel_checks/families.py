@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from armpy import DataType, Descriptor, WorkloadInfo, layers
+from armpy import DataType, Descriptor, TensorInfo, WorkloadInfo, layers
 from armpy.layers.transformer.append import AppendDescriptor
 from armpy.sizes import surely_at_least
 from armpy_opencl.execute.launch import Launch
@@ -13,6 +13,7 @@ from armpy_opencl.schedule.common.block_quantized import split_block_product
 from armpy_opencl.schedule.common.row_products import ROW_PRODUCTS, RowProductsDescriptor
 from armpy_opencl.schedule.common.tied_embeddings import COLUMN_GATHER, GatherColumnsDescriptor
 from armpy_opencl.schedule.cpu.bands import BANDS
+from armpy_opencl.schedule.cpu.packing import slides
 from armpy_opencl.schedule.descriptors import GpuProductDescriptor
 from armpy_opencl.schedule.gpu.scheduler import FEW_BLOCK_ROWS
 from armpy_opencl.schedule.scheduler import Scheduler
@@ -93,17 +94,18 @@ def of_layer(layer: Descriptor, info: WorkloadInfo, scheduler: Scheduler) -> lis
     return found
 
 
-def of_product(layer: Descriptor, weights: DataType, choice: Choice) -> list[str]:
+def of_product(layer: Descriptor, weights: TensorInfo, choice: Choice) -> list[str]:
     """The families that a convolution or matrix product needs with this choice of kernel."""
     anchor = layer.anchor if isinstance(layer, layers.FusedDescriptor) else layer
-    cooperative = _cooperative(_form(choice), weights)
+    cooperative = _cooperative(_form(choice), weights.dtype)
     if choice.algorithm == FUSED_WINOGRAD:
         return ["fused Winograd"]
     if size := WINOGRAD_SIZES.get(choice.algorithm):
         return [_winograd(size), *cooperative]
-    kind = "depthwise convolution" if choice.algorithm == "depthwise" else "convolution"
-    kind = "matrix product" if isinstance(anchor, layers.BatchMatMulDescriptor) else kind
-    return cooperative or [f"{_arithmetic(weights)} {kind}"]
+    kind = "matrix product" if isinstance(anchor, layers.BatchMatMulDescriptor) else "convolution"
+    if choice.algorithm == "depthwise":
+        kind = f"{'sliding ' * slides(weights, choice)}depthwise convolution"
+    return cooperative or [f"{_arithmetic(weights.dtype)} {kind}"]
 
 
 def block_product(rounds: bool, single_row: bool) -> str:

@@ -123,6 +123,8 @@ def _products() -> dict[str, KnownAnswer]:
     for arithmetic in ("float", "int8", "uint8"):
         for kind in ("matrix product", "convolution", "depthwise convolution"):
             found[f"{arithmetic} {kind}"] = _product(kind, arithmetic)
+        depthwise = found[f"{arithmetic} depthwise convolution"]
+        found[f"{arithmetic} sliding depthwise convolution"] = depthwise
         for form in ("staged", "split"):
             found[f"{form} {arithmetic} product"] = found[f"{arithmetic} convolution"]
     found[BANDS] = found["float depthwise convolution"]

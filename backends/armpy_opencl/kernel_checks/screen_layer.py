@@ -94,7 +94,7 @@ class ProductScreening(Screening):
         return self._first_usable([wanted, *self._plain])
 
     def _families_of(self, choice: Choice) -> list[str]:
-        return families.of_product(self.layer, self.info.inputs[1].dtype, choice)
+        return families.of_product(self.layer, self.info.inputs[1], choice)
 
     def _why_not(self, choice: Choice) -> str | None:
         if reason := self.context.ledger.problem(*self._families_of(choice)):

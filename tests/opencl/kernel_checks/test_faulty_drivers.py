@@ -219,3 +219,18 @@ def test_without_checks_a_faulty_kernel_shows(driver):
     backend = armpy.get_backend("GpuAcc", GPU).forcing({}, checks=False)
     with pytest.raises(DeviceError, match="mock compiler refuses"):
         armpy.run_layer(layers.SoftmaxDescriptor(), X, backend=backend)
+
+
+@pytest.mark.parametrize(
+    ("template", "side", "runs_on"),
+    [("sliding_depthwise", 3, "GpuAcc"), ("depthwise", 9, "CpuRef")],
+)
+def test_each_depthwise_kernel_has_its_own_check(driver, template, side, runs_on):
+    driver.spoil(idle, template)
+    image = X.reshape(1, 10, 10, 15)
+    weights = np.random.default_rng(1).normal(size=(15, side, side, 1)).astype(np.float32)
+    layer = layers.Convolution2dDescriptor(groups=15)
+    result, used = run(lambda x: x.apply(layer, weights), image, CPU | {"target": "portable128"})
+    windows = np.lib.stride_tricks.sliding_window_view(image.astype(float), (side, side), (1, 2))
+    np.testing.assert_allclose(result, np.einsum("nyxcij,cijo->nyxc", windows, weights), atol=1e-4)
+    assert used == {runs_on}

@@ -38,6 +38,11 @@ _SPLIT_VECTORS, _SPLIT_DEPTH = 4, 32
 _LONGEST_SLIDING_SIDE = 7
 
 
+def slides(weights: TensorInfo, choice: Choice) -> bool:
+    """Whether a depthwise convolution gets the sliding kernel. A choice with a tile never does."""
+    return not choice.tile[0] and max(weights.shape[1:3]) <= _LONGEST_SLIDING_SIDE
+
+
 class CpuPacker(ProductPacker):
     def matrix_product(self) -> Tensor:
         *batch, depth, filters = self.weights.shape
@@ -72,9 +77,9 @@ class CpuPacker(ProductPacker):
         return self.add_kernel(TiledConvolutionDescriptor, packed, *fields)
 
     def depthwise(self, geometry: layers.Convolution2dDescriptor) -> Tensor:
-        filters, rows, columns, _ = self.weights.shape
-        if self.choice.tile[0] or max(rows, columns) > _LONGEST_SLIDING_SIDE:
+        if not slides(self.weights.info, self.choice):
             return super().depthwise(geometry)
+        filters, rows, columns, _ = self.weights.shape
         if self._dot_depth(weights_fit_int8=False) > 1:
             self._choose_arithmetic()
         else:
