@@ -12,8 +12,8 @@ def add_one(size=2):
 """
 
 
-def run_python(code, **environment):
-    command = [sys.executable, "-c", f"import os, armpy\n{code}"]
+def run_python(code, launcher=(), **environment):
+    command = [*launcher, sys.executable, "-c", f"import os, armpy\n{code}"]
     done = subprocess.run(
         command, env=os.environ | environment, capture_output=True, text=True, timeout=120
     )

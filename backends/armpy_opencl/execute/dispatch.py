@@ -15,10 +15,10 @@ from cachetools import LRUCache
 
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.direct_call import DirectCall
-from armpy_opencl.execute.helpers import this_thread
 from armpy_opencl.execute.separate_launches import SeparateLaunches
 from armpy_opencl.execute.single_launch import SingleLaunch
 from armpy_opencl.memory.host_memory import wait_for
+from armpy_opencl.thread_stacks import this_thread
 
 #: A way to run is the number of workers in a direct call, or this.
 _ENQUEUED = 0

@@ -9,7 +9,6 @@ side, is in kernels/cpu/direct_call.cl.mako.
 from __future__ import annotations
 
 import ctypes
-import functools
 import signal
 import threading
 import time
@@ -21,15 +20,13 @@ from armpy_opencl.codegen.step_slots import LINE_COUNTERS
 from armpy_opencl.device.device import Device
 from armpy_opencl.execute.addresses import address_kernel
 from armpy_opencl.execute.kernel_libraries import KernelLibrary
+from armpy_opencl.thread_stacks import large_stack
 
-#: A kernel keeps its tiles on the stack. PoCL's own threads have at least this much.
-_LEAST_STACK_BYTES = 2 << 20
 _LINE_BYTES = 4 * LINE_COUNTERS
 #: The first state of a seat.
 _IDLE = 1
 #: After two callers have wanted the helpers at once, nobody gets them for this long.
 _CONTENDED_SECONDS = 0.1
-_ThreadAttributes = ctypes.c_uint64 * 16  # more than a pthread_attr_t takes
 
 
 class _Seat(ctypes.Structure):
@@ -118,29 +115,12 @@ def _lines(count: int) -> int:
 
 def _start_thread(function: int, argument: int) -> bool:
     """Start a thread that gets no signals but those of its own faults, if the system allows."""
-    library, attributes, thread = system(), _ThreadAttributes(), ctypes.c_void_p()
-    library.pthread_attr_init(attributes)
-    library.pthread_attr_setstacksize(attributes, ctypes.c_size_t(4 * _LEAST_STACK_BYTES))
     faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)
-        start = map(ctypes.c_void_p, (function, argument))
-        return not library.pthread_create(ctypes.byref(thread), attributes, *start)
+        thread, start = ctypes.c_void_p(), map(ctypes.c_void_p, (function, argument))
+        with large_stack() as attributes:
+            return not system().pthread_create(ctypes.byref(thread), attributes, *start)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        library.pthread_attr_destroy(attributes)
-
-
-class _Thread(threading.local):
-    @functools.cached_property
-    def has_room(self) -> bool:
-        """Whether this thread's stack is large enough for kernels."""
-        library, attributes, size = system(), _ThreadAttributes(), ctypes.c_size_t()
-        if not library.pthread_getattr_np(ctypes.c_void_p(library.pthread_self()), attributes):
-            library.pthread_attr_getstacksize(attributes, ctypes.byref(size))
-            library.pthread_attr_destroy(attributes)
-        return size.value >= _LEAST_STACK_BYTES
-
-
-this_thread = _Thread()

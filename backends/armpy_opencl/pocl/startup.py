@@ -9,13 +9,17 @@ from collections.abc import Iterator, Mapping
 
 from armpy.backend.processor_share import processor_share
 from armpy_opencl.pocl.cache_folder import cache_folder, remove_temporary_files
+from armpy_opencl.thread_stacks import large_stacks_by_default
+
+#: PoCL renamed the variable in version 4, and its version is unknown until it has started.
+_THREAD_COUNTS = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")
 
 
 @contextlib.contextmanager
 def starting_pocl() -> Iterator[None]:
     """Surrounds the first listing of devices, and leaves the environment as it found it."""
     variables = {**thread_variables(), "POCL_CACHE_DIR": str(cache_folder())}
-    with _default_environment(variables), _interrupts_blocked():
+    with _default_environment(variables), _interrupts_blocked(), large_stacks_by_default():
         yield
     remove_temporary_files(cache_folder())
 
@@ -28,8 +32,9 @@ def thread_variables() -> dict[str, str]:
     """
     share, processors = processor_share(), os.cpu_count() or 1
     if share < processors:
-        # PoCL renamed the variable in version 4, and its version is unknown until it has started.
-        return dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), str(share))
+        return dict.fromkeys(_THREAD_COUNTS, str(share))
+    if any(name in os.environ for name in _THREAD_COUNTS):
+        return {}  # PoCL aborts if it has to pin more threads than there are processors
     can_pin = hasattr(os, "sched_getaffinity") and os.sched_getaffinity(0) == set(range(processors))
     return {"POCL_AFFINITY": "1"} if can_pin else {}
 

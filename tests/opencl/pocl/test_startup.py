@@ -54,12 +54,34 @@ print({os.sched_getaffinity(int(t)) == last for t in set(os.listdir('/proc/self/
 def test_threads_are_pinned_only_in_a_process_that_has_the_whole_machine(
     monkeypatch, allowed, limit, threads
 ):
+    monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(os, "cpu_count", lambda: 4)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: allowed, raising=False)
     monkeypatch.setattr(processor_share, "_limit", limit)
     monkeypatch.setattr(processor_share, "_control_groups", list)
     limited = {"POCL_MAX_PTHREAD_COUNT": threads, "POCL_CPU_MAX_CU_COUNT": threads}
     assert thread_variables() == (limited if threads else {"POCL_AFFINITY": "1"})
+
+
+def test_pocl_may_have_more_threads_than_there_are_processors(pocl):
+    code, count = "print(armpy.get_backend('GpuAcc').device.compute_units)", os.cpu_count() + 1
+    counts = dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), str(count))
+    assert run_python(code, **counts) == f"{count}\n"
+
+
+@pytest.mark.long
+def test_kernels_have_room_however_low_the_stacks_limit_is(pocl):
+    """These two layers run in bands, on 768 KiB of stack."""
+    code = """
+import numpy as np
+from armpy.layers import Convolution2dDescriptor as Convolution
+network = armpy.Network()
+x = network.add_input('x', armpy.TensorInfo((1, 100, 200, 16)))
+y = x.apply(Convolution(groups=16), np.ones((16, 3, 3, 1), 'float32'))
+network.add_output('y', y.apply(Convolution(), np.ones((2, 1, 1, 16), 'float32')))
+print(np.unique(armpy.load(network, 'GpuAcc').run(np.ones(x.shape, 'float32'))['y']))"""
+    limited = ["sh", "-c", 'ulimit -s 512 && exec "$@"', "sh"]
+    assert run_python(code, limited) == "[144.]\n"
 
 
 def test_pocl_keeps_to_the_share_of_the_processor(pocl):
