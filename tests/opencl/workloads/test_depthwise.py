@@ -8,6 +8,15 @@ from armpy import layers
 from support.products import ARITHMETIC, assert_matches_reference, random_values
 
 
+def test_an_output_may_be_smaller_than_the_dilation(opencl):
+    assert_matches_reference(
+        armpy.get_backend(opencl, {"schedule": "cpu"}),
+        layers.Convolution2dDescriptor(dilation=(5, 7), groups=19),
+        random_values((2, 13, 18, 19), "float32", 0),
+        random_values((19, 3, 3, 1), "float32", 1),
+    )
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_random_geometry(opencl, seed):

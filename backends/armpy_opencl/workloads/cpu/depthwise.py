@@ -33,6 +33,7 @@ class SlidingDepthwiseWorkload(CpuTasks, EpilogueWorkload):
         images, height, width, filters = layer.sums.shape
         stride_down, spacing_down = layer.without_dilation(0)
         stride_across, spacing_across = layer.without_dilation(1)
+        spacing_down, spacing_across = _within(spacing_down, height), _within(spacing_across, width)
         columns = ceil_div(width, spacing_across)
         pieces = largest(ceil_div(columns, _MOST_TILE_COLUMNS), 1)
         tiles_down = ceil_div(height, layer.tile_lines * spacing_down) * spacing_down
@@ -72,3 +73,8 @@ class SlidingDepthwiseWorkload(CpuTasks, EpilogueWorkload):
         }
         buffers = {"border": Buffer(border)}
         return [self.epilogue_launch("sliding_depthwise", parameters, scalars, tasks, **buffers)]
+
+
+def _within(spacing: int, outputs: int) -> int:
+    """A wider spacing would only add empty tiles, as when a dilated layer gives a single frame."""
+    return 1 if spacing == 1 else smallest(spacing, largest(outputs, 1))
