@@ -32,8 +32,8 @@ def large_stack() -> Iterator[object]:
 @contextlib.contextmanager
 def large_stacks_by_default() -> Iterator[None]:
     """Threads that start in this block can run kernels, however low `ulimit -s` is."""
-    if sys.platform != "linux":
-        yield
+    if sys.platform != "linux" or not hasattr(system(), "pthread_getattr_default_np"):
+        yield  # as on Android
         return
     library, default = system(), _Attributes()
     with contextlib.ExitStack() as stack:
