@@ -11,7 +11,8 @@ from collections.abc import Iterator
 
 from armpy_opencl.c_library import system
 
-#: The largest kernels take 0.8 MiB.
+#: A task takes up to 0.8 MiB. A work-group of the gpu schedule, which only a driver's threads run,
+#: takes over 2 MiB.
 _LEAST_BYTES, _USUAL_BYTES = 2 << 20, 8 << 20
 
 _Attributes = ctypes.c_uint64 * 16  # more than a pthread_attr_t takes
@@ -39,16 +40,16 @@ def large_stacks_by_default() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if not library.pthread_getattr_default_np(default):
             stack.callback(library.pthread_attr_destroy, default)
-            if not _have_room(default):
+            if _stack_bytes(default) < _USUAL_BYTES:
                 stack.callback(library.pthread_setattr_default_np, default)
                 library.pthread_setattr_default_np(stack.enter_context(large_stack()))
         yield
 
 
-def _have_room(attributes: object) -> bool:
+def _stack_bytes(attributes: object) -> int:
     size = ctypes.c_size_t()
     system().pthread_attr_getstacksize(attributes, ctypes.byref(size))
-    return size.value >= _LEAST_BYTES
+    return size.value
 
 
 class _Thread(threading.local):
@@ -58,7 +59,7 @@ class _Thread(threading.local):
         library, attributes = system(), _Attributes()
         if library.pthread_getattr_np(ctypes.c_void_p(library.pthread_self()), attributes):
             return False
-        has_room = _have_room(attributes)
+        has_room = _stack_bytes(attributes) >= _LEAST_BYTES
         library.pthread_attr_destroy(attributes)
         return has_room
 
