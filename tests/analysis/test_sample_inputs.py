@@ -53,4 +53,4 @@ def test_a_named_size_passes_to_the_other_inputs_if_it_has_one_value():
 def test_a_decoder_is_profiled_with_the_shape_of_one_cache(decoders):
     shapes = {"input_ids": (1, 1), "attention_mask": (1, 9), "past_key_values.0.key": (1, 2, 8, 16)}
     report = armpy.analysis.profile(decoders / "llama_builder_int4.onnx", "CpuRef", shapes=shapes)
-    assert [each.kind for each in report.layers].count("Attention") == 2
+    assert sum(each.name.endswith("GroupQueryAttention") for each in report.layers) == 2
