@@ -84,7 +84,8 @@ def kept_on_workers(client):
         from armpy.runtime.engine import Engine
 
         plugins = [name for name in dask_worker.plugins if name.startswith("armpy")]
-        return len(plugins) + sum(type(each) is Engine for each in gc.get_objects())
+        # gc.get_objects would also hold a tuple that a running task is building, and so fail it.
+        return len(plugins) + sum(type(each) is Engine for each in gc.get_referrers(Engine))
 
     return sum(client.run(count).values())
 
